@@ -1,0 +1,91 @@
+"""Where places (disk, the Hub) meet formats (Parquet, JSON Lines), so neither knows the other."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple, Protocol
+
+import xxhash
+
+from topk_assets.errors import TopkError
+
+
+class DataFile(Protocol):
+    """One version of one file. It can be pickled, and `str()` names it in messages."""
+
+    @property
+    def name(self) -> str:
+        """The path relative to the source."""
+
+    @property
+    def size(self) -> int: ...
+
+    def open(self, share: float) -> AbstractContextManager[BinaryIO]:
+        """Open it for a reader that will need about `share` (0 to 1) of it."""
+
+    def digest(self, offset: int, content: Iterable[bytes]) -> str:
+        """Identify the bytes at `offset`, consuming `content` only if there is no cheaper way."""
+
+    def check_unchanged(self) -> None:
+        """Raise if the file is no longer the version that was listed."""
+
+
+class Piece(NamedTuple):
+    """The least that a format reads on its own: a row group, or a block of lines."""
+
+    position: int  # the row group's index, or the first line's number
+    offset: int
+    size: int
+    rows: int
+    digest: str
+
+
+class Scan(NamedTuple):
+    """The first pieces of a file, and whether they are all of it."""
+
+    pieces: tuple[Piece, ...]
+    complete: bool
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A source's training files in reading order, none of them opened yet."""
+
+    files: Sequence[DataFile]
+    skipped: Sequence[str] = ()
+    commit: str | None = None
+    license: str | None = None
+
+
+def hash_bytes(content: Iterable[bytes]) -> str:
+    hasher = xxhash.xxh3_128()
+    for chunk in content:
+        hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def hash_values(values: Iterable[str | int]) -> str:
+    return hash_bytes(f"{value!a},".encode() for value in values)
+
+
+def read_span(stream: BinaryIO, offset: int, size: int, step: int = 1 << 20) -> Iterator[bytes]:
+    stream.seek(offset)
+    for done in range(0, size, step):
+        yield stream.read(min(step, size - done))
+
+
+def missing_column(file: DataFile, column: str, found: Iterable[str]) -> TopkError:
+    return TopkError(
+        f"{file} has no column {column!r}. Its columns: {name_some(map(repr, found), 30)}.\n"
+        "Set the source's `column` to the one that holds the text."
+    )
+
+
+def name_some(names: Iterable[str], limit: int = 5) -> str:
+    """
+    >>> name_some("abcd", 2)
+    'a, b and 2 more'
+    """
+    names = list(names)
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest or "none"
