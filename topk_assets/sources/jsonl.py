@@ -1,13 +1,14 @@
 """JSON Lines. A piece is a megabyte of whole lines, and a row is a line that is not blank.
 
-Scanning only looks for newlines. Reading gives Arrow a block at a time, and goes line by line only
-to say which line Arrow refused.
+Scanning only looks for newlines. Reading gives Arrow a block at a time. Arrow refuses some valid
+blocks (a NaN in another column, a line over 1 MB) and names no line, so Python's parser has the
+last word on a refused block: it returns the same rows, or says which line is bad.
 """
 
 import codecs
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -21,13 +22,15 @@ BLOCK_BYTES = 1 << 20  # changing it changes fingerprints
 MAX_LINE_BYTES = 256 << 20
 
 _ONE_OBJECT_A_LINE = 'Fix or remove the line: each must be one object, such as {"text": "..."}.'
+_Indices = npt.NDArray[np.intp]
 
 
 class _Lines(NamedTuple):
     """Where a block's rows are."""
 
-    ends: npt.NDArray[np.intp]  # of every line, past its newline
-    rows: npt.NDArray[np.intp]  # indices of the lines that are not blank
+    ends: _Indices  # of every line, past its newline
+    rows: _Indices  # indices of the lines that are not blank
+    opens_object: npt.NDArray[np.bool_]  # whether each line starts with `{`
 
     def start(self, line: int) -> int:
         return int(self.ends[line - 1]) if line else 0
@@ -70,11 +73,10 @@ def read(
         file.check_unchanged()
         lines = _find_lines(block)
         wanted = lines.rows[max(start - row, 0) : stop - row]
-        try:
-            texts = _parse(lines.cut(block, wanted[0], wanted[-1]), column, len(wanted))
-        except pa.ArrowInvalid:
+        texts = _parse_block(block, lines, wanted, column)
+        if texts is None:
             numbered = _numbered(block, lines, wanted, piece.position)
-            texts = pa.concat_arrays([_parse_line(file, column, *line) for line in numbered])
+            texts = pa.array([_parse_line(file, column, *n) for n in numbered], pa.large_string())
         yield texts
         row += piece.rows
 
@@ -92,10 +94,12 @@ def _find_lines(block: bytes) -> _Lines:
     data = np.frombuffer(block, np.uint8)
     ends = np.append(np.flatnonzero(data[:-1] == ord("\n")) + 1, len(data))
     starts = np.append(0, ends[:-1])
-    is_row = data[starts] == ord("{")
+    opens_object = data[starts] == ord("{")
+    is_row = opens_object.copy()
     for line in np.flatnonzero(~is_row & (data[starts] != ord("\n"))).tolist():
-        is_row[line] = bool(_trim(block[starts[line] : ends[line]]))
-    return _Lines(ends, np.flatnonzero(is_row))
+        content = _trim(block[starts[line] : ends[line]])
+        is_row[line], opens_object[line] = bool(content), content.startswith(b"{")
+    return _Lines(ends, np.flatnonzero(is_row), opens_object)
 
 
 def _trim(line: bytes) -> bytes:
@@ -104,49 +108,62 @@ def _trim(line: bytes) -> bytes:
 
 
 def _numbered(
-    block: bytes, lines: _Lines, wanted: npt.NDArray[np.intp], first_number: int
+    block: bytes, lines: _Lines, wanted: _Indices, first_number: int
 ) -> Iterator[tuple[int, bytes]]:
     for line in wanted.tolist():
         yield first_number + line, _trim(lines.cut(block, line, line))
 
 
-def _parse(data: bytes, column: str, rows: int) -> pa.LargeStringArray:
-    data = data.removeprefix(codecs.BOM_UTF8)
-    if not data.lstrip().startswith(b"{"):  # Arrow can crash on a leading `null`
-        raise pa.ArrowInvalid("not an object")
-    table = pj.read_json(
-        pa.BufferReader(data),
-        pj.ReadOptions(use_threads=False, block_size=len(data) + 1),
-        pj.ParseOptions(
-            explicit_schema=pa.schema([(column, pa.large_string())]),
-            unexpected_field_behavior="ignore",
-        ),
-    )
-    if len(table) != rows:
-        raise pa.ArrowInvalid("not one object a line")
-    chunks = table.column(0)
-    texts = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    texts.validate(full=True)
-    return texts
+def _parse_block(
+    block: bytes, lines: _Lines, wanted: _Indices, column: str
+) -> pa.LargeStringArray | None:
+    """The wanted lines' texts, or None if Arrow does not find one good object on each."""
+    if not lines.opens_object[wanted].all():  # Arrow would take `null` for a row
+        return None
+    data = lines.cut(block, wanted[0], wanted[-1])
+    schema = pa.schema([(column, pa.large_string())])
+    try:
+        table = pj.read_json(
+            pa.BufferReader(data),
+            pj.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pj.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+        table.validate(full=True)
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        return None
+    return table.column(0).combine_chunks() if len(table) == len(wanted) else None
 
 
-def _parse_line(file: DataFile, column: str, number: int, line: bytes) -> pa.LargeStringArray:
-    value = _load_object(file, number, line).get(column)
-    if not isinstance(value, str | None):
+def _parse_line(file: DataFile, column: str, number: int, line: bytes) -> str | None:
+    place = f"{file}, line {number}"
+    text, *repeats = [value for key, value in _load_pairs(place, line) if key == column] or [None]
+    if repeats:
+        raise TopkError(f"{place}: the key {column!r} is given twice.\nKeep one of them.")
+    if not isinstance(text, str | None):
         raise TopkError(
-            f"{file}, line {number}: {column!r} holds {json.dumps(value):.40}, not text.\n"
+            f"{place}: {column!r} holds {json.dumps(text):.40}, not text.\n"
             "Make it a string, or set the source's `column` to a string column."
         )
     try:
-        return _parse(line, column, 1)
-    except pa.ArrowInvalid as error:  # a repeated key, or half of a surrogate pair
-        raise TopkError(f"{file}, line {number}: {error}\n{_ONE_OBJECT_A_LINE}") from error
+        (text or "").encode()
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        raise TopkError(
+            f"{place}: {half!a} is half of a surrogate pair, not a character.\nRemove it."
+        ) from error
+    return text
 
 
-def _load_object(file: DataFile, number: int, line: bytes) -> dict[str, Any]:
-    place = f"{file}, line {number}"
+def _load_pairs(place: str, line: bytes) -> list[tuple[str, object]]:
+    """The line's keys and values, repeated keys included."""
+    pairs: list[tuple[str, object]] = []
+
+    def remember(found: list[tuple[str, object]]) -> dict[str, object]:
+        pairs[:] = found  # the outermost object comes last
+        return dict(found)
+
     try:
-        record = json.loads(line.decode())
+        record = json.loads(line.decode(), object_pairs_hook=remember)
     except UnicodeDecodeError as error:
         raise TopkError(
             f"{place}: byte {error.start + 1} (0x{line[error.start]:02X}) is not UTF-8.\n"
@@ -158,7 +175,7 @@ def _load_object(file: DataFile, number: int, line: bytes) -> dict[str, Any]:
         raise TopkError(f"{place}: not valid JSON ({cause}).\n{fix}") from error
     if not isinstance(record, dict):
         raise TopkError(f"{place}: {line.decode()[:40]!r} is not an object.\n{_ONE_OBJECT_A_LINE}")
-    return record
+    return pairs
 
 
 def _check_encoding(file: DataFile, head: bytes) -> None:
@@ -170,7 +187,7 @@ def _check_column(file: DataFile, column: str, lines: Iterator[tuple[int, bytes]
     """A row without the key is a null, but a file that starts with only such rows is a mistake."""
     found: dict[str, None] = {}
     for number, line in lines:
-        record = _load_object(file, number, line)
+        record = dict(_load_pairs(f"{file}, line {number}", line))
         if column in record:
             _parse_line(file, column, number, line)
             return

@@ -82,7 +82,7 @@ def list_local(source: str) -> Listing:
 def _list_folder(folder: Path) -> Listing:
     if _is_output(folder):
         raise TopkError(
-            f"{folder} is the output of a build (it holds {OUTPUT_MARKER}), so it is not searched.\n"
+            f"{folder} is the output of a build (it holds {OUTPUT_MARKER}), not a source.\n"
             "Keep the source apart from `out`, or name the data files themselves."
         )
     readme = folder / CARD_NAME
@@ -118,7 +118,7 @@ def _list_glob(pattern: Path) -> Listing:
     if not names:
         raise TopkError(
             f"No file matches {pattern} (looked in {base.absolute()}).\n"
-            "Check the pattern: `**/` searches subfolders; hidden files and build outputs never match."
+            "Check the pattern. `**/` searches subfolders; hidden files and outputs are left out."
         )
     files = [LocalFile.at(base, name) for name in names if formats.is_readable(name)]
     if not files:

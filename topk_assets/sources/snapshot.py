@@ -8,18 +8,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from topk_assets.errors import TopkError
+from topk_assets.recipe import SourceSpec
 from topk_assets.sources import formats
 from topk_assets.sources.files import DataFile, Listing, Piece, hash_values, name_some
 from topk_assets.sources.local import list_local
-
-if TYPE_CHECKING:
-    from topk_assets.recipe import SourceSpec
 
 BATCH_BYTES = 16 << 20
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -103,7 +100,7 @@ class Snapshot:
         return RowRange(start, stop, tuple(touched))
 
 
-def take_snapshot(spec: "SourceSpec", *, rows: int | None) -> Snapshot:
+def take_snapshot(spec: SourceSpec, *, rows: int | None) -> Snapshot:
     """Pin the source's first `rows` rows (None: all). Nothing past their last piece is read."""
     listing = _list_files(spec)
     files: list[DataFile] = []
@@ -141,12 +138,13 @@ def take_snapshot(spec: "SourceSpec", *, rows: int | None) -> Snapshot:
 
 def is_hub_id(path: str) -> bool:
     """Whether `path` is `owner/name`, is not on disk, and does not look like a mistyped file."""
-    return bool(_HUB_ID.fullmatch(path)) and not (
-        os.path.lexists(path) or formats.looks_like_data(path)
-    )
+    if not _HUB_ID.fullmatch(path) or os.path.lexists(path):
+        return False
+    folder, name = path.split("/")
+    return not (formats.looks_like_data(name) or ("." in name and os.path.isdir(folder)))
 
 
-def _list_files(spec: "SourceSpec") -> Listing:
+def _list_files(spec: SourceSpec) -> Listing:
     if is_hub_id(spec.path):
         from topk_assets.sources.hub import list_hub  # the client is slow to import
 

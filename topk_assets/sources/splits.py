@@ -5,6 +5,7 @@ word in a folder's name; a split word in a file's name; otherwise everything is 
 Importing `datasets` to ask would cost 2-3 s on every run, so the tests compare with it instead.
 """
 
+import glob
 import posixpath
 import re
 from collections import Counter
@@ -52,6 +53,12 @@ def training_files(paths: Iterable[str], card: Card, source: str) -> tuple[list[
     prefix = "" if folder == "." else f"{folder}/"
     if patterns := config.patterns():
         splits = {s: _match(data, prefix, globs, source) for s, globs in patterns.items()}
+        for name in patterns.get("train", ()):
+            if not glob.has_magic(name) and posixpath.normpath(prefix + name) not in names:
+                raise TopkError(
+                    f"The card of {source} names {name!r}, which does not exist.\n"
+                    "Restore the file, or take it out of the card's `configs`."
+                )
     else:
         inside = [name.removeprefix(prefix) for name in data if name.startswith(prefix)]
         splits = {s: [prefix + n for n in found] for s, found in _splits_by_name(inside).items()}
@@ -99,11 +106,11 @@ def _match(names: list[str], prefix: str, globs: list[str], source: str) -> list
     from fsspec.utils import glob_translate  # only cards need it
 
     matches: list[str] = []
-    for glob in globs:
+    for pattern in globs:
         try:
-            rule = re.compile(glob_translate(posixpath.normpath(prefix + glob)))
+            rule = re.compile(glob_translate(posixpath.normpath(prefix + pattern)))
         except ValueError as error:
-            raise TopkError(f"Fix the pattern {glob!r} in the card of {source}: {error}") from error
+            raise TopkError(f"Fix {pattern!r} in the card of {source}: {error}") from error
         matches += filter(rule.match, names)
     return matches
 
