@@ -1,0 +1,58 @@
+"""Points every Hub client, here and in subprocesses, at a loopback Hub.
+
+The clients read their environment on import, so this happens as the file loads. Each xdist worker
+loads it anew, and gets its own server and cache.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from topk_assets_tests.loopback_hub import LoopbackHub
+
+assert "huggingface_hub.constants" not in sys.modules, "a plugin imported the Hub client too early"
+
+_HUB = LoopbackHub()
+_HF_HOME = Path(tempfile.mkdtemp(prefix="topk-hf-"))
+
+for _name in list(os.environ):
+    if _name.startswith(("HF_", "HUGGINGFACE_", "HUGGING_FACE_", "TRANSFORMERS_")):
+        del os.environ[_name]
+os.environ.update(
+    HF_ENDPOINT=_HUB.url,
+    HF_HOME=str(_HF_HOME),
+    HF_HUB_DISABLE_XET="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    # `datasets` has hosts that ignore HF_ENDPOINT. As a proxy, the loopback Hub refuses them all.
+    https_proxy=_HUB.url,
+    no_proxy="127.0.0.1,localhost",
+)
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_HF_HOME)
+
+
+@pytest.fixture
+def hub():
+    """An empty Hub and an empty cache. To log in, set HF_TOKEN to `hub.add_token(...)`."""
+    _HUB.reset()
+    if (cache := _HF_HOME / "hub").exists():
+        shutil.rmtree(cache)
+    if file_system := sys.modules.get("huggingface_hub.hf_file_system"):
+        file_system.HfFileSystem.clear_instance_cache()
+    return _HUB
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real corpora and reference scripts beside the repository."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the real corpora and reference scripts in ../shared")
+    return folder
