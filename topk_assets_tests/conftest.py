@@ -1,9 +1,10 @@
-"""Points every Hub client, here and in subprocesses, at a loopback Hub.
+"""Shared fixtures. Points every Hub client, here and in subprocesses, at a loopback Hub.
 
 The clients read their environment on import, so this happens as the file loads. Each xdist worker
 loads it anew, and gets its own server and cache.
 """
 
+import importlib.util
 import os
 import shutil
 import sys
@@ -11,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from topk_assets_tests.loopback_hub import LoopbackHub
 
@@ -32,6 +34,17 @@ os.environ.update(
     https_proxy=_HUB.url,
     no_proxy="127.0.0.1,localhost",
 )
+for _name in ("DAGSTER_HOME", "TOPK_RECIPE"):
+    os.environ.pop(_name, None)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 def pytest_unconfigure():
@@ -56,3 +69,25 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the real corpora and reference scripts in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def script(shared):
+    """The research script that `rules: original` reproduces, as a module."""
+    spec = importlib.util.spec_from_file_location(
+        "build_topk_dataset", shared / "reference" / "build_topk_dataset.py"
+    )
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty working folder with a Dagster home of its own, for subprocesses too."""
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "dagster.yaml").write_text("telemetry: {enabled: false}\n")
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -1,0 +1,1 @@
+"""Dagster declares, launches and records. The work itself is in `stages`."""

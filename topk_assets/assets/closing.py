@@ -1,0 +1,28 @@
+"""The lines that a build ends with."""
+
+from topk_assets.stages.build import Build
+from topk_assets.stages.summary import describe_drops
+from topk_assets.store import Manifest
+
+SAMPLE_NOTICE = (
+    "This is the packaged sample of model-written stories. For the full TinyStories corpus,\n"
+    "run `topk init`, then the same command."
+)
+
+
+def closing_lines(build: Build, blocks: Manifest) -> list[str]:
+    lexicon, stories = build.require("lexicon").facts, build.require("stories").facts
+    lines = [
+        f"{build.recipe.name}: {blocks.name} "
+        + ("is built" if blocks.name in build.computed else "was already up to date"),
+        f"  source      {build.recipe.source_label} @ {build.plan.snapshot.revision}",
+        "  lexicon     {lemmas:,} lemmas, {forms:,} forms, {names:,} names".format_map(lexicon),
+        f"  stories     kept {stories['kept']:,} of {stories['read']:,}; "
+        f"dropped: {describe_drops(stories)}",
+        f"  tokenizer   {blocks.facts['vocab_size']:,} tokens",
+    ]
+    for split in ("train", "validation"):
+        counts = (f"{blocks.facts[f'{split}_{n}']:,} {n}" for n in ("stories", "tokens", "blocks"))
+        lines.append(f"  {split:<11} {', '.join(counts)}")
+    lines.append(f"  blocks in   {build.store.root / blocks.name}")
+    return [*lines, SAMPLE_NOTICE] if build.recipe.is_sample else lines

@@ -1,0 +1,54 @@
+"""Recipes as Dagster definitions, and a run of them from Python."""
+
+import os
+from collections.abc import Sequence
+
+import dagster as dg
+
+from topk_assets.assets.pipeline import Pipeline
+from topk_assets.assets.session import RESOURCE, BuildResource
+from topk_assets.errors import TopkError
+from topk_assets.recipe import Recipe
+
+
+def definitions_for(recipes: Sequence[Recipe]) -> dg.Definitions:
+    """The first recipe has bare asset keys; the others are prefixed with their names."""
+    pipelines = [Pipeline(recipe, prefixed=number > 0) for number, recipe in enumerate(recipes)]
+    _refuse_repeats("name", [pipeline.identifier for pipeline in pipelines])
+    _refuse_repeats("out", [str(recipe.folder) for recipe in recipes])
+    return dg.Definitions(
+        assets=[asset for pipeline in pipelines for asset in pipeline.assets.values()],
+        resources={RESOURCE: BuildResource()},
+        # A step costs 0.1 s here and 2-3 s in a process of its own. Stages have their own workers.
+        executor=dg.in_process_executor,
+    )
+
+
+def materialize(recipe: Recipe, *, instance: dg.DagsterInstance | None = None) -> bool:
+    """Build the recipe's blocks. False means that a user's error was printed."""
+    pipeline = Pipeline(recipe)
+    try:
+        dg.materialize(
+            list(pipeline.assets.values()),
+            selection=[pipeline.assets[name] for name in pipeline.blocks],
+            resources={RESOURCE: BuildResource()},
+            instance=instance,
+            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+        )
+    except dg.Failure:
+        return False
+    return True
+
+
+def user_instance() -> dg.DagsterInstance:
+    """The instance in $DAGSTER_HOME, so that the UI shows the run, or else one in memory."""
+    if not (home := os.environ.get("DAGSTER_HOME")):
+        return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+    if not (os.path.isabs(home) and os.path.isdir(home)):
+        raise TopkError(f"DAGSTER_HOME is {home}. Set it to an existing, absolute folder.")
+    return dg.DagsterInstance.get()
+
+
+def _refuse_repeats(key: str, values: list[str]) -> None:
+    if repeated := [value for value in values if values.count(value) > 1]:
+        raise TopkError(f"Two recipes have the {key} {repeated[0]}. Give each its own `{key}`.")

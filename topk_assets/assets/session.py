@@ -1,0 +1,96 @@
+"""The one resource: it holds each recipe's lock and workers from a run's first step to its last."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+import dagster as dg
+from pydantic import Field
+
+from topk_assets.errors import TopkError, explain_disk_errors
+from topk_assets.recipe import Recipe
+from topk_assets.stages.build import Build, open_build
+
+RESOURCE = "build"
+
+
+@dataclass
+class Session:
+    """Shared by a run and the runs that it nests."""
+
+    overrides: dict[str, object]
+    run_id: str | None
+    stack: ExitStack
+    builds: dict[str, Build] = field(default_factory=dict)
+    done: set[dg.AssetKey] = field(default_factory=set)
+    # Printed last of all, after Dagster's own closing lines.
+    closing_lines: list[str] = field(default_factory=list)
+    failure: str | None = None
+
+    def is_nested(self, context: dg.AssetExecutionContext) -> bool:
+        return context.run.run_id != self.run_id
+
+    @contextmanager
+    def step(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Build]:
+        """Open the recipe's build, with its log sent to Dagster and its errors made plain."""
+        try:
+            settings = recipe.model_dump() | self.overrides
+            recipe = Recipe.from_settings(settings, origin="The run's config")
+            with _logging_to(context), explain_disk_errors(recipe.folder):
+                yield self._open(recipe)
+        except TopkError as error:
+            self.failure = str(error)
+            raise dg.Failure(self.failure, allow_retries=False) from None
+
+    def _open(self, recipe: Recipe) -> Build:
+        if recipe.name not in self.builds:
+            if any(build.store.root == recipe.folder for build in self.builds.values()):
+                raise TopkError("`out` is one folder, so select the assets of one recipe only.")
+            self.builds[recipe.name] = self.stack.enter_context(open_build(recipe))
+        return self.builds[recipe.name]
+
+
+class BuildResource(dg.ConfigurableResource[Session]):
+    """Settings for one run. They replace the recipe's, and change no data."""
+
+    workers: int | None = Field(None, description="Processes to use. Default: the usable cores.")
+    out: str | None = Field(None, description="The output folder. Default: the recipe's.")
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Session]:
+        given = {"workers": self.workers, "out": self.out}
+        overrides: dict[str, object] = {k: value for k, value in given.items() if value is not None}
+        session = Session(overrides, context.run.run_id if context.run else None, ExitStack())
+        try:
+            with session.stack:
+                yield session
+        finally:
+            if session.closing_lines:
+                print("", *session.closing_lines, sep="\n", flush=True)
+            if session.failure:
+                print(f"\nError: {session.failure}", file=sys.stderr, flush=True)
+
+
+class _Forwarder(logging.Handler):
+    def __init__(self, context: dg.AssetExecutionContext) -> None:
+        super().__init__()
+        self._context = context
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._context.log.log(record.levelno, record.getMessage())
+
+
+@contextmanager
+def _logging_to(context: dg.AssetExecutionContext) -> Iterator[None]:
+    """Send the package's log to this step alone, even inside an outer run's step."""
+    logger = logging.getLogger("topk_assets")
+    before = logger.handlers
+    others = [handler for handler in before if not isinstance(handler, _Forwarder)]
+    logger.handlers = [*others, _Forwarder(context)]
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.handlers = before

@@ -1,0 +1,41 @@
+"""Defaults for Dagster's commands in an editable install, set at start-up by a `.pth` file.
+
+`dagster asset materialize` reads its module from no project file, and without DAGSTER_HOME its
+history is gone at exit. A wheel has no such file, so it leaves other projects alone.
+"""
+
+import os
+import sys
+
+_MODULE_VARIABLE = "DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME"
+_OTHER_TARGETS = ("-m", "-f", "--module-name", "--python-file", "--package-name", "--autoload")
+_TARGET_VARIABLES = ("MODULE_NAME", "PYTHON_FILE", "PACKAGE_NAME")
+_CONFIG = "telemetry:\n  enabled: false\npython_logs:\n  python_log_level: INFO\n"
+
+
+def set_defaults() -> None:
+    programs = {os.path.basename(argument) for argument in sys.orig_argv[1:3]}
+    if not programs & {"dagster", "dagster-webserver", "dagster-daemon", "dg", "topk"}:
+        return
+    if "materialize" in sys.orig_argv and not _names_a_target():
+        os.environ.setdefault(_MODULE_VARIABLE, "topk_assets.definitions")
+    if "DAGSTER_HOME" not in os.environ:
+        checkout = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+        if os.access(checkout, os.W_OK):  # if not, Dagster says that it uses a temporary home
+            os.environ["DAGSTER_HOME"] = _make_home(os.path.join(checkout, ".dagster"))
+
+
+def _names_a_target() -> bool:
+    arguments = sys.orig_argv[sys.orig_argv.index("materialize") :]
+    return any(argument.startswith(_OTHER_TARGETS) for argument in arguments) or any(
+        name.startswith("DAGSTER_") and name.endswith(_TARGET_VARIABLES) for name in os.environ
+    )
+
+
+def _make_home(home: str) -> str:
+    os.makedirs(home, exist_ok=True)
+    config = os.path.join(home, "dagster.yaml")
+    if not os.path.exists(config):
+        with open(config, "w") as file:
+            file.write(_CONFIG)
+    return home

@@ -1,0 +1,25 @@
+"""The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once."""
+
+import sys
+
+import typer
+
+from topk_assets.cli import build, folders
+from topk_assets.errors import TopkError
+
+app = typer.Typer(
+    help="Build training data in a tiny, controlled vocabulary.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables, and so tokens
+)
+app.command()(folders.init)
+app.command()(build.build)
+app.command()(folders.verify)
+
+
+def main() -> None:
+    try:
+        app()
+    except TopkError as error:
+        sys.exit(f"Error: {error}")

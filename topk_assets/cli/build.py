@@ -1,0 +1,95 @@
+"""`topk build`: a recipe, flags on top of it, and a Dagster run."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from topk_assets.errors import TopkError
+
+# Where each flag goes in a recipe.
+RECIPE_KEYS = {
+    "source": "source.path",
+    "k": "vocabulary.k",
+    "max_unk": "vocabulary.max_unk",
+    "rules": "vocabulary.rules",
+    "lexicon": "vocabulary.lexicon",
+    "n_names": "vocabulary.n_names",
+    "lexicon_sample": "vocabulary.lexicon_sample",
+    "vocab_size": "tokenizer.vocab_size",
+    "seq_len": "blocks.seq_len",
+    "num_shards": "blocks.num_shards",
+    "shuffle_seed": "blocks.shuffle_seed",
+    **{
+        key: key
+        for key in ("val_frac", "name", "out", "workers", "shard_size", "batch_size", "limit")
+    },
+}
+
+
+def flag(description: str, default: object = None) -> Any:
+    return typer.Option(help=description, show_default=default is not None and str(default))
+
+
+def build(
+    context: typer.Context,
+    recipe: Annotated[Path | None, typer.Argument(help="A recipe. Flags override it.")] = None,
+    source: Annotated[
+        str | None, flag("Hub dataset, file, folder or glob.", "karpathy/tinystories-gpt4-clean")
+    ] = None,
+    k: Annotated[int | None, flag("Lemmas in the vocabulary.", 300)] = None,
+    max_unk: Annotated[int | None, flag("Most <UNK>s in a kept story.", 8)] = None,
+    rules: Annotated[str | None, flag("The rule set.", "original")] = None,
+    lexicon: Annotated[str | None, flag("A lexicon.json to use instead of the top k.")] = None,
+    n_names: Annotated[int | None, flag("Names that are kept as they are.", 50)] = None,
+    lexicon_sample: Annotated[int | None, flag("Stories counted for the lexicon.", 300_000)] = None,
+    val_frac: Annotated[float | None, flag("Share of stories held out.", 0.005)] = None,
+    vocab_size: Annotated[int | None, flag("Most tokens in the tokenizer.", 4096)] = None,
+    seq_len: Annotated[list[int] | None, flag("Tokens a block. Repeat for several.", 512)] = None,
+    num_shards: Annotated[int | None, flag("Files of train blocks.", 16)] = None,
+    shuffle_seed: Annotated[int | None, flag("Seed of the block order.", 0)] = None,
+    name: Annotated[str | None, flag("Name of the build.", "tinystories-top<k>")] = None,
+    out: Annotated[str | None, flag("Output folder.", "out/<name>")] = None,
+    workers: Annotated[int | None, flag("Processes.", "the usable cores")] = None,
+    shard_size: Annotated[int | None, flag("Source stories a story shard.", 100_000)] = None,
+    batch_size: Annotated[int | None, flag("Stories a worker holds at once.", 4096)] = None,
+    limit: Annotated[int | None, flag("Use only this many source stories; 0 is all.", 0)] = None,
+    user: Annotated[str | None, flag("Hub user or organization to upload to.")] = None,
+    public: Annotated[bool, typer.Option("--public", help="Upload to public repos.")] = False,
+    no_upload: Annotated[bool, typer.Option("--no-upload", help="Never upload.")] = False,
+) -> None:
+    """Build blocks from a source, redoing only what is missing or outdated."""
+    from topk_assets.recipe import TINYSTORIES, Recipe, read_settings
+
+    if (user or public) and not no_upload:
+        raise TopkError("This version cannot upload. Add --no-upload.")
+    defaults = {"name": f"tinystories-top{k or 300}", "source": TINYSTORIES, "vocabulary": {}}
+    settings = read_settings(recipe) if recipe else defaults
+    given = {flag: value for flag, value in context.params.items() if value not in (None, (), [])}
+    for option in given.keys() & RECIPE_KEYS.keys():
+        _override(settings, RECIPE_KEYS[option], given[option])
+    origin = f"{recipe} with these flags" if recipe else "What these flags give"
+    chosen = Recipe.from_settings(settings, origin=origin)
+
+    from topk_assets.assets.project import materialize, user_instance
+
+    logging.getLogger("topk_assets").addHandler(_Progress())
+    with user_instance() as instance:
+        if not materialize(chosen, instance=instance):
+            raise typer.Exit(1)
+
+
+def _override(settings: dict[str, Any], key: str, value: object) -> None:
+    section, _, name = key.rpartition(".")
+    if not section:
+        settings[name] = value
+    elif section == "source":
+        settings["source"] = value  # another source has its own revision and column
+    elif isinstance(settings.setdefault(section, {}), dict):
+        settings[section][name] = value
+
+
+class _Progress(logging.StreamHandler[Any]):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()

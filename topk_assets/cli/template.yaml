@@ -1,0 +1,27 @@
+# What to build. Run `dagster asset materialize --select blocks512`, or `topk build topk.yaml`.
+# Relative paths start from the folder that the command runs in.
+name: tinystories-top300
+
+# A Hub dataset, or a Parquet or JSON Lines file, folder or glob. With options:
+#   source: {path: karpathy/tinystories-gpt4-clean, revision: main, column: text}
+source: karpathy/tinystories-gpt4-clean
+
+vocabulary:
+  k: 300            # lemmas
+  max_unk: 8        # a story that needs more <UNK>s than this is dropped
+  rules: original
+  n_names: 50       # the most frequent names are kept; the others become <NAME_n>
+
+tokenizer:
+  kind: bpe
+  vocab_size: 4096  # at most; training stops when no pair is left to merge
+
+blocks:
+  seq_len: [512]    # one asset for each length: blocks512, blocks1024, ...
+  num_shards: 16    # a multiple of GPUs x loader workers
+  shuffle_seed: 0
+
+val_frac: 0.005     # the share of stories held out, by a hash of their text
+shard_size: 100000  # source stories in each partition of `stories`
+# limit: 20000      # only the first stories, for a trial
+out: out/tinystories-top300

@@ -1,0 +1,29 @@
+"""Errors meant for users: shown as a few lines, without a traceback."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class TopkError(Exception):
+    """Something the user can put right. The message names the cause and the fix."""
+
+
+@contextmanager
+def explain_disk_errors(folder: Path) -> Iterator[None]:
+    """Turn what a disk can refuse while `folder` is being written into a TopkError."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise TopkError(
+                f"No room to write in {folder}: {error.strerror}.\n"
+                "Free some space or set another `out`, then run again. Finished work is kept."
+            ) from None
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+            raise TopkError(
+                f"Cannot use {error.filename or folder}: {error.strerror}.\n"
+                "Set `out` (or --out) to a folder that you can write to."
+            ) from None
+        raise

@@ -1,0 +1,199 @@
+"""Recipes: what to build, as validated settings. docs/recipes.md describes every key."""
+
+import difflib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+import pydantic
+import yaml
+from pydantic import BeforeValidator, Field, StrictInt
+
+from topk_assets.errors import TopkError
+
+TINYSTORIES = "karpathy/tinystories-gpt4-clean"
+SAMPLE_FOLDER = Path(__file__).parent / "sample"
+
+Positive = Annotated[StrictInt, Field(gt=0)]
+Count = Annotated[StrictInt, Field(ge=0)]
+Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+
+class SourceSpec(Section):
+    path: Text
+    column: Text = "text"
+    revision: Text | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: object) -> object:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class VocabularySpec(Section):
+    k: Positive = 300
+    max_unk: Count = 8
+    rules: Literal["original"] = "original"
+    n_names: Count = 50
+    lexicon: Text | None = None
+    lexicon_sample: Positive = 300_000
+
+    @property
+    def lexicon_settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"k", "rules", "n_names", "lexicon_sample"})
+
+    @property
+    def rewrite_settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"rules", "max_unk"})
+
+
+class TokenizerSpec(Section):
+    kind: Literal["bpe"] = "bpe"
+    vocab_size: Positive = 4096
+
+
+class BlocksSpec(Section):
+    seq_len: Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)] = (512,)
+    num_shards: Positive = 16
+    shuffle_seed: Count = 0
+
+    @pydantic.field_validator("seq_len")
+    @classmethod
+    def _each_once(cls, lengths: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(lengths))
+
+
+class Recipe(Section):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=80)]
+    source: SourceSpec
+    vocabulary: VocabularySpec
+    tokenizer: TokenizerSpec = TokenizerSpec()
+    blocks: BlocksSpec = BlocksSpec()
+    val_frac: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.005
+    shard_size: Positive = 100_000
+    limit: Count = 0
+    out: Text | None = None
+    workers: Positive | None = None
+    batch_size: Positive = 4096
+
+    @property
+    def folder(self) -> Path:
+        return Path(os.path.expanduser(self.out or f"out/{self.name}")).absolute()
+
+    @property
+    def is_sample(self) -> bool:
+        return Path(self.source.path).parent == SAMPLE_FOLDER
+
+    @property
+    def source_label(self) -> str:
+        """The source as outputs name it. Where the package is installed is not part of the data."""
+        return "topk_assets/sample" if self.is_sample else self.source.path
+
+    @property
+    def lexicon_name(self) -> str:
+        return f"{Path(self.source_label).name}_top{self.vocabulary.k}"
+
+    @classmethod
+    def from_settings(cls, settings: object, *, origin: str) -> Self:
+        try:
+            return cls.model_validate(settings)
+        except pydantic.ValidationError as error:
+            problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
+            raise TopkError(f"{origin} is not a valid recipe:\n{problems}") from None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The mapping in a recipe file, not yet validated."""
+    try:
+        settings = yaml.load(path.read_bytes(), _UniqueKeyLoader)
+    except OSError as error:
+        raise TopkError(
+            f"Cannot read the recipe {path}: {error.strerror}. `topk init` writes one."
+        ) from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise TopkError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(settings, dict):
+        raise TopkError(f"{path} must hold `key: value` lines. `topk init` writes an example.")
+    return settings
+
+
+def load_recipe(path: str | Path) -> Recipe:
+    return Recipe.from_settings(read_settings(Path(path)), origin=str(path))
+
+
+def sample_recipe() -> Recipe:
+    settings = read_settings(SAMPLE_FOLDER / "recipe.yaml")
+    settings["source"] = str(SAMPLE_FOLDER / settings["source"])
+    return Recipe.from_settings(settings, origin="The packaged sample")
+
+
+def find_recipes() -> list[Recipe]:
+    """What Dagster loads: the files in $TOPK_RECIPE, else ./topk.yaml, else the packaged sample."""
+    if named := os.environ.get("TOPK_RECIPE"):
+        return [load_recipe(path) for path in named.split(os.pathsep) if path]
+    return [load_recipe("topk.yaml") if os.path.lexists("topk.yaml") else sample_recipe()]
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML lets a repeated key silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"`{key.value}` is given twice; remove one"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    place = ".".join(str(part) for part in problem["loc"])
+    given = problem["input"]
+    match problem["type"]:
+        case "extra_forbidden":
+            return f"{place}: unknown key. {_suggest_key(problem['loc'])}"
+        case "missing":
+            return f"{place}: this key is required."
+        case "literal_error":
+            choices = problem["ctx"]["expected"].replace(" or", ",").replace("'", "").split(", ")
+            return f"{place}: {given!r:.80} is not a choice. {_nearest(str(given), choices)}"
+        case "model_type":
+            return f"{place}: expected `key: value` pairs, got {given!r:.80}."
+        case "value_error":
+            return f"{place or 'recipe'}: {problem['ctx']['error']}"
+    return f"{place}: {problem['msg']}, got {given!r:.80}."
+
+
+def _sections(model: type[Section], path: tuple[str, ...] = ()) -> dict[tuple[str, ...], list[str]]:
+    """The keys of `model` and of every section under it, by path."""
+    keys = {path: list(model.model_fields)}
+    for name, field in model.model_fields.items():
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                keys |= _sections(kind, (*path, name))
+    return keys
+
+
+def _suggest_key(location: Sequence[str | int]) -> str:
+    *parents, key = (part for part in location if isinstance(part, str))
+    sections = _sections(Recipe)
+    for path, keys in sections.items():
+        if key in keys:
+            return f"Did you mean `{'.'.join((*path, key))}`?"
+    return _nearest(key, sections[tuple(parents)])
+
+
+def _nearest(given: str, choices: list[str]) -> str:
+    nearest = difflib.get_close_matches(given, choices, n=1, cutoff=0)[0]
+    return f"Did you mean `{nearest}`? The choices are {', '.join(choices)}."

@@ -1,0 +1,7 @@
+# The packaged sample: 170 model-written stories.
+name: sample
+source: stories.jsonl
+vocabulary: {k: 300, max_unk: 8}
+val_frac: 0.1
+shard_size: 50
+blocks: {seq_len: [512], num_shards: 4}

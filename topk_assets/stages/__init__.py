@@ -1,0 +1,1 @@
+"""One module for each asset: read upstream, compute, commit to the store."""

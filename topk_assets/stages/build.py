@@ -1,0 +1,104 @@
+"""What every stage works with: a recipe, its plan, its locked folder and the workers."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import Recipe
+from topk_assets.stages.plan import Plan, shard_artifact
+from topk_assets.store import Draft, Manifest, Store, find_strays
+from topk_assets.workers import Workers
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Build:
+    recipe: Recipe
+    plan: Plan
+    store: Store
+    workers: Workers
+    computed: set[str] = field(default_factory=set)  # as against found current
+
+    def current(self, name: str) -> Manifest | None:
+        return self.store.current(name, self.plan.artifacts[name].fingerprint)
+
+    def require(self, name: str) -> Manifest:
+        if manifest := self.current(name):
+            return manifest
+        raise TopkError(
+            f"{name} is missing or outdated in {self.store.root}: something changed during the "
+            "run. Run again."
+        )
+
+    def ensure(self, name: str, compute: Callable[[], Draft]) -> Manifest:
+        """The artifact, computed only if it is not current."""
+        for upstream in self.plan.artifacts[name].inputs:
+            self.require(upstream)
+        return self.current(name) or self.commit(name, compute())
+
+    def commit(self, name: str, draft: Draft) -> Manifest:
+        planned = self.plan.artifacts[name]
+        self.computed.add(name)
+        return self.store.commit(name, planned.fingerprint, planned.inputs, draft)
+
+    def story_files(self, split: str) -> list[Path]:
+        return [
+            self.store.path(shard_artifact(key), f"data/{split}-{key}.parquet")
+            for key in self.plan.shards
+        ]
+
+    def publish(self) -> None:
+        """Put what was built in place, and take away what it replaces."""
+        self.store.publish()
+        installed = self.store.installed()
+        stories = installed.get("stories")
+        if stories is None or stories.fingerprint != self.plan.artifacts["stories"].fingerprint:
+            return
+        self.store.retire(name for name in installed if self._is_left_over(name, installed[name]))
+        if strays := find_strays(self.store.root, filter(None, self.store.installed().values())):
+            raise TopkError(
+                f"{self.store.root} holds {len(strays)} shard(s) that this build did not write, "
+                f"such as {strays[0]}. Readers would take them for part of the data.\n"
+                "Move them away, then run again."
+            )
+
+    def finish(self) -> None:
+        """Call after everything that the run asked for is published."""
+        outdated = [
+            name
+            for name, manifest in self.store.installed().items()
+            if manifest
+            and name in self.plan.artifacts
+            and manifest.fingerprint != self.plan.artifacts[name].fingerprint
+        ]
+        if outdated:
+            log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))
+        else:
+            self.store.drop_pending()
+        self.store.mark_finished()
+
+    def _is_left_over(self, name: str, manifest: Manifest | None) -> bool:
+        """Blocks of a length that the recipe no longer lists stay while their inputs do."""
+        if name in self.plan.artifacts:
+            return False
+        if manifest is None or not name.startswith("blocks"):
+            return True
+        outdated = any(
+            each not in self.plan.artifacts or self.plan.artifacts[each].fingerprint != built_from
+            for each, built_from in manifest.inputs.items()
+        )
+        if outdated:
+            log.warning("Removing %s: it is outdated and no longer in the recipe.", name)
+        return outdated
+
+
+@contextmanager
+def open_build(recipe: Recipe) -> Iterator[Build]:
+    plan = Plan(recipe)  # first, so that a bad source leaves no folder behind
+    store = Store(recipe.folder)
+    with store.locked(), closing(Workers(recipe.workers)) as workers:
+        yield Build(recipe, plan, store, workers)

@@ -1,0 +1,35 @@
+"""A stage's code version: a digest of the files and libraries that can change its output."""
+
+import hashlib
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+
+_WORDS = ("text/*.py", "vocabulary/**/*.py", "vocabulary/**/*.yaml", "sources/*.py")
+_FILES = {
+    "source": ("stages/source.py", "sources/*.py"),
+    "lexicon": ("stages/lexicon.py", *_WORDS),
+    "stories": ("stages/stories.py", "packing/stories.py", *_WORDS),
+    "summary": ("stages/summary.py", "hub/cards.py"),
+    "tokenizer": ("stages/tokenizer.py", "text/*.py", "tokenization/*.py"),
+    "blocks": ("stages/blocks.py", "packing/*.py", "tokenization/*.py"),
+}
+_LIBRARIES = {
+    "lexicon": ("ftfy", "lemminflect"),
+    "stories": ("ftfy", "lemminflect", "pyarrow"),
+    "tokenizer": ("tokenizers",),
+    "blocks": ("numpy", "pyarrow"),
+}
+
+
+@cache
+def code_version(stage: str) -> str:
+    digest = hashlib.sha256()
+    for pattern in _FILES[stage]:
+        for path in sorted(_PACKAGE.glob(pattern)):
+            digest.update(path.read_bytes())
+    for library in _LIBRARIES.get(stage, ()):
+        digest.update(metadata.version(library).encode())
+    return digest.hexdigest()[:12]

@@ -1,0 +1,64 @@
+"""The last step of `stories`: totals over all shards, as `stats.json` and the dataset card."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from topk_assets.errors import TopkError
+from topk_assets.hub.cards import stories_card
+from topk_assets.stages.build import Build
+from topk_assets.stages.plan import shard_artifact
+from topk_assets.store import Draft, Manifest, seal
+from topk_assets.text.split import SPLITS
+
+log = logging.getLogger(__name__)
+
+
+def build_summary(build: Build) -> Manifest:
+    return build.ensure("stories", partial(_compute, build))
+
+
+def add_up(shards: Iterable[Manifest]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for shard in shards:
+        totals.update({name: n for name, n in shard.facts.items() if isinstance(n, int)})
+    return dict(totals)
+
+
+def dropped_by_reason(facts: dict[str, Any]) -> dict[str, int]:
+    return {k.removeprefix("dropped_"): n for k, n in facts.items() if k.startswith("dropped_")}
+
+
+def describe_drops(facts: dict[str, Any]) -> str:
+    return ", ".join(f"{n:,} {why}" for why, n in dropped_by_reason(facts).items() if n) or "none"
+
+
+def _compute(build: Build) -> Draft:
+    recipe, spec = build.recipe, build.recipe.vocabulary
+    totals = add_up(build.require(shard_artifact(key)) for key in build.plan.shards)
+    if not totals["kept_train"]:
+        raise TopkError(
+            f"No training story was kept out of {totals['read_train']:,} "
+            f"(dropped: {describe_drops(totals)}).\n"
+            f"Raise vocabulary.k (--k, now {spec.k}) or vocabulary.max_unk "
+            f"(--max-unk, now {spec.max_unk}), or read more stories."
+        )
+    lexicon = build.require("lexicon").facts
+    stats = {
+        **{s: {"source_stories": totals[f"read_{s}"], "kept": totals[f"kept_{s}"]} for s in SPLITS},
+        "k": spec.k,
+        "max_unk": spec.max_unk,
+        "source": recipe.source_label,
+        "invalid_dropped": totals["dropped_invalid"],
+        "lexicon": {name: lexicon[name] for name in ("lemmas", "forms", "names")},
+        "rules": spec.rules,
+        "source_revision": build.plan.snapshot.revision,
+        "dropped": dropped_by_reason(totals),
+    }
+    folder = build.store.scratch()
+    (folder / "stats.json").write_text(json.dumps(stats, indent=1))
+    (folder / "README.md").write_text(stories_card(recipe, stats), encoding="utf-8")
+    return seal(folder, totals)

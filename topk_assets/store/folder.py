@@ -1,0 +1,199 @@
+"""An output folder, changed only by renames.
+
+An artifact moves through four places, each step one rename, so a build can die anywhere:
+
+    .topk/scratch/<random>  being written; emptied by the next build
+    .topk/pending/<name>    complete, with its manifest; reused by the next build
+    .topk/installing        its files are moving into place; the next build finishes the move
+    the folder itself       with .topk/manifests/<name>.json, which moves last
+
+While the folder holds a finished build, new artifacts wait in `pending` until `publish`, so
+a rebuild that fails leaves the old one whole.
+"""
+
+import logging
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+from topk_assets.errors import TopkError
+from topk_assets.store.manifest import (
+    BOOKKEEPING,
+    DamagedManifest,
+    Draft,
+    Manifest,
+    manifest_paths,
+)
+
+log = logging.getLogger(__name__)
+
+UNFINISHED = "unfinished"
+_MANIFEST = ".manifest.json"
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._home = root / BOOKKEEPING
+        self._holds_finished_build = False
+        # Artifacts whose files were compared with their manifests, and the folder they are in.
+        self._checked: dict[str, tuple[Manifest, Path]] = {}
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer, waiting for any other, and clear up after one that died."""
+        for part in ("manifests", "pending"):
+            (self._home / part).mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self._home / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            log.info("Another build is using %s. Waiting for it to end.", self.root)
+            lock.acquire()
+        try:
+            self._clear_scratch()
+            self._finish_installing()
+            self._holds_finished_build = (
+                bool(manifest_paths(self.root)) and not (self._home / UNFINISHED).exists()
+            )
+            yield
+        finally:
+            self._clear_scratch()
+            lock.release()
+
+    def scratch(self) -> Path:
+        """A new empty folder on the same disk. It is removed when the lock is released."""
+        folder = self._home / "scratch" / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        return folder
+
+    def current(self, name: str, fingerprint: str) -> Manifest | None:
+        """The artifact's manifest, if it has this fingerprint and every file is as recorded."""
+        if name in self._checked and self._checked[name][0].fingerprint == fingerprint:
+            return self._checked[name][0]
+        pending = self._home / "pending" / name
+        for folder, path in (self.root, self._manifest_path(name)), (pending, pending / _MANIFEST):
+            manifest = _read(path)
+            if manifest and manifest.fingerprint == fingerprint and _intact(manifest, folder):
+                self._adopt(manifest, folder)
+                return manifest
+        return None
+
+    def path(self, name: str, file: str) -> Path:
+        """Where a file of an artifact that `current` or `commit` returned is just now."""
+        return self._checked[name][1] / file
+
+    def commit(self, name: str, fingerprint: str, inputs: dict[str, str], draft: Draft) -> Manifest:
+        manifest = Manifest(
+            name=name, fingerprint=fingerprint, inputs=inputs, files=draft.files, facts=draft.facts
+        )
+        manifest.write(draft.folder / _MANIFEST)
+        self._refuse_to_overwrite(manifest)
+        pending = self._home / "pending" / name
+        if pending.exists():
+            pending.rename(self.scratch() / "superseded")
+        draft.folder.rename(pending)
+        self._adopt(manifest, pending)
+        return manifest
+
+    def installed(self) -> dict[str, Manifest | None]:
+        """Every artifact in place, current or not. None stands for a damaged manifest."""
+        return {name: _read(path) for name, path in manifest_paths(self.root).items()}
+
+    def publish(self) -> None:
+        """Move the artifacts that were waiting into place."""
+        for manifest, folder in list(self._checked.values()):
+            if folder != self.root:
+                self._install(manifest)
+
+    def retire(self, names: Iterable[str]) -> None:
+        """Delete these artifacts, and only the files that their manifests list."""
+        for name in names:
+            self._mark_unfinished()
+            if manifest := _read(self._manifest_path(name)):
+                self._delete(manifest.files)
+            self._manifest_path(name).unlink()
+
+    def drop_pending(self) -> None:
+        """Delete what failed builds left waiting and nothing has taken up."""
+        for folder in list((self._home / "pending").iterdir()):
+            folder.rename(self.scratch() / "abandoned")
+
+    def mark_finished(self) -> None:
+        (self._home / UNFINISHED).unlink(missing_ok=True)
+        self._holds_finished_build = True
+
+    def _mark_unfinished(self) -> None:
+        (self._home / UNFINISHED).touch()
+
+    def _manifest_path(self, name: str) -> Path:
+        return self._home / "manifests" / f"{name}.json"
+
+    def _adopt(self, manifest: Manifest, folder: Path) -> None:
+        self._checked[manifest.name] = manifest, folder
+        if folder != self.root and not self._holds_finished_build:
+            self._install(manifest)
+
+    def _refuse_to_overwrite(self, manifest: Manifest) -> None:
+        old = _read(self._manifest_path(manifest.name))
+        for file, record in manifest.files.items():
+            path = self.root / file
+            ours = old is not None and file in old.files
+            if not ours and os.path.lexists(path) and record.difference(path):
+                raise TopkError(
+                    f"{path} is in the way, and no manifest says that a build wrote it.\n"
+                    "Move it away, or set `out` (or --out) to another folder."
+                )
+
+    def _install(self, manifest: Manifest) -> None:
+        self._refuse_to_overwrite(manifest)
+        self._mark_unfinished()
+        (self._home / "pending" / manifest.name).rename(self._home / "installing")
+        self._finish_installing()
+        self._checked[manifest.name] = manifest, self.root
+
+    def _finish_installing(self) -> None:
+        """Safe to repeat from any point at which it was cut short."""
+        moving = self._home / "installing"
+        if new := _read(moving / _MANIFEST):
+            if old := _read(self._manifest_path(new.name)):
+                self._delete(old.files.keys() - new.files.keys())
+            for file in new.files:
+                if (moving / file).exists():
+                    (self.root / file).parent.mkdir(parents=True, exist_ok=True)
+                    (moving / file).replace(self.root / file)
+            (moving / _MANIFEST).replace(self._manifest_path(new.name))
+        if moving.exists():
+            shutil.rmtree(moving)
+
+    def _delete(self, files: Iterable[str]) -> None:
+        for file in files:
+            (self.root / file).unlink(missing_ok=True)
+            for parent in Path(file).parents[:-1]:
+                with suppress(OSError):  # rmdir takes only an empty folder, which is the point
+                    (self.root / parent).rmdir()
+
+    def _clear_scratch(self) -> None:
+        # A dead build's worker may still be writing here; what is left goes the next time.
+        shutil.rmtree(self._home / "scratch", ignore_errors=True)
+
+
+def _read(path: Path) -> Manifest | None:
+    try:
+        return Manifest.read(path) if path.exists() else None
+    except DamagedManifest:
+        log.warning("%s is damaged, so its files count as outdated.", path)
+        return None
+
+
+def _intact(manifest: Manifest, folder: Path) -> bool:
+    for file, record in manifest.files.items():
+        if difference := record.difference(folder / file):
+            log.warning("%s %s, so %s is outdated.", folder / file, difference, manifest.name)
+            return False
+    return True

@@ -1,0 +1,102 @@
+"""What an artifact is made of and from."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+
+from topk_assets.errors import TopkError
+
+FORMAT = 1
+BOOKKEEPING = ".topk"
+
+# No part may start with a dot, so a manifest cannot point outside its folder.
+RelativePath = Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+ArtifactName = Annotated[str, pydantic.Field(pattern=r"^\w[\w-]*$")]
+
+
+class DamagedManifest(TopkError):
+    """A manifest that cannot be read. A build replaces it; `topk verify` reports it."""
+
+
+def fingerprint(*parts: object) -> str:
+    """A short digest of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+class FileRecord(pydantic.BaseModel, frozen=True):
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "FileRecord":
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(size=path.stat().st_size, sha256=digest)
+
+    def difference(self, path: Path) -> str | None:
+        """How the file at `path` differs from this record, if it does."""
+        if not path.is_file():
+            return "is missing"
+        if (size := path.stat().st_size) != self.size:
+            return f"has {size:,} bytes instead of {self.size:,}"
+        return None if self.of(path) == self else "has changed (its SHA-256 differs)"
+
+
+class Manifest(pydantic.BaseModel, frozen=True):
+    format: int = FORMAT
+    name: ArtifactName
+    fingerprint: str
+    inputs: dict[ArtifactName, str]
+    files: dict[RelativePath, FileRecord]
+    facts: dict[str, Any]
+
+    @property
+    def size(self) -> int:
+        return sum(record.size for record in self.files.values())
+
+    def write(self, path: Path) -> None:
+        content = self.model_dump(mode="json")
+        path.write_text(json.dumps(content | {"checksum": fingerprint(content)}, indent=1))
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest":
+        damaged = DamagedManifest(f"{path} is damaged. Build again to replace it.")
+        try:
+            content = json.loads(path.read_bytes())
+            checksum = content.pop("checksum")
+            if checksum != fingerprint(content):
+                raise damaged
+            if content["format"] > FORMAT:
+                raise TopkError(
+                    f"{path} has format {content['format']}, and this topk_assets reads up to "
+                    f"{FORMAT}. Upgrade topk_assets, or set another `out`."
+                )
+            return cls.model_validate(content)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise damaged from None
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A finished artifact in a scratch folder, laid out as it will be in the store."""
+
+    folder: Path
+    files: dict[str, FileRecord]
+    facts: dict[str, Any]
+
+
+def seal(
+    folder: Path, facts: dict[str, Any], *, known: dict[str, FileRecord] | None = None
+) -> Draft:
+    """Record every file under `folder`. Workers do their own and pass them on as `known`."""
+    names = sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+    files = {name: (known or {}).get(name) or FileRecord.of(folder / name) for name in names}
+    return Draft(folder, files, facts)
+
+
+def manifest_paths(root: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((root / BOOKKEEPING / "manifests").glob("*.json"))}

@@ -1,0 +1,65 @@
+"""Arrow string columns as NumPy buffers, and compiled kernels over them."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Texts: TypeAlias = pa.LargeStringArray
+Array: TypeAlias = NDArray[Any]
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+
+def compiled(function: Kernel) -> Kernel:
+    """Compile on first use, and keep the result on disk wherever Numba can write."""
+    try:
+        return cast(Kernel, numba.njit(cache=True, nogil=True)(function))
+    except RuntimeError:  # neither the install nor the user's cache folder is writable
+        return cast(Kernel, numba.njit(nogil=True)(function))
+
+
+def as_texts(values: object) -> Texts:
+    return pa.array(values, pa.large_string())
+
+
+def buffers(texts: Texts) -> tuple[Array, Array]:
+    """UTF-8 bytes and offsets, without a copy: text i is data[offsets[i]:offsets[i + 1]]."""
+    _, offsets, data = texts.buffers()
+    views = (
+        np.frombuffer(data or b"", np.uint8),
+        np.frombuffer(offsets or bytes(8), np.int64)[texts.offset :][: len(texts) + 1],
+    )
+    for view in views:
+        view.flags.writeable = False  # or Numba would compile each kernel for both kinds
+    return views
+
+
+def slices(texts: Texts) -> list[memoryview]:
+    """The UTF-8 bytes of each text, without a copy."""
+    data, offsets = buffers(texts)
+    view = data.data
+    return [view[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+def from_buffers(data: Array, offsets: Array) -> Texts:
+    return pa.LargeStringArray.from_buffers(
+        len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data)
+    )
+
+
+def matches(texts: Texts, pattern: str) -> Array:
+    """Which texts hold a match of the RE2 pattern."""
+    return np.asarray(pc.match_substring_regex(texts, pattern))
+
+
+def change_where(texts: Texts, chosen: Array, change: Callable[[str], str]) -> Texts:
+    """Pay for Python only on the few texts that need it."""
+    if not chosen.any():
+        return texts
+    changed = as_texts([change(text) for text in texts.filter(chosen).to_pylist()])
+    return pc.replace_with_mask(texts, chosen, changed)

@@ -1,0 +1,1 @@
+"""Choose a lexicon, and rewrite stories into it."""

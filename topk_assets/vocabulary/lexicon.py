@@ -1,0 +1,49 @@
+"""The words that stories may use, and `lexicon.json`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from topk_assets.errors import TopkError
+
+PRONOUN_FORMS = {
+    "i": ("me", "my", "mine", "myself"),
+    "you": ("your", "yours", "yourself", "yourselves"),
+    "he": ("him", "his", "himself"),
+    "she": ("her", "hers", "herself"),
+    "it": ("its", "itself"),
+    "we": ("us", "our", "ours", "ourselves"),
+    "they": ("them", "their", "theirs", "themselves"),
+}
+LEFT_OUT_SHOWN = 40
+
+
+class Lexicon(pydantic.BaseModel, frozen=True):
+    name: str
+    lemmas: tuple[str, ...]  # most frequent first
+    forms: frozenset[str]  # lowercase
+    names: frozenset[str]  # as they are written
+    top_oov: tuple[str, ...] = ()  # the most frequent words left out
+    stats: dict[str, Any] = {}
+
+    def to_json(self) -> str:
+        content = self.model_dump() | {"forms": sorted(self.forms), "names": sorted(self.names)}
+        return json.dumps(content, indent=0)
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Lexicon":
+        try:
+            return cls.model_validate(json.loads(Path(path).read_bytes()))
+        except OSError as error:
+            problem = f"{error.strerror}"
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            problem = f"{'.'.join(map(str, first['loc'])) or 'content'}: {first['msg']}"
+        except (ValueError, RecursionError) as error:
+            problem = f"it is not JSON ({error})"
+        raise TopkError(
+            f"Cannot use the lexicon {path}: {problem}.\n"
+            "Give the lexicon.json of a build: an object with name, lemmas, forms and names."
+        )

@@ -1,0 +1,84 @@
+"""The original top-k lexicon. Ties go to the word that the corpus used first."""
+
+from collections import Counter
+
+from topk_assets.recipe import VocabularySpec
+from topk_assets.vocabulary.census import Census, Contexts
+from topk_assets.vocabulary.dictionary import inflections_of, lemmas_of
+from topk_assets.vocabulary.lexicon import LEFT_OUT_SHOWN, PRONOUN_FORMS, Lexicon
+from topk_assets.vocabulary.original.words import CLITICS, NEVER_NAMES
+
+OPENING, INSIDE = range(2)
+SENTENCE_ENDS = ".!?:\n"
+BEFORE_SENTENCE = " \t\"“”'("
+
+
+def _context_after(token: str) -> tuple[int, int]:
+    if token in BEFORE_SENTENCE:
+        return OPENING, INSIDE
+    return (OPENING, OPENING) if token in SENTENCE_ENDS else (INSIDE, INSIDE)
+
+
+CONTEXTS = Contexts(2, _context_after)
+
+
+def choose_lexicon(census: Census, spec: VocabularySpec, name: str) -> Lexicon:
+    uses, names = _count_words(census)
+    ranked = [word for word, _ in uses.most_common()]
+
+    lemma_uses: Counter[str] = Counter()
+    for word, count in uses.items():
+        if word not in names:
+            lemma_uses[max(_candidates(word), key=uses.__getitem__)] += count
+    lemmas = tuple(lemma for lemma, _ in lemma_uses.most_common(spec.k))
+    forms = frozenset(form for lemma in lemmas for form in _forms(lemma))
+
+    # Equally frequent names are taken alphabetically, where the script's order is random.
+    chosen = set(sorted(names, key=lambda word: (-uses[word], word))[: spec.n_names])
+    covered = sum(uses[word] for word in forms | chosen)
+    return Lexicon(
+        name=name,
+        lemmas=lemmas,
+        forms=forms,
+        names=frozenset(word.capitalize() for word in chosen),
+        top_oov=tuple(w for w in ranked if w not in forms and w not in names)[:LEFT_OUT_SHOWN],
+        stats={
+            "k": spec.k,
+            "n_texts": census.texts,
+            "n_forms": len(forms),
+            "token_coverage": round(covered / max(uses.total(), 1), 4),
+            "distinct_words": len(uses),
+            "n_detected_names": len(names),
+        },
+    )
+
+
+def _count_words(census: Census) -> tuple[Counter[str], set[str]]:
+    """Uses of each lowercased word, and the words that are written like names."""
+    uses: Counter[str] = Counter()
+    capitals: Counter[str] = Counter()
+    capitals_inside: Counter[str] = Counter()
+    for token, counts in census.rows():
+        word = token.lower()
+        word = word.removesuffix(next(filter(word.endswith, CLITICS), ""))
+        if token.isascii() and word.isalpha():
+            uses[word] += sum(counts)
+            if token[0].isupper():
+                capitals[word] += sum(counts)
+                capitals_inside[word] += counts[INSIDE]
+    names = {
+        word
+        for word, count in capitals.items()
+        if uses[word] >= 3 and count >= 0.95 * uses[word] and capitals_inside[word] >= 0.3 * count
+    }
+    return uses, names - NEVER_NAMES
+
+
+def _candidates(word: str) -> list[str]:
+    entry = lemmas_of(word)
+    parts = ("VERB", "AUX", "NOUN", "ADJ", "ADV", "PROPN")
+    return [lemma for part in parts for lemma in entry.get(part, ())] or [word]
+
+
+def _forms(lemma: str) -> set[str]:
+    return {lemma, *PRONOUN_FORMS.get(lemma, ())}.union(*inflections_of(lemma).values())

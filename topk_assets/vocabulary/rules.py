@@ -1,0 +1,66 @@
+"""What a rule set is: how it cuts text, chooses a lexicon, judges words and edits a story."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, NamedTuple
+
+import pyarrow as pa
+
+from topk_assets.recipe import VocabularySpec
+from topk_assets.text.columns import Array, Texts
+from topk_assets.vocabulary.census import Census, Contexts
+from topk_assets.vocabulary.edits import SpanEdit
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.table import AnyWord
+
+
+@dataclass(slots=True)
+class Story(Generic[AnyWord]):
+    """One story among the tokens of its batch. An empty word stands before and after it."""
+
+    raw: bytes
+    words: Sequence[AnyWord]
+    starts: Sequence[int]  # of each word in `raw`
+    first: int
+    stop: int
+
+
+class Stray(NamedTuple):
+    """Something outside the vocabulary."""
+
+    kind: str  # word, name, number, case or symbol
+    text: str
+
+
+class Rules(Generic[AnyWord]):
+    contexts: ClassVar[Contexts]
+
+    def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
+        self.lexicon, self.spec = lexicon, spec
+
+    @staticmethod
+    def character_classes() -> Array:
+        raise NotImplementedError
+
+    @staticmethod
+    def choose_lexicon(census: Census, spec: VocabularySpec, name: str) -> Lexicon:
+        raise NotImplementedError
+
+    def find_strays(self, chunk: str) -> list[Stray]:
+        """What is outside the vocabulary in a run of text without whitespace."""
+        raise NotImplementedError
+
+    def judge(self, token: str) -> AnyWord:
+        raise NotImplementedError
+
+    def decide(self, story: Story[AnyWord], asked: Sequence[int]) -> list[SpanEdit]:
+        """The edits for the words at these positions, whose fate is ASK."""
+        raise NotImplementedError
+
+    def prepare(self, texts: Texts) -> Texts:
+        """A pass over whole texts before their words are edited."""
+        return texts
+
+    def polish(self, stories: pa.RecordBatch) -> pa.RecordBatch:
+        """A pass over whole stories after their words are edited."""
+        return stories

@@ -1,0 +1,86 @@
+"""A map over shards. Tasks carry paths and row ranges, so no corpus text crosses a process."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from typing import Any, TypeVar
+
+from topk_assets.errors import TopkError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# The workers are the parallelism: a thread pool in each would only fight for the same cores.
+_ONE_THREAD = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, after CPU affinity and container quotas."""
+    import loky
+
+    return int(loky.cpu_count())
+
+
+class Workers:
+    """Local processes, started on first need and kept for every stage of a build.
+
+    They come from loky, which notices a dead worker and does not import the main program
+    (and with it Dagster) again in each.
+    """
+
+    def __init__(self, count: int | None = None) -> None:
+        self._count = count
+        self._pool: Any = None
+        self._pool_size = 0
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        """The results in the order of `tasks`."""
+        size = min(self._count or usable_cores(), len(tasks))
+        if size <= 1 and self._pool is None:
+            yield from map(function, tasks)
+            return
+        if size > self._pool_size:
+            self._start(size)
+        try:
+            # Popped as they are read, so that finished results do not pile up.
+            futures = [self._pool.submit(function, task) for task in tasks][::-1]
+            while futures:
+                yield futures.pop().result()
+        except BrokenExecutor:
+            raise TopkError(
+                "A worker process was killed, most often for lack of memory.\n"
+                "Run again, with fewer `workers` if it recurs. Finished shards are kept."
+            ) from None
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+        self._pool, self._pool_size = None, 0
+
+    def _start(self, size: int) -> None:
+        import loky
+
+        self.close()
+        self._pool_size = size
+        self._pool = loky.ProcessPoolExecutor(
+            size, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+        )
+
+
+def _end_with_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it after a `kill -9`."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,93 @@
+"""Small builds from the packaged sample."""
+
+import hashlib
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import yaml
+
+from topk_assets.assets.project import materialize
+from topk_assets.recipe import SAMPLE_FOLDER, Recipe
+
+SAMPLE = SAMPLE_FOLDER / "stories.jsonl"
+STORIES = [json.loads(line)["text"] for line in SAMPLE.read_text("utf-8").splitlines()]
+
+
+def settings_for(out, **changes):
+    settings = {
+        "name": "tiny",
+        "source": str(SAMPLE),
+        "vocabulary": {},
+        "blocks": {"seq_len": 128, "num_shards": 2},
+        "val_frac": 0.1,
+        "shard_size": 50,
+        "workers": 1,
+        "out": str(out),
+    }
+    for key, value in changes.items():
+        merge = isinstance(value, dict) and isinstance(settings.get(key), dict)
+        settings[key] = settings[key] | value if merge else value
+    return settings
+
+
+def recipe_for(out, **changes):
+    return Recipe.from_settings(settings_for(out, **changes), origin="test")
+
+
+def write_recipe(path, out, **changes):
+    Path(path).write_text(yaml.safe_dump(settings_for(out, **changes)))
+    return str(path)
+
+
+def build(out, **changes):
+    assert materialize(recipe_for(out, **changes))
+    return out
+
+
+def failure(capsys, out, **changes):
+    """The message of a build that must fail."""
+    capsys.readouterr()
+    assert not materialize(recipe_for(out, **changes))
+    return capsys.readouterr().err
+
+
+def write_jsonl(path, texts):
+    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    return str(path)
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+def _files(folder):
+    return {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.is_file()}
+
+
+def digests(folder):
+    return {name: hashlib.sha256(p.read_bytes()).hexdigest() for name, p in _files(folder).items()}
+
+
+def stamps(folder):
+    """Changes for a file when it is written again, even with the same bytes."""
+    files = {name: p.stat() for name, p in _files(folder).items() if not name.startswith(".")}
+    return {name: (stat.st_ino, stat.st_mtime_ns) for name, stat in files.items()}
+
+
+def rewritten(before, folder):
+    return {name for name, stamp in stamps(folder).items() if before.get(name) != stamp}
+
+
+def run(*command, **options):
+    command = [str(part) for part in command]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
+    return result

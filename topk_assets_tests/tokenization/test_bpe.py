@@ -1,0 +1,88 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
+
+from topk_assets.errors import TopkError
+from topk_assets.text.columns import as_texts
+from topk_assets.tokenization import bpe, encode
+from topk_assets.tokenization.evaluate import evaluate
+from topk_assets.tokenization.files import save_tokenizer
+from topk_assets.tokenization.special import END, placeholder_tokens
+from topk_assets_tests.helpers import STORIES
+from topk_assets_tests.strategies import texts
+
+RESERVED = [END, *placeholder_tokens({"UNK": 2})]
+
+
+def train(corpus, size):
+    added = [AddedToken(token, special=True, normalized=False) for token in RESERVED]
+    return bpe.train_bpe(bpe.count_chunks(as_texts([text]) for text in corpus), size, added)
+
+
+@given(st.lists(texts | st.text("ab \n", max_size=40), max_size=10), st.integers(261, 400))
+def test_the_model_is_the_one_that_tokenizers_trains(corpus, size):
+    judge = Tokenizer(models.BPE())
+    judge.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        min_frequency=2,
+        special_tokens=RESERVED,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    judge.train_from_iterator(corpus, trainer)
+    ours, theirs = json.loads(train(corpus, size).to_str()), json.loads(judge.to_str())
+    assert (ours["model"], ours["added_tokens"]) == (theirs["model"], theirs["added_tokens"])
+
+
+def test_counts_survive_a_crowded_table(monkeypatch):
+    whole = bpe.count_chunks([as_texts(STORIES)])
+    monkeypatch.setattr(bpe, "CROWDED", 100)
+    assert bpe.count_chunks(as_texts([story]) for story in STORIES) == whole
+
+
+def test_a_vocabulary_too_small_for_the_bytes_is_refused():
+    with pytest.raises(TopkError, match=r"vocab_size .* 261 or more"):
+        train(STORIES, 200)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tokenizer")
+    save_tokenizer(train(STORIES, 600), folder)
+    return folder
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_the_stream_is_each_document_and_an_end_token(folder, monkeypatch, fast):
+    if fast:
+        pytest.importorskip("gigatoken")
+    monkeypatch.setattr(encode, "has_gigatoken", lambda: fast)
+    encoder, judge = encode.Encoder(folder), Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+    @given(st.lists(texts.filter(lambda text: END not in text), min_size=1, max_size=20))
+    def compare(batch):
+        [ids] = encoder.encode([as_texts(batch)])
+        assert ids.dtype == np.uint16
+        assert ids.tolist() == [n for text in batch for n in (*judge.encode(text).ids, 0)]
+
+    compare()
+
+
+def test_an_encoder_that_disagrees_with_tokenizers_is_an_error(folder, monkeypatch):
+    pytest.importorskip("gigatoken")
+    monkeypatch.setattr(encode.Encoder, "_encode_quickly", lambda self, texts: np.arange(9))
+    with pytest.raises(TopkError, match="different ids"):
+        list(encode.Encoder(folder).encode([as_texts(["The dog ran."])]))
+
+
+def test_evaluation_counts_texts_that_do_not_come_back(folder):
+    from tokenizers import normalizers
+
+    lossy = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    lossy.normalizer = normalizers.Lowercase()
+    assert evaluate(lossy, ["the dog", "The dog"], [])["roundtrip_exact"] == "1/2"
