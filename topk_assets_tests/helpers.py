@@ -6,9 +6,11 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 import yaml
 
 from topk_assets.assets.project import materialize
+from topk_assets.errors import TopkError
 from topk_assets.recipe import SAMPLE_FOLDER, Recipe
 
 SAMPLE = SAMPLE_FOLDER / "stories.jsonl"
@@ -42,15 +44,15 @@ def write_recipe(path, out, **changes):
 
 
 def build(out, **changes):
-    assert materialize(recipe_for(out, **changes))
+    materialize(recipe_for(out, **changes))
     return out
 
 
-def failure(capsys, out, **changes):
+def failure(out, **changes):
     """The message of a build that must fail."""
-    capsys.readouterr()
-    assert not materialize(recipe_for(out, **changes))
-    return capsys.readouterr().err
+    with pytest.raises(TopkError) as error:
+        materialize(recipe_for(out, **changes))
+    return str(error.value)
 
 
 def write_jsonl(path, texts):

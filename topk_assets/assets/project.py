@@ -24,8 +24,8 @@ def definitions_for(recipes: Sequence[Recipe]) -> dg.Definitions:
     )
 
 
-def materialize(recipe: Recipe, *, instance: dg.DagsterInstance | None = None) -> bool:
-    """Build the recipe's blocks. False means that a user's error was printed."""
+def materialize(recipe: Recipe, *, instance: dg.DagsterInstance | None = None) -> None:
+    """Build the recipe's blocks in this process."""
     pipeline = Pipeline(recipe)
     try:
         dg.materialize(
@@ -35,9 +35,8 @@ def materialize(recipe: Recipe, *, instance: dg.DagsterInstance | None = None) -
             instance=instance,
             run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
         )
-    except dg.Failure:
-        return False
-    return True
+    except dg.Failure as failure:
+        raise TopkError(failure.description) from None
 
 
 def user_instance() -> dg.DagsterInstance:

@@ -1,5 +1,6 @@
 """The one resource: it holds each recipe's lock and workers from a run's first step to its last."""
 
+import atexit
 import logging
 import sys
 from collections.abc import Iterator
@@ -25,7 +26,6 @@ class Session:
     stack: ExitStack
     builds: dict[str, Build] = field(default_factory=dict)
     done: set[dg.AssetKey] = field(default_factory=set)
-    # Printed last of all, after Dagster's own closing lines.
     closing_lines: list[str] = field(default_factory=list)
     failure: str | None = None
 
@@ -44,6 +44,14 @@ class Session:
             self.failure = str(error)
             raise dg.Failure(self.failure, allow_retries=False) from None
 
+    def print_closing_lines(self) -> None:
+        if self.closing_lines:
+            print("", *self.closing_lines, sep="\n", flush=True)
+
+    def print_failure(self) -> None:
+        if self.failure:
+            print(f"\nError: {self.failure}", file=sys.stderr, flush=True)
+
     def _open(self, recipe: Recipe) -> Build:
         if recipe.name not in self.builds:
             if any(build.store.root == recipe.folder for build in self.builds.values()):
@@ -55,8 +63,8 @@ class Session:
 class BuildResource(dg.ConfigurableResource[Session]):
     """Settings for one run. They replace the recipe's, and change no data."""
 
-    workers: int | None = Field(None, description="Processes to use. Default: the usable cores.")
-    out: str | None = Field(None, description="The output folder. Default: the recipe's.")
+    workers: int | None = Field(default=None, description="Processes to use. Default: the usable cores.")
+    out: str | None = Field(default=None, description="The output folder. Default: the recipe's.")
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Session]:
@@ -67,10 +75,12 @@ class BuildResource(dg.ConfigurableResource[Session]):
             with session.stack:
                 yield session
         finally:
-            if session.closing_lines:
-                print("", *session.closing_lines, sep="\n", flush=True)
-            if session.failure:
-                print(f"\nError: {session.failure}", file=sys.stderr, flush=True)
+            if context.run and context.run.job_code_origin:
+                # Dagster launched this process, and still has lines and a stack trace to log.
+                atexit.register(session.print_closing_lines)
+                atexit.register(session.print_failure)
+            else:
+                session.print_closing_lines()
 
 
 class _Forwarder(logging.Handler):

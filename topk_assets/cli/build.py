@@ -76,8 +76,7 @@ def build(
 
     logging.getLogger("topk_assets").addHandler(_Progress())
     with user_instance() as instance:
-        if not materialize(chosen, instance=instance):
-            raise typer.Exit(1)
+        materialize(chosen, instance=instance)
 
 
 def _override(settings: dict[str, Any], key: str, value: object) -> None:

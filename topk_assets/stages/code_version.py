@@ -7,7 +7,7 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
 
-_WORDS = ("text/*.py", "vocabulary/**/*.py", "vocabulary/**/*.yaml", "sources/*.py")
+_WORDS = ("text/*.py", "vocabulary/**/*.py", "sources/*.py")
 _FILES = {
     "source": ("stages/source.py", "sources/*.py"),
     "lexicon": ("stages/lexicon.py", *_WORDS),

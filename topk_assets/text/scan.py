@@ -44,7 +44,7 @@ class Scan:
 
     @property
     def abandoned(self) -> Array:
-        return np.diff(self.bounds) == 0
+        return np.asarray(np.diff(self.bounds) == 0)
 
     def rows_of(self, positions: Array) -> Array:
         """The text that each of these ascending token positions is in."""

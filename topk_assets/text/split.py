@@ -14,4 +14,4 @@ def in_validation(texts: Texts, val_frac: float) -> Array:
     digests = b"".join(
         [hashlib.md5(text, usedforsecurity=False).digest() for text in slices(texts)]
     )
-    return np.frombuffer(digests, ">u4")[::4] % 1_000_000 < val_frac * 1_000_000
+    return np.asarray(np.frombuffer(digests, ">u4")[::4] % 1_000_000 < val_frac * 1_000_000)

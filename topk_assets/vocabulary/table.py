@@ -35,6 +35,10 @@ AnyWord = TypeVar("AnyWord", bound=Word)
 class WordTable(Generic[AnyWord]):
     """`words`, `fates` and `sizes` (in bytes) are indexed by the ids of the latest scan."""
 
+    words: Array
+    fates: Array
+    sizes: Array
+
     def __init__(self, classes: Array, judge: Callable[[str], AnyWord]) -> None:
         self._classes, self._judge = classes, judge
         self._forget()
@@ -53,6 +57,6 @@ class WordTable(Generic[AnyWord]):
 
     def _forget(self) -> None:
         self._scanner = Scanner(self._classes)
-        self.words: Array = np.empty(0, object)
-        self.fates: Array = np.empty(0, np.uint8)
-        self.sizes: Array = np.empty(0, np.int64)
+        self.words = np.empty(0, object)
+        self.fates = np.empty(0, np.uint8)
+        self.sizes = np.empty(0, np.int64)

@@ -67,7 +67,7 @@ def test_records_follow_changes_and_a_new_instance(project):
     def built(**changes):
         recipe = recipe_for(project / "out", **changes)
         with dg.DagsterInstance.get() as instance:
-            assert materialize(recipe, instance=instance)
+            materialize(recipe, instance=instance)
             assert not_fresh([recipe]) == set()
             return instance.get_dynamic_partitions("tiny_shards")
 
@@ -117,7 +117,7 @@ def test_texts_in_both_splits_are_reported(project):
     twins = [f"The little dog ran to the {word}." for word in (f"zork{c}" for c in "abcdefghijkl")]
     source = write_jsonl(project / "s.jsonl", STORIES + twins)
     with dg.DagsterInstance.get() as instance:
-        assert materialize(recipe_for("out", source=source, val_frac=0.4), instance=instance)
+        materialize(recipe_for("out", source=source, val_frac=0.4), instance=instance)
     result = check_results()["splits_disjoint"]
     assert not result.passed and result.metadata["shared_texts"].value == 1
 

@@ -121,10 +121,10 @@ def test_a_full_disk_fails_the_run_and_leaves_the_last_build(project, many, monk
     assert visible(out) == good and verify(out)[1] == []
 
 
-def test_a_failed_rebuild_is_forgotten_when_the_old_recipe_returns(tmp_path, capsys):
+def test_a_failed_rebuild_is_forgotten_when_the_old_recipe_returns(tmp_path):
     good = digests(out := build(tmp_path / "out"))
     before = stamps(out)
-    failure(capsys, out, vocabulary={"k": 250}, blocks={"num_shards": 500})
+    failure(out, vocabulary={"k": 250}, blocks={"num_shards": 500})
     assert not rewritten(before, build(out))
     assert digests(out) == good
 

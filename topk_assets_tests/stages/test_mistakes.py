@@ -17,8 +17,8 @@ from topk_assets_tests.helpers import SAMPLE, STORIES, build, failure, read_json
         ({"tokenizer": {"vocab_size": 10}}, ["vocab_size"]),
     ],
 )
-def test_a_mistake_gets_a_short_message(tmp_path, capsys, change, told):
-    message = failure(capsys, tmp_path / "out", **change).strip()
+def test_a_mistake_gets_a_short_message(tmp_path, change, told):
+    message = failure(tmp_path / "out", **change).strip()
     assert all(part in message for part in told)
     assert len(message.splitlines()) <= 4
     assert not (tmp_path / "out/blocks128").exists()
@@ -40,13 +40,13 @@ def test_null_and_empty_rows_are_counted_and_skipped(tmp_path):
     assert kept + sum(stats["dropped"].values()) == 223
 
 
-def test_other_peoples_files_are_never_deleted_or_overwritten(tmp_path, capsys):
+def test_other_peoples_files_are_never_deleted_or_overwritten(tmp_path):
     out = tmp_path / "out"
     theirs = ["notes.txt", "data/mine.csv", "blocks128/plot.png", "README.md"]
     for name in theirs:
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         (out / name).write_text("mine")
-    assert "README.md is in the way" in failure(capsys, out)
+    assert "README.md is in the way" in failure(out)
     (out / theirs.pop()).rename(tmp_path / "moved")
     build(build(out), shard_size=200, blocks={"seq_len": 64})
     assert {path.read_text() for path in (tmp_path / "moved", *(out / n for n in theirs))} == {
@@ -54,7 +54,7 @@ def test_other_peoples_files_are_never_deleted_or_overwritten(tmp_path, capsys):
     }
 
 
-def test_a_stray_shard_is_refused(tmp_path, capsys):
+def test_a_stray_shard_is_refused(tmp_path):
     (build(out := tmp_path / "out") / "data/train-00099.parquet").write_text("old")
     assert verify(out)[1] == ["data/train-00099.parquet is in no manifest"]
-    assert "train-00099.parquet" in failure(capsys, out)
+    assert "train-00099.parquet" in failure(out)

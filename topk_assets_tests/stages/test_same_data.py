@@ -22,7 +22,8 @@ def test_real_stories_give_the_scripts_data(shared, project, corpus, k):
     flags = ["--source", shared / "data" / corpus, "--k", k, "--no-upload", "--workers", 1]
     flags += ["--shard-size", 4000, "--val-frac", 0.02]
     if corpus == "tinystories-v1":
-        flags += ["--limit", 2100, "--lexicon-sample", 1500, "--shuffle-seed", 3]
+        flags += ["--limit", 2100, "--lexicon-sample", 1500, "--shuffle-seed", 3, "--val-frac", 0.2]
+        flags += ["--num-shards", 4, "--n-names", 20]  # the script breaks ties among more at random
     theirs, ours = project / "theirs", project / "ours"
     script = shared / "reference" / "build_topk_dataset.py"
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
