@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 import yaml
-from pydantic import BeforeValidator, Field, StrictInt
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 
 from topk_assets.errors import TopkError
 
@@ -18,6 +18,8 @@ SAMPLE_FOLDER = Path(__file__).parent / "sample"
 Positive = Annotated[StrictInt, Field(gt=0)]
 Count = Annotated[StrictInt, Field(ge=0)]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+WORD_PATTERN = r"^[^\W\d_]+(['-][^\W\d_]+)*$"
+Words = tuple[Annotated[str, Field(pattern=WORD_PATTERN)], ...]
 
 
 def _listed(value: object) -> object:
@@ -26,6 +28,14 @@ def _listed(value: object) -> object:
 
 class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def from_settings(cls, settings: object, *, origin: str) -> Self:
+        try:
+            return cls.model_validate(settings)
+        except pydantic.ValidationError as error:
+            problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
+            raise TopkError(f"{origin} cannot be used:\n{problems}") from None
 
 
 class SourceSpec(Section):
@@ -41,19 +51,59 @@ class SourceSpec(Section):
 
 class VocabularySpec(Section):
     k: Positive = 300
-    max_unk: Count = 8
-    rules: Literal["original"] = "original"
+    rules: Literal["careful", "original"] = "careful"
     n_names: Count = 50
     lexicon: Text | None = None
     lexicon_sample: Positive = 300_000
+    include: Words = ()
+    exclude: Words = ()
+    max_unk: Count | None = 8
+    max_unk_share: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
+    delete: StrictBool = True
+    keep_inflection: StrictBool = False
+
+    @pydantic.model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.max_unk_share is not None and "max_unk" in self.model_dump(
+            exclude_unset=True, exclude_none=True
+        ):
+            raise ValueError("`max_unk_share` replaces `max_unk`. Give only one of them.")
+        careful_only = self.include or self.exclude or self.keep_inflection or not self.delete
+        if self.rules == "original" and (careful_only or self.has_word_list):
+            raise ValueError(
+                "`include`, `exclude`, `delete`, `keep_inflection` and a word list need "
+                "`rules: careful`."
+            )
+        if self.has_lexicon_file and (self.include or self.exclude):
+            raise ValueError("A lexicon.json is used as it is. Remove `include` and `exclude`.")
+        if both := {word.lower() for word in self.include} & {w.lower() for w in self.exclude}:
+            raise ValueError(f"{min(both)!r} is in both `include` and `exclude`. Remove one.")
+        return self
+
+    @property
+    def has_lexicon_file(self) -> bool:
+        return self.lexicon is not None and self.lexicon.lower().endswith(".json")
+
+    @property
+    def has_word_list(self) -> bool:
+        return self.lexicon is not None and not self.has_lexicon_file
+
+    @property
+    def unk_cap(self) -> int | None:
+        """`max_unk`, unless the share has replaced it."""
+        return self.max_unk if self.max_unk_share is None else None
 
     @property
     def lexicon_settings(self) -> dict[str, Any]:
-        return self.model_dump(include={"k", "rules", "n_names", "lexicon_sample"})
+        return self.model_dump(
+            include={"k", "rules", "n_names", "lexicon_sample", "include", "exclude"}
+        )
 
     @property
     def rewrite_settings(self) -> dict[str, Any]:
-        return self.model_dump(include={"rules", "max_unk"})
+        return self.model_dump(
+            include={"rules", "max_unk", "max_unk_share", "delete", "keep_inflection"}
+        )
 
 
 class TokenizerSpec(Section):
@@ -101,14 +151,6 @@ class Recipe(Section):
     @property
     def lexicon_name(self) -> str:
         return f"{Path(self.source_label).name}_top{self.vocabulary.k}"
-
-    @classmethod
-    def from_settings(cls, settings: object, *, origin: str) -> Self:
-        try:
-            return cls.model_validate(settings)
-        except pydantic.ValidationError as error:
-            problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
-            raise TopkError(f"{origin} is not a valid recipe:\n{problems}") from None
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -168,6 +210,8 @@ def _describe(problem: Mapping[str, Any]) -> str:
         case "literal_error":
             choices = problem["ctx"]["expected"].replace(" or", ",").replace("'", "").split(", ")
             return f"{place}: {given!r:.80} is not a choice. {_nearest(str(given), choices)}"
+        case "string_type" if isinstance(given, bool):
+            return f"{place}: YAML reads no, yes, on and off as true or false. Put it in quotes."
         case "model_type":
             return f"{place}: expected `key: value` pairs, got {given!r:.80}."
         case "value_error":

@@ -36,7 +36,7 @@ class Session:
     def step(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Build]:
         """Open the recipe's build, with its log sent to Dagster and its errors made plain."""
         try:
-            settings = recipe.model_dump() | self.overrides
+            settings = recipe.model_dump(exclude_unset=True) | self.overrides
             recipe = Recipe.from_settings(settings, origin="The run's config")
             with _logging_to(context), explain_disk_errors(recipe.folder):
                 yield self._open(recipe)
@@ -63,7 +63,9 @@ class Session:
 class BuildResource(dg.ConfigurableResource[Session]):
     """Settings for one run. They replace the recipe's, and change no data."""
 
-    workers: int | None = Field(default=None, description="Processes to use. Default: the usable cores.")
+    workers: int | None = Field(
+        default=None, description="Processes to use. Default: the usable cores."
+    )
     out: str | None = Field(default=None, description="The output folder. Default: the recipe's.")
 
     @contextmanager

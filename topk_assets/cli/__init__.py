@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from topk_assets.cli import build, folders
+from topk_assets.cli import build, folders, text
 from topk_assets.errors import TopkError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.command()(folders.init)
 app.command()(build.build)
 app.command()(folders.verify)
+app.command()(text.rewrite)
+app.command()(text.check)
 
 
 def main() -> None:

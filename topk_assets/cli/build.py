@@ -13,6 +13,7 @@ RECIPE_KEYS = {
     "source": "source.path",
     "k": "vocabulary.k",
     "max_unk": "vocabulary.max_unk",
+    "max_unk_share": "vocabulary.max_unk_share",
     "rules": "vocabulary.rules",
     "lexicon": "vocabulary.lexicon",
     "n_names": "vocabulary.n_names",
@@ -26,6 +27,7 @@ RECIPE_KEYS = {
         for key in ("val_frac", "name", "out", "workers", "shard_size", "batch_size", "limit")
     },
 }
+_CAPS = {"max_unk", "max_unk_share"}  # a flag for either replaces the recipe's cap
 
 
 def flag(description: str, default: object = None) -> Any:
@@ -40,8 +42,13 @@ def build(
     ] = None,
     k: Annotated[int | None, flag("Lemmas in the vocabulary.", 300)] = None,
     max_unk: Annotated[int | None, flag("Most <UNK>s in a kept story.", 8)] = None,
-    rules: Annotated[str | None, flag("The rule set.", "original")] = None,
-    lexicon: Annotated[str | None, flag("A lexicon.json to use instead of the top k.")] = None,
+    rules: Annotated[str | None, flag("careful or original.", "careful")] = None,
+    max_unk_share: Annotated[
+        float | None, flag("Cap <UNK>s as a share of the words instead.")
+    ] = None,
+    lexicon: Annotated[
+        str | None, flag("A lexicon.json or word list, instead of the top k.")
+    ] = None,
     n_names: Annotated[int | None, flag("Names that are kept as they are.", 50)] = None,
     lexicon_sample: Annotated[int | None, flag("Stories counted for the lexicon.", 300_000)] = None,
     val_frac: Annotated[float | None, flag("Share of stories held out.", 0.005)] = None,
@@ -67,9 +74,11 @@ def build(
     defaults = {"name": f"tinystories-top{k or 300}", "source": TINYSTORIES, "vocabulary": {}}
     settings = read_settings(recipe) if recipe else defaults
     given = {flag: value for flag, value in context.params.items() if value not in (None, (), [])}
+    if given.keys() & _CAPS and isinstance(vocabulary := settings.get("vocabulary"), dict):
+        settings["vocabulary"] = {key: vocabulary[key] for key in vocabulary.keys() - _CAPS}
     for option in given.keys() & RECIPE_KEYS.keys():
         _override(settings, RECIPE_KEYS[option], given[option])
-    origin = f"{recipe} with these flags" if recipe else "What these flags give"
+    origin = f"{recipe} with these flags" if recipe else "These flags"
     chosen = Recipe.from_settings(settings, origin=origin)
 
     from topk_assets.assets.project import materialize, user_instance

@@ -9,7 +9,7 @@ source: karpathy/tinystories-gpt4-clean
 vocabulary:
   k: 300            # lemmas
   max_unk: 8        # a story that needs more <UNK>s than this is dropped
-  rules: original
+  rules: careful    # or `original`, for exactly the research script's data
   n_names: 50       # the most frequent names are kept; the others become <NAME_n>
 
 tokenizer:

@@ -172,7 +172,7 @@ def _describe(
         "tokenizer": f"local/{recipe.name}-tokenizer",
         "tokenizer_revision": "local",
         "text_column": "text",
-        "filter": {"status_ok_only": True, "max_unk": recipe.vocabulary.max_unk},
+        "filter": {"status_ok_only": True, "max_unk": recipe.vocabulary.unk_cap},
         "max_stories": None,
         "vocab_size": encoder.vocab_size,
         "eos_token_id": encoder.end_id,

@@ -3,6 +3,7 @@
 import logging
 import operator
 from functools import partial, reduce
+from pathlib import Path
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
@@ -11,6 +12,7 @@ from topk_assets.stages.build import Build
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.repair import repair, strip
 from topk_assets.text.split import in_validation
+from topk_assets.vocabulary.careful.choose import choose_lexicon
 from topk_assets.vocabulary.census import Census, take_census
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import RULE_SETS
@@ -40,13 +42,17 @@ def _compute(build: Build) -> Draft:
 
 def _choose(build: Build) -> Lexicon:
     recipe, spec = build.recipe, build.recipe.vocabulary
-    lexicon = RULE_SETS[spec.rules].choose_lexicon(_count_sample(build), spec, recipe.lexicon_name)
+    census, listed = _count_sample(build), build.plan.word_list
+    if listed:
+        lexicon = choose_lexicon(census, spec, Path(spec.lexicon or "").stem, listed)
+    else:
+        lexicon = RULE_SETS[spec.rules].choose_lexicon(census, spec, recipe.lexicon_name)
     if not lexicon.lemmas:
         raise TopkError(
             f"The {lexicon.stats['n_texts']:,} training stories read from {recipe.source.path} "
             f"hold no words.\nCheck `source.column` ({recipe.source.column!r}) and `val_frac`."
         )
-    if len(lexicon.lemmas) < spec.k:
+    if not listed and len(lexicon.lemmas) < spec.k:
         log.warning("k is %d, but the sample has only %d lemmas.", spec.k, len(lexicon.lemmas))
     return lexicon
 

@@ -9,6 +9,7 @@ from topk_assets.sources import RowRange, take_snapshot
 from topk_assets.stages.code_version import code_version
 from topk_assets.store import fingerprint
 from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.word_list import read_word_list
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Plan:
 
     def __init__(self, recipe: Recipe) -> None:
         vocabulary = recipe.vocabulary
-        self.given_lexicon = Lexicon.read(vocabulary.lexicon) if vocabulary.lexicon else None
+        file = vocabulary.lexicon or ""
+        self.given_lexicon = Lexicon.read(file) if vocabulary.has_lexicon_file else None
+        self.word_list = read_word_list(file) if vocabulary.has_word_list else None
         # Enough rows to hold the sample's training stories, with room for an unlucky split.
         self.lexicon_rows = math.ceil(vocabulary.lexicon_sample / (1 - recipe.val_frac) * 1.1) + 100
         needed = max(recipe.limit, 0 if self.given_lexicon else self.lexicon_rows)
@@ -54,7 +57,7 @@ class Plan:
             self._add("lexicon", "lexicon", [], self.given_lexicon.to_json())
         else:
             sample = self.snapshot.range(0, self.lexicon_rows).fingerprint
-            settings = vocabulary.lexicon_settings
+            settings = vocabulary.lexicon_settings | {"word_list": self.word_list}
             self._add(
                 "lexicon", "lexicon", [], sample, recipe.lexicon_name, recipe.val_frac, settings
             )

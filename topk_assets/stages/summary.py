@@ -40,21 +40,23 @@ def _compute(build: Build) -> Draft:
     recipe, spec = build.recipe, build.recipe.vocabulary
     totals = add_up(build.require(shard_artifact(key)) for key in build.plan.shards)
     if not totals["kept_train"]:
+        cap = "max_unk" if spec.max_unk_share is None else "max_unk_share"
         raise TopkError(
             f"No training story was kept out of {totals['read_train']:,} "
             f"(dropped: {describe_drops(totals)}).\n"
-            f"Raise vocabulary.k (--k, now {spec.k}) or vocabulary.max_unk "
-            f"(--max-unk, now {spec.max_unk}), or read more stories."
+            f"Raise vocabulary.k (--k, now {spec.k}) or vocabulary.{cap} "
+            f"(--{cap.replace('_', '-')}, now {getattr(spec, cap)}), or read more stories."
         )
     lexicon = build.require("lexicon").facts
     stats = {
         **{s: {"source_stories": totals[f"read_{s}"], "kept": totals[f"kept_{s}"]} for s in SPLITS},
         "k": spec.k,
-        "max_unk": spec.max_unk,
+        "max_unk": spec.unk_cap,
         "source": recipe.source_label,
         "invalid_dropped": totals["dropped_invalid"],
         "lexicon": {name: lexicon[name] for name in ("lemmas", "forms", "names")},
         "rules": spec.rules,
+        "max_unk_share": spec.max_unk_share,
         "source_revision": build.plan.snapshot.revision,
         "dropped": dropped_by_reason(totals),
     }

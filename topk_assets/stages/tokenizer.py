@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import shutil
 from collections import Counter
 from functools import partial
@@ -17,7 +16,13 @@ from topk_assets.store import Draft, Manifest, seal
 from topk_assets.tokenization.bpe import count_chunks, train_bpe
 from topk_assets.tokenization.evaluate import evaluate
 from topk_assets.tokenization.files import MODEL_FILE, save_tokenizer
-from topk_assets.tokenization.special import END, RESERVED, placeholder_tokens
+from topk_assets.tokenization.special import (
+    END,
+    RESERVED,
+    enough_for,
+    placeholder_tokens,
+    without_placeholders,
+)
 from topk_assets.vocabulary.lexicon import Lexicon
 
 log = logging.getLogger(__name__)
@@ -30,17 +35,9 @@ def build_tokenizer(build: Build) -> Manifest:
 
 
 def _compute(build: Build) -> Draft:
-    chunks: Counter[str] = Counter()
-    for counted in build.workers.map(_count_file, build.story_files("train")):
-        chunks.update(counted)
-    _warn_of_unreserved(chunks)
-    added = [
-        AddedToken(token, special=True, normalized=False)
-        for token in (END, *placeholder_tokens(RESERVED))
-    ]
     draft = build.store.scratch()
     folder = draft / "tokenizer"
-    save_tokenizer(train_bpe(chunks, build.recipe.tokenizer.vocab_size, added), folder)
+    save_tokenizer(_train(build), folder)
     lexicon = shutil.copy(build.store.path("lexicon", "lexicon.json"), folder)
 
     held_out = _first_texts(build, "validation")
@@ -54,6 +51,32 @@ def _compute(build: Build) -> Draft:
     return seal(draft, stats | {"measured_on": "validation" if held_out else "train"})
 
 
+def _train(build: Build) -> Tokenizer:
+    chunks = _count_split(build, "train")
+    reserved = enough_for([*chunks, *_count_split(build, "validation")])
+    # The script's placeholders are special tokens, are fixed in number, and feed merges.
+    as_script = build.recipe.vocabulary.rules == "original"
+    if not as_script:
+        chunks = without_placeholders(chunks)
+    elif reserved != RESERVED:
+        log.warning(
+            "The stories need %s placeholders; those past %s fall apart.", reserved, RESERVED
+        )
+        reserved = RESERVED
+    added = [AddedToken(END, special=True, normalized=False)] + [
+        AddedToken(token, special=as_script, normalized=False)
+        for token in placeholder_tokens(reserved)
+    ]
+    return train_bpe(chunks, build.recipe.tokenizer.vocab_size, added)
+
+
+def _count_split(build: Build, split: str) -> Counter[str]:
+    chunks: Counter[str] = Counter()
+    for counted in build.workers.map(_count_file, build.story_files(split)):
+        chunks.update(counted)
+    return chunks
+
+
 def _count_file(path: Path) -> Counter[str]:
     return count_chunks(read_texts(path))
 
@@ -63,16 +86,3 @@ def _first_texts(build: Build, split: str) -> list[str]:
     return list(
         islice((text for batch in batches for text in batch.to_pylist()), _MEASURED_STORIES)
     )
-
-
-def _warn_of_unreserved(chunks: Counter[str]) -> None:
-    unreserved = sum(
-        count
-        for chunk, count in chunks.items()
-        for kind, number in re.findall(r"<(UNK|NAME|NUM)_(\d+)>", chunk)
-        if int(number) > RESERVED[kind]
-    )
-    if unreserved:
-        log.warning(
-            "%d placeholders are past the reserved ones, and take several tokens.", unreserved
-        )

@@ -57,6 +57,22 @@ def matches(texts: Texts, pattern: str) -> Array:
     return np.asarray(pc.match_substring_regex(texts, pattern))
 
 
+def contains_byte(texts: Texts, wanted: Array) -> Array:
+    """Which texts hold a byte that is true in the table `wanted`."""
+    return _contains_byte(*buffers(texts), wanted)
+
+
+@compiled
+def _contains_byte(data: Array, offsets: Array, wanted: Array) -> Array:
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    for row in range(len(found)):
+        seen = False
+        for byte in data[offsets[row] : offsets[row + 1]]:
+            seen |= wanted[byte]
+        found[row] = seen
+    return found
+
+
 def change_where(texts: Texts, chosen: Array, change: Callable[[str], str]) -> Texts:
     """Pay for Python only on the few texts that need it."""
     if not chosen.any():

@@ -1,9 +1,13 @@
 """The end token and the placeholder tokens."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 END = "<|endoftext|>"
 RESERVED = {"UNK": 64, "NAME": 16, "NUM": 8}
+
+_PLACEHOLDER = re.compile(r" ?<(UNK|NAME|NUM)_([0-9]+)>")
 
 
 def placeholder_tokens(reserved: Mapping[str, int]) -> list[str]:
@@ -18,3 +22,25 @@ def placeholder_tokens(reserved: Mapping[str, int]) -> list[str]:
         for kind, count in reserved.items()
         for number in range(1, count + 1)
     ]
+
+
+def enough_for(chunks: Iterable[str]) -> dict[str, int]:
+    """How many of each placeholder to reserve.
+
+    >>> enough_for([" <NAME_20>'s", "<UNK_3>"])
+    {'UNK': 64, 'NAME': 20, 'NUM': 8}
+    """
+    needed = dict(RESERVED)
+    for chunk in chunks:
+        for kind, number in _PLACEHOLDER.findall(chunk):
+            needed[kind] = max(needed[kind], int(number))
+    return needed
+
+
+def without_placeholders(chunks: Mapping[str, int]) -> Counter[str]:
+    """The text around placeholders, which is all that the merges will ever be applied to."""
+    pieces: Counter[str] = Counter()
+    for chunk, count in chunks.items():
+        for piece in _PLACEHOLDER.split(chunk)[::3]:
+            pieces[piece] += count
+    return pieces

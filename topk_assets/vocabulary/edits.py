@@ -31,6 +31,7 @@ class Change(NamedTuple):
     rule: str
     text: str = ""
     key: str = ""
+    words: int = 1  # how many words outside the lexicon it covers
 
 
 # Replace bytes start to end of a story.
@@ -50,6 +51,15 @@ class Edits:
     @property
     def outcomes(self) -> Array:
         return np.array([change.outcome for change in self.changes], np.int64)[self.change_ids]
+
+    def tally(self, stories: int) -> tuple[Array, Array]:
+        """For each story and outcome: the edits, and the words that they cover."""
+        cells, shape = self.rows * len(Outcome) + self.outcomes, (stories, len(Outcome))
+        words = np.array([change.words for change in self.changes], np.int64)[self.change_ids]
+        edits, covered = (
+            np.bincount(cells, each, stories * len(Outcome)) for each in (None, words)
+        )
+        return edits.reshape(shape), covered.astype(np.int64).reshape(shape)
 
     def of_rows(self, chosen: Array) -> "Edits":
         """The edits of the chosen stories, with the stories renumbered from 0."""

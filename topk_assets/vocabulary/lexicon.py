@@ -1,6 +1,8 @@
 """The words that stories may use, and `lexicon.json`."""
 
 import json
+from collections.abc import Collection, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +10,7 @@ import pydantic
 
 from topk_assets.errors import TopkError
 
-PRONOUN_FORMS = {
-    "i": ("me", "my", "mine", "myself"),
-    "you": ("your", "yours", "yourself", "yourselves"),
-    "he": ("him", "his", "himself"),
-    "she": ("her", "hers", "herself"),
-    "it": ("its", "itself"),
-    "we": ("us", "our", "ours", "ourselves"),
-    "they": ("them", "their", "theirs", "themselves"),
-}
-LEFT_OUT_SHOWN = 40
+_LEFT_OUT_SHOWN = 40
 
 
 class Lexicon(pydantic.BaseModel, frozen=True):
@@ -27,6 +20,37 @@ class Lexicon(pydantic.BaseModel, frozen=True):
     names: frozenset[str]  # as they are written
     top_oov: tuple[str, ...] = ()  # the most frequent words left out
     stats: dict[str, Any] = {}
+
+    @classmethod
+    def from_choice(
+        cls,
+        name: str,
+        *,
+        lemmas: Iterable[str],
+        forms: Collection[str],
+        names: Iterable[str],
+        left_out: Iterable[str],
+        k: int,
+        texts: int,
+        coverage: float,
+        distinct_words: int,
+        detected_names: int,
+    ) -> "Lexicon":
+        return cls(
+            name=name,
+            lemmas=tuple(lemmas),
+            forms=frozenset(forms),
+            names=frozenset(names),
+            top_oov=tuple(islice(left_out, _LEFT_OUT_SHOWN)),
+            stats={
+                "k": k,
+                "n_texts": texts,
+                "n_forms": len(forms),
+                "token_coverage": round(coverage, 4),
+                "distinct_words": distinct_words,
+                "n_detected_names": detected_names,
+            },
+        )
 
     def to_json(self) -> str:
         content = self.model_dump() | {"forms": sorted(self.forms), "names": sorted(self.names)}

@@ -18,23 +18,30 @@ from topk_assets.recipe import VocabularySpec
 from topk_assets.text.columns import Array, Texts, buffers, matches
 from topk_assets.text.repair import WHITESPACE, count_words
 from topk_assets.text.scan import LETTER, SKIP, Scan, classify
+from topk_assets.vocabulary.careful import CarefulRules
 from topk_assets.vocabulary.edits import Change, Edits, Outcome, SpanEdit, splice
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.original import OriginalRules
 from topk_assets.vocabulary.rules import Rules, Story
 from topk_assets.vocabulary.table import Fate, Word, WordTable
 
-RULE_SETS: dict[str, type[Rules[Any]]] = {"original": OriginalRules}
+RULE_SETS: dict[str, type[Rules[Any]]] = {"careful": CarefulRules, "original": OriginalRules}
 
 KEPT = "kept"
-VERDICTS = (KEPT, "empty", "no_words", "too_many_unk", "invalid")
+# A story gets the first of these reasons that applies.
+VERDICTS = (KEPT, "empty", "no_words", "reserved_token", "symbol", "too_many_unk", "invalid")
 _CODE = {verdict: code for code, verdict in enumerate(VERDICTS)}
+_NO_CAP = 1 << 40
 
 
 @dataclass(frozen=True)
 class Rewritten:
     verdicts: Array  # for each story given, an index into VERDICTS
     stories: pa.RecordBatch  # the kept ones, with every column but `id` and `status`
+    # What the splice was given and the placeholder numbers that it chose, for explanations.
+    prepared: Texts
+    edits: Edits
+    numbers: Array
 
 
 class Rewriter:
@@ -43,52 +50,59 @@ class Rewriter:
         self._table = WordTable(self.rules.character_classes(), self.rules.judge)
         self._chunks = WordTable(classify(LETTER, (SKIP, WHITESPACE)), self._judge_chunk)
 
-    def rewrite(self, originals: Texts) -> Rewritten:
-        """`originals` are repaired and stripped."""
+    def rewrite(self, originals: Texts, *, keep_dropped: bool = False) -> Rewritten:
+        """`originals` are repaired and stripped. `keep_dropped` rewrites every one in full."""
         n_words = count_words(originals)
-        limits = np.full(len(originals), self.rules.spec.max_unk, np.int64)
+        limits = self._limits(n_words)
         verdicts = np.full(len(originals), _CODE[KEPT])
 
         def drop(chosen: Array, reason: str) -> None:
             verdicts[chosen & (verdicts == _CODE[KEPT])] = _CODE[reason]
 
-        drop(n_words == 0, "empty")
-        drop(~matches(originals, "[A-Za-z]"), "no_words")
-        scan, changed, too_many = self._scan(originals, limits)
-        drop(too_many, "too_many_unk")
-        survivors = originals.filter(~too_many)
-        texts = originals
+        def wanted() -> Array:
+            return np.asarray((verdicts == _CODE[KEPT]) | keep_dropped)
+
+        def scan_wanted(texts: Texts) -> tuple[Scan, Array]:
+            budgets = np.where(wanted(), limits + _NO_CAP * keep_dropped, -1)
+            scan, changed, certain = self._scan(texts, budgets)
+            drop(scan.abandoned | (certain > limits), "too_many_unk")
+            return scan, changed
+
+        for row, reason in self.rules.screen(originals).items():
+            verdicts[row] = _CODE[reason]
+        verdicts[~matches(originals, "[A-Za-z]")] = _CODE["no_words"]
+        verdicts[n_words == 0] = _CODE["empty"]
+        texts, (scan, changed) = originals, scan_wanted(originals)
+        survivors = originals.filter(wanted())
         if (prepared := self.rules.prepare(survivors)) is not survivors:
-            texts = pc.replace_with_mask(originals, ~too_many, prepared)
-            scan, changed, too_many = self._scan(texts, np.where(too_many, -1, limits))
-            drop(too_many, "too_many_unk")
+            texts = pc.replace_with_mask(originals, wanted(), prepared)
+            scan, changed = scan_wanted(texts)
 
-        edits = self._plan(texts, scan, changed, verdicts == _CODE[KEPT])
-        tally = np.bincount(
-            edits.rows * len(Outcome) + edits.outcomes, minlength=len(texts) * len(Outcome)
-        ).reshape(-1, len(Outcome))
-        drop(tally[:, Outcome.UNK] > limits, "too_many_unk")
+        edits = self._plan(texts, scan, changed, wanted())
+        made, covered = edits.tally(len(texts))
+        drop(made[:, Outcome.UNK] > limits, "too_many_unk")
 
-        kept = verdicts == _CODE[KEPT]
-        spliced, tally = splice(texts.filter(kept), edits.of_rows(kept)), tally[kept]
-        stories = self.rules.polish(
-            pa.record_batch(
-                {
-                    "text": spliced.texts,
-                    "original": originals.filter(kept),
-                    "n_words": n_words[kept],
-                    "n_oov": tally[:, : Outcome.MENDED].sum(axis=1),
-                    "n_unk": tally[:, Outcome.UNK],
-                    "n_unk_distinct": pc.list_value_length(spliced.unk_lemmas),
-                    "n_names": tally[:, Outcome.NAME],
-                    "n_dropped": tally[:, Outcome.DELETED],
-                    "unk_lemmas": spliced.unk_lemmas,
-                }
-            )
-        )
-        valid = self.inside_vocabulary(stories["text"])
-        verdicts[np.flatnonzero(kept)[~valid]] = _CODE["invalid"]
-        return Rewritten(verdicts, stories if valid.all() else stories.filter(valid))
+        kept = wanted()
+        texts, edits = texts.filter(kept), edits.of_rows(kept)
+        spliced = splice(texts, edits)
+        columns = {
+            "text": spliced.texts,
+            "original": originals.filter(kept),
+            "n_words": n_words[kept],
+            "n_oov": covered[kept, : Outcome.MENDED].sum(axis=1),
+            "n_unk": made[kept, Outcome.UNK],
+            "n_unk_distinct": pc.list_value_length(spliced.unk_lemmas),
+            "n_names": made[kept, Outcome.NAME],
+            "n_dropped": covered[kept, Outcome.DELETED],
+            "unk_lemmas": spliced.unk_lemmas,
+        }
+        stories = self.rules.polish(pa.record_batch(columns))
+        invalid = np.zeros(len(originals), np.bool_)
+        invalid[kept] = ~self.inside_vocabulary(stories["text"])
+        drop(invalid, "invalid")
+        if invalid.any():
+            stories = stories.filter(wanted()[kept])
+        return Rewritten(verdicts, stories, texts, edits, spliced.numbers)
 
     def inside_vocabulary(self, texts: Texts) -> Array:
         """Which texts have a word or number, and nothing that is outside the vocabulary."""
@@ -97,17 +111,26 @@ class Rewriter:
         inside[scan.rows_of(np.flatnonzero(self._chunks.fates.take(scan.ids)))] = False
         return inside
 
+    def _limits(self, n_words: Array) -> Array:
+        """The most <UNK>s that each story may have."""
+        spec = self.rules.spec
+        if spec.max_unk_share is not None and spec.max_unk_share < 1:
+            return (n_words * spec.max_unk_share + 1e-9).astype(np.int64)
+        return np.full(
+            len(n_words), _NO_CAP if spec.unk_cap is None else min(spec.unk_cap, _NO_CAP)
+        )
+
     def _judge_chunk(self, chunk: str) -> Word:
         return Word(chunk, Fate.REJECT if self.rules.find_strays(chunk) else Fate.KEEP)
 
-    def _scan(self, texts: Texts, limits: Array) -> tuple[Scan, Array, Array]:
-        """The scan, where its tokens other than KEEP are, and the texts sure to pass the limit."""
-        scan = self._table.scan(texts, limits)
+    def _scan(self, texts: Texts, budgets: Array) -> tuple[Scan, Array, Array]:
+        """The scan, where its tokens other than KEEP are, and each text's certain <UNK>s."""
+        scan = self._table.scan(texts, budgets)
         changed = np.flatnonzero(self._table.fates.take(scan.ids))
         # The scan could not count words that were new to it.
         hidden = changed[self._table.fates[scan.ids[changed]] == Fate.HIDE]
         certain = np.bincount(scan.rows_of(hidden), minlength=len(texts))
-        return scan, changed, scan.abandoned | (certain > limits)
+        return scan, changed, certain
 
     def _plan(self, texts: Texts, scan: Scan, changed: Array, wanted: Array) -> Edits:
         """The edits of the wanted stories: those that the table knows, and those of the rules."""

@@ -57,6 +57,10 @@ class Rules(Generic[AnyWord]):
         """The edits for the words at these positions, whose fate is ASK."""
         raise NotImplementedError
 
+    def screen(self, texts: Texts) -> dict[int, str]:
+        """The texts to drop whatever their words are, by row, with the reason."""
+        return {}
+
     def prepare(self, texts: Texts) -> Texts:
         """A pass over whole texts before their words are edited."""
         return texts

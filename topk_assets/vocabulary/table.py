@@ -17,7 +17,7 @@ class Fate(IntEnum):
     HIDE = 1  # an <UNK> wherever it stands, which is what lets the scan give up on a story
     REPLACE = 2  # some other change, wherever it stands
     ASK = 3  # the rules must see it in its sentence
-    REJECT = 4  # drops the story
+    REJECT = 4  # outside the vocabulary, in the check of a result
 
 
 @dataclass(slots=True)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from topk_assets.vocabulary.english import SYMBOLS
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.original.words import CLITICS, SYMBOLS
+from topk_assets.vocabulary.original.words import CLITICS
 from topk_assets.vocabulary.rules import Stray
 
 _PART = r"[A-Za-z]+(?:['’][A-Za-z]+)*"

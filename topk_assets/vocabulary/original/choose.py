@@ -5,7 +5,8 @@ from collections import Counter
 from topk_assets.recipe import VocabularySpec
 from topk_assets.vocabulary.census import Census, Contexts
 from topk_assets.vocabulary.dictionary import inflections_of, lemmas_of
-from topk_assets.vocabulary.lexicon import LEFT_OUT_SHOWN, PRONOUN_FORMS, Lexicon
+from topk_assets.vocabulary.english import PRONOUN_FORMS
+from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.original.words import CLITICS, NEVER_NAMES
 
 OPENING, INSIDE = range(2)
@@ -36,20 +37,17 @@ def choose_lexicon(census: Census, spec: VocabularySpec, name: str) -> Lexicon:
     # Equally frequent names are taken alphabetically, where the script's order is random.
     chosen = set(sorted(names, key=lambda word: (-uses[word], word))[: spec.n_names])
     covered = sum(uses[word] for word in forms | chosen)
-    return Lexicon(
-        name=name,
+    return Lexicon.from_choice(
+        name,
         lemmas=lemmas,
         forms=forms,
-        names=frozenset(word.capitalize() for word in chosen),
-        top_oov=tuple(w for w in ranked if w not in forms and w not in names)[:LEFT_OUT_SHOWN],
-        stats={
-            "k": spec.k,
-            "n_texts": census.texts,
-            "n_forms": len(forms),
-            "token_coverage": round(covered / max(uses.total(), 1), 4),
-            "distinct_words": len(uses),
-            "n_detected_names": len(names),
-        },
+        names=(word.capitalize() for word in chosen),
+        left_out=(word for word in ranked if word not in forms and word not in names),
+        k=spec.k,
+        texts=census.texts,
+        coverage=covered / max(uses.total(), 1),
+        distinct_words=len(uses),
+        detected_names=len(names),
     )
 
 

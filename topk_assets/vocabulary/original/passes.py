@@ -5,7 +5,7 @@ Each has an RE2 pattern that finds at least the texts that it would change, so m
 
 import re
 
-from topk_assets.vocabulary.original.words import SYMBOLS
+from topk_assets.vocabulary.english import SYMBOLS
 
 MAY_NEED_CLEANING = r"""[^A-Za-z0-9 \n.,;:!?'"()\-]| \n|\n\n\n"""
 MAY_NEED_MENDING = r"(?i)\ba [aeiou]|\ban ([b-df-hj-np-tv-z]|uni|use|one)| [,.!?]"

@@ -1,22 +1,18 @@
 """The word lists of the original rules. Changing one changes the data."""
 
+from topk_assets.vocabulary.english import word_set
 
-def _words(listed: str) -> frozenset[str]:
-    return frozenset(listed.split())
-
-
-SYMBOLS = frozenset(".,;:!?'\"()[]-–—…/%$£€“”‘’")
 CLITICS = ("n't", "'s", "'re", "'ve", "'ll", "'d", "'m")
-NEVER_NAMES = _words(
+NEVER_NAMES = word_set(
     "bye dr goodbye hello hey hi i miss mr mrs ms oh ok okay oops ouch please sir sorry thanks "
     "tv wow yay yes"
 )
-INTENSIFIERS = _words("extremely quite really so super too very")
-LINKING_VERBS = _words(
+INTENSIFIERS = word_set("extremely quite really so super too very")
+LINKING_VERBS = word_set(
     "am are be became become been being feel feeling feels felt get gets got is look looked "
     "looks seem seemed seems stay stayed stays turn turned was were"
 )
-NEEDED_ADVERBS = _words(
+NEEDED_ADVERBS = word_set(
     "barely early hardly likely merely mostly nearly only partly rarely scarcely seldom unlikely"
 )
 ADJECTIVE_ENDINGS = ("y", "ful", "ous", "ish", "less", "ive", "able", "ible")

@@ -1,0 +1,139 @@
+"""Rewrite or check one text, exactly as a build would. `topk_assets` exports these names."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import VocabularySpec
+from topk_assets.text.columns import as_texts
+from topk_assets.text.repair import repair, strip
+from topk_assets.tokenization.special import END
+from topk_assets.vocabulary.edits import PLACEHOLDERS
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.rewriter import KEPT, VERDICTS, Rewriter, Rewritten
+from topk_assets.vocabulary.rules import Stray
+
+
+@dataclass(frozen=True)
+class Edit:
+    """`original[start:end]`, which is `old`, became `new`."""
+
+    start: int
+    end: int
+    old: str
+    new: str
+    rule: str
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    original: str  # the text given, after ftfy and stripping
+    text: str
+    edits: tuple[Edit, ...]  # in order, without overlaps
+    n_unk: int
+    dropped: str | None  # the reason for which a build would drop the story
+
+
+def rewrite(
+    text: str,
+    lexicon: Lexicon | str | Path,
+    *,
+    rules: str = "careful",
+    max_unk: int | None = 8,
+    max_unk_share: float | None = None,
+    delete: bool = True,
+    keep_inflection: bool = False,
+) -> Rewrite:
+    """Rewrite `text` as one story. The options are those of a recipe's `vocabulary`.
+
+    >>> words = frozenset("a an he saw apple".split())
+    >>> lexicon = Lexicon(name="tiny", lemmas=(), forms=words, names=frozenset())
+    >>> rewrite("Suddenly, he saw a shiny apple.", lexicon).text
+    'He saw an apple.'
+    """
+    cap = {"max_unk": max_unk} if max_unk_share is None else {"max_unk_share": max_unk_share}
+    rewriter = _rewriter(
+        lexicon, rules=rules, delete=delete, keep_inflection=keep_inflection, **cap
+    )
+    try:
+        originals = strip(repair(as_texts([text])))
+    except UnicodeEncodeError as error:
+        raise TopkError(f"The text has a lone surrogate at character {error.start}.") from None
+    result = rewriter.rewrite(originals, keep_dropped=True)
+    [story] = result.stories.to_pylist()
+    edits = _edits_of(result)
+    if _apply(story["original"], edits) != story["text"]:
+        edits = _by_difference(story["original"], story["text"], edits)
+    verdict = VERDICTS[result.verdicts[0]]
+    dropped = None if verdict == KEPT else verdict
+    return Rewrite(story["original"], story["text"], tuple(edits), story["n_unk"], dropped)
+
+
+def check(text: str, lexicon: Lexicon | str | Path, *, rules: str = "careful") -> list[Stray]:
+    """Everything in `text` that is outside the vocabulary, in order. End tokens are allowed.
+
+    >>> lexicon = Lexicon(name="tiny", lemmas=(), forms=frozenset({"he"}), names=frozenset())
+    >>> check("He <UNK_1> fell.", lexicon)
+    [Stray(kind='word', text='fell')]
+    """
+    find_strays = _rewriter(lexicon, rules=rules).rules.find_strays
+    return [stray for chunk in text.replace(END, " ").split() for stray in find_strays(chunk)]
+
+
+def _rewriter(lexicon: Lexicon | str | Path, **options: object) -> Rewriter:
+    words = lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon)
+    spec = VocabularySpec.from_settings(options, origin="The options")
+    return _cached_rewriter(words.forms, words.names, spec)
+
+
+@lru_cache(maxsize=4)
+def _cached_rewriter(
+    forms: frozenset[str], names: frozenset[str], spec: VocabularySpec
+) -> Rewriter:
+    return Rewriter(Lexicon(name="", lemmas=(), forms=forms, names=names), spec)
+
+
+def _edits_of(result: Rewritten) -> list[Edit]:
+    """From columns and byte offsets to objects and character offsets."""
+    raw, planned = result.prepared[0].as_py().encode(), result.edits
+    edits: list[Edit] = []
+    done = characters = 0
+    columns = planned.starts, planned.ends, planned.change_ids, result.numbers
+    for start, end, change_id, number in zip(*(each.tolist() for each in columns), strict=True):
+        change = planned.changes[change_id]
+        placeholder = f"<{change.outcome.name}_{number}>" if change.outcome in PLACEHOLDERS else ""
+        characters += len(raw[done:start].decode())
+        old = raw[max(start, done) : end].decode()
+        edits.append(
+            Edit(characters, characters + len(old), old, placeholder + change.text, change.rule)
+        )
+        done, characters = end, characters + len(old)
+    return edits
+
+
+def _apply(original: str, edits: list[Edit]) -> str:
+    kept_from = [0, *(edit.end for edit in edits)]
+    pieces = (
+        original[start : edit.start] + edit.new
+        for start, edit in zip(kept_from, edits, strict=False)
+    )
+    return "".join(pieces) + original[kept_from[-1] :]
+
+
+def _by_difference(original: str, text: str, word_edits: list[Edit]) -> list[Edit]:
+    """The original rules also change whole texts, so their edits are found by comparing."""
+    before, after = (re.findall(r"<\w+>|\w+|\W", each) for each in (original, text))
+    rule_of = {word: edit.rule for edit in word_edits for word in re.findall(r"\w+", edit.old)}
+    edits, start = [], 0
+    for kind, low, high, new_low, new_high in difflib.SequenceMatcher(
+        None, before, after, autojunk=len(before) > 5000
+    ).get_opcodes():
+        old = "".join(before[low:high])
+        if kind != "equal":
+            rule = next((rule_of[word] for word in before[low:high] if word in rule_of), "tidy")
+            edits.append(Edit(start, start + len(old), old, "".join(after[new_low:new_high]), rule))
+        start += len(old)
+    return edits

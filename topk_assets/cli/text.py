@@ -1,0 +1,89 @@
+"""`topk rewrite` and `topk check`: standard input against a lexicon."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from topk_assets.errors import TopkError
+
+LexiconFile = Annotated[Path, typer.Option(help="The lexicon.json of a build.")]
+RuleSet = Annotated[str, typer.Option(help="careful or original.")]
+
+_WHY = {
+    "empty": "it is blank",
+    "no_words": "it has no letters",
+    "reserved_token": "it already holds a placeholder or the end token",
+    "symbol": "it has a symbol outside the vocabulary",
+    "too_many_unk": "it needs {n_unk} <UNK>s, which is over the cap",
+    "invalid": "the result is still outside the vocabulary",
+}
+
+
+def rewrite(
+    lexicon: LexiconFile,
+    rules: RuleSet = "careful",
+    explain: Annotated[
+        bool, typer.Option("--explain", help="List each edit and its rule.")
+    ] = False,
+    max_unk: Annotated[int, typer.Option(help="Most <UNK>s in a kept story.")] = 8,
+    max_unk_share: Annotated[
+        float | None, typer.Option(help="Cap <UNK>s as a share of the words instead.")
+    ] = None,
+    no_delete: Annotated[bool, typer.Option("--no-delete", help="Only use placeholders.")] = False,
+    keep_inflection: Annotated[
+        bool, typer.Option("--keep-inflection", help="Write <UNK_1>s, <UNK_1>ed and so on.")
+    ] = False,
+) -> None:
+    """Rewrite standard input, as one story, to standard output."""
+    from topk_assets import api
+
+    words = api.Lexicon.read(lexicon)
+    result = api.rewrite(
+        _read_input(),
+        words,
+        rules=rules,
+        max_unk=max_unk,
+        max_unk_share=max_unk_share,
+        delete=not no_delete,
+        keep_inflection=keep_inflection,
+    )
+    print(result.text)
+    if explain:
+        print()
+        for edit in result.edits:
+            print(f"{edit.start:>6}  {edit.rule:<22} {edit.old!r} -> {edit.new!r}")
+    if result.dropped:
+        why = _WHY[result.dropped].format(n_unk=result.n_unk)
+        if result.dropped in ("symbol", "invalid"):
+            strays = dict.fromkeys(
+                stray.text for stray in api.check(result.text, words, rules=rules)
+            )
+            why += "".join(f" {text!r}" for text in strays)
+        message = f"A build would drop this story as {result.dropped}: {why}."
+        print(message, file=sys.stdout if explain else sys.stderr)
+    elif explain:
+        print(f"A build would keep this story, with {result.n_unk} <UNK>s.")
+
+
+def check(lexicon: LexiconFile, rules: RuleSet = "careful") -> None:
+    """List what is outside the vocabulary in standard input. Exits with 1 if anything is."""
+    from topk_assets import api
+
+    words = api.Lexicon.read(lexicon)
+    strays = Counter(api.check(_read_input(), words, rules=rules))
+    for (kind, text), count in strays.most_common():
+        print(f"{count:>6}  {kind:<6}  {text if text.isprintable() else ascii(text)}")
+    if strays:
+        raise typer.Exit(1)
+
+
+def _read_input() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise TopkError(
+            f"Standard input is not UTF-8 (byte {error.start:,}). Convert it, with iconv for example."
+        ) from None

@@ -1,0 +1,97 @@
+"""Delete an adverb of manner, time or degree where nothing leans on it."""
+
+from operator import attrgetter
+
+from topk_assets.vocabulary.careful import grammar, modifiers
+from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.lists import cut_items, cut_tokens, is_free, list_around
+from topk_assets.vocabulary.careful.spelling import split_clitic
+from topk_assets.vocabulary.careful.word import CarefulWord, Kind
+from topk_assets.vocabulary.table import Fate
+
+_is_adverb = attrgetter("is_adverb")
+_JOINS_CLAUSES = ("and", "but", "so", "then", "until", "when")
+_MANNER = "delete_adverb"
+_OPENING = "delete_opening_adverb"
+
+
+def delete_adverbs(draft: Draft, at: int) -> None:
+    words = draft.words
+    items = list_around(draft, at, _is_adverb)
+    if not items:
+        return
+    first, last = items[0].first, items[-1].at
+    has_comma = words[last + 1].text == ","
+    if not is_free(draft, first, last + has_comma):
+        return
+    doomed = [words[item.at].kind is Kind.ADVERB for item in items]
+    if draft.opens_sentence(first):
+        if all(doomed) and _opens_clause(words[last + 1 + has_comma]):
+            cut_tokens(draft, first, last + has_comma, _OPENING)
+        return
+
+    before = draft.sentence_before(first)
+    previous, following = words[first - 1], words[last + 1]
+    if before is None or any(word.is_limiter for word in before) or not words[at].text.islower():
+        return
+    if previous.low in _JOINS_CLAUSES or previous.text == ",":
+        if has_comma and all(doomed) and _opens_clause(words[last + 2]):
+            cut_tokens(draft, first, last + 1, _OPENING)
+        elif all(doomed) and _starts_predicate_or_clause(previous, following):
+            cut_tokens(draft, first, last, _MANNER)
+    elif _is_beside_verb(draft, before, first, last):
+        cut_items(draft, items, doomed, _MANNER)
+
+
+def delete_degree_adverb(draft: Draft, at: int) -> None:
+    """ "Really" and its like, before the word that they strengthen."""
+    previous, following = draft.words[at - 1], draft.words[at + 1]
+    if not (following.is_verb or following.can_be_modifier) or following.is_limiter:
+        return
+    if draft.words[at].low not in modifiers.DEGREE_ADVERBS and following.is_verb:
+        return
+    if not previous.is_word or previous.low in modifiers.GRADERS or not is_free(draft, at, at):
+        return
+    before = draft.sentence_before(at)
+    if before is not None and not any(word.is_limiter for word in before):
+        cut_tokens(draft, at, at, "delete_degree_adverb")
+
+
+def _opens_clause(word: CarefulWord) -> bool:
+    """A word that can take over the start of a sentence, and its capital."""
+    if not word.is_word or word.fate is Fate.REPLACE or word.kind is Kind.ADVERB:
+        return False
+    stem = split_clitic(word.low)[0]
+    return (
+        stem in grammar.SUBJECTS
+        or stem in grammar.DETERMINERS
+        or stem in ("after", "all", "when")
+        or word.text[0].isupper()
+    )
+
+
+def _starts_predicate_or_clause(previous: CarefulWord, following: CarefulWord) -> bool:
+    """After "and" a verb or a subject must follow, or the adverb pairs with what came before."""
+    return _opens_clause(following) or (following.is_verb and previous.low != "so")
+
+
+def _is_beside_verb(draft: Draft, before: list[CarefulWord], first: int, last: int) -> bool:
+    words = draft.words
+    previous, following = words[first - 1], words[last + 1]
+    if not previous.is_word or previous.low in modifiers.GRADERS or previous.low in ("or", "nor"):
+        return False
+    if previous.low in grammar.ARTICLES or previous.low == "the":
+        return False  # "a brightly colored bird"
+    if following.low in ("enough", "ever", "than", "or") or following.text == "-":
+        return False
+    if following.is_verb and not following.can_be_modifier:
+        return previous.low not in grammar.POSSESSIVES and previous.low not in ("with", "of")
+    if previous.low in grammar.LINKING_VERBS and not previous.low.startswith("look"):
+        return following.is_word and words[last].low in modifiers.SENTENCE_ADVERBS
+    if any(word.low in modifiers.NEEDS_ADVERB for word in before[-5:]):
+        return False
+    joint = last + 1 + (following.text == ",")
+    if words[joint].low in ("and", "but"):  # "slowly but surely", "gently and with care"
+        partner = words[joint + 1]
+        return partner.is_verb or _opens_clause(partner) or partner.low in ("then", "soon")
+    return True

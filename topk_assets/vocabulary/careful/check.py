@@ -1,0 +1,50 @@
+"""What the careful rules count as outside the vocabulary."""
+
+import re
+from collections.abc import Iterator
+
+from topk_assets.vocabulary.careful.lemmas import INFLECTIONS
+from topk_assets.vocabulary.careful.spelling import SMALL_NUMBER, form_of, split_clitic
+from topk_assets.vocabulary.english import SYMBOLS
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.rules import Stray
+
+COMBINING_MARKS = "".join(map(chr, range(0x300, 0x370)))
+NUMBER_JOINT = r"(?<=[0-9])(?:\.(?=[0-9])|,(?=[0-9]{3}(?![0-9])))"
+
+_RUN = rf"(?:[^\W_]|[{COMBINING_MARKS}])+"
+_PIECE = re.compile(
+    rf"""  <(?:NAME|NUM|UNK)_[0-9]+> (?:{"|".join(INFLECTIONS)})? (?i:'(?:s|re|ve|ll|d|m))? (?!\w)
+         | (?P<word>{_RUN} (?:(?:['-]|{NUMBER_JOINT}) {_RUN})*)
+         | (?P<symbol>\S)""",
+    re.VERBOSE,
+)
+
+
+def find_strays(text: str, lexicon: Lexicon) -> Iterator[Stray]:
+    for piece in _PIECE.finditer(text.replace("’", "'")):
+        if piece["symbol"] and piece[0] not in SYMBOLS:
+            yield Stray("symbol", piece[0])
+        elif piece["word"] and (kind := fault_of(piece[0], lexicon)):
+            yield Stray(kind, piece[0])
+
+
+def fault_of(word: str, lexicon: Lexicon) -> str | None:
+    """Why a word is not allowed, if it is not. One with hyphens needs itself or all its parts."""
+    kind = _fault_of_whole(word, lexicon)
+    if kind and "-" in word and not any(_fault_of_whole(p, lexicon) for p in word.split("-")):
+        return None
+    return kind
+
+
+def _fault_of_whole(word: str, lexicon: Lexicon) -> str | None:
+    stem = split_clitic(word)[0]
+    if stem in lexicon.names or (stem.isupper() and stem.capitalize() in lexicon.names):
+        return None
+    if form_of(word) in lexicon.forms or word.lower() in lexicon.forms:
+        parts = stem.split("-")
+        usual = all(part in (part.lower(), part.upper(), part.capitalize()) for part in parts)
+        return None if usual else "case"
+    if stem[0].isnumeric() and not any(map(str.isalpha, stem.rstrip("stndrh"))):
+        return None if SMALL_NUMBER.fullmatch(stem) else "number"
+    return "name" if word[0].isupper() else "word"

@@ -1,0 +1,149 @@
+"""The careful lexicon: k true lemmas, with only the forms that the corpus uses.
+
+Each form counts toward one lemma. A form with several (saw, left, ground) is a noun if it often
+follows a determiner, and else goes to the lemma whose other forms the corpus uses most.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import VocabularySpec
+from topk_assets.vocabulary.careful import grammar
+from topk_assets.vocabulary.careful.lemmas import (
+    candidates_of,
+    forms_of,
+    readings_of,
+    regular_stems,
+)
+from topk_assets.vocabulary.careful.spelling import americanize, form_of, split_clitic, with_ize
+from topk_assets.vocabulary.census import Census, Contexts
+from topk_assets.vocabulary.lexicon import Lexicon
+
+OPENING, INSIDE, AFTER_DETERMINER, AFTER_TITLE = range(4)
+
+# "her" and "that" are left out: a verb follows them as readily as a noun.
+_NOUN_CUES = grammar.DETERMINERS - {"her", "that", "this"}
+_NOUN_SHARE = 0.3
+_NEVER_NOUNS = ("best", "better", "more", "most", "worse", "worst")
+
+
+def _context_after(token: str) -> tuple[int, ...]:
+    word = token.lower()
+    if word == ".":
+        return OPENING, OPENING, OPENING, INSIDE
+    if word in grammar.SENTENCE_ENDS or word in grammar.QUOTES:
+        return (OPENING,) * 4
+    if word in grammar.TITLES:
+        return (AFTER_TITLE,) * 4
+    return (AFTER_DETERMINER if word in _NOUN_CUES else INSIDE,) * 4
+
+
+CONTEXTS = Contexts(4, _context_after)
+
+
+@dataclass
+class _Usage:
+    """Counts by lowercase form. The capitalized uses of a name are in `names` alone."""
+
+    uses: Counter[str] = field(default_factory=Counter)
+    after_determiner: Counter[str] = field(default_factory=Counter)
+    names: Counter[str] = field(default_factory=Counter)  # as they are written
+
+
+def choose_lexicon(
+    census: Census, spec: VocabularySpec, name: str, listed: Sequence[str] | None = None
+) -> Lexicon:
+    """The top k lemmas, or those of a word list."""
+    usage = _count(census)
+    excluded = {word.lower() for word in spec.exclude}
+    forms_by_lemma: dict[str, set[str]] = defaultdict(set)
+    for form in usage.uses.keys() - grammar.FRAGMENTS - excluded:
+        forms_by_lemma[_settle(form, usage)].add(form)
+    for word in map(form_of, (*spec.include, *(listed or ()))):
+        forms_by_lemma[_lemma_of_listed(word, usage)].add(word)
+    weight = Counter(
+        {lemma: sum(usage.uses[f] for f in forms) for lemma, forms in forms_by_lemma.items()}
+    )
+
+    forced = {_lemma_of_listed(form_of(word), usage) for word in (*spec.include, *(listed or ()))}
+    forced -= excluded
+    ranked = [lemma for lemma in _rank(weight) if lemma not in excluded]
+    if listed is None:
+        if len(forced) > spec.k:
+            raise TopkError(f"`include` has {len(forced)} lemmas, but k is {spec.k}. Raise k.")
+        forced.update([lemma for lemma in ranked if lemma not in forced][: spec.k - len(forced)])
+    lemmas = [lemma for lemma in ranked if lemma in forced]
+    forms = set(lemmas).union(*(forms_by_lemma[lemma] for lemma in lemmas))
+    if "a" in forms:
+        forms.add("an")  # a deletion may call for it
+    names = [each for each in _rank(usage.names) if each.lower() not in excluded][: spec.n_names]
+
+    covered = sum(usage.uses[form] for form in forms) + sum(usage.names[each] for each in names)
+    return Lexicon.from_choice(
+        name,
+        lemmas=lemmas,
+        forms=forms - excluded,
+        names=names,
+        left_out=(form for form in _rank(usage.uses) if form not in forms),
+        k=len(lemmas) if listed else spec.k,
+        texts=census.texts,
+        coverage=covered / max(usage.uses.total() + usage.names.total(), 1),
+        distinct_words=len(usage.uses.keys() | {each.lower() for each in usage.names}),
+        detected_names=len(usage.names),
+    )
+
+
+def _rank(counts: Counter[str]) -> list[str]:
+    return sorted(counts, key=lambda word: (-counts[word], word))
+
+
+def _count(census: Census) -> _Usage:
+    usage = _Usage()
+    capitalized: dict[str, Counter[str]] = defaultdict(Counter)
+    capitalized_inside: Counter[str] = Counter()
+    for token, counts in census.rows():
+        if not token[0].isalpha() or any(map(str.isdigit, token)):
+            continue
+        form, total = americanize(form_of(token)), sum(counts)
+        usage.uses[form] += total
+        usage.after_determiner[form] += counts[AFTER_DETERMINER]
+        if token[0].isupper() and not (stem := split_clitic(token)[0]).isupper():
+            capitalized[form][stem] += total
+            capitalized_inside[form] += total - counts[OPENING]
+
+    for form, spellings in capitalized.items():
+        total = spellings.total()
+        mostly = total >= max(3, 0.8 * usage.uses[form]) and capitalized_inside[form] >= 0.3 * total
+        if mostly and form not in grammar.NEVER_NAMES and form not in grammar.FUNCTION_WORDS:
+            usage.names[_rank(spellings)[0]] = total
+            usage.uses[form] -= total
+    for form in list(usage.uses):
+        if usage.uses[with_ize(form)] > usage.uses[form]:
+            usage.uses[with_ize(form)] += usage.uses.pop(form)
+    usage.uses = +usage.uses
+    return usage
+
+
+def _settle(form: str, usage: _Usage) -> str:
+    """The one lemma that this form counts toward."""
+    candidates = candidates_of(form)
+    if not candidates:
+        stems = (stem for stem in regular_stems(form) if usage.uses[stem])
+        return next((stem for stem in stems if candidates_of(stem) <= {stem}), form)
+    if len(candidates) == 1:
+        return candidates.pop()
+    is_noun = usage.after_determiner[form] >= max(_NOUN_SHARE * usage.uses[form], 1)
+    if is_noun and form not in _NEVER_NOUNS:
+        candidates = set(readings_of(form).get("NOUN", candidates))
+
+    def evidence(lemma: str) -> int:
+        return sum(usage.uses[other] for other in forms_of(lemma) if other != form)
+
+    return min(candidates, key=lambda lemma: (-evidence(lemma), lemma))
+
+
+def _lemma_of_listed(word: str, usage: _Usage) -> str:
+    """Whoever lists "saw" is not asking for "see", but whoever lists "cats" means "cat"."""
+    return word if word in candidates_of(word) else _settle(word, usage)

@@ -1,0 +1,92 @@
+"""Lists of modifiers, such as "big, very shiny and red", and cutting items out of them."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from topk_assets.vocabulary.careful import modifiers
+from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.word import CarefulWord
+from topk_assets.vocabulary.edits import Change, Outcome
+from topk_assets.vocabulary.table import Fate
+
+_LONGEST_LIST = 6
+
+
+class Item(NamedTuple):
+    first: int  # its first intensifier, or the modifier itself
+    at: int
+
+
+def list_around(draft: Draft, at: int, belongs: Callable[[CarefulWord], bool]) -> list[Item]:
+    """The list that the modifier at this position is in; nothing if it is implausibly long."""
+    words = draft.words
+    items = [_item(draft, at)]
+    while len(items) <= _LONGEST_LIST:
+        before = items[0].first - 1
+        before -= words[before].low == "and"
+        before -= words[before].text == ","
+        if not belongs(words[before]):
+            break
+        items.insert(0, _item(draft, before))
+    while len(items) <= _LONGEST_LIST:
+        after = items[-1].at + 1
+        after += words[after].text == ","
+        after += words[after].low == "and"
+        first = after
+        while words[after].low in modifiers.INTENSIFIERS and after < first + _LONGEST_LIST:
+            after += 1
+        if not belongs(words[after]):
+            return items
+        items.append(Item(first, after))
+    return []
+
+
+def _item(draft: Draft, at: int) -> Item:
+    words, first = draft.words, at
+    while at - first < _LONGEST_LIST:
+        repeated = words[first - 1].text == "," and first < at  # "very, very big"
+        if words[first - 1 - repeated].low not in modifiers.INTENSIFIERS:
+            break
+        first -= 1 + repeated
+    return Item(first, at)
+
+
+def is_free(draft: Draft, first: int, last: int) -> bool:
+    """Whether no other edit touches these tokens or their neighbours."""
+    return not draft.settled or draft.settled.keys().isdisjoint(range(first - 1, last + 2))
+
+
+def cut_tokens(draft: Draft, first: int, last: int, rule: str) -> bool:
+    """Delete tokens that the table has no edit of its own for."""
+    cut = draft.words[first : last + 1]
+    if any(word.fate in (Fate.HIDE, Fate.REPLACE) for word in cut):
+        return False
+    draft.cut(first, last, _deletion(rule, sum(word.change is not None for word in cut)))
+    return True
+
+
+def cut_items(draft: Draft, items: list[Item], doomed: list[bool], rule: str) -> bool:
+    """Delete some items of a list, each with its intensifiers and one comma or "and"."""
+    number, any_cut = 0, False
+    while number < len(items):
+        if not doomed[number]:
+            number += 1
+            continue
+        start = number
+        while number < len(items) and doomed[number]:
+            number += 1
+        first, last = items[start].first, items[number - 1].at
+        if number < len(items):
+            last = items[number].first - 1
+            if start and draft.words[last].low == "and":  # "big, shiny, and red"
+                first, last = items[start - 1].at + 1, last - 1
+        elif start:
+            first = items[start - 1].at + 1
+        any_cut |= cut_tokens(draft, first, last, rule)
+    return any_cut
+
+
+@cache
+def _deletion(rule: str, words: int) -> Change:
+    return Change(Outcome.DELETED, rule, words=words)

@@ -1,0 +1,92 @@
+"""The words that may be deleted, and the words that cannot do without them."""
+
+from topk_assets.vocabulary.english import word_set
+
+COLORS = word_set(
+    "black blue brown colorful golden gray green grey pink purple red silver white yellow"
+)
+# A "shiny ball" is a ball. A "fake gun" is no gun and "a few days" are not "a days", so only
+# words known to be of the first kind are deleted.
+DESCRIPTIVE = COLORS | word_set(
+    """adorable adventurous amazing ancient angry anxious attractive awesome beautiful bitter bold
+    boring bossy bouncy brave bright brilliant broken bumpy busy calm careful careless charming
+    cheap cheerful chilly chubby clean clever clumsy cold comfortable comfy compassionate
+    competitive cool cozy crazy creamy creative creepy crunchy cuddly curious curly cute damp
+    dangerous dark deep delicate delicious delightful dependable dirty disgusting dry dull dusty
+    eager elderly elegant empty energetic enormous enthusiastic envious exciting expensive famous
+    fancy fast fat fearful fierce filthy flexible fluffy foolish fragile fresh friendly frightened
+    funny furry fuzzy generous gentle giant gifted gigantic gloomy glowing gorgeous graceful
+    grateful greedy grumpy hairy handsome happy harmless harsh healthy heavy helpful helpless
+    honest hot huge humble hungry icy ignorant impatient important impressive incredible
+    independent intelligent interesting itchy jealous jolly joyful juicy kind large lazy lively
+    lonely loud lovely loving loyal lucky magical magnificent massive messy mighty mild
+    mischievous miserable modern modest muddy mysterious nasty naughty neat nervous nice noisy
+    nosy obedient ordinary pale peaceful persistent playful pointy polite poor popular powerful
+    precious pretty proud quick quiet rainy rare reliable respectful restless rich ripe rotten
+    rough round rude rusty sad salty scary selfish shallow sharp shiny shy silly skinny sleepy
+    slimy slippery slow small smart smelly smooth sneaky snowy soft sour sparkling sparkly special
+    spicy spooky steep sticky stinky strange strong stubborn stupid sturdy successful sunny sweet
+    talented tall tasty terrible thick thin thirsty thoughtful tidy tiny tired tough troubled
+    twisty ugly unhappy unique unusual useful valuable warm weak wealthy weird wet wide wild windy
+    wise wobbly wonderful wooden wrinkly young yucky yummy"""
+)
+# These follow the same grammar as the others in a list, but are never deleted from it.
+OTHER_ADJECTIVES = word_set("bad big fun good great light little long magic new old")
+SHADES = word_set("bright dark deep light pale")
+FIXED_PHRASES = frozenset(
+    tuple(phrase.split("_"))
+    for phrase in word_set(
+        "black_hole cold_feet fast_food fresh_air hot_air hot_chocolate hot_dog hot_dogs "
+        "soft_drink sour_cream sweet_dreams sweet_potato sweet_tooth wild_west young_man "
+        "deep_breath deep_breaths"
+    )
+)
+
+# With no adjective left, these say nothing: "had a day", "in a voice".
+NEEDS_ADJECTIVE = word_set(
+    "afternoon amount attitude behavior choice color colors day days deal end ending evening "
+    "experience feeling feelings job kind life look looks luck manner mind moment mood morning "
+    "nature night number part parts people person place places self shape shapes side sight size "
+    "smell sort spirit start state taste temper thing things time times tone voice way ways "
+    "weather work world"
+)
+# Everyone has these, so "a girl with hair" is odd, though "her hair" is not.
+BODY_PARTS = word_set(
+    "arms beak body ears eyes face feathers feet fur hair hands head heart leaves legs mouth neck "
+    "nose petals skin tail teeth tummy wings"
+)
+TIMES_OF_DAY = word_set("afternoon day evening morning night")
+# Verbs that the dictionary also lists as nouns: in "the dark makes him cry" no noun follows.
+MOSTLY_VERBS = word_set(
+    "came come comes felt gave get gets give gives go goes going keep keeps left let lets made "
+    "make makes need needs said saw say says take takes think thought want wants"
+)
+# After these an adjective can only belong to a noun, and the phrase is about particular things.
+TAKES_OBJECTS = word_set(
+    "ate bought brought eat eating find found had has have picked saw see sold wear wearing wore"
+)
+
+INTENSIFIERS = word_set("extremely incredibly really super truly very")
+DEGREE_ADVERBS = word_set("absolutely completely extremely incredibly really totally truly")
+SENTENCE_ADVERBS = word_set(
+    "accidentally accidently actually amazingly eventually finally fortunately gradually "
+    "immediately instantly luckily suddenly surprisingly thankfully unexpectedly unfortunately"
+)
+MANNER_ADVERBS = word_set(
+    """angrily anxiously beautifully boldly bravely brightly busily calmly carefully cautiously
+    cheerfully closely clumsily confidently curiously desperately eagerly easily enthusiastically
+    excitedly fiercely firmly frantically generously gently gladly gracefully gratefully greedily
+    happily hastily hesitantly hungrily impatiently intently joyfully kindly lazily lightly loudly
+    lovingly merrily mischievously neatly nervously nicely noisily patiently peacefully playfully
+    politely proudly quickly quietly rapidly reluctantly rudely sadly safely shyly silently
+    sleepily slowly smoothly softly sternly successfully sweetly swiftly tenderly thoughtfully
+    tightly timidly warmly wildly wisely"""
+)
+NEEDS_ADVERB = word_set(
+    "act acted acting acts behave behaved behaves behaving did do does doing done dressed end "
+    "ended ends live lived lives living treat treated treating treats"
+)
+# A modifier right after one of these belongs to it: "as quickly as", "too loudly".
+GRADERS = word_set(
+    "almost as bit how just least less little more most much pretty quite rather so that this too"
+)

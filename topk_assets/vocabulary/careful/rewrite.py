@@ -1,0 +1,87 @@
+"""The careful rules in the order in which they apply. In doubt, a word becomes a placeholder."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from topk_assets.text.columns import Array, Texts, contains_byte
+from topk_assets.text.repair import WHITESPACE
+from topk_assets.text.scan import JOINER, LETTER, SINGLE, SKIP, all_characters, classify
+from topk_assets.vocabulary.careful import check, choose
+from topk_assets.vocabulary.careful.adjectives import delete_adjectives
+from topk_assets.vocabulary.careful.adverbs import delete_adverbs, delete_degree_adverb
+from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.mending import mend_after_cut, mend_article
+from topk_assets.vocabulary.careful.names import hide_names, hide_titled_names
+from topk_assets.vocabulary.careful.numbers import hide_number
+from topk_assets.vocabulary.careful.word import PLAIN_QUOTES, CarefulWord, Kind, judge
+from topk_assets.vocabulary.edits import SpanEdit
+from topk_assets.vocabulary.english import SYMBOLS
+from topk_assets.vocabulary.rules import Rules, Story, Stray
+
+_HARMLESS = "".join(sorted({*SYMBOLS, *PLAIN_QUOTES})) + check.COMBINING_MARKS
+_RESERVED = re.compile(r"<(UNK|NAME|NUM)_\d+>|<\|endoftext\|>")
+# "â€" is what is left of a quotation mark that ftfy could not repair.
+_SYMBOL = re.compile(rf"[^\w\s{re.escape(_HARMLESS)}]|_|â€")
+_SUSPECT_BYTES = np.array([byte > 127 or bool(_SYMBOL.match(chr(byte))) for byte in range(256)])
+
+
+class CarefulRules(Rules[CarefulWord]):
+    contexts = choose.CONTEXTS
+    choose_lexicon = staticmethod(choose.choose_lexicon)
+
+    @staticmethod
+    def character_classes() -> Array:
+        return classify(
+            SINGLE,
+            (LETTER, np.strings.isalnum(all_characters())),
+            (LETTER, check.COMBINING_MARKS),
+            (JOINER, "'`´-"),
+            (SKIP, WHITESPACE.replace("\n", "")),
+        )
+
+    def find_strays(self, chunk: str) -> list[Stray]:
+        return list(check.find_strays(chunk, self.lexicon))
+
+    def screen(self, texts: Texts) -> dict[int, str]:
+        suspects = np.flatnonzero(contains_byte(texts, _SUSPECT_BYTES))
+        return {
+            row: "reserved_token" if _RESERVED.search(text) else "symbol"
+            for row, text in zip(suspects.tolist(), texts.take(suspects).to_pylist(), strict=True)
+            if _SYMBOL.search(text)
+        }
+
+    def judge(self, token: str) -> CarefulWord:
+        return judge(token, self.lexicon, self.spec)
+
+    def decide(self, story: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
+        draft, words = Draft(story), story.words
+        settled = draft.settled
+        capitalized = [at for at in asked if words[at].as_name]
+        titles = [at for at in asked if words[at].kind is Kind.TITLE]
+        for at in asked:
+            if words[at].kind is Kind.NUMBER and at not in settled:
+                hide_number(draft, at, self.lexicon)
+        if capitalized or titles:
+            hide_names(draft, capitalized, hide_titled_names(draft, titles))
+
+        for at in asked:
+            if at not in settled:
+                if words[at].kind is Kind.ADJECTIVE:
+                    delete_adjectives(draft, at)
+                elif words[at].kind is Kind.ADVERB and words[at].is_adverb:
+                    delete_adverbs(draft, at)
+        for at in asked:  # last, because the adjective or adverb beside it may have taken it along
+            if words[at].kind is Kind.ADVERB and not words[at].is_adverb and at not in settled:
+                delete_degree_adverb(draft, at)
+
+        for before, after in draft.cuts:
+            mend_after_cut(draft, before, after)
+        for at in asked:
+            if at not in settled:
+                if change := words[at].change:
+                    draft.replace(at, at, change)
+                elif words[at].kind is Kind.ARTICLE:
+                    mend_article(draft, at)
+        return draft.edits

@@ -1,0 +1,107 @@
+"""The shape of a word: contractions, British spellings, numbers, and "a" or "an"."""
+
+import re
+
+_NEGATED = {
+    "ain't": "be",
+    "can't": "can",
+    "cannot": "can",
+    "shan't": "shall",
+    "won't": "will",
+    **{
+        f"{verb}n't": verb
+        for verb in ("are", "could", "did", "do", "does", "had", "has", "have", "is")
+    },
+    **{f"{verb}n't": verb for verb in ("might", "must", "need", "should", "was", "were", "would")},
+}
+_CLITIC = re.compile(r"(?<=\w)'(s|re|ve|ll|d|m)$", re.IGNORECASE)
+SMALL_NUMBER = re.compile(r"[0-9]{1,4}(\.[0-9]{1,2}|st|nd|rd|th|s)?")
+
+_AMERICAN_WORDS = {
+    british + ending: american + ending
+    for british, american in {
+        "aeroplane": "airplane",
+        "cheque": "check",
+        "cosy": "cozy",
+        "defence": "defense",
+        "grey": "gray",
+        "jewellery": "jewelry",
+        "moustache": "mustache",
+        "mum": "mom",
+        "mummy": "mommy",
+        "plough": "plow",
+        "practise": "practice",
+        "practised": "practiced",
+        "practising": "practicing",
+        "programme": "program",
+        "pyjama": "pajama",
+        "tyre": "tire",
+    }.items()
+    for ending in ("", "s")
+}
+_AMERICAN_STEMS = [
+    (r"(arm|behavi|col|endeav|fav|flav|harb|hon|hum|lab|neighb|od|parl|rum|sav|vap)our", r"\1or"),
+    (r"^(cen|centime|kilome|li|me|thea)tre(s?)$", r"\1ter\2"),
+    (
+        r"^(cancel|dial|fuel|label|level|marvel|model|quarrel|signal|travel)l(?=ed|er|ing|ous)",
+        r"\1",
+    ),
+]
+_ISE = re.compile(r"(?<=[a-z]{3}[iy])s(?=(e|es|ed|ing|ation|ations)$)")
+
+_SOUNDS_LIKE_VOWEL = re.compile(
+    r"heir|honest|hono|hour|x-|8|1[18](?!\d)|(?!eu|ewe|once|one\b|u[bfklrstv][aeiou]|uni(?![dmn]))[aeiou]"
+)
+
+
+def split_clitic(word: str) -> tuple[str, str]:
+    """
+    >>> [split_clitic(word) for word in ("Tom's", "we'll", "o'clock", "don't")]
+    [('Tom', "'s"), ('we', "'ll"), ("o'clock", ''), ("don't", '')]
+    """
+    at = found.start() if (found := _CLITIC.search(word)) else len(word)
+    return word[:at], word[at:]
+
+
+def form_of(word: str) -> str:
+    """The lowercase form that must be in the lexicon for this word to be allowed.
+
+    >>> [form_of(word) for word in ("Dog's", "can't", "Won't", "DON'T", "o'clock")]
+    ['dog', 'can', 'will', 'do', "o'clock"]
+    """
+    stem = split_clitic(word.lower())[0]
+    return _NEGATED.get(stem, stem)
+
+
+def americanize(form: str) -> str:
+    """
+    >>> [americanize(form) for form in ("colourful", "centres", "travelled", "four", "filled")]
+    ['colorful', 'centers', 'traveled', 'four', 'filled']
+    """
+    form = _AMERICAN_WORDS.get(form, form)
+    for british, american in _AMERICAN_STEMS:
+        form = re.sub(british, american, form)
+    return form
+
+
+def with_ize(form: str) -> str:
+    """A guess, to be trusted only if the result is known to be a word.
+
+    >>> with_ize("realised"), with_ize("analyse"), with_ize("prise")
+    ('realized', 'analyze', 'prise')
+    """
+    return _ISE.sub("z", form)
+
+
+def article_for(word: str) -> str:
+    """
+    >>> [article_for(word) for word in ("owl", "honest", "useful", "unicorn", "unhappy", "dog")]
+    ['an', 'an', 'a', 'a', 'an', 'a']
+    """
+    return "an" if _SOUNDS_LIKE_VOWEL.match(word.lower()) else "a"
+
+
+def match_case(model: str, word: str) -> str:
+    if len(model) > 1 and model.isupper():
+        return word.upper()
+    return word[0].upper() + word[1:] if model[0].isupper() else word

@@ -1,0 +1,114 @@
+"""What the careful rules know about a token before they see it in a sentence."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from topk_assets.recipe import VocabularySpec
+from topk_assets.vocabulary.careful import grammar, modifiers
+from topk_assets.vocabulary.careful.check import COMBINING_MARKS, fault_of
+from topk_assets.vocabulary.careful.lemmas import analyze
+from topk_assets.vocabulary.careful.spelling import (
+    americanize,
+    match_case,
+    split_clitic,
+    with_ize,
+)
+from topk_assets.vocabulary.dictionary import lemmas_of
+from topk_assets.vocabulary.edits import Change, Outcome
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.table import Fate, Word
+
+PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
+
+
+class Kind(Enum):
+    """Which rule is asked about a word."""
+
+    NONE = auto()
+    ADJECTIVE = auto()
+    ADVERB = auto()
+    TITLE = auto()
+    NUMBER = auto()
+    ARTICLE = auto()
+
+
+@dataclass(slots=True)
+class CarefulWord(Word):
+    """`change` is what happens if no rule finds something better; None for an allowed word."""
+
+    low: str = ""
+    size: int = 0  # in bytes
+    kind: Kind = Kind.NONE
+    as_name: Change | None = None  # if it could be a name
+    is_word: bool = False
+    is_adjective: bool = False  # one that can stand in a list before a noun
+    is_adverb: bool = False  # likewise, in a list of adverbs
+    is_noun: bool = False
+    is_verb: bool = False
+    can_be_modifier: bool = False
+    is_limiter: bool = False
+
+
+def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
+    word = CarefulWord(token, low=token.lower(), size=len(token.encode()))
+    plain = "".join(PLAIN_QUOTES.get(character, character) for character in token)
+    if plain != token:
+        word.fate, word.change = Fate.REPLACE, Change(Outcome.MENDED, "straighten_quote", plain)
+    if not token or not (token[0].isalnum() or token[0] in COMBINING_MARKS):
+        return word
+    _describe(word)
+    if fault := fault_of(plain, lexicon):
+        _judge_stranger(word, plain, fault, lexicon, spec)
+    elif word.low == "an":
+        word.kind = Kind.ARTICLE
+    if token[0] in "0123456789" or token[-1] in "0123456789":
+        word.kind = Kind.NUMBER  # its neighbours may be part of it: 1,000
+    if word.kind is not Kind.NONE or word.as_name:
+        word.fate = Fate.ASK
+    return word
+
+
+def _describe(word: CarefulWord) -> None:
+    low = word.low
+    parts = lemmas_of(split_clitic(low)[0])
+    is_open_class = low not in grammar.FUNCTION_WORDS
+    word.is_word = True
+    word.is_adjective = (
+        americanize(low) in modifiers.DESCRIPTIVE or low in modifiers.OTHER_ADJECTIVES
+    )
+    word.is_adverb = low in modifiers.MANNER_ADVERBS or low in modifiers.SENTENCE_ADVERBS
+    word.is_noun = "NOUN" in parts and is_open_class and low not in modifiers.MOSTLY_VERBS
+    word.is_verb = "VERB" in parts and (is_open_class or low in grammar.AUXILIARIES)
+    word.can_be_modifier = "ADJ" in parts or "ADV" in parts or word.is_adjective or word.is_adverb
+    word.is_limiter = low in grammar.LIMITERS or low.endswith("n't")
+
+
+def _judge_stranger(
+    word: CarefulWord, plain: str, fault: str, lexicon: Lexicon, spec: VocabularySpec
+) -> None:
+    stem, clitic = split_clitic(plain)
+    form = stem.lower()
+    if fault == "number":
+        word.fate, word.change = Fate.REPLACE, Change(Outcome.NUM, "hide_number", clitic, stem)
+        return
+    closed = form in grammar.NEVER_NAMES or form in grammar.FUNCTION_WORDS or form.endswith("n't")
+    if stem[0].isupper() and not stem.isupper() and not closed:
+        word.as_name = Change(Outcome.NAME, "hide_name", clitic, stem)
+
+    american = americanize(form)
+    known = next((each for each in (american, with_ize(form)) if each in lexicon.forms), None)
+    if known and known != form:
+        respelled = match_case(stem, known) + clitic
+        word.fate, word.change = Fate.REPLACE, Change(Outcome.RESPELLED, "respell", respelled)
+        return
+    lemma, ending = analyze(american)
+    ending = ending if spec.keep_inflection else ""
+    word.fate, word.change = Fate.HIDE, Change(Outcome.UNK, "hide_word", ending + clitic, lemma)
+    if word.low in grammar.TITLES:
+        word.kind = Kind.TITLE
+    elif spec.delete and (word.is_adverb or word.low in modifiers.DEGREE_ADVERBS):
+        word.kind = Kind.ADVERB
+    elif spec.delete and american in modifiers.DESCRIPTIVE and plain.islower() and not clitic:
+        word.kind = Kind.ADJECTIVE
+    elif spec.delete and word.low in modifiers.INTENSIFIERS:
+        word.kind = Kind.ADVERB

@@ -1,0 +1,32 @@
+"""A plain word list, such as Basic English."""
+
+import codecs
+import re
+from pathlib import Path
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import WORD_PATTERN
+
+
+def read_word_list(path: str) -> tuple[str, ...]:
+    """Words divided by whitespace, commas or semicolons. `#` starts a comment."""
+    try:
+        content = Path(path).read_bytes()
+        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except OSError as error:
+        raise TopkError(f"Cannot read the word list {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise TopkError(f"{path} is not UTF-8 at byte {error.start:,}. Save it as UTF-8.") from None
+    words = []
+    for number, line in enumerate(text.replace("’", "'").splitlines(), start=1):
+        for word in re.findall(r'[^\s,;"]+', line.partition("#")[0]):
+            if not re.fullmatch(WORD_PATTERN, word):
+                raise TopkError(
+                    f"{path}, line {number}: {word!r:.60} is not a word.\n"
+                    "A word list holds only words. A lexicon's file name must end in .json."
+                )
+            words.append(word.lower())
+    if not words:
+        raise TopkError(f"The word list {path} is empty. Give one word a line.")
+    return tuple(sorted(set(words)))
