@@ -1,5 +1,6 @@
 """Damage done by deleting a run of tokens: what is left hanging, and what is no longer said."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from benchmarks import damage_words as english
@@ -171,6 +172,25 @@ def _needed_adverb(cut: Cut) -> bool:
     return ends_phrase and any(governed)
 
 
+def _lost_instruction(cut: Cut) -> bool:
+    """As in "you must walk [slowly]" and "good at reading [quickly]"."""
+    if cut.keeps_sibling or not cut.content or not english.is_plain_adverb(cut.content[-1]):
+        return False
+    if english.is_content(cut.after(1)):
+        return False
+    clause = " ".join(reversed(cut.clause))
+    return bool(re.search(r"\b(must|should|please|(good|bad|great) at)\b", clause))
+
+
+def _widened_warning(cut: Cut) -> bool:
+    """As in "keep away from the [hot] pans"."""
+    if not cut.is_attributive or cut.keeps_sibling or cut.hides_noun or cut.after(1) != cut.noun:
+        return False
+    clause = " ".join(reversed(cut.clause))
+    warns = re.search(r"\b((stay|keep) away from|careful (of|with)|beware of)( the)?$", clause)
+    return bool(warns) and cut.noun.endswith("s")
+
+
 def _under_negation(cut: Cut) -> bool:
     if not cut.content or cut.hides_noun or not any(map(english.is_negation, cut.clause)):
         return False
@@ -253,6 +273,8 @@ _WORDING: dict[str, Callable[[Cut], bool]] = {
     "deleted needed word": _needed_word,
     "deleted predicate": _predicate,
     "deleted under negation": _under_negation,
+    "lost instruction": _lost_instruction,
+    "widened warning": _widened_warning,
     "emptied noun": _empty_noun,
     "lost contrast": _lost_contrast,
 }

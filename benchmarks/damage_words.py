@@ -85,13 +85,16 @@ _BRITISH = [
             r"|endeav|vig|glam|val|clam)our",
             r"\1or",
         ),
-        (r"(?<=\w{3})(?<!prom)(?<!surpr)(?<!adv)([iy])s(e|ed|es|er|ers|ing|ation)$", r"\1z\2"),
+        (
+            r"(?<=\w{3})(?<!prom)(?<!surpr)(?<!adv)(?<!pract)([iy])s(e|ed|es|er|ers|ing|ation)$",
+            r"\1z\2",
+        ),
         (r"(cent|met|lit|theat|fib|somb|lust)re(?=s?$)", r"\1er"),
         (r"(trave|marve|cance|labe|mode|jewe|quarre|signa|shove|tunne|leve|fue|woo)ll", r"\1l"),
         (r"(def|off|lic|pret)ence", r"\1ense"),
         (r"(dial|catal)ogue", r"\1og"),
         (r"^(learn|burn|dream|spel|smel|spil|spoil|lean|leap)(t|l?ed)$", r"\1ed"),
-        (r"^mum(?=(my|mies|s|ma)?$)", "mom"),
+        (r"^mum(?=(my|mies|s|ma)?('s)?$)", "mom"),
         *(
             pair.split(":")
             for pair in words(

@@ -16,6 +16,8 @@ from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import KEPT, VERDICTS, Rewriter, Rewritten
 from topk_assets.vocabulary.rules import Stray
 
+_DEFAULT_MAX_UNK = VocabularySpec().max_unk
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -42,7 +44,7 @@ def rewrite(
     lexicon: Lexicon | str | Path,
     *,
     rules: str = "careful",
-    max_unk: int | None = 8,
+    max_unk: int | None = _DEFAULT_MAX_UNK,
     max_unk_share: float | None = None,
     delete: bool = True,
     keep_inflection: bool = False,
@@ -54,7 +56,9 @@ def rewrite(
     >>> rewrite("Suddenly, he saw a shiny apple.", lexicon).text
     'He saw an apple.'
     """
-    cap = {"max_unk": max_unk} if max_unk_share is None else {"max_unk_share": max_unk_share}
+    cap: dict[str, float | None] = {"max_unk_share": max_unk_share}
+    if max_unk != _DEFAULT_MAX_UNK:  # the share replaces the default, and clashes with any other
+        cap["max_unk"] = max_unk
     rewriter = _rewriter(
         lexicon, rules=rules, delete=delete, keep_inflection=keep_inflection, **cap
     )

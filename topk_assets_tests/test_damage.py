@@ -30,6 +30,9 @@ DAMAGED = [
     ("deleted under negation", "He did not walk quickly.", "He did not walk."),
     ("changed claim", "She nearly fell.", "She fell."),
     ("changed claim", "He held a fake snake.", "He held a snake."),
+    ("lost instruction", "You must cross the road slowly.", "You must cross the road."),
+    ("lost instruction", "She is good at counting quickly.", "She is good at counting."),
+    ("widened warning", "Keep away from the dirty cups.", "Keep away from the cups."),
     ("emptied noun", "She spoke in a gruff voice.", "She spoke in a voice."),
     ("lost contrast", "The tall man and the short man met.", "The man and the short man met."),
     ("empty sentence", '"Absolutely!" said Ann.', '"!" said Ann.'),
@@ -68,6 +71,7 @@ CLEAN = [
     ("Daisy found a bun.", "<NAME_1> found a bun."),
     ("We met Dr. Quill today.", "We met Dr. <NAME_1> today."),
     ("My neighbour realised it was grey.", "My neighbor realized it was gray."),
+    ("She practised her mum's song.", "She practiced her mom's song."),
     ("It’s 1,000 steps.", "It's <NUM_1> steps."),
     ("He had a apple ,  and a pear.", "He had a apple ,  and a <UNK_1>."),
 ]

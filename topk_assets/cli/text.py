@@ -85,5 +85,5 @@ def _read_input() -> str:
         return sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise TopkError(
-            f"Standard input is not UTF-8 (byte {error.start:,}). Convert it, with iconv for example."
+            f"Standard input is not UTF-8 (byte {error.start:,}). Convert it to UTF-8."
         ) from None

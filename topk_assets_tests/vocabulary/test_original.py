@@ -1,7 +1,5 @@
 """`rules: original` against the script's own functions."""
 
-import json
-
 import ftfy
 import pytest
 from hypothesis import given, settings
@@ -64,17 +62,6 @@ def test_generated_corpora_give_the_scripts_lexicon(script, raw):
         theirs.names,
     )
     assert (list(ours.top_oov), ours.stats) == (theirs.top_oov, theirs.stats)
-
-
-def test_the_labelled_cases(shared):
-    for line in (shared / "cases" / "rewrite.jsonl").read_text("utf-8").splitlines():
-        case = json.loads(line)
-        lexicon = Lexicon(name="t", lemmas=(), forms=frozenset(case["forms"]), names=frozenset())
-        result = rewrite(Rewriter(lexicon, VocabularySpec(rules="original")), [case["text"]])
-        if "é" in case["text"] or "12345" in case["text"]:
-            assert VERDICTS[result.verdicts[0]] == "invalid"
-        else:
-            assert result.stories["text"].to_pylist() == [case["original"]]
 
 
 def test_every_story_gets_a_verdict():

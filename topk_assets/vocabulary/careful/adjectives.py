@@ -3,9 +3,10 @@
 from operator import attrgetter
 
 from topk_assets.vocabulary.careful import grammar, modifiers
+from topk_assets.vocabulary.careful.contrast import adjectives_contrast
 from topk_assets.vocabulary.careful.draft import Draft
 from topk_assets.vocabulary.careful.lists import Item, cut_items, is_free, list_around
-from topk_assets.vocabulary.careful.word import CarefulWord, Kind
+from topk_assets.vocabulary.careful.word import Kind
 
 _is_adjective = attrgetter("is_adjective")
 
@@ -16,7 +17,7 @@ def delete_adjectives(draft: Draft, at: int) -> None:
     if not items:
         return
     first, noun = items[0].first, items[-1].at + 1
-    if not (words[noun].is_noun and _opens_noun_phrase(words[first - 1])):
+    if not (words[noun].is_noun and _is_noun_phrase(draft, first, noun)):
         return
     doomed = [_can_go(draft, items, number) for number in range(len(items))]
     if not is_free(draft, first, noun - 1) or (
@@ -26,25 +27,31 @@ def delete_adjectives(draft: Draft, at: int) -> None:
     before = draft.sentence_before(first)
     if before is None or any(word.is_limiter for word in before):
         return
-    if not _is_contrasted(words[noun], before, draft.sentence_after(noun)):
+    if words[noun].low.endswith("s") and any(word.low in modifiers.WARNINGS for word in before):
+        return
+    written = [words[item.at].low for item in items]
+    left = frozenset(low for low, goes in zip(written, doomed, strict=True) if not goes)
+    if not left and any(word is words[noun] for word in before):
+        return  # "a ball and a red ball"
+    if not adjectives_contrast(draft, noun, frozenset(written), left):
         cut_items(draft, items, doomed, "delete_adjective")
 
 
-def _opens_noun_phrase(word: CarefulWord) -> bool:
-    """Anywhere else the adjective may be a predicate, or make a claim about a whole class."""
-    return (
-        word.low in grammar.DETERMINERS
-        or word.low in grammar.PREPOSITIONS
-        or word.low in modifiers.TAKES_OBJECTS
-        or _is_possessive(word)
-    )
-
-
-def _is_possessive(word: CarefulWord) -> bool:
-    owner, _, clitic = word.low.partition("'")
-    return word.low in grammar.POSSESSIVES or (
-        clitic == "s" and owner not in grammar.FUNCTION_WORDS and owner != "let"
-    )
+def _is_noun_phrase(draft: Draft, first: int, noun_at: int) -> bool:
+    """Anywhere else the adjective may be a predicate, a verb, a noun, or about a whole class."""
+    words = draft.words
+    opener, adjective, noun = words[first - 1], words[noun_at - 1], words[noun_at]
+    if adjective.low in modifiers.ALSO_NOUNS and (
+        opener.low not in grammar.ARTICLES or noun.low.endswith("s")
+    ):
+        return False  # "the giant walks", "in the dark cats see"
+    if opener.low == "that":  # "knew that dirty water is bad"
+        return words[first - 2].low in grammar.PREPOSITIONS
+    if opener.is_possessive:  # "Mom's busy painting"
+        return not noun.low.endswith("ing") or opener.low in grammar.POSSESSIVES - {"her"}
+    if opener.low in modifiers.PLACE_PREPOSITIONS:  # not "afraid of loud dogs"
+        return not words[first - 2].can_be_modifier or words[first - 2].low == "full"
+    return opener.low in grammar.DETERMINERS or opener.low in modifiers.TAKES_OBJECTS
 
 
 def _can_go(draft: Draft, items: list[Item], number: int) -> bool:
@@ -75,7 +82,7 @@ def _needs_adjective(draft: Draft, first: int, noun_at: int) -> bool:
         return noun not in modifiers.TIMES_OF_DAY
     if words[noun_at + 1].is_noun and words[noun_at + 1].low in modifiers.NEEDS_ADJECTIVE:
         return True  # "a sunny summer day"
-    is_definite = opener.low == "the" or _is_possessive(opener)
+    is_definite = opener.low == "the" or opener.is_possessive
     if noun in modifiers.NEEDS_ADJECTIVE or (noun in modifiers.BODY_PARTS and not is_definite):
         return True
     if opener.low not in grammar.DETERMINERS or opener.low in grammar.POSSESSIVES:
@@ -89,10 +96,3 @@ def _needs_adjective(draft: Draft, first: int, noun_at: int) -> bool:
         "'" in words[verb].low and words[verb].low != "there's"
     )
     return is_predicate and words[verb - 1].low != "there"
-
-
-def _is_contrasted(noun: CarefulWord, before: list[CarefulWord], after: list[CarefulWord]) -> bool:
-    """ "A red ball and a blue ball", or "a blue one", are told apart by their adjectives."""
-    return any(word is noun for word in before) or any(
-        word is noun or word.low in ("one", "ones", "instead", "than") for word in after
-    )

@@ -61,14 +61,19 @@ def choose_lexicon(
     forms_by_lemma: dict[str, set[str]] = defaultdict(set)
     for form in usage.uses.keys() - grammar.FRAGMENTS - excluded:
         forms_by_lemma[_settle(form, usage)].add(form)
-    for word in map(form_of, (*spec.include, *(listed or ()))):
+    wanted = {form_of(word) for word in (*spec.include, *(listed or ()))}
+    for word in wanted:
         forms_by_lemma[_lemma_of_listed(word, usage)].add(word)
+    for word in spec.include:
+        if (lemma := _lemma_of_listed(form_of(word), usage)) in excluded:
+            raise TopkError(
+                f"`include` has {word!r}, but `exclude` has its lemma {lemma!r}. Remove one."
+            )
     weight = Counter(
         {lemma: sum(usage.uses[f] for f in forms) for lemma, forms in forms_by_lemma.items()}
     )
 
-    forced = {_lemma_of_listed(form_of(word), usage) for word in (*spec.include, *(listed or ()))}
-    forced -= excluded
+    forced = {_lemma_of_listed(word, usage) for word in wanted} - excluded
     ranked = [lemma for lemma in _rank(weight) if lemma not in excluded]
     if listed is None:
         if len(forced) > spec.k:
@@ -135,8 +140,12 @@ def _settle(form: str, usage: _Usage) -> str:
     if len(candidates) == 1:
         return candidates.pop()
     is_noun = usage.after_determiner[form] >= max(_NOUN_SHARE * usage.uses[form], 1)
+    if form.endswith("ing"):  # "buildings" shows a noun; "the living room" does not
+        is_noun = is_noun and usage.uses[form + "s"] > 0
     if is_noun and form not in _NEVER_NOUNS:
         candidates = set(readings_of(form).get("NOUN", candidates))
+    elif form.endswith("ing"):
+        candidates = set(readings_of(form).get("VERB", candidates))
 
     def evidence(lemma: str) -> int:
         return sum(usage.uses[other] for other in forms_of(lemma) if other != form)
@@ -146,4 +155,5 @@ def _settle(form: str, usage: _Usage) -> str:
 
 def _lemma_of_listed(word: str, usage: _Usage) -> str:
     """Whoever lists "saw" is not asking for "see", but whoever lists "cats" means "cat"."""
+    word = americanize(word)  # as the corpus was counted
     return word if word in candidates_of(word) else _settle(word, usage)

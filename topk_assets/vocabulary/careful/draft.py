@@ -11,11 +11,14 @@ _UNCHANGED = Change(Outcome.MENDED, "")
 
 
 class Draft:
-    __slots__ = ("cuts", "edits", "settled", "starts", "words")
+    __slots__ = ("cuts", "edits", "has_articles", "phrases", "settled", "span", "starts", "words")
 
-    def __init__(self, story: Story[CarefulWord]) -> None:
+    def __init__(self, story: Story[CarefulWord], has_articles: bool) -> None:
         self.words, self.starts = story.words, story.starts
-        self.edits: list[SpanEdit] = []
+        self.span = range(story.first, story.stop)
+        self.has_articles = has_articles  # whether the lexicon allows both "a" and "an"
+        self.phrases: dict[str, set[frozenset[str]]] | None = None  # kept by `contrast`
+        self.edits: dict[int, SpanEdit] = {}  # by first token, so a token is never edited twice
         self.settled: dict[int, Change] = {}  # by position: the change that covers it
         self.cuts: list[tuple[int, int]] = []  # the positions before and after each deletion
 
@@ -26,7 +29,7 @@ class Draft:
         return self.end(at) == self.starts[at + 1]
 
     def replace(self, first: int, last: int, change: Change) -> None:
-        self.edits.append((self.starts[first], self.end(last), change))
+        self.edits[first] = self.starts[first], self.end(last), change
         for at in range(first, last + 1):
             self.settled[at] = change
 
@@ -38,15 +41,21 @@ class Draft:
         """Delete these tokens with the space on one side."""
         before, after = first - 1, last + 1
         if self.words[first].is_word and self.words[after].is_word:
-            self.edits.append((self.starts[first], self.starts[after], change))
+            self.edits[first] = self.starts[first], self.starts[after], change
         else:
-            self.edits.append((self.end(before), self.end(last), change))
+            self.edits[first] = self.end(before), self.end(last), change
         for at in range(first, after):
             self.settled[at] = change
         self.cuts.append((before, after))
 
+    def is_deleted(self, at: int) -> bool:
+        return at in self.settled and self.settled[at].outcome is Outcome.DELETED
+
+    def change_of(self, at: int) -> Change | None:
+        return self.settled.get(at) or self.words[at].change
+
     def becomes_placeholder(self, at: int) -> bool:
-        change = self.settled.get(at) or self.words[at].change
+        change = self.change_of(at)
         return change is not None and change.outcome in PLACEHOLDERS
 
     def ends_sentence(self, at: int) -> bool:
@@ -58,7 +67,7 @@ class Draft:
         """Whether this is the first word of a sentence or a quotation."""
         before = at - 1
         while self.words[before].text in grammar.QUOTES:
-            if self.touches_next(before):
+            if self.touches_next(before) or not self.touches_next(before - 1):
                 return True
             before -= 1
         return self.ends_sentence(before)

@@ -49,8 +49,10 @@ LINKING_VERBS = word_set(
 LIMITERS = word_set(
     "all any avoid avoided avoids barely best biggest cannot each every except favorite few first "
     "hardly hate hated hates if instead last least less most neither never no nobody none nor not "
-    "nothing nowhere only rarely rather scarcely seldom than unless whenever whether without"
+    "nothing nowhere only rarely rather scarcely seldom than unless whenever whether without "
+    "even enough too which"
 )
+MODALS = word_set("can could let's may might must please should")
 SENTENCE_ENDS = frozenset({"", ".", "!", "?", ":", "…", "\n"})
 QUOTES = frozenset("\"'([")
 SPEECH_VERBS = word_set(
@@ -58,10 +60,11 @@ SPEECH_VERBS = word_set(
     "shouted shouts thought whispered yelled"
 )
 
-TITLES = word_set("dr mr mrs ms")
+TITLES = word_set("dr mr mrs ms prof")
 NEVER_NAMES = TITLES | word_set(
     "aunt auntie bye dad daddy goodbye grandma grandpa hello hey hi i mama miss mom momma mommy "
-    "mum mummy oh ok okay oops ouch papa please sir sorry thanks tv uncle wow yay yes"
+    "mum mummy oh ok okay oops ouch papa please sir sorry thanks tv uncle wow yay yes "
+    "monday tuesday wednesday thursday friday saturday sunday christmas easter halloween"
 )
 # What is left of a contraction that a corpus has spaced out, as in "didn 't".
 FRAGMENTS = frozenset("bcdefghjklmnopqrstuvwxyz") | word_set(

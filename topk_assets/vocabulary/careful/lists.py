@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from topk_assets.vocabulary.careful import modifiers
+from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.draft import Draft
 from topk_assets.vocabulary.careful.word import CarefulWord
 from topk_assets.vocabulary.edits import Change, Outcome
@@ -53,14 +53,19 @@ def _item(draft: Draft, at: int) -> Item:
 
 
 def is_free(draft: Draft, first: int, last: int) -> bool:
-    """Whether no other edit touches these tokens or their neighbours."""
-    return not draft.settled or draft.settled.keys().isdisjoint(range(first - 1, last + 2))
+    """Whether no other edit touches these tokens, and no deletion touches their neighbours."""
+    return not draft.settled or (
+        draft.settled.keys().isdisjoint(range(first, last + 1))
+        and not (draft.is_deleted(first - 1) or draft.is_deleted(last + 1))
+    )
 
 
 def cut_tokens(draft: Draft, first: int, last: int, rule: str) -> bool:
     """Delete tokens that the table has no edit of its own for."""
     cut = draft.words[first : last + 1]
     if any(word.fate in (Fate.HIDE, Fate.REPLACE) for word in cut):
+        return False
+    if not draft.has_articles and draft.words[first - 1].low in grammar.ARTICLES:
         return False
     draft.cut(first, last, _deletion(rule, sum(word.change is not None for word in cut)))
     return True

@@ -6,26 +6,35 @@ from topk_assets.vocabulary.careful.spelling import article_for, match_case
 from topk_assets.vocabulary.edits import Change, Outcome
 
 
-def mend_after_cut(draft: Draft, before: int, after: int) -> None:
+def mend_article_before_cut(draft: Draft, before: int, after: int) -> None:
     words = draft.words
-    is_hidden = draft.becomes_placeholder(after)
     if words[before].low in grammar.ARTICLES and words[after].is_word:
+        is_hidden = draft.becomes_placeholder(after)
         _set_article(draft, before, "a" if is_hidden else article_for(words[after].text))
-    elif words[before + 1].text[0].isupper() and words[after].text[:1].islower() and not is_hidden:
-        capitalized = words[after].text[0].upper() + words[after].text[1:]
-        draft.replace(after, after, Change(Outcome.MENDED, "mend_capital", capitalized))
 
 
-def mend_article(draft: Draft, at: int) -> None:
+def mend_article_before_placeholder(draft: Draft, at: int) -> None:
     """ "An" would give away how the hidden word starts."""
     following = at + 1 + (draft.words[at + 1].text in grammar.QUOTES)
-    if draft.becomes_placeholder(following):
+    if draft.has_articles and draft.becomes_placeholder(following):
         _set_article(draft, at, "a")
+
+
+def mend_capital(draft: Draft, before: int, after: int) -> None:
+    """Runs last, because the word that takes the capital may have been mended or respelled."""
+    had_capital = draft.words[before + 1].text[0].isupper() and draft.opens_sentence(before + 1)
+    if not had_capital or draft.becomes_placeholder(after):
+        return
+    change = draft.change_of(after) or Change(Outcome.MENDED, "mend_capital")
+    text = change.text or draft.words[after].text
+    if text[:1].islower():
+        draft.replace(after, after, change._replace(text=text[0].upper() + text[1:]))
 
 
 def _set_article(draft: Draft, at: int, article: str) -> None:
     word = draft.words[at]
-    if word.low != article and word.change is None:
+    is_letter = word.text == "A" and not draft.opens_sentence(at)
+    if word.low != article and not is_letter:
         draft.replace(
             at, at, Change(Outcome.MENDED, "mend_article", match_case(word.text, article))
         )

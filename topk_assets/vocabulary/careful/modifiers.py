@@ -32,6 +32,7 @@ DESCRIPTIVE = COLORS | word_set(
 )
 # These follow the same grammar as the others in a list, but are never deleted from it.
 OTHER_ADJECTIVES = word_set("bad big fun good great light little long magic new old")
+ALSO_NOUNS = word_set("brave calm cold dark deep elderly giant poor rich round sweet wild young")
 SHADES = word_set("bright dark deep light pale")
 FIXED_PHRASES = frozenset(
     tuple(phrase.split("_"))
@@ -48,12 +49,13 @@ NEEDS_ADJECTIVE = word_set(
     "experience feeling feelings job kind life look looks luck manner mind moment mood morning "
     "nature night number part parts people person place places self shape shapes side sight size "
     "smell sort spirit start state taste temper thing things time times tone voice way ways "
-    "weather work world"
+    "weather work world birthday dreams expression heart imagination personality sleep stare week "
+    "welcome year"
 )
 # Everyone has these, so "a girl with hair" is odd, though "her hair" is not.
 BODY_PARTS = word_set(
-    "arms beak body ears eyes face feathers feet fur hair hands head heart leaves legs mouth neck "
-    "nose petals skin tail teeth tummy wings"
+    "arm arms beak belly body ear ears eye eyes face feathers feet foot fur hair hand hands head "
+    "leaves leg legs mouth neck nose paws petals skin tail teeth tooth tummy wing wings"
 )
 TIMES_OF_DAY = word_set("afternoon day evening morning night")
 # Verbs that the dictionary also lists as nouns: in "the dark makes him cry" no noun follows.
@@ -62,9 +64,10 @@ MOSTLY_VERBS = word_set(
     "make makes need needs said saw say says take takes think thought want wants"
 )
 # After these an adjective can only belong to a noun, and the phrase is about particular things.
-TAKES_OBJECTS = word_set(
-    "ate bought brought eat eating find found had has have picked saw see sold wear wearing wore"
-)
+TAKES_OBJECTS = word_set("ate bought brought found had has picked saw sold wearing wore")
+# A plural after one of these is a whole class: "stay away from the sour apples".
+WARNINGS = word_set("afraid away beware careful scared")
+PLACE_PREPOSITIONS = word_set("across among in into of on onto through under with")
 
 INTENSIFIERS = word_set("extremely incredibly really super truly very")
 DEGREE_ADVERBS = word_set("absolutely completely extremely incredibly really totally truly")
@@ -74,17 +77,24 @@ SENTENCE_ADVERBS = word_set(
 )
 MANNER_ADVERBS = word_set(
     """angrily anxiously beautifully boldly bravely brightly busily calmly carefully cautiously
-    cheerfully closely clumsily confidently curiously desperately eagerly easily enthusiastically
+    cheerfully closely clumsily confidently curiously desperately eagerly enthusiastically
     excitedly fiercely firmly frantically generously gently gladly gracefully gratefully greedily
-    happily hastily hesitantly hungrily impatiently intently joyfully kindly lazily lightly loudly
+    happily hastily hesitantly hungrily impatiently intently joyfully kindly lazily loudly
     lovingly merrily mischievously neatly nervously nicely noisily patiently peacefully playfully
     politely proudly quickly quietly rapidly reluctantly rudely sadly safely shyly silently
-    sleepily slowly smoothly softly sternly successfully sweetly swiftly tenderly thoughtfully
+    sleepily slowly softly sternly successfully sweetly swiftly tenderly thoughtfully
     tightly timidly warmly wildly wisely"""
 )
+OPPOSITE_ADVERBS = {
+    "loudly": ("quietly", "softly"),
+    "quickly": ("slowly",),
+    "quietly": ("loudly",),
+    "slowly": ("fast", "quickly"),
+    "softly": ("loudly",),
+}
 NEEDS_ADVERB = word_set(
     "act acted acting acts behave behaved behaves behaving did do does doing done dressed end "
-    "ended ends live lived lives living treat treated treating treats"
+    "ended ends live lived lives living think thinks thought treat treated treating treats"
 )
 # A modifier right after one of these belongs to it: "as quickly as", "too loudly".
 GRADERS = word_set(

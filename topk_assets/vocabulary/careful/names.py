@@ -18,7 +18,7 @@ def hide_titled_names(draft: Draft, titles: Sequence[int]) -> set[str]:
         is_name = name.as_name or (
             name.fate is Fate.KEEP and name.low not in grammar.FUNCTION_WORDS
         )
-        if is_name and name.text[:1].isupper():
+        if is_name and name.text[:1].isupper() and name_at not in draft.settled:
             stem, clitic = split_clitic(name.text)
             same = first_title.setdefault(stem, title.low) == title.low  # Mr. and Mrs. Zork differ
             key = stem if same else f"{title.text} {stem}"
@@ -44,4 +44,8 @@ def _shows_a_name(draft: Draft, at: int) -> bool:
         return previous.text in grammar.QUOTES and words[at - 2].low in ("named", "name")
     if previous.text == ",":  # speech without quotation marks
         return words[at - 2].low not in grammar.SPEECH_VERBS
-    return previous.is_word or previous.text in "\"'."
+    if previous.low in ("said", "says"):  # after a speaker, speech follows; after speech, a speaker
+        return not words[at - 2].is_word
+    if previous.text == '"':  # the mark may be an opening one with its space on the wrong side
+        return words[at + 1].is_inflected_verb
+    return previous.is_word or previous.text in ("'", ".")

@@ -8,11 +8,16 @@ import numpy as np
 from topk_assets.text.columns import Array, Texts, contains_byte
 from topk_assets.text.repair import WHITESPACE
 from topk_assets.text.scan import JOINER, LETTER, SINGLE, SKIP, all_characters, classify
-from topk_assets.vocabulary.careful import check, choose
+from topk_assets.vocabulary.careful import check, choose, grammar
 from topk_assets.vocabulary.careful.adjectives import delete_adjectives
 from topk_assets.vocabulary.careful.adverbs import delete_adverbs, delete_degree_adverb
 from topk_assets.vocabulary.careful.draft import Draft
-from topk_assets.vocabulary.careful.mending import mend_after_cut, mend_article
+from topk_assets.vocabulary.careful.homonyms import hide_unless_mother
+from topk_assets.vocabulary.careful.mending import (
+    mend_article_before_cut,
+    mend_article_before_placeholder,
+    mend_capital,
+)
 from topk_assets.vocabulary.careful.names import hide_names, hide_titled_names
 from topk_assets.vocabulary.careful.numbers import hide_number
 from topk_assets.vocabulary.careful.word import PLAIN_QUOTES, CarefulWord, Kind, judge
@@ -56,7 +61,7 @@ class CarefulRules(Rules[CarefulWord]):
         return judge(token, self.lexicon, self.spec)
 
     def decide(self, story: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
-        draft, words = Draft(story), story.words
+        draft, words = Draft(story, grammar.ARTICLES.issubset(self.lexicon.forms)), story.words
         settled = draft.settled
         capitalized = [at for at in asked if words[at].as_name]
         titles = [at for at in asked if words[at].kind is Kind.TITLE]
@@ -72,16 +77,20 @@ class CarefulRules(Rules[CarefulWord]):
                     delete_adjectives(draft, at)
                 elif words[at].kind is Kind.ADVERB and words[at].is_adverb:
                     delete_adverbs(draft, at)
+                elif words[at].kind is Kind.HOMONYM:
+                    hide_unless_mother(draft, at)
         for at in asked:  # last, because the adjective or adverb beside it may have taken it along
             if words[at].kind is Kind.ADVERB and not words[at].is_adverb and at not in settled:
                 delete_degree_adverb(draft, at)
 
         for before, after in draft.cuts:
-            mend_after_cut(draft, before, after)
+            mend_article_before_cut(draft, before, after)
         for at in asked:
             if at not in settled:
                 if change := words[at].change:
                     draft.replace(at, at, change)
                 elif words[at].kind is Kind.ARTICLE:
-                    mend_article(draft, at)
-        return draft.edits
+                    mend_article_before_placeholder(draft, at)
+        for before, after in draft.cuts:
+            mend_capital(draft, before, after)
+        return list(draft.edits.values())

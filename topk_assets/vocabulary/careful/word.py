@@ -30,6 +30,7 @@ class Kind(Enum):
     TITLE = auto()
     NUMBER = auto()
     ARTICLE = auto()
+    HOMONYM = auto()  # British in only one of its senses
 
 
 @dataclass(slots=True)
@@ -47,6 +48,9 @@ class CarefulWord(Word):
     is_verb: bool = False
     can_be_modifier: bool = False
     is_limiter: bool = False
+    is_possessive: bool = False
+    is_plain_verb: bool = False  # as in an order, or after "to"
+    is_inflected_verb: bool = False
 
 
 def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
@@ -70,7 +74,8 @@ def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
 
 def _describe(word: CarefulWord) -> None:
     low = word.low
-    parts = lemmas_of(split_clitic(low)[0])
+    stem, clitic = split_clitic(low)
+    parts = lemmas_of(stem)
     is_open_class = low not in grammar.FUNCTION_WORDS
     word.is_word = True
     word.is_adjective = (
@@ -81,6 +86,11 @@ def _describe(word: CarefulWord) -> None:
     word.is_verb = "VERB" in parts and (is_open_class or low in grammar.AUXILIARIES)
     word.can_be_modifier = "ADJ" in parts or "ADV" in parts or word.is_adjective or word.is_adverb
     word.is_limiter = low in grammar.LIMITERS or low.endswith("n't")
+    word.is_possessive = low in grammar.POSSESSIVES or (
+        clitic == "'s" and stem not in grammar.FUNCTION_WORDS and stem != "let"
+    )
+    word.is_plain_verb = word.is_verb and parts["VERB"][0] == stem
+    word.is_inflected_verb = word.is_verb and not word.is_plain_verb
 
 
 def _judge_stranger(
@@ -100,6 +110,8 @@ def _judge_stranger(
     if known and known != form:
         respelled = match_case(stem, known) + clitic
         word.fate, word.change = Fate.REPLACE, Change(Outcome.RESPELLED, "respell", respelled)
+        if form in ("mum", "mummy") and plain == word.text:
+            word.kind = Kind.HOMONYM
         return
     lemma, ending = analyze(american)
     ending = ending if spec.keep_inflection else ""
