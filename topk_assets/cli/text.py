@@ -38,9 +38,9 @@ def rewrite(
     ] = False,
 ) -> None:
     """Rewrite standard input, as one story, to standard output."""
-    from topk_assets import api
+    from topk_assets import Lexicon, api
 
-    words = api.Lexicon.read(lexicon)
+    words = Lexicon.read(lexicon)
     result = api.rewrite(
         _read_input(),
         words,
@@ -70,9 +70,9 @@ def rewrite(
 
 def check(lexicon: LexiconFile, rules: RuleSet = "careful") -> None:
     """List what is outside the vocabulary in standard input. Exits with 1 if anything is."""
-    from topk_assets import api
+    from topk_assets import Lexicon, api
 
-    words = api.Lexicon.read(lexicon)
+    words = Lexicon.read(lexicon)
     strays = Counter(api.check(_read_input(), words, rules=rules))
     for (kind, text), count in strays.most_common():
         print(f"{count:>6}  {kind:<6}  {text if text.isprintable() else ascii(text)}")
