@@ -10,7 +10,7 @@ dev: .venv/.installed
 	PATH="$(BIN):$$PATH" dagster dev
 
 test: .venv/.installed-dev
-	"$(BIN)/pytest" -n auto --maxprocesses 4 --dist worksteal
+	"$(BIN)/pytest" -n 3 --dist worksteal
 
 lint: .venv/.installed-dev
 	"$(BIN)/ruff" check .

@@ -3,4 +3,4 @@
 from topk_assets.assets.project import definitions_for
 from topk_assets.recipe import find_recipes
 
-defs = definitions_for(find_recipes())
+defs = definitions_for(find_recipes)

@@ -17,7 +17,8 @@ SAMPLE_FOLDER = Path(__file__).parent / "sample"
 
 Positive = Annotated[StrictInt, Field(gt=0)]
 Count = Annotated[StrictInt, Field(ge=0)]
-Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Field(min_length=1)]
+HubName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$", max_length=80)]
 WORD_PATTERN = r"^[^\W\d_]+(['-][^\W\d_]+)*$"
 Words = tuple[Annotated[str, Field(pattern=WORD_PATTERN)], ...]
 
@@ -42,6 +43,7 @@ class SourceSpec(Section):
     path: Text
     column: Text = "text"
     revision: Text | None = None
+    license: Text | None = None
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -122,12 +124,19 @@ class BlocksSpec(Section):
         return tuple(dict.fromkeys(lengths))
 
 
+class HubSpec(Section):
+    user: HubName | None = None
+    public: StrictBool = False
+
+
 class Recipe(Section):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=80)]
+    name: HubName
     source: SourceSpec
     vocabulary: VocabularySpec
     tokenizer: TokenizerSpec = TokenizerSpec()
     blocks: BlocksSpec = BlocksSpec()
+    hub: HubSpec | None = None
+    schedule: Annotated[str, Field(pattern=r"^(@[a-z]+|\S+( +\S+){4})$")] = "0 3 * * *"
     val_frac: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.005
     shard_size: Positive = 100_000
     limit: Count = 0
@@ -147,6 +156,17 @@ class Recipe(Section):
     def source_label(self) -> str:
         """The source as outputs name it. Where the package is installed is not part of the data."""
         return "topk_assets/sample" if self.is_sample else self.source.path
+
+    def settings_through(self, stage: Literal["stories", "tokenizer", "blocks"]) -> dict[str, Any]:
+        """The keys that decide the data up to this stage, as a card shows them."""
+        keys = {"name", "source", "vocabulary", "val_frac", "shard_size", "limit"}
+        keys |= {"stories": set(), "tokenizer": {"tokenizer"}, "blocks": {"tokenizer", "blocks"}}[
+            stage
+        ]
+        settings = self.model_dump(mode="json", include=keys, exclude_none=True)
+        settings["source"]["path"] = self.source_label
+        settings["vocabulary"]["max_unk"] = self.vocabulary.unk_cap
+        return settings
 
     @property
     def lexicon_name(self) -> str:
@@ -199,6 +219,14 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+_NAME_WORDS = "made of letters and digits, with single dots, hyphens or underscores between"
+_PATTERN_WORDS = {
+    "name": _NAME_WORDS,
+    "hub.user": _NAME_WORDS,
+    "schedule": 'a cron time of five fields, such as "0 3 * * *"',
+}
+
+
 def _describe(problem: Mapping[str, Any]) -> str:
     place = ".".join(str(part) for part in problem["loc"])
     given = problem["input"]
@@ -212,6 +240,8 @@ def _describe(problem: Mapping[str, Any]) -> str:
             return f"{place}: {given!r:.80} is not a choice. {_nearest(str(given), choices)}"
         case "string_type" if isinstance(given, bool):
             return f"{place}: YAML reads no, yes, on and off as true or false. Put it in quotes."
+        case "string_pattern_mismatch":
+            return f"{place}: {given!r:.80} is not {_PATTERN_WORDS.get(place, 'a single word')}."
         case "model_type":
             return f"{place}: expected `key: value` pairs, got {given!r:.80}."
         case "value_error":

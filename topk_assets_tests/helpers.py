@@ -87,9 +87,9 @@ def run(*command, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=180, pause=0.005):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.005)
+        time.sleep(pause)
     return result

@@ -23,7 +23,7 @@ START = "name: a\nsource: b.jsonl\n"
         (START + "vocabulary: 300", "vocabulary: expected `key: value` pairs"),
         (START + "vocabulary: {}\nblocks: {seq_len: []}", "blocks.seq_len"),
         (START + "name: again", "`name` is given twice"),
-        ("name: ../up\nsource: b\nvocabulary: {}", "name: String should match"),
+        ("name: ../up\nsource: b\nvocabulary: {}", "name: '../up' is not made of letters"),
         ("name: a\nvocabulary: {}", "source: this key is required"),
         ("name: [", "not valid YAML"),
         ("", "must hold `key: value` lines"),

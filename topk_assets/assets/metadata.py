@@ -1,23 +1,37 @@
 """What a materialization carries."""
 
-from typing import Any
+import textwrap
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from topk_assets.hub.cards import code_block
+from topk_assets.recipe import Recipe
+from topk_assets.stages import previews
 from topk_assets.stages.build import Build
+from topk_assets.stages.plan import Plan
 from topk_assets.store import Manifest, fingerprint
 
+if TYPE_CHECKING:
+    from topk_assets.hub.repo import Published
+
+Metadata = dict[str, Any]
+
 _CHAIN = ("source", "lexicon", "stories", "tokenizer")
+_LEMMAS_SHOWN = 100
 
 
-def lineage(build: Build, asset: str) -> str:
-    """A digest of the folder, this asset and all before it: is Dagster's record still true?"""
+def lineage(recipe: Recipe, plan: Plan, asset: str) -> str:
+    """A digest of where an asset goes and all that made it: is Dagster's record still true?"""
+    if asset.startswith("hub_"):
+        planned = [each.fingerprint for each in plan.artifacts.values()]
+        return fingerprint(recipe.hub and recipe.hub.model_dump(), planned)
     earlier = _CHAIN[: _CHAIN.index(asset)] if asset in _CHAIN else _CHAIN
-    planned = [build.plan.artifacts[name].fingerprint for name in (*earlier, asset)]
-    return fingerprint(str(build.store.root), planned)
+    planned = [plan.artifacts[name].fingerprint for name in (*earlier, asset)]
+    return fingerprint(str(recipe.folder), planned)
 
 
-def describe(build: Build, asset: str, manifest: Manifest) -> dict[str, Any]:
+def describe(build: Build, asset: str, manifest: Manifest) -> Metadata:
     folders = {file.partition("/")[0] for file in manifest.files}
     path = build.store.root / folders.pop() if len(folders) == 1 else build.store.root
     return {
@@ -25,8 +39,53 @@ def describe(build: Build, asset: str, manifest: Manifest) -> dict[str, Any]:
         "path": dg.MetadataValue.path(path),
         "files": dg.MetadataValue.json({f: record.size for f, record in manifest.files.items()}),
         "size_bytes": manifest.size,
-        "source_revision": build.plan.snapshot.revision,
-        "fingerprint": manifest.fingerprint,
-        "lineage": lineage(build, asset),
         "reused": manifest.name not in build.computed,
+        **_origin(build, asset, manifest.fingerprint),
+    }
+
+
+def describe_repo(build: Build, asset: str, published: "Published") -> Metadata:
+    return {
+        "repo": published.repo.id,
+        "commit": published.commit,
+        "link": dg.MetadataValue.url(f"{published.repo.url}/tree/{published.commit}"),
+        "file_count": published.files,
+        "files_uploaded": published.uploaded,
+        "files_deleted": published.deleted,
+        **_origin(build, asset, lineage(build.recipe, build.plan, asset)),
+    }
+
+
+def show_lexicon(build: Build) -> Metadata:
+    lexicon = previews.lexicon_of(build)
+    return {
+        "top_lemmas": " ".join(lexicon.lemmas[:_LEMMAS_SHOWN]),
+        "most_frequent_left_out": " ".join(lexicon.top_oov),
+        "kept_names": " ".join(sorted(lexicon.names)),
+    }
+
+
+def show_stories(build: Build, key: str) -> Metadata:
+    shown = [
+        f"**Story {story['id']}, before**\n\n{_wrapped(story['original'])}\n\n"
+        f"**After**\n\n{_wrapped(story['text'])}"
+        for story in previews.first_stories(build, key)
+    ]
+    return {"before_and_after": dg.MetadataValue.md("\n\n".join(shown) or "No story was kept.")}
+
+
+def show_block(build: Build, name: str) -> Metadata:
+    return {"first_block": dg.MetadataValue.md(_wrapped(previews.first_block(build, name)))}
+
+
+def _wrapped(text: str) -> str:
+    """In a code block a story stays text, but the UI does not wrap its lines."""
+    return code_block("\n".join(textwrap.fill(line, 80) for line in text.splitlines()))
+
+
+def _origin(build: Build, asset: str, own_fingerprint: str) -> Metadata:
+    return {
+        "source_revision": build.plan.snapshot.revision,
+        "fingerprint": own_fingerprint,
+        "lineage": lineage(build.recipe, build.plan, asset),
     }

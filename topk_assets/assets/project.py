@@ -1,22 +1,28 @@
 """Recipes as Dagster definitions, and a run of them from Python."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import dagster as dg
 
+from topk_assets.assets.automation import automation_for, first_partition_sensor
 from topk_assets.assets.pipeline import Pipeline
 from topk_assets.assets.session import RESOURCE, BuildResource
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
 
 
-def definitions_for(recipes: Sequence[Recipe]) -> dg.Definitions:
+def definitions_for(find: Callable[[], list[Recipe]]) -> dg.Definitions:
     """The first recipe has bare asset keys; the others are prefixed with their names."""
+    recipes = find()
     pipelines = [Pipeline(recipe, prefixed=number > 0) for number, recipe in enumerate(recipes)]
     _refuse_repeats("name", [pipeline.identifier for pipeline in pipelines])
     _refuse_repeats("out", [str(recipe.folder) for recipe in recipes])
+    automation = [automation_for(pipeline, find) for pipeline in pipelines]
     return dg.Definitions(
+        jobs=[job for jobs, _ in automation for job in jobs],
+        sensors=[first_partition_sensor(pipelines)],
+        schedules=[schedule for _, schedule in automation],
         assets=[asset for pipeline in pipelines for asset in pipeline.assets.values()],
         resources={RESOURCE: BuildResource()},
         # A step costs 0.1 s here and 2-3 s in a process of its own. Stages have their own workers.
@@ -24,13 +30,16 @@ def definitions_for(recipes: Sequence[Recipe]) -> dg.Definitions:
     )
 
 
-def materialize(recipe: Recipe, *, instance: dg.DagsterInstance | None = None) -> None:
-    """Build the recipe's blocks in this process."""
+def materialize(
+    recipe: Recipe, *, upload: bool = False, instance: dg.DagsterInstance | None = None
+) -> None:
+    """Build the recipe's blocks in this process, and publish them if asked."""
     pipeline = Pipeline(recipe)
+    targets = [*pipeline.blocks, "hub_blocks"] if upload else pipeline.blocks
     try:
         dg.materialize(
             list(pipeline.assets.values()),
-            selection=[pipeline.assets[name] for name in pipeline.blocks],
+            selection=[pipeline.assets[name] for name in targets],
             resources={RESOURCE: BuildResource()},
             instance=instance,
             run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},

@@ -3,9 +3,11 @@
 import atexit
 import logging
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import dagster as dg
 from pydantic import Field
@@ -13,6 +15,9 @@ from pydantic import Field
 from topk_assets.errors import TopkError, explain_disk_errors
 from topk_assets.recipe import Recipe
 from topk_assets.stages.build import Build, open_build
+
+if TYPE_CHECKING:
+    from topk_assets.stages.publish import Publisher
 
 RESOURCE = "build"
 
@@ -25,7 +30,9 @@ class Session:
     run_id: str | None
     stack: ExitStack
     builds: dict[str, Build] = field(default_factory=dict)
-    done: set[dg.AssetKey] = field(default_factory=set)
+    publishers: dict[str, "Publisher"] = field(default_factory=dict)
+    # The assets finished, by recipe.
+    done: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     closing_lines: list[str] = field(default_factory=list)
     failure: str | None = None
 
@@ -33,19 +40,35 @@ class Session:
         return context.run.run_id != self.run_id
 
     @contextmanager
-    def step(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Build]:
-        """Open the recipe's build, with its log sent to Dagster and its errors made plain."""
+    def explaining(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Recipe]:
+        """The recipe with the run's settings. The log goes to Dagster; errors are made plain."""
         try:
             settings = recipe.model_dump(exclude_unset=True) | self.overrides
             recipe = Recipe.from_settings(settings, origin="The run's config")
             with _logging_to(context), explain_disk_errors(recipe.folder):
-                yield self._open(recipe)
+                yield recipe
         except TopkError as error:
             self.failure = str(error)
-            raise dg.Failure(self.failure, allow_retries=False) from None
+        except dg.Failure as nested_failure:
+            self.failure = nested_failure.description
+        else:
+            return
+        # Raised out here, so that the UI shows the message and no chain of causes.
+        raise dg.Failure(self.failure, allow_retries=False)
+
+    @contextmanager
+    def step(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Build]:
+        with self.explaining(context, recipe) as configured:
+            yield self._open(configured)
+
+    def prepare_publishing(self, recipe: Recipe, assets: Collection[str]) -> None:
+        from topk_assets.stages.publish import Publisher  # the Hub client is slow to import
+
+        if recipe.name not in self.publishers:
+            self.publishers[recipe.name] = Publisher(recipe, assets)
 
     def print_closing_lines(self) -> None:
-        if self.closing_lines:
+        if self.closing_lines and not self.failure:
             print("", *self.closing_lines, sep="\n", flush=True)
 
     def print_failure(self) -> None:
@@ -58,6 +81,11 @@ class Session:
                 raise TopkError("`out` is one folder, so select the assets of one recipe only.")
             self.builds[recipe.name] = self.stack.enter_context(open_build(recipe))
         return self.builds[recipe.name]
+
+
+def session_of(context: dg.AssetExecutionContext) -> Session:
+    session: Session = getattr(context.resources, RESOURCE)
+    return session
 
 
 class BuildResource(dg.ConfigurableResource[Session]):

@@ -6,14 +6,16 @@ before it is outdated, on disk or in Dagster's records. Nested runs are not a do
 of Dagster, and this is the only module that uses them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import dagster as dg
 
 from topk_assets.assets.metadata import lineage
-from topk_assets.assets.session import RESOURCE, Session
+from topk_assets.assets.session import RESOURCE, session_of
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import shard_artifact
+
+Assets = Mapping[str, dg.AssetsDefinition]
 
 
 def register_partitions(instance: dg.DagsterInstance, name: str, keys: Sequence[str]) -> None:
@@ -28,56 +30,53 @@ def register_partitions(instance: dg.DagsterInstance, name: str, keys: Sequence[
 
 
 def refresh(
-    context: dg.AssetExecutionContext,
-    session: Session,
-    build: Build,
-    assets: Mapping[str, dg.AssetsDefinition],
-    upstream: Sequence[str],
+    context: dg.AssetExecutionContext, build: Build, assets: Assets, upstream: Sequence[str]
 ) -> None:
-    outdated, tags = [], {"topk/for_run": context.run.run_id}
+    def is_outdated(asset: str, artifact: str, recorded: object) -> bool:
+        return not build.current(artifact) or recorded != lineages[asset]
+
+    lineages = {name: lineage(build.recipe, build.plan, name) for name in upstream}
+    outdated, tags = [], {}
     for name in upstream:
         if name != "stories":
-            if _is_outdated(
-                build, name, name, _recorded(context.instance, assets[name].key, [None])
+            if is_outdated(
+                name, name, recorded_lineage(context.instance, assets[name].key).get(None)
             ):
                 outdated.append(name)
-        elif keys := _outdated_shards(context.instance, build, assets[name].key):
+            continue
+        shards = list(build.plan.shards)
+        recorded = recorded_lineage(context.instance, assets[name].key, shards)
+        keys = [key for key in shards if is_outdated(name, shard_artifact(key), recorded.get(key))]
+        if keys := keys or ([] if build.current("stories") else shards[-1:]):
             outdated.append(name)
             tags["dagster/asset_partition_range_start"] = keys[0]
             tags["dagster/asset_partition_range_end"] = keys[-1]
-    if outdated:
-        context.log.info(f"First building what is missing or outdated: {', '.join(outdated)}")
+    run_nested(context, assets, outdated, tags)
+
+
+def run_nested(
+    context: dg.AssetExecutionContext,
+    assets: Assets,
+    names: Collection[str],
+    tags: Mapping[str, str] | None = None,
+) -> None:
+    if selection := [name for name in assets if name in names]:
+        context.log.info(f"First bringing up to date: {', '.join(selection)}")
         dg.materialize(
-            [assets[name] for name in upstream],
-            selection=[assets[name] for name in outdated],
+            list(assets.values()),
+            selection=[assets[name] for name in selection],
             instance=context.instance,
-            resources={RESOURCE: dg.ResourceDefinition.hardcoded_resource(session)},
+            resources={RESOURCE: dg.ResourceDefinition.hardcoded_resource(session_of(context))},
             run_config={"loggers": context.run.run_config.get("loggers", {})},
-            tags=tags,
+            tags={"topk/for_run": context.run.run_id, **(tags or {})},
         )
 
 
-Recorded = dict[str | None, object]
-
-
-def _is_outdated(
-    build: Build, asset: str, artifact: str, recorded: Recorded, partition: str | None = None
-) -> bool:
-    return not build.current(artifact) or recorded.get(partition) != lineage(build, asset)
-
-
-def _outdated_shards(instance: dg.DagsterInstance, build: Build, asset: dg.AssetKey) -> list[str]:
-    keys = list(build.plan.shards)
-    recorded = _recorded(instance, asset, keys)
-    outdated = [k for k in keys if _is_outdated(build, "stories", shard_artifact(k), recorded, k)]
-    return outdated or ([] if build.current("stories") else keys[-1:])
-
-
-def _recorded(
-    instance: dg.DagsterInstance, asset: dg.AssetKey, partitions: Sequence[str | None]
-) -> Recorded:
+def recorded_lineage(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partitions: Sequence[str | None] = (None,)
+) -> dict[str | None, object]:
     """The lineage in the latest materialization of each partition."""
-    found: Recorded = {}
+    found: dict[str | None, object] = {}
     wanted = set(partitions)
     if None not in wanted:
         wanted &= instance.get_materialized_partitions(asset)

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
-from topk_assets.errors import TopkError
-
 # Where each flag goes in a recipe.
 RECIPE_KEYS = {
     "source": "source.path",
     "k": "vocabulary.k",
     "max_unk": "vocabulary.max_unk",
     "max_unk_share": "vocabulary.max_unk_share",
+    "user": "hub.user",
+    "public": "hub.public",
     "rules": "vocabulary.rules",
     "lexicon": "vocabulary.lexicon",
     "n_names": "vocabulary.n_names",
@@ -62,18 +62,21 @@ def build(
     shard_size: Annotated[int | None, flag("Source stories a story shard.", 100_000)] = None,
     batch_size: Annotated[int | None, flag("Stories a worker holds at once.", 4096)] = None,
     limit: Annotated[int | None, flag("Use only this many source stories; 0 is all.", 0)] = None,
-    user: Annotated[str | None, flag("Hub user or organization to upload to.")] = None,
+    upload: Annotated[bool, typer.Option("--upload", help="Publish to the Hub.")] = False,
+    user: Annotated[str | None, flag("Upload as this user or organization.", "the token's")] = None,
     public: Annotated[bool, typer.Option("--public", help="Upload to public repos.")] = False,
     no_upload: Annotated[bool, typer.Option("--no-upload", help="Never upload.")] = False,
 ) -> None:
     """Build blocks from a source, redoing only what is missing or outdated."""
     from topk_assets.recipe import TINYSTORIES, Recipe, read_settings
 
-    if (user or public) and not no_upload:
-        raise TopkError("This version cannot upload. Add --no-upload.")
     defaults = {"name": f"tinystories-top{k or 300}", "source": TINYSTORIES, "vocabulary": {}}
     settings = read_settings(recipe) if recipe else defaults
-    given = {flag: value for flag, value in context.params.items() if value not in (None, (), [])}
+    given = {
+        flag: value
+        for flag, value in context.params.items()
+        if value not in (None, (), []) and value is not False
+    }
     if given.keys() & _CAPS and isinstance(vocabulary := settings.get("vocabulary"), dict):
         settings["vocabulary"] = {key: vocabulary[key] for key in vocabulary.keys() - _CAPS}
     for option in given.keys() & RECIPE_KEYS.keys():
@@ -85,7 +88,8 @@ def build(
 
     logging.getLogger("topk_assets").addHandler(_Progress())
     with user_instance() as instance:
-        materialize(chosen, instance=instance)
+        uploads = bool(upload or user or public) and not no_upload
+        materialize(chosen, upload=uploads, instance=instance)
 
 
 def _override(settings: dict[str, Any], key: str, value: object) -> None:
@@ -94,7 +98,9 @@ def _override(settings: dict[str, Any], key: str, value: object) -> None:
         settings[name] = value
     elif section == "source":
         settings["source"] = value  # another source has its own revision and column
-    elif isinstance(settings.setdefault(section, {}), dict):
+    elif settings.get(section) is None:
+        settings[section] = {name: value}
+    elif isinstance(settings[section], dict):
         settings[section][name] = value
 
 

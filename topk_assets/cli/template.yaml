@@ -25,3 +25,7 @@ val_frac: 0.005     # the share of stories held out, by a hash of their text
 shard_size: 100000  # source stories in each partition of `stories`
 # limit: 20000      # only the first stories, for a trial
 out: out/tinystories-top300
+
+# With `hub`, the publish job and the schedule upload three repos. They are private by default.
+# hub: {user: my-org, public: false}
+schedule: "0 3 * * *"  # cron, in UTC; stopped until you turn it on in the UI

@@ -1,1 +1,1 @@
-"""Cards for the Hugging Face Hub."""
+"""Publishing to the Hugging Face Hub: cards, and one careful commit for each repo."""

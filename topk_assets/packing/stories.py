@@ -12,21 +12,21 @@ import pyarrow.parquet as pq
 
 from topk_assets.text.columns import Texts
 
-SCHEMA = pa.schema(
-    {
-        "id": pa.int64(),
-        "text": pa.string(),
-        "original": pa.string(),
-        "n_words": pa.int32(),
-        "n_oov": pa.int32(),
-        "n_unk": pa.int32(),
-        "n_unk_distinct": pa.int32(),
-        "n_names": pa.int32(),
-        "n_dropped": pa.int32(),
-        "unk_lemmas": pa.list_(pa.string()),
-        "status": pa.string(),
-    }
-)
+_COLUMNS = [
+    ("id", pa.int64(), "The row in the source, from 0"),
+    ("text", pa.string(), "The rewritten story"),
+    ("original", pa.string(), "The source's text, repaired and stripped"),
+    ("n_words", pa.int32(), "Words in the original"),
+    ("n_oov", pa.int32(), "Words outside the lexicon"),
+    ("n_unk", pa.int32(), "UNK placeholders"),
+    ("n_unk_distinct", pa.int32(), "Different UNK placeholders"),
+    ("n_names", pa.int32(), "NAME placeholders"),
+    ("n_dropped", pa.int32(), "Deleted words"),
+    ("unk_lemmas", pa.list_(pa.string()), "What each UNK stands for, in order"),
+    ("status", pa.string(), "Always ok"),
+]
+SCHEMA = pa.schema([(name, kind) for name, kind, _ in _COLUMNS])
+MEANINGS = {name: meaning for name, _, meaning in _COLUMNS}
 _ROW_GROUP_BYTES = 2 << 20
 
 

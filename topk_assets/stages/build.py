@@ -51,9 +51,7 @@ class Build:
             for key in self.plan.shards
         ]
 
-    def publish(self) -> None:
-        """Put what was built in place, and take away what it replaces."""
-        self.store.publish()
+    def _retire_left_overs(self) -> None:
         installed = self.store.installed()
         stories = installed.get("stories")
         if stories is None or stories.fingerprint != self.plan.artifacts["stories"].fingerprint:
@@ -67,7 +65,9 @@ class Build:
             )
 
     def finish(self) -> None:
-        """Call after everything that the run asked for is published."""
+        """Once all that a run asked for is built: put it in place, and remove what it replaces."""
+        self.store.install_pending()
+        self._retire_left_overs()
         outdated = [
             name
             for name, manifest in self.store.installed().items()

@@ -15,6 +15,7 @@ _FILES = {
     "summary": ("stages/summary.py", "hub/cards.py"),
     "tokenizer": ("stages/tokenizer.py", "text/*.py", "tokenization/*.py"),
     "blocks": ("stages/blocks.py", "packing/*.py", "tokenization/*.py"),
+    "publish": ("stages/publish.py", "hub/*.py"),
 }
 _LIBRARIES = {
     "lexicon": ("ftfy", "lemminflect"),

@@ -45,13 +45,21 @@ class Plan:
             f"{number:05d}": self.snapshot.range(start, min(start + recipe.shard_size, self.rows))
             for number, start in enumerate(range(0, self.rows, recipe.shard_size))
         }
+        self.license = recipe.source.license or self.snapshot.license
         self.artifacts: dict[str, Planned] = {}
         self._add_all(recipe)
 
     def _add_all(self, recipe: Recipe) -> None:
         vocabulary, label = recipe.vocabulary, recipe.source_label
         self._add(
-            "source", "source", [], label, self.snapshot.revision, self.rows, recipe.shard_size
+            "source",
+            "source",
+            [],
+            label,
+            self.license,
+            self.snapshot.revision,
+            self.rows,
+            recipe.shard_size,
         )
         if self.given_lexicon:
             self._add("lexicon", "lexicon", [], self.given_lexicon.to_json())
@@ -65,7 +73,9 @@ class Plan:
         for name, rows in zip(shards, self.shards.values(), strict=True):
             settings = vocabulary.rewrite_settings
             self._add(name, "stories", ["lexicon"], rows.fingerprint, recipe.val_frac, settings)
-        self._add("stories", "summary", ["source", "lexicon", *shards], recipe.name, vocabulary.k)
+        self._add(
+            "stories", "summary", ["source", "lexicon", *shards], recipe.settings_through("stories")
+        )
         self._add("tokenizer", "tokenizer", ["lexicon", *shards], recipe.tokenizer.model_dump())
         for seq_len in recipe.blocks.seq_len:
             settings = recipe.blocks.model_dump(exclude={"seq_len"})

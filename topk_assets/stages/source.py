@@ -16,7 +16,7 @@ def build_source(build: Build) -> Manifest:
     facts = {
         "source": build.recipe.source_label,
         "revision": snapshot.revision,
-        "license": snapshot.license,
+        "license": build.plan.license,
         "rows": build.plan.rows,
         "shards": len(build.plan.shards),
         "source_files": len(snapshot.files),

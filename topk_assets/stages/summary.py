@@ -62,5 +62,6 @@ def _compute(build: Build) -> Draft:
     }
     folder = build.store.scratch()
     (folder / "stats.json").write_text(json.dumps(stats, indent=1))
-    (folder / "README.md").write_text(stories_card(recipe, stats), encoding="utf-8")
+    card = stories_card(recipe, build.require("source").facts, stats, "path/to/this/folder")
+    (folder / "README.md").write_text(card, encoding="utf-8")
     return seal(folder, totals)

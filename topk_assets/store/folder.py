@@ -7,8 +7,8 @@ An artifact moves through four places, each step one rename, so a build can die 
     .topk/installing        its files are moving into place; the next build finishes the move
     the folder itself       with .topk/manifests/<name>.json, which moves last
 
-While the folder holds a finished build, new artifacts wait in `pending` until `publish`, so
-a rebuild that fails leaves the old one whole.
+While the folder holds a finished build, new artifacts wait in `pending` until the run has built
+everything, so a rebuild that fails leaves the old one whole.
 """
 
 import logging
@@ -66,6 +66,15 @@ class Store:
             self._clear_scratch()
             lock.release()
 
+    def is_locked(self) -> bool:
+        try:
+            if self._home.is_dir():
+                with filelock.FileLock(self._home / "lock", blocking=False):
+                    pass
+        except filelock.Timeout:
+            return True
+        return False
+
     def scratch(self) -> Path:
         """A new empty folder on the same disk. It is removed when the lock is released."""
         folder = self._home / "scratch" / uuid.uuid4().hex
@@ -105,7 +114,7 @@ class Store:
         """Every artifact in place, current or not. None stands for a damaged manifest."""
         return {name: _read(path) for name, path in manifest_paths(self.root).items()}
 
-    def publish(self) -> None:
+    def install_pending(self) -> None:
         """Move the artifacts that were waiting into place."""
         for manifest, folder in list(self._checked.values()):
             if folder != self.root:

@@ -9,7 +9,7 @@ from topk_assets.assets.project import definitions_for
 
 def not_fresh(recipes):
     """The assets and partitions that the UI would show as missing or unsynced."""
-    graph = definitions_for(recipes).resolve_asset_graph()
+    graph = definitions_for(lambda: recipes).resolve_asset_graph()
     with dg.DagsterInstance.get() as instance:
         resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
         return {

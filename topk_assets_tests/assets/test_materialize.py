@@ -95,9 +95,9 @@ def test_recipes_side_by_side(project, monkeypatch):
 
 def test_recipes_cannot_share_a_name_or_a_folder():
     with pytest.raises(TopkError, match="own `name`"):
-        definitions_for([recipe_for("a"), recipe_for("b")])
+        definitions_for(lambda: [recipe_for("a"), recipe_for("b")])
     with pytest.raises(TopkError, match="own `out`"):
-        definitions_for([recipe_for("a"), recipe_for("a", name="other")])
+        definitions_for(lambda: [recipe_for("a"), recipe_for("a", name="other")])
 
 
 def test_a_failing_source_is_never_replaced_by_the_sample(project):

@@ -1,0 +1,38 @@
+"""A little of each artifact's content, for people to look at."""
+
+from typing import Any
+
+import pyarrow.parquet as pq
+from tokenizers import Tokenizer
+
+from topk_assets.packing.shards import COLUMN
+from topk_assets.stages.build import Build
+from topk_assets.stages.plan import shard_artifact
+from topk_assets.tokenization.files import MODEL_FILE
+from topk_assets.vocabulary.lexicon import Lexicon
+
+_CHARACTERS = 1200
+
+
+def lexicon_of(build: Build) -> Lexicon:
+    return Lexicon.read(build.store.path("lexicon", "lexicon.json"))
+
+
+def first_stories(build: Build, key: str, count: int = 3) -> list[dict[str, Any]]:
+    path = build.store.path(shard_artifact(key), f"data/train-{key}.parquet")
+    with pq.ParquetFile(path) as file:
+        batch = next(file.iter_batches(count, columns=["id", "original", "text"]), None)
+    rows = batch.to_pylist() if batch else []
+    return [row | {column: _clip(row[column]) for column in ("original", "text")} for row in rows]
+
+
+def first_block(build: Build, name: str) -> str:
+    shard = next(file for file in build.require(name).files if file.startswith(f"{name}/train-"))
+    with pq.ParquetFile(build.store.path(name, shard)) as file:
+        ids = next(file.iter_batches(1))[COLUMN][0].as_py()
+    tokenizer = Tokenizer.from_file(str(build.store.path(name, f"{name}/tokenizer/{MODEL_FILE}")))
+    return _clip(tokenizer.decode(ids, skip_special_tokens=False), 4 * _CHARACTERS)
+
+
+def _clip(text: str, most: int = _CHARACTERS) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"

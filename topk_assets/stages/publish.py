@@ -1,0 +1,126 @@
+"""`hub_stories`, `hub_tokenizer` and `hub_blocks`: a finished build, as three Hub repos."""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from topk_assets.errors import TopkError
+from topk_assets.hub import cards
+from topk_assets.hub.repo import Content, Published, Repo, Tree, prepare, publish, token_owner
+from topk_assets.recipe import HubSpec, Recipe
+from topk_assets.stages.build import Build
+from topk_assets.stages.plan import blocks_artifact, shard_artifact
+
+log = logging.getLogger(__name__)
+
+_REPOS = {
+    "hub_stories": ("", "dataset"),
+    "hub_tokenizer": ("-tokenizer", "model"),
+    "hub_blocks": ("-tokenized", "dataset"),
+}
+# What a build, or the research script before it, may have left in a repo.
+_SHARD = r"(train|validation)-\d{5,}(-of-\d{5,})?\.parquet"
+_TOKENIZER_FILE = r"(tokenizer|tokenizer_config|tokenizer_stats|special_tokens_map|lexicon)\.json"
+
+
+class Publisher:
+    """Made before any slow work, since that is when a token or a repo should be refused."""
+
+    def __init__(self, recipe: Recipe, assets: Collection[str]) -> None:
+        spec, owner = recipe.hub or HubSpec(), token_owner()
+        self._repos = {
+            asset: Repo(f"{spec.user or owner}/{recipe.name}{suffix}", kind)
+            for asset, (suffix, kind) in _REPOS.items()
+        }
+        prepare([self._repos[asset] for asset in _REPOS if asset in assets], public=spec.public)
+        self._published: dict[str, Published] = {}
+
+    def stories(self, build: Build) -> Published:
+        files = _files(build, "lexicon", "stories", *map(shard_artifact, build.plan.shards))
+        stats = json.loads(build.store.path("stories", "stats.json").read_bytes())
+        card = cards.stories_card(
+            build.recipe, _source(build), stats, self._repos["hub_stories"].id
+        )
+        files["README.md"] = card.encode()
+        return self._publish(build, "hub_stories", lambda *_: files, f"data/{_SHARD}")
+
+    def tokenizer(self, build: Build) -> Published:
+        files = {p.removeprefix("tokenizer/"): f for p, f in _files(build, "tokenizer").items()}
+        stats, repo = build.require("tokenizer").facts, self._repos["hub_tokenizer"]
+        files["README.md"] = cards.tokenizer_card(
+            build.recipe, _source(build), stats, repo.id
+        ).encode()
+        return self._publish(build, "hub_tokenizer", lambda *_: files, _TOKENIZER_FILE)
+
+    def blocks(self, build: Build) -> Published:
+        stories, tokenizer = self.stories(build), self.tokenizer(build)
+        pins = {
+            "dataset": stories.repo.id,
+            "dataset_revision": stories.commit,
+            "tokenizer": tokenizer.repo.id,
+            "tokenizer_revision": tokenizer.commit,
+        }
+        names = [blocks_artifact(seq_len) for seq_len in build.recipe.blocks.seq_len]
+        files, metas, repo = _files(build, *names), {}, self._repos["hub_blocks"]
+        for name in names:
+            metas[name] = (
+                json.loads(build.store.path(name, f"{name}/meta.json").read_bytes()) | pins
+            )
+            files[f"{name}/meta.json"] = json.dumps(metas[name], indent=2).encode()
+
+        def with_card(commit: str, tree: Tree) -> dict[str, Content]:
+            earlier = {
+                found[1]: _read_meta(repo, commit, path)
+                for path in sorted(tree)
+                if (found := re.fullmatch(r"(blocks\d+)/meta\.json", path)) and path not in files
+            }
+            card = cards.blocks_card(build.recipe, _source(build), metas | earlier, repo.id)
+            return files | {"README.md": card.encode()}
+
+        ours = f"({'|'.join(names)})/({_SHARD}|tokenizer/{_TOKENIZER_FILE})"
+        return self._publish(build, "hub_blocks", with_card, ours)
+
+    def _publish(
+        self,
+        build: Build,
+        asset: str,
+        content: Callable[[str, Tree], Mapping[str, Content]],
+        ours: str,
+    ) -> Published:
+        if asset not in self._published:
+            repo = self._repos[asset]
+            log.info("Publishing to %s", repo.url)
+            message = f"Build {build.recipe.name} from source revision {_source(build)['revision']}"
+            self._published[asset] = publish(repo, content, ours=ours, message=message)
+        return self._published[asset]
+
+
+def _source(build: Build) -> dict[str, Any]:
+    return build.require("source").facts
+
+
+def _files(build: Build, *artifacts: str) -> dict[str, Content]:
+    return {
+        file: build.store.path(name, file)
+        for name in artifacts
+        for file in build.require(name).files
+    }
+
+
+def _read_meta(repo: Repo, commit: str, path: str) -> dict[str, Any]:
+    content = repo.read(commit, path)
+    try:
+        meta = json.loads(content)
+        pins = ("dataset", "dataset_revision", "tokenizer", "tokenizer_revision")
+        splits = {
+            split: {count: int(meta["splits"][split][count]) for count in ("tokens", "blocks")}
+            for split in ("train", "validation")
+        }
+        return {"splits": splits, **{pin: str(meta[pin]) for pin in pins}}
+    except (ValueError, KeyError, TypeError):
+        raise TopkError(
+            f"{path} in {repo.url} does not describe packed blocks, so the card cannot list it.\n"
+            "Delete or rename that folder on the Hub, then publish again."
+        ) from None

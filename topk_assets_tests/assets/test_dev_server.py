@@ -1,0 +1,116 @@
+"""The schedule under the real daemon, and the UI in headless Chromium."""
+
+import shutil
+
+import dagster as dg
+import pytest
+
+from topk_assets.recipe import find_recipes
+from topk_assets.store import verify
+from topk_assets_tests.assets.dev_server import dagster_dev, graphql
+from topk_assets_tests.assets.instance import not_fresh, recorded
+from topk_assets_tests.helpers import (
+    STORIES,
+    read_json,
+    rewritten,
+    stamps,
+    wait_for,
+    write_jsonl,
+    write_recipe,
+)
+
+SCHEDULE = """scheduleSelector: {
+    repositoryLocationName: "topk_assets.definitions"
+    repositoryName: "__repository__"
+    scheduleName: "tiny_rebuild"
+}"""
+
+
+def wait_for_runs(count):
+    """Until this many runs have been launched, not counting nested ones, and have succeeded."""
+    with dg.DagsterInstance.get() as instance:
+
+        def ended():
+            runs = [run for run in instance.get_runs() if "topk/for_run" not in run.tags]
+            return len(runs) == count and all(run.is_finished for run in runs) and runs
+
+        assert all(run.is_success for run in wait_for(ended, pause=0.5))
+
+
+def test_the_daemon_runs_skips_and_runs_again_after_a_change(project):
+    source = write_jsonl(project / "s.jsonl", STORIES[:150])
+    write_recipe("topk.yaml", "out", source=source, schedule="* * * * *")
+
+    def rows_built():
+        return read_json(project / "out/.topk/manifests/source.json")["facts"]["rows"]
+
+    with dagster_dev(project) as url:
+
+        def state():
+            fields = "scheduleState { status ticks { skipReason } }"
+            query = f"{{ scheduleOrError({SCHEDULE}) {{ ... on Schedule {{ {fields} }} }} }}"
+            return graphql(url, query)["scheduleOrError"]["scheduleState"]
+
+        assert state() == {"status": "STOPPED", "ticks": []}
+        graphql(url, f"mutation {{ startSchedule({SCHEDULE}) {{ __typename }} }}")
+        wait_for_runs(1)
+        assert rows_built() == 150
+        wait_for(lambda: "Nothing has changed" in str(state()["ticks"]), pause=1)
+        wait_for_runs(1)
+        write_jsonl(project / "s.jsonl", STORIES)
+        wait_for_runs(2)
+    assert rows_built() == 170 and verify(project / "out")[1] == []
+
+
+@pytest.fixture
+def page(project):
+    """The asset graph of a fresh instance, with its groups open."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-component-update", "--disable-sync"]
+    with dagster_dev(project) as url, playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=quiet)
+        page = browser.new_page(base_url=url, viewport={"width": 2500, "height": 1200})
+        page.set_default_timeout(90_000)
+        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+        with dg.DagsterInstance.get() as instance:
+            wait_for(lambda: instance.get_dynamic_partitions("sample_shards"), pause=0.5)
+        page.goto("/asset-groups/")
+        page.get_by_role("button", name="Skip").click()
+        page.get_by_text("training_data").last.wait_for()
+        page.keyboard.press("Alt+e")
+        yield page
+        browser.close()
+
+
+def test_blocks_from_the_graph_then_one_partition(project, page):
+    page.get_by_text("blocks512", exact=True).click()
+    page.get_by_role("button", name="Materialize selected").click()
+    page.get_by_role("button", name="Confirm").click()  # its upstream has never been built
+    wait_for_runs(1)
+    assert not_fresh(find_recipes()) == set()
+
+    out = project / "out/sample"
+    before = stamps(out)
+    (out / "data/train-00002.parquet").unlink()
+    page.goto("/assets/stories?view=partitions&partition=00002")
+    page.get_by_text("Materialized (4)").wait_for()
+    page.get_by_text("Missing (0)").wait_for()
+    page.get_by_text("[Show Markdown]").click()
+    assert "<UNK_1>" in page.get_by_role("dialog").inner_text()
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Materialize").first.click()
+    page.get_by_role("button", name="Launch 1 run").click()
+    wait_for_runs(2)
+    assert rewritten(before, out) == {"data/train-00002.parquet", "data/validation-00002.parquet"}
+    assert recorded("stories")[-1]["partition"] == "00002"
+
+
+def test_materialize_all_on_a_fresh_instance(project, page, hub):
+    page.get_by_role("button", name="Materialize all").click()
+    page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
+    page.get_by_role("button", name="Launch 1 run").click()
+    wait_for_runs(1)
+    assert not_fresh(find_recipes()) == set() and len(recorded("stories")) == 4
+    assert verify(project / "out/sample")[1] == [] and not hub.log
