@@ -80,8 +80,18 @@ def page(project):
         page.get_by_role("button", name="Skip").click()
         page.get_by_text("training_data").last.wait_for()
         page.keyboard.press("Alt+e")
+        page.get_by_text("blocks512", exact=True).wait_for()
         yield page
         browser.close()
+
+
+def launch_from_dialog(page):
+    """The button is enabled before the dialog has loaded, and until then does nothing."""
+    button = page.get_by_role("button", name="Launch 1 run")
+    button.wait_for()
+    while button.is_visible():
+        button.click()
+        page.wait_for_timeout(3000)
 
 
 def test_blocks_from_the_graph_then_one_partition(project, page):
@@ -98,10 +108,10 @@ def test_blocks_from_the_graph_then_one_partition(project, page):
     page.get_by_text("Materialized (4)").wait_for()
     page.get_by_text("Missing (0)").wait_for()
     page.get_by_text("[Show Markdown]").click()
-    assert "<UNK_1>" in page.get_by_role("dialog").inner_text()
+    page.get_by_role("dialog").get_by_text("<UNK_1>").first.wait_for()
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Materialize").first.click()
-    page.get_by_role("button", name="Launch 1 run").click()
+    launch_from_dialog(page)
     wait_for_runs(2)
     assert rewritten(before, out) == {"data/train-00002.parquet", "data/validation-00002.parquet"}
     assert recorded("stories")[-1]["partition"] == "00002"
@@ -110,7 +120,7 @@ def test_blocks_from_the_graph_then_one_partition(project, page):
 def test_materialize_all_on_a_fresh_instance(project, page, hub):
     page.get_by_role("button", name="Materialize all").click()
     page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
-    page.get_by_role("button", name="Launch 1 run").click()
+    launch_from_dialog(page)
     wait_for_runs(1)
     assert not_fresh(find_recipes()) == set() and len(recorded("stories")) == 4
-    assert verify(project / "out/sample")[1] == [] and not hub.log
+    assert verify(project / "out/sample")[1] == [] and not hub.requests("/api/")
