@@ -27,3 +27,9 @@ def explain_disk_errors(folder: Path) -> Iterator[None]:
                 "Set `out` (or --out) to a folder that you can write to."
             ) from None
         raise
+
+
+def missing_extra(what: str, extra: str) -> TopkError:
+    return TopkError(
+        f"{what} needs the `{extra}` extra.\nIn the topk_assets checkout: pip install -e '.[{extra}]'"
+    )

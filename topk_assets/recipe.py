@@ -109,8 +109,25 @@ class VocabularySpec(Section):
 
 
 class TokenizerSpec(Section):
-    kind: Literal["bpe"] = "bpe"
+    kind: Literal["bpe", "huggingface"] = "bpe"
     vocab_size: Positive = 4096
+    path: Text | None = None
+    eos_token: Text | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: object) -> object:
+        value = {"path": value} if isinstance(value, str) else value
+        is_given = isinstance(value, dict) and value.get("path")
+        return {"kind": "huggingface", **value} if is_given and isinstance(value, dict) else value
+
+    @pydantic.model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.kind == "bpe" and (self.path or self.eos_token):
+            raise ValueError("`path` and `eos_token` are for a given tokenizer; `bpe` is trained.")
+        if self.kind != "bpe" and (not self.path or "vocab_size" in self.model_fields_set):
+            raise ValueError("A given tokenizer needs a `path`, and takes no `vocab_size`.")
+        return self
 
 
 class BlocksSpec(Section):
@@ -132,7 +149,7 @@ class HubSpec(Section):
 class Recipe(Section):
     name: HubName
     source: SourceSpec
-    vocabulary: VocabularySpec
+    vocabulary: VocabularySpec | None = None
     tokenizer: TokenizerSpec = TokenizerSpec()
     blocks: BlocksSpec = BlocksSpec()
     hub: HubSpec | None = None
@@ -142,7 +159,15 @@ class Recipe(Section):
     limit: Count = 0
     out: Text | None = None
     workers: Positive | None = None
+    scheduler: Text | None = None
     batch_size: Positive = 4096
+
+    @pydantic.field_validator("vocabulary", mode="before")
+    @classmethod
+    def _not_left_blank(cls, value: object) -> object:
+        if value is None:
+            raise ValueError("is blank. Write `{}` for the defaults, or leave the key out.")
+        return value
 
     @property
     def folder(self) -> Path:
@@ -165,11 +190,15 @@ class Recipe(Section):
         ]
         settings = self.model_dump(mode="json", include=keys, exclude_none=True)
         settings["source"]["path"] = self.source_label
-        settings["vocabulary"]["max_unk"] = self.vocabulary.unk_cap
+        if self.vocabulary:
+            settings["vocabulary"]["max_unk"] = self.vocabulary.unk_cap
+        if self.tokenizer.path:
+            settings.get("tokenizer", {}).pop("vocab_size", None)
         return settings
 
     @property
     def lexicon_name(self) -> str:
+        assert self.vocabulary
         return f"{Path(self.source_label).name}_top{self.vocabulary.k}"
 
 

@@ -82,14 +82,14 @@ def first_partition_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
 
 def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
     def shape(recipe: Recipe) -> object:
-        return recipe.name, recipe.blocks.seq_len, recipe.hub is None
+        return recipe.name, recipe.blocks.seq_len, recipe.hub is None, recipe.vocabulary is None
 
     for recipe in reload():
         if shape(recipe) == shape(loaded):
             return recipe
     raise TopkError(
-        f"The `name`, `seq_len` or `hub` of the recipe {loaded.name} has changed, and with it the "
-        "assets or the job to run. Press Reload definitions."
+        f"The `name`, `seq_len`, `vocabulary` or `hub` of the recipe {loaded.name} has changed, and "
+        "with it the assets or the job to run. Press Reload definitions."
     )
 
 

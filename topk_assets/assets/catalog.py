@@ -53,7 +53,8 @@ class Node:
 def nodes_for(recipe: Recipe) -> list[Node]:
     blocks = [_blocks_node(seq_len) for seq_len in recipe.blocks.seq_len]
     press = f"To build everything, materialize {blocks[0].name} alone."
-    return [
+    lexicon = ["lexicon"] if recipe.vocabulary else []
+    nodes = [
         Node(
             "source",
             bodies.source,
@@ -75,13 +76,13 @@ def nodes_for(recipe: Recipe) -> list[Node]:
         Node(
             "stories",
             bodies.stories,
-            deps=["source", "lexicon"],
+            deps=["source", *lexicon],
             stage="stories",
             group="corpus",
             kinds={"python", "parquet"},
-            description="Stories rewritten into the lexicon, one partition for each "
+            description=f"Stories, {'rewritten into the lexicon' if lexicon else 'repaired'}, one partition for each "
             f"{recipe.shard_size:,} source stories. {press}",
-            checked=[checks.INSIDE_VOCABULARY],
+            checked=[checks.INSIDE_VOCABULARY] if lexicon else [],
             columns=[
                 dg.TableColumn(field.name, str(field.type), MEANINGS[field.name])
                 for field in SCHEMA
@@ -90,7 +91,7 @@ def nodes_for(recipe: Recipe) -> list[Node]:
         Node(
             "tokenizer",
             bodies.tokenizer,
-            deps=["lexicon", "stories"],
+            deps=[*lexicon, "stories"],
             stage="tokenizer",
             group="training_data",
             kinds={"python", "json"},
@@ -107,6 +108,7 @@ def nodes_for(recipe: Recipe) -> list[Node]:
             "The blocks, pinned to the other two repos' commits,",
         ),
     ]
+    return [node for node in nodes if node.name != "lexicon" or lexicon]
 
 
 def _blocks_node(seq_len: int) -> Node:

@@ -4,6 +4,7 @@ from topk_assets.stages.build import Build
 from topk_assets.stages.summary import describe_drops
 from topk_assets.store import Manifest
 
+_LEXICON = "  lexicon     {lemmas:,} lemmas, {forms:,} forms, {names:,} names"
 SAMPLE_NOTICE = (
     "This is the packaged sample of model-written stories. For the full TinyStories corpus,\n"
     "run `topk init`, then the same command."
@@ -11,12 +12,12 @@ SAMPLE_NOTICE = (
 
 
 def closing_lines(build: Build, blocks: Manifest) -> list[str]:
-    lexicon, stories = build.require("lexicon").facts, build.require("stories").facts
+    stories = build.require("stories").facts
     lines = [
         f"{build.recipe.name}: {blocks.name} "
         + ("is built" if blocks.name in build.computed else "was already up to date"),
         f"  source      {build.recipe.source_label} @ {build.plan.snapshot.revision}",
-        "  lexicon     {lemmas:,} lemmas, {forms:,} forms, {names:,} names".format_map(lexicon),
+        *([_LEXICON.format_map(build.require("lexicon").facts)] if build.recipe.vocabulary else []),
         f"  stories     kept {stories['kept']:,} of {stories['read']:,}; "
         f"dropped: {describe_drops(stories)}",
         f"  tokenizer   {blocks.facts['vocab_size']:,} tokens",

@@ -27,7 +27,9 @@ def lineage(recipe: Recipe, plan: Plan, asset: str) -> str:
         planned = [each.fingerprint for each in plan.artifacts.values()]
         return fingerprint(recipe.hub and recipe.hub.model_dump(), planned)
     earlier = _CHAIN[: _CHAIN.index(asset)] if asset in _CHAIN else _CHAIN
-    planned = [plan.artifacts[name].fingerprint for name in (*earlier, asset)]
+    planned = [
+        plan.artifacts[name].fingerprint for name in (*earlier, asset) if name in plan.artifacts
+    ]
     return fingerprint(str(recipe.folder), planned)
 
 

@@ -95,10 +95,11 @@ class BuildResource(dg.ConfigurableResource[Session]):
         default=None, description="Processes to use. Default: the usable cores."
     )
     out: str | None = Field(default=None, description="The output folder. Default: the recipe's.")
+    scheduler: str | None = Field(default=None, description="A Dask scheduler's address.")
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Session]:
-        given = {"workers": self.workers, "out": self.out}
+        given = {"workers": self.workers, "out": self.out, "scheduler": self.scheduler}
         overrides: dict[str, object] = {k: value for k, value in given.items() if value is not None}
         session = Session(overrides, context.run.run_id if context.run else None, ExitStack())
         try:

@@ -14,6 +14,7 @@ from topk_assets.assets.metadata import lineage
 from topk_assets.assets.session import RESOURCE, session_of
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import shard_artifact
+from topk_assets.stages.stories import warm_up
 
 Assets = Mapping[str, dg.AssetsDefinition]
 
@@ -51,6 +52,11 @@ def refresh(
             outdated.append(name)
             tags["dagster/asset_partition_range_start"] = keys[0]
             tags["dagster/asset_partition_range_end"] = keys[-1]
+    if (
+        not all(build.current(shard_artifact(key)) for key in build.plan.shards)
+        and "stories" in outdated
+    ):
+        warm_up(build)
     run_nested(context, assets, outdated, tags)
 
 

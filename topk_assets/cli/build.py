@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from topk_assets.errors import TopkError
+
 # Where each flag goes in a recipe.
 RECIPE_KEYS = {
     "source": "source.path",
@@ -18,13 +20,23 @@ RECIPE_KEYS = {
     "lexicon": "vocabulary.lexicon",
     "n_names": "vocabulary.n_names",
     "lexicon_sample": "vocabulary.lexicon_sample",
+    "tokenizer": "tokenizer.path",
     "vocab_size": "tokenizer.vocab_size",
     "seq_len": "blocks.seq_len",
     "num_shards": "blocks.num_shards",
     "shuffle_seed": "blocks.shuffle_seed",
     **{
         key: key
-        for key in ("val_frac", "name", "out", "workers", "shard_size", "batch_size", "limit")
+        for key in (
+            "val_frac",
+            "name",
+            "out",
+            "workers",
+            "scheduler",
+            "shard_size",
+            "batch_size",
+            "limit",
+        )
     },
 }
 _CAPS = {"max_unk", "max_unk_share"}  # a flag for either replaces the recipe's cap
@@ -46,6 +58,9 @@ def build(
     max_unk_share: Annotated[
         float | None, flag("Cap <UNK>s as a share of the words instead.")
     ] = None,
+    no_vocabulary: Annotated[
+        bool, typer.Option("--no-vocabulary", help="Keep every word.")
+    ] = False,
     lexicon: Annotated[
         str | None, flag("A lexicon.json or word list, instead of the top k.")
     ] = None,
@@ -53,12 +68,14 @@ def build(
     lexicon_sample: Annotated[int | None, flag("Stories counted for the lexicon.", 300_000)] = None,
     val_frac: Annotated[float | None, flag("Share of stories held out.", 0.005)] = None,
     vocab_size: Annotated[int | None, flag("Most tokens in the tokenizer.", 4096)] = None,
+    tokenizer: Annotated[str | None, flag("A tokenizer.json to use instead of training.")] = None,
     seq_len: Annotated[list[int] | None, flag("Tokens a block. Repeat for several.", 512)] = None,
     num_shards: Annotated[int | None, flag("Files of train blocks.", 16)] = None,
     shuffle_seed: Annotated[int | None, flag("Seed of the block order.", 0)] = None,
     name: Annotated[str | None, flag("Name of the build.", "tinystories-top<k>")] = None,
     out: Annotated[str | None, flag("Output folder.", "out/<name>")] = None,
     workers: Annotated[int | None, flag("Processes.", "the usable cores")] = None,
+    scheduler: Annotated[str | None, flag("Address of a Dask scheduler to work on.")] = None,
     shard_size: Annotated[int | None, flag("Source stories a story shard.", 100_000)] = None,
     batch_size: Annotated[int | None, flag("Stories a worker holds at once.", 4096)] = None,
     limit: Annotated[int | None, flag("Use only this many source stories; 0 is all.", 0)] = None,
@@ -79,8 +96,12 @@ def build(
     }
     if given.keys() & _CAPS and isinstance(vocabulary := settings.get("vocabulary"), dict):
         settings["vocabulary"] = {key: vocabulary[key] for key in vocabulary.keys() - _CAPS}
-    for option in given.keys() & RECIPE_KEYS.keys():
+    if no_vocabulary:
+        settings.pop("vocabulary", None)
+    for option in filter(given.__contains__, RECIPE_KEYS):
         _override(settings, RECIPE_KEYS[option], given[option])
+    if no_vocabulary and "vocabulary" in settings:
+        raise TopkError("--no-vocabulary keeps every word. Leave out --k, --rules and their like.")
     origin = f"{recipe} with these flags" if recipe else "These flags"
     chosen = Recipe.from_settings(settings, origin=origin)
 
@@ -96,10 +117,12 @@ def _override(settings: dict[str, Any], key: str, value: object) -> None:
     section, _, name = key.rpartition(".")
     if not section:
         settings[name] = value
-    elif section == "source":
-        settings["source"] = value  # another source has its own revision and column
+    elif name == "path":
+        settings[section] = value  # another source or tokenizer has options of its own
     elif settings.get(section) is None:
         settings[section] = {name: value}
+    elif isinstance(settings[section], str):
+        settings[section] = {"path": settings[section], name: value}
     elif isinstance(settings[section], dict):
         settings[section][name] = value
 

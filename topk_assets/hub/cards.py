@@ -37,7 +37,9 @@ def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
         source,
         recipe.settings_through("stories"),
         f"Stories rewritten into the {stats['lexicon']['lemmas']:,} lemmas of `lexicon.json`. "
-        "Other words are deleted or become `<UNK_n>`, and other names become `<NAME_n>`.",
+        "Other words are deleted or become `<UNK_n>`, and other names become `<NAME_n>`."
+        if stats["lexicon"]
+        else "Documents with every word kept.",
         _table(
             ["Split", "Source stories", "Kept"],
             [[split, stats[split]["source_stories"], stats[split]["kept"]] for split in SPLITS],
@@ -57,7 +59,7 @@ def tokenizer_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> st
         source,
         recipe.settings_through("tokenizer"),
         f"The tokenizer of the {recipe.name} stories.",
-        _table(["Measure", "Value"], [[name, value] for name, value in stats.items()]),
+        _table(["Measure", "Value"], [[k, v] for k, v in stats.items() if k != "eos_token"]),
         code_block(
             "from transformers import AutoTokenizer\n\n"
             f'tokenizer = AutoTokenizer.from_pretrained("{repo}")',

@@ -28,7 +28,11 @@ class BlockShard:
         step = max(_TOKENS_AT_ONCE // (self.seq_len * ROW_GROUP), 1) * ROW_GROUP
         highest = 0
         with pq.ParquetWriter(
-            folder / self.name, pa.schema([(COLUMN, kind)]), compression="zstd"
+            folder / self.name,
+            pa.schema([(COLUMN, kind)]),
+            compression="zstd",
+            write_statistics=False,
+            write_batch_size=1 << 16,
         ) as writer:
             for start in range(0, len(self.numbers), step):
                 ids = self.stream.blocks(self.numbers[start : start + step], self.seq_len).ravel()

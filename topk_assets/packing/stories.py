@@ -15,7 +15,7 @@ from topk_assets.text.columns import Texts
 _COLUMNS = [
     ("id", pa.int64(), "The row in the source, from 0"),
     ("text", pa.string(), "The rewritten story"),
-    ("original", pa.string(), "The source's text, repaired and stripped"),
+    ("original", pa.string(), "The source's text, repaired; null without a vocabulary"),
     ("n_words", pa.int32(), "Words in the original"),
     ("n_oov", pa.int32(), "Words outside the lexicon"),
     ("n_unk", pa.int32(), "UNK placeholders"),
@@ -31,7 +31,7 @@ _ROW_GROUP_BYTES = 2 << 20
 
 
 class StoryWriter:
-    """Ends a row group at the story that brings its `original` column to a fixed size."""
+    """Ends a row group at the story that brings its `text` column to a fixed size."""
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(exist_ok=True)
@@ -58,7 +58,7 @@ class StoryWriter:
     def write(self, stories: pa.RecordBatch) -> None:
         stories = stories.select(SCHEMA.names).cast(SCHEMA)
         while stories.num_rows:
-            filled = np.cumsum(pc.binary_length(stories["original"]))
+            filled = np.cumsum(pc.binary_length(stories["text"]))
             taken = min(int(np.searchsorted(filled, self._room)) + 1, stories.num_rows)
             self._waiting.append(stories[:taken])
             self._room -= int(filled[taken - 1])

@@ -7,7 +7,7 @@ those files, so the stream is never in memory: only the shuffled order is, at 8 
 import json
 import logging
 import shutil
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,13 @@ from topk_assets.packing.stories import read_texts
 from topk_assets.packing.stream import TokenStream
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import blocks_artifact
+from topk_assets.stages.tokenizer import encoder_for
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.store.manifest import FileRecord
 from topk_assets.text.columns import Texts, slices
 from topk_assets.text.split import SPLITS
-from topk_assets.tokenization.encode import Encoder, has_gigatoken
-from topk_assets.tokenization.files import CONFIG_FILE, MODEL_FILE
-from topk_assets.tokenization.special import END
+from topk_assets.tokenization.encode import id_type
+from topk_assets.tokenization.files import CONFIG_FILE, MODEL_FILE, TokenizerFiles
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +51,6 @@ def _compute(build: Build, seq_len: int) -> Draft:
     tokenizer.mkdir(parents=True)
     for file in (MODEL_FILE, CONFIG_FILE):
         shutil.copy(build.store.path("tokenizer", f"tokenizer/{file}"), tokenizer)
-    if not has_gigatoken():
-        log.warning("gigatoken is not installed, so encoding is slow. The ids are the same.")
 
     streams = {split: _encode_split(build, split, tokenizer) for split in SPLITS}
     cut = partial(deal, seq_len=seq_len)
@@ -75,7 +73,7 @@ def _compute(build: Build, seq_len: int) -> Draft:
         records[f"{name}/{shard.name}"], highest = record, max(highest, high)
         log.debug("%s: wrote shard %d/%d", name, done, len(every))
 
-    meta = _describe(build, seq_len, _encoder(tokenizer), streams, shards)
+    meta = _describe(build, seq_len, streams, shards)
     (draft / name / "meta.json").write_text(json.dumps(meta, indent=2))
     sizes = [pq.read_metadata(draft / name / shard.name).num_rows for shard in shards["train"]]
     facts = {
@@ -95,17 +93,13 @@ def _compute(build: Build, seq_len: int) -> Draft:
     return seal(draft, facts, known=records)
 
 
-@lru_cache(maxsize=1)
-def _encoder(folder: Path) -> Encoder:
-    return Encoder(folder)
-
-
 def _encode_split(build: Build, split: str, tokenizer: Path) -> TokenStream:
     scratch = build.store.scratch()
     tasks = [(file, scratch / f"{file.stem}.ids") for file in build.story_files(split)]
     lengths = tuple(build.workers.map(partial(_encode_file, tokenizer), tasks))
     log.info(f"{split}: encoded {sum(lengths):,} tokens")
-    return TokenStream(tuple(ids for _, ids in tasks), lengths, _encoder(tokenizer).dtype)
+    dtype = id_type(build.require("tokenizer").facts["vocab_size"])
+    return TokenStream(tuple(ids for _, ids in tasks), lengths, dtype)
 
 
 def _encode_file(tokenizer: Path, task: tuple[Path, Path]) -> int:
@@ -118,7 +112,9 @@ def _encode_file(tokenizer: Path, task: tuple[Path, Path]) -> int:
             return texts
 
         length = 0
-        for ids in _encoder(tokenizer).encode(map(hashed, read_texts(stories))):
+        for ids in encoder_for(TokenizerFiles.read(tokenizer)).stream(
+            map(hashed, read_texts(stories))
+        ):
             ids_file.write(ids.data)
             length += len(ids)
     return length
@@ -143,12 +139,12 @@ def _write_shard(folder: Path, shard: BlockShard) -> tuple[FileRecord, int]:
 def _describe(
     build: Build,
     seq_len: int,
-    encoder: Encoder,
     streams: dict[str, TokenStream],
     shards: dict[str, list[BlockShard]],
 ) -> dict[str, Any]:
     """`meta.json`. Publishing replaces the four "local" fields with repos and commits."""
     recipe, stories = build.recipe, build.require("stories").facts
+    vocabulary, tokenizer = recipe.vocabulary, build.require("tokenizer").facts
     splits = {}
     for split in SPLITS:
         blocks = sum(len(shard.numbers) for shard in shards[split])
@@ -166,21 +162,21 @@ def _describe(
         "format": "packed-blocks-v1",
         "seq_len": seq_len,
         "column": COLUMN,
-        "dtype": encoder.dtype.name,
+        "dtype": streams["train"].dtype.name,
         "dataset": f"local/{recipe.name}",
         "dataset_revision": "local",
         "tokenizer": f"local/{recipe.name}-tokenizer",
         "tokenizer_revision": "local",
         "text_column": "text",
-        "filter": {"status_ok_only": True, "max_unk": recipe.vocabulary.unk_cap},
+        "filter": {"status_ok_only": True, "max_unk": vocabulary and vocabulary.unk_cap},
         "max_stories": None,
-        "vocab_size": encoder.vocab_size,
-        "eos_token_id": encoder.end_id,
-        "bos_token_id": encoder.end_id,
+        "vocab_size": tokenizer["vocab_size"],
+        "eos_token_id": tokenizer["eos_token_id"],
+        "bos_token_id": tokenizer["eos_token_id"],
         "shuffle_seed": recipe.blocks.shuffle_seed,
-        "layout": f"stories concatenated, {END} after each story, cut into seq_len blocks",
+        "layout": f"stories concatenated, {tokenizer['eos_token']} after each story, cut into seq_len blocks",
         "splits": splits,
-        "k": recipe.vocabulary.k,
+        "k": vocabulary and vocabulary.k,
         "source": recipe.source_label,
         "source_revision": build.plan.snapshot.revision,
     }

@@ -11,6 +11,8 @@ from topk_assets.recipe import Recipe
 from topk_assets.stages.plan import Plan, shard_artifact
 from topk_assets.store import Draft, Manifest, Store, find_strays
 from topk_assets.workers import Workers
+from topk_assets.workers.cluster import Cluster
+from topk_assets.workers.local import Processes
 
 log = logging.getLogger(__name__)
 
@@ -100,5 +102,7 @@ class Build:
 def open_build(recipe: Recipe) -> Iterator[Build]:
     plan = Plan(recipe)  # first, so that a bad source leaves no folder behind
     store = Store(recipe.folder)
-    with store.locked(), closing(Workers(recipe.workers)) as workers:
+    address = recipe.scheduler
+    workers: Workers = Cluster(address, store.scratch) if address else Processes(recipe.workers)
+    with store.locked(), closing(workers):
         yield Build(recipe, plan, store, workers)

@@ -6,7 +6,7 @@ from functools import partial, reduce
 from pathlib import Path
 
 from topk_assets.errors import TopkError
-from topk_assets.recipe import Recipe
+from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.sources import RowRange
 from topk_assets.stages.build import Build
 from topk_assets.store import Draft, Manifest, seal
@@ -27,7 +27,9 @@ def build_lexicon(build: Build) -> Manifest:
 
 
 def _compute(build: Build) -> Draft:
-    lexicon = build.plan.given_lexicon or _choose(build)
+    spec = build.recipe.vocabulary
+    assert spec
+    lexicon = build.plan.given_lexicon or _choose(build, spec)
     folder = build.store.scratch()
     (folder / "lexicon.json").write_text(lexicon.to_json())
     facts = {
@@ -40,9 +42,9 @@ def _compute(build: Build) -> Draft:
     return seal(folder, facts)
 
 
-def _choose(build: Build) -> Lexicon:
-    recipe, spec = build.recipe, build.recipe.vocabulary
-    census, listed = _count_sample(build), build.plan.word_list
+def _choose(build: Build, spec: VocabularySpec) -> Lexicon:
+    recipe = build.recipe
+    census, listed = _count_sample(build, spec), build.plan.word_list
     if listed:
         lexicon = choose_lexicon(census, spec, Path(spec.lexicon or "").stem, listed)
     else:
@@ -57,9 +59,9 @@ def _choose(build: Build) -> Lexicon:
     return lexicon
 
 
-def _count_sample(build: Build) -> Census:
+def _count_sample(build: Build, spec: VocabularySpec) -> Census:
     """Each round reads as many rows as the sample still lacks, so no row is read in vain."""
-    snapshot, wanted = build.plan.snapshot, build.recipe.vocabulary.lexicon_sample
+    snapshot, wanted = build.plan.snapshot, spec.lexicon_sample
     available = min(snapshot.rows, build.plan.lexicon_rows)
     rounds: list[Census] = []
     read = 0
@@ -79,6 +81,7 @@ def _count_sample(build: Build) -> Census:
 
 
 def _count(recipe: Recipe, rows: RowRange) -> Census:
+    assert recipe.vocabulary
     rules = RULE_SETS[recipe.vocabulary.rules]
     repaired = map(repair, rows.read(recipe.batch_size))
     training = (texts.filter(~in_validation(strip(texts), recipe.val_frac)) for texts in repaired)

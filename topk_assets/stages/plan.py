@@ -1,13 +1,15 @@
 """Every artifact that a recipe asks for, with its fingerprint, known before anything is built."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from pathlib import Path
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
 from topk_assets.sources import RowRange, take_snapshot
 from topk_assets.stages.code_version import code_version
 from topk_assets.store import fingerprint
+from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.word_list import read_word_list
 
@@ -30,14 +32,21 @@ class Plan:
     """Pins the source. Workers, batch size and folders are in no fingerprint."""
 
     def __init__(self, recipe: Recipe) -> None:
-        vocabulary = recipe.vocabulary
-        file = vocabulary.lexicon or ""
-        self.given_lexicon = Lexicon.read(file) if vocabulary.has_lexicon_file else None
-        self.word_list = read_word_list(file) if vocabulary.has_word_list else None
-        # Enough rows to hold the sample's training stories, with room for an unlucky split.
-        self.lexicon_rows = math.ceil(vocabulary.lexicon_sample / (1 - recipe.val_frac) * 1.1) + 100
-        needed = max(recipe.limit, 0 if self.given_lexicon else self.lexicon_rows)
-        self.snapshot = take_snapshot(recipe.source, rows=needed if recipe.limit else None)
+        vocabulary, tokenizer = recipe.vocabulary, recipe.tokenizer
+        self.given_lexicon = self.word_list = self.given_tokenizer = None
+        self.lexicon_rows = 0
+        if vocabulary and vocabulary.lexicon and vocabulary.has_lexicon_file:
+            self.given_lexicon = Lexicon.read(vocabulary.lexicon)
+        elif vocabulary:
+            self.word_list = read_word_list(vocabulary.lexicon) if vocabulary.lexicon else None
+            # Enough rows to hold the sample's training stories, with room for an unlucky split.
+            expected = vocabulary.lexicon_sample / (1 - recipe.val_frac)
+            self.lexicon_rows = math.ceil(expected * 1.1) + 100
+        if tokenizer.path:
+            path = Path(tokenizer.path).expanduser()
+            self.given_tokenizer = TokenizerFiles.read(path, tokenizer.eos_token)
+        needed = max(recipe.limit, self.lexicon_rows) if recipe.limit else None
+        self.snapshot = take_snapshot(recipe.source, rows=needed)
         self.rows = min(recipe.limit or self.snapshot.rows, self.snapshot.rows)
         if not self.rows:
             raise TopkError(f"{recipe.source.path} has no rows. Set `source` to some stories.")
@@ -50,33 +59,26 @@ class Plan:
         self._add_all(recipe)
 
     def _add_all(self, recipe: Recipe) -> None:
-        vocabulary, label = recipe.vocabulary, recipe.source_label
-        self._add(
-            "source",
-            "source",
-            [],
-            label,
-            self.license,
-            self.snapshot.revision,
-            self.rows,
-            recipe.shard_size,
-        )
+        vocabulary, revision = recipe.vocabulary, self.snapshot.revision
+        pinned = recipe.source_label, self.license, revision, self.rows, recipe.shard_size
+        self._add("source", "source", [], pinned)
+        lexicon = ["lexicon"] if vocabulary else []
         if self.given_lexicon:
             self._add("lexicon", "lexicon", [], self.given_lexicon.to_json())
-        else:
-            sample = self.snapshot.range(0, self.lexicon_rows).fingerprint
-            settings = vocabulary.lexicon_settings | {"word_list": self.word_list}
-            self._add(
-                "lexicon", "lexicon", [], sample, recipe.lexicon_name, recipe.val_frac, settings
-            )
+        elif vocabulary:
+            sample = self.snapshot.range(0, self.lexicon_rows).fingerprint, recipe.val_frac
+            choice = vocabulary.lexicon_settings, self.word_list, recipe.lexicon_name
+            self._add("lexicon", "lexicon", [], sample, choice)
         shards = [shard_artifact(key) for key in self.shards]
+        rewrite = vocabulary and vocabulary.rewrite_settings
         for name, rows in zip(shards, self.shards.values(), strict=True):
-            settings = vocabulary.rewrite_settings
-            self._add(name, "stories", ["lexicon"], rows.fingerprint, recipe.val_frac, settings)
-        self._add(
-            "stories", "summary", ["source", "lexicon", *shards], recipe.settings_through("stories")
+            self._add(name, "stories", lexicon, rows.fingerprint, recipe.val_frac, rewrite)
+        described = recipe.settings_through("stories")
+        self._add("stories", "summary", ["source", *lexicon, *shards], described)
+        tokenizer = (
+            astuple(self.given_tokenizer) if self.given_tokenizer else recipe.tokenizer.model_dump()
         )
-        self._add("tokenizer", "tokenizer", ["lexicon", *shards], recipe.tokenizer.model_dump())
+        self._add("tokenizer", "tokenizer", [*lexicon, *shards], tokenizer)
         for seq_len in recipe.blocks.seq_len:
             settings = recipe.blocks.model_dump(exclude={"seq_len"})
             self._add(blocks_artifact(seq_len), "blocks", ["stories", "tokenizer"], settings)

@@ -23,7 +23,10 @@ def first_stories(build: Build, key: str, count: int = 3) -> list[dict[str, Any]
     with pq.ParquetFile(path) as file:
         batch = next(file.iter_batches(count, columns=["id", "original", "text"]), None)
     rows = batch.to_pylist() if batch else []
-    return [row | {column: _clip(row[column]) for column in ("original", "text")} for row in rows]
+    return [
+        row | {column: _clip(row[column] or row["text"]) for column in ("original", "text")}
+        for row in rows
+    ]
 
 
 def first_block(build: Build, name: str) -> str:

@@ -11,7 +11,7 @@ from topk_assets.hub import cards
 from topk_assets.hub.repo import Content, Published, Repo, Tree, prepare, publish, token_owner
 from topk_assets.recipe import HubSpec, Recipe
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import blocks_artifact, shard_artifact
+from topk_assets.stages.plan import blocks_artifact
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +38,15 @@ class Publisher:
         self._published: dict[str, Published] = {}
 
     def stories(self, build: Build) -> Published:
-        files = _files(build, "lexicon", "stories", *map(shard_artifact, build.plan.shards))
+        files = _files(build, "stories", *build.plan.artifacts["stories"].inputs)
         stats = json.loads(build.store.path("stories", "stats.json").read_bytes())
         card = cards.stories_card(
             build.recipe, _source(build), stats, self._repos["hub_stories"].id
         )
         files["README.md"] = card.encode()
-        return self._publish(build, "hub_stories", lambda *_: files, f"data/{_SHARD}")
+        return self._publish(
+            build, "hub_stories", lambda *_: files, rf"data/{_SHARD}|lexicon\.json"
+        )
 
     def tokenizer(self, build: Build) -> Published:
         files = {p.removeprefix("tokenizer/"): f for p, f in _files(build, "tokenizer").items()}

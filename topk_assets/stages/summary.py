@@ -9,6 +9,7 @@ from typing import Any
 
 from topk_assets.errors import TopkError
 from topk_assets.hub.cards import stories_card
+from topk_assets.recipe import VocabularySpec
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import shard_artifact
 from topk_assets.store import Draft, Manifest, seal
@@ -40,23 +41,20 @@ def _compute(build: Build) -> Draft:
     recipe, spec = build.recipe, build.recipe.vocabulary
     totals = add_up(build.require(shard_artifact(key)) for key in build.plan.shards)
     if not totals["kept_train"]:
-        cap = "max_unk" if spec.max_unk_share is None else "max_unk_share"
         raise TopkError(
             f"No training story was kept out of {totals['read_train']:,} "
-            f"(dropped: {describe_drops(totals)}).\n"
-            f"Raise vocabulary.k (--k, now {spec.k}) or vocabulary.{cap} "
-            f"(--{cap.replace('_', '-')}, now {getattr(spec, cap)}), or read more stories."
+            f"(dropped: {describe_drops(totals)}).\n{_how_to_keep_more(spec)}"
         )
-    lexicon = build.require("lexicon").facts
+    lexicon = build.require("lexicon").facts if spec else None
     stats = {
         **{s: {"source_stories": totals[f"read_{s}"], "kept": totals[f"kept_{s}"]} for s in SPLITS},
-        "k": spec.k,
-        "max_unk": spec.unk_cap,
+        "k": spec and spec.k,
+        "max_unk": spec and spec.unk_cap,
         "source": recipe.source_label,
         "invalid_dropped": totals["dropped_invalid"],
-        "lexicon": {name: lexicon[name] for name in ("lemmas", "forms", "names")},
-        "rules": spec.rules,
-        "max_unk_share": spec.max_unk_share,
+        "lexicon": lexicon and {name: lexicon[name] for name in ("lemmas", "forms", "names")},
+        "rules": spec and spec.rules,
+        "max_unk_share": spec and spec.max_unk_share,
         "source_revision": build.plan.snapshot.revision,
         "dropped": dropped_by_reason(totals),
     }
@@ -65,3 +63,13 @@ def _compute(build: Build) -> Draft:
     card = stories_card(recipe, build.require("source").facts, stats, "path/to/this/folder")
     (folder / "README.md").write_text(card, encoding="utf-8")
     return seal(folder, totals)
+
+
+def _how_to_keep_more(spec: VocabularySpec | None) -> str:
+    if spec is None:
+        return "Check the source's `column` and `val_frac`."
+    cap = "max_unk" if spec.max_unk_share is None else "max_unk_share"
+    return (
+        f"Raise vocabulary.k (--k, now {spec.k}) or vocabulary.{cap} "
+        f"(--{cap.replace('_', '-')}, now {getattr(spec, cap)}), or read more stories."
+    )

@@ -1,4 +1,4 @@
-"""`tokenizer`: trained on the kept training stories, and measured on held-out ones."""
+"""`tokenizer`: trained on the kept training stories or given, and measured on held-out ones."""
 
 import json
 import logging
@@ -7,27 +7,27 @@ from collections import Counter
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken
 
 from topk_assets.packing.stories import read_texts
 from topk_assets.stages.build import Build
 from topk_assets.store import Draft, Manifest, seal
+from topk_assets.tokenization import special
 from topk_assets.tokenization.bpe import count_chunks, train_bpe
+from topk_assets.tokenization.encode import Encoder
 from topk_assets.tokenization.evaluate import evaluate
-from topk_assets.tokenization.files import MODEL_FILE, save_tokenizer
-from topk_assets.tokenization.special import (
-    END,
-    RESERVED,
-    enough_for,
-    placeholder_tokens,
-    without_placeholders,
-)
+from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.workers import reused
 
 log = logging.getLogger(__name__)
 
 _MEASURED_STORIES = 2000
+_MEASURED_CHARACTERS = 20_000  # of each
+
+encoder_for = reused(Encoder)
 
 
 def build_tokenizer(build: Build) -> Manifest:
@@ -37,37 +37,45 @@ def build_tokenizer(build: Build) -> Manifest:
 def _compute(build: Build) -> Draft:
     draft = build.store.scratch()
     folder = draft / "tokenizer"
-    save_tokenizer(_train(build), folder)
-    lexicon = shutil.copy(build.store.path("lexicon", "lexicon.json"), folder)
+    if given := build.plan.given_tokenizer:
+        loaded = given.load(build.recipe.tokenizer.path)
+        if build.recipe.vocabulary and loaded.token_to_id("<UNK_1>") is None:
+            log.warning("The given tokenizer has no placeholder tokens, so each takes several.")
+    files = given or _train(build)
+    files.write(folder)
+    if build.recipe.vocabulary:
+        shutil.copy(build.store.path("lexicon", "lexicon.json"), folder)
 
-    held_out = _first_texts(build, "validation")
-    stats = evaluate(
-        Tokenizer.from_file(str(folder / MODEL_FILE)),
-        held_out or _first_texts(build, "train"),
-        Lexicon.read(lexicon).forms,
+    split = "validation" if build.require("stories").facts["kept_validation"] else "train"
+    [(stats, end_id, why_slow)] = build.workers.map(
+        partial(_measure, folder), [build.story_files(split)]
     )
+    if why_slow:
+        log.warning("Encoding will be slow, with the same ids: %s.", why_slow)
     (folder / "tokenizer_stats.json").write_text(json.dumps(stats, indent=1))
     log.info("tokenizer: %(vocab_size)d tokens, %(tokens_per_word)s tokens a word", stats)
-    return seal(draft, stats | {"measured_on": "validation" if held_out else "train"})
+    return seal(
+        draft, stats | {"measured_on": split, "eos_token": files.end_token, "eos_token_id": end_id}
+    )
 
 
-def _train(build: Build) -> Tokenizer:
+def _train(build: Build) -> TokenizerFiles:
+    vocabulary = build.recipe.vocabulary
     chunks = _count_split(build, "train")
-    reserved = enough_for([*chunks, *_count_split(build, "validation")])
-    # The script's placeholders are special tokens, are fixed in number, and feed merges.
-    as_script = build.recipe.vocabulary.rules == "original"
-    if not as_script:
-        chunks = without_placeholders(chunks)
-    elif reserved != RESERVED:
-        log.warning(
-            "The stories need %s placeholders; those past %s fall apart.", reserved, RESERVED
-        )
-        reserved = RESERVED
-    added = [AddedToken(END, special=True, normalized=False)] + [
-        AddedToken(token, special=as_script, normalized=False)
-        for token in placeholder_tokens(reserved)
-    ]
-    return train_bpe(chunks, build.recipe.tokenizer.vocab_size, added)
+    added = [AddedToken(special.END, special=True, normalized=False)]
+    if vocabulary:
+        reserved = special.enough_for([*chunks, *_count_split(build, "validation")])
+        # The script's placeholders are special tokens, are fixed in number, and feed merges.
+        as_script = vocabulary.rules == "original"
+        if not as_script:
+            chunks = special.without_placeholders(chunks)
+        elif reserved != special.RESERVED:
+            log.warning(f"The stories need {reserved}; those past {special.RESERVED} fall apart.")
+            reserved = special.RESERVED
+        tokens = special.placeholder_tokens(reserved)
+        added += [AddedToken(token, special=as_script, normalized=False) for token in tokens]
+    trained = train_bpe(chunks, build.recipe.tokenizer.vocab_size, added)
+    return TokenizerFiles(trained.to_str(pretty=True), special.END)
 
 
 def _count_split(build: Build, split: str) -> Counter[str]:
@@ -81,8 +89,10 @@ def _count_file(path: Path) -> Counter[str]:
     return count_chunks(read_texts(path))
 
 
-def _first_texts(build: Build, split: str) -> list[str]:
-    batches = (batch for file in build.story_files(split) for batch in read_texts(file))
-    return list(
-        islice((text for batch in batches for text in batch.to_pylist()), _MEASURED_STORIES)
-    )
+def _measure(folder: Path, files: list[Path]) -> tuple[dict[str, Any], int, str | None]:
+    texts = (text for file in files for batch in read_texts(file) for text in batch.to_pylist())
+    sample = [text[:_MEASURED_CHARACTERS] for text in islice(texts, _MEASURED_STORIES)]
+    lexicon = folder / "lexicon.json"
+    forms = Lexicon.read(lexicon).forms if lexicon.exists() else ()
+    encoder = encoder_for(TokenizerFiles.read(folder))
+    return evaluate(encoder, sample, forms), encoder.end_id, encoder.why_slow

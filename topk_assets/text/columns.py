@@ -1,10 +1,10 @@
 """Arrow string columns as NumPy buffers, and compiled kernels over them."""
 
+import functools
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar, cast
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,11 +16,26 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 
 def compiled(function: Kernel) -> Kernel:
-    """Compile on first use, and keep the result on disk wherever Numba can write."""
+    """A Numba kernel. Numba takes 0.4 s to import, so that waits for the first call."""
+
+    @functools.wraps(function)
+    def first_call(*arguments: object) -> Any:
+        module = function.__globals__
+        for name, value in list(module.items()):  # all of them, since kernels call each other
+            if getattr(value, "__code__", None) is first_call.__code__:
+                module[name] = _compile(value.__wrapped__)
+        return module[function.__name__](*arguments)
+
+    return cast(Kernel, first_call)
+
+
+def _compile(function: Callable[..., Any]) -> Any:
+    import numba
+
     try:
-        return cast(Kernel, numba.njit(cache=True, nogil=True)(function))
+        return numba.njit(cache=True, nogil=True)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return cast(Kernel, numba.njit(nogil=True)(function))
+        return numba.njit(nogil=True)(function)
 
 
 def as_texts(values: object) -> Texts:

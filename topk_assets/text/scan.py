@@ -7,13 +7,20 @@ Unicode character. Time is linear in the bytes; memory is linear in the distinct
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import numpy as np
 
 from topk_assets.text.columns import Array, Texts, buffers, compiled, from_buffers
 
 # Character classes. A token is one SINGLE, or LEAD* LETTER* with JOINERs between LETTERs.
-LETTER, SKIP, SINGLE, JOINER, LEAD = range(5)
+LETTER, SKIP, SINGLE, LEAD, JOINER = range(5)
+
+# One bit for each pair of neighbouring classes: does a token begin there, and does one close?
+_GAPS = set(product(range(4), repeat=2)) - {(LETTER, LETTER), (LEAD, LEAD), (LEAD, LETTER)}
+_BEGINS = sum(1 << left * 4 + right for left, right in _GAPS if right != SKIP)
+_CLOSES = sum(1 << left * 4 + right for left, right in _GAPS if left != SKIP)
+_MIXER, _LONG, _ALL_BITS = map(np.uint64, (0x9E3779B97F4A7C15, 1 << 63, (1 << 64) - 1))
 
 EDGE = 0  # the number of the empty token, which stands before and after each text
 
@@ -58,10 +65,11 @@ class Scanner:
     def __init__(self, classes: Array) -> None:
         self.tokens = [""]
         self._classes = classes
+        self._byte_classes = np.append(classes[:0x80], np.full(0x80, JOINER, np.uint8))
         # An open-addressing hash table of token numbers, and the tokens' bytes end to end.
-        self._slots = np.zeros(1 << 13, np.int32)
-        self._keys = np.zeros(len(self._slots) // 4, np.uint64)
-        self._ends = np.zeros(len(self._keys) + 1, np.int64)
+        self._slots = np.zeros(1 << 14, np.uint32)
+        self._keys = np.zeros(len(self._slots) // 8, np.uint64)
+        self._spelled_to = np.zeros(len(self._keys) + 1, np.int64)
         self._spellings = np.zeros(1 << 16, np.uint8)
 
     def scan(self, texts: Texts, costs: Array | None = None, budgets: Array | None = None) -> Scan:
@@ -70,20 +78,21 @@ class Scanner:
         if costs is None or budgets is None:
             costs, budgets = np.zeros(0, np.uint8), np.zeros(len(texts), np.int64)
         most = int(offsets[-1] - offsets[0]) + len(texts) + 1
-        ids, starts = np.empty(most, np.int32), np.empty(most, np.int32)
+        ids, starts = np.empty(most, np.int64), np.empty(most, np.int32)
+        ends = np.empty(np.diff(offsets).max(initial=0) + 1, np.int32)
         bounds = np.ones(len(texts) + 1, np.int64)
         ids[0], starts[0] = EDGE, 0
         row, known = 0, len(self.tokens)
         while True:
             row, known = _scan(
-                data, offsets, row, self._classes, costs, budgets,
-                self._slots, self._keys, self._ends, self._spellings, known,
-                ids, starts, bounds,
+                data, offsets, row, self._classes, self._byte_classes, costs, budgets,
+                self._slots, self._keys, self._spelled_to, self._spellings, known,
+                ids, starts, ends, bounds,
             )  # fmt: skip
             if row == len(texts):
                 break
             self._grow(known, int(offsets[row + 1] - offsets[row]))
-        new_ends = self._ends[len(self.tokens) : known + 1]
+        new_ends = self._spelled_to[len(self.tokens) : known + 1]
         self.tokens += from_buffers(self._spellings, new_ends).to_pylist()
         return Scan(ids[: bounds[-1]], starts[: bounds[-1]], bounds)
 
@@ -91,15 +100,15 @@ class Scanner:
         if known < len(self._keys):
             self._spellings = np.resize(self._spellings, 2 * len(self._spellings) + text_bytes)
             return
-        self._keys = np.resize(self._keys, 4 * len(self._keys))
-        self._ends = np.resize(self._ends, len(self._keys) + 1)
-        self._slots = np.zeros(4 * len(self._keys), np.int32)
+        self._keys = np.resize(self._keys, 2 * len(self._keys))
+        self._spelled_to = np.resize(self._spelled_to, len(self._keys) + 1)
+        self._slots = np.zeros(8 * len(self._keys), np.uint32)
         _refill(self._slots, self._keys, known)
 
 
 @compiled
-def _first_slot(key: np.uint64, slots: Array) -> int:
-    return int(np.int64((key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(36))) & (len(slots) - 1)
+def _first_slot(key: np.uint64, slots: Array) -> np.uint64:
+    return key * _MIXER >> np.uint64(36) & np.uint64(len(slots) - 1)
 
 
 @compiled
@@ -107,95 +116,117 @@ def _refill(slots: Array, keys: Array, known: int) -> None:
     for token in range(1, known):
         slot = _first_slot(keys[token], slots)
         while slots[slot]:
-            slot = (slot + 1) & (len(slots) - 1)
+            slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
         slots[slot] = token
 
 
 @compiled
-def _class_at(data: Array, at: int, classes: Array) -> tuple[int, int]:
-    """The class of the character at this byte, and its length in bytes."""
-    byte = np.int64(data[at])
+def _character_at(text: Array, at: int, classes: Array) -> tuple[int, int]:
+    """The class of the character that starts at this byte, and its length in bytes."""
+    byte = np.int64(text[at])
     if byte < 0x80:
         return classes[byte], 1
     width = 2 if byte < 0xE0 else 3 if byte < 0xF0 else 4
     code = byte & (0x7F >> width)
     for following in range(at + 1, at + width):
-        code = code << 6 | data[following] & 0x3F
+        code = code << 6 | text[following] & 0x3F
     return classes[code], width
 
 
 @compiled
-def _token_end(data: Array, at: int, stop: int, classes: Array) -> int:
-    kind, width = _class_at(data, at, classes)
-    if kind in (SINGLE, JOINER):
-        return at + width
-    leading = True
-    while at < stop:
-        kind, width = _class_at(data, at, classes)
-        if kind == LETTER:
-            leading = False
-        elif kind == JOINER:
-            if at + width == stop or _class_at(data, at + width, classes)[0] != LETTER:
-                break
-        elif not (kind == LEAD and leading):
-            break
-        at += width
-    return at
+def _cut(text: Array, classes: Array, byte_classes: Array, starts: Array, ends: Array) -> int:
+    """Find the tokens of one text, and return how many there are.
+
+    Every byte writes a start and an end, and only the counters say which of them stay. Word
+    lengths are too irregular to predict, and this has no branch on them: 0.7 ns a byte, not 4.
+    """
+    begun = closed = np.uint64(0)
+    previous = SKIP
+    for at in range(len(text)):
+        kind = np.int64(byte_classes[text[at]])
+        if kind == JOINER:  # or any byte beyond ASCII
+            if 0x80 <= text[at] < 0xC0:
+                continue
+            kind, width = _character_at(text, at, classes)
+            if kind == JOINER:
+                joins = previous == LETTER and at + width < len(text)
+                joins = joins and _character_at(text, at + width, classes)[0] == LETTER
+                kind = LETTER if joins else SINGLE
+        step = previous * 4 + kind
+        starts[begun], ends[closed] = at, at
+        begun += np.uint64(_BEGINS >> step & 1)
+        closed += np.uint64(_CLOSES >> step & 1)
+        previous = kind
+    ends[closed] = len(text)
+    return int(np.int64(begun))
 
 
 @compiled
-def _key(data: Array, start: int, end: int) -> np.uint64:
-    """The token itself with its length, if that fits in 63 bits; else a hash with the top bit."""
-    key = np.uint64(end - start)
-    if end - start < 8:
-        for at in range(start, end):
-            key = key << np.uint64(8) | np.uint64(data[at])
-        return key
-    for at in range(start, end):
-        key = (key ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
-    return key | np.uint64(1 << 63)
+def _eight_bytes(data: Array, start: int, size: int) -> np.uint64:
+    """The first eight bytes at most, as one number. LLVM makes the first loop a single load."""
+    value, at = np.uint64(0), np.uint64(start)
+    if start + 8 <= len(data):
+        for i in range(8):
+            value |= np.uint64(data[at + np.uint64(i)]) << np.uint64(8 * i)
+    else:
+        for i in range(len(data) - start):
+            value |= np.uint64(data[at + np.uint64(i)]) << np.uint64(8 * i)
+    return value & _ALL_BITS >> np.uint64(64 - 8 * min(size, 8))
 
 
 @compiled
 def _scan(
-    data: Array, offsets: Array, first_row: int, classes: Array, costs: Array, budgets: Array,
-    slots: Array, keys: Array, ends: Array, spellings: Array, known: int,
-    ids: Array, starts: Array, bounds: Array,
+    data: Array, offsets: Array, first_row: int, classes: Array, byte_classes: Array,
+    costs: Array, budgets: Array, slots: Array, keys: Array, spelled_to: Array, spellings: Array,
+    known: int, ids: Array, starts: Array, ends: Array, bounds: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Returns the row reached, short of the last if the table is full, and the tokens known."""
     for row in range(first_row, len(offsets) - 1):
-        at, stop, count, budget = offsets[row], offsets[row + 1], bounds[row], budgets[row]
-        while at < stop and budget >= 0:
-            kind, width = _class_at(data, at, classes)
-            if kind == SKIP:
-                at += width
-                continue
-            end = _token_end(data, at, stop, classes)
-            key = _key(data, at, end)
+        origin, budget = offsets[row], budgets[row]
+        my_ids, my_starts = ids[bounds[row] :], starts[bounds[row] :]
+        text = data[origin : offsets[row + 1]]
+        count = _cut(text, classes, byte_classes, my_starts, ends) if budget >= 0 else 0
+        for number in range(count):
+            at, size = origin + my_starts[number], ends[number] - my_starts[number]
+            # A short token is its own key, with its length. A long one has a hash, marked.
+            key = _eight_bytes(data, at, size) | np.uint64(size) << np.uint64(56)
+            if size >= 8:
+                for done in range(0, size, 8):
+                    key = (key ^ key >> np.uint64(29)) * _MIXER + _eight_bytes(
+                        data, at + done, size - done
+                    )
+                key |= _LONG
             slot = _first_slot(key, slots)
             while slots[slot]:
                 token = slots[slot]
                 if keys[token] == key:
-                    same = end - at < 8 or ends[token + 1] - ends[token] == end - at
-                    for i in range(end - at if same and end - at >= 8 else 0):
-                        same &= spellings[ends[token] + i] == data[at + i]
+                    if size < 8:
+                        break
+                    spelling = np.int64(spelled_to[token])
+                    same = spelled_to[token + np.uint32(1)] - spelling == size
+                    for done in range(0, size if same else 0, 8):
+                        theirs = _eight_bytes(spellings, spelling + done, size - done)
+                        same &= theirs == _eight_bytes(data, at + done, size - done)
                     if same:
                         break
-                slot = (slot + 1) & (len(slots) - 1)
-            token = slots[slot]
-            if not token:
-                if known == len(keys) or ends[known] + end - at > len(spellings):
+                slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+            if not slots[slot]:
+                if known == len(keys) or spelled_to[known] + size > len(spellings):
                     return row, known
-                token = slots[slot] = known
-                keys[token], ends[token + 1] = key, ends[token] + end - at
-                for i in range(end - at):
-                    spellings[ends[token] + i] = data[at + i]
+                slots[slot], keys[known], spelled_to[known + 1] = (
+                    known,
+                    key,
+                    spelled_to[known] + size,
+                )
+                for i in range(size):
+                    spellings[spelled_to[known] + i] = data[at + i]
                 known += 1
+            token = slots[slot]
+            my_ids[number] = token
             if token < len(costs):
                 budget -= costs[token]
-            ids[count], starts[count] = token, at - offsets[row]
-            count += 1
-            at = end
-        ids[count], starts[count] = EDGE, stop - offsets[row]
-        bounds[row + 1] = count + 1 if budget >= 0 else bounds[row]
+                if budget < 0:
+                    break
+        my_ids[count], my_starts[count] = EDGE, len(text)
+        bounds[row + 1] = bounds[row] + (count + 1 if budget >= 0 else 0)
     return len(offsets) - 1, known

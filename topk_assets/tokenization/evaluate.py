@@ -3,23 +3,23 @@
 from collections.abc import Collection
 from typing import Any
 
-from tokenizers import Tokenizer
+import numpy as np
+
+from topk_assets.text.columns import as_texts
+from topk_assets.tokenization.encode import Encoder
 
 
-def evaluate(tokenizer: Tokenizer, texts: list[str], forms: Collection[str]) -> dict[str, Any]:
-    def encode(batch: list[str]) -> list[list[int]]:
-        return [each.ids for each in tokenizer.encode_batch_fast(batch, add_special_tokens=False)]
-
-    encoded = encode(texts)
-    decoded = tokenizer.decode_batch(encoded, skip_special_tokens=False)
-    tokens = sum(map(len, encoded))
+def evaluate(encoder: Encoder, texts: list[str], forms: Collection[str]) -> dict[str, Any]:
+    ids, lengths = encoder.encode(as_texts(texts))
+    rows = [row.tolist() for row in np.split(ids, np.cumsum(lengths)[:-1])]
+    decoded = encoder.judge.decode_batch(rows, skip_special_tokens=False)
     stats = {
-        "vocab_size": tokenizer.get_vocab_size(),
-        "tokens_per_story": round(tokens / len(texts), 1),
-        "tokens_per_word": round(tokens / sum(len(text.split()) for text in texts), 3),
+        "vocab_size": encoder.vocab_size,
+        "tokens_per_story": round(len(ids) / len(texts), 1),
+        "tokens_per_word": round(len(ids) / max(sum(len(text.split()) for text in texts), 1), 3),
         "roundtrip_exact": f"{sum(map(str.__eq__, texts, decoded))}/{len(texts)}",
     }
     if forms:
-        whole = sum(len(ids) == 1 for ids in encode([f" {form}" for form in forms]))
+        whole = int((encoder.encode(as_texts([f" {form}" for form in forms]))[1] == 1).sum())
         stats["lexicon_forms_single_token"] = round(whole / len(forms), 4)
     return stats

@@ -24,6 +24,10 @@ def placeholder_tokens(reserved: Mapping[str, int]) -> list[str]:
     ]
 
 
+def is_placeholder(token: str) -> bool:
+    return _PLACEHOLDER.fullmatch(token) is not None
+
+
 def enough_for(chunks: Iterable[str]) -> dict[str, int]:
     """How many of each placeholder to reserve.
 

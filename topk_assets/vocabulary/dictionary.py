@@ -1,6 +1,44 @@
-"""Lemmas and inflections of lowercase English words, from lemminflect."""
+"""Lemmas and inflections of lowercase English words, from lemminflect's tables.
+
+The tables are read here, and each entry parsed when asked for: lemminflect's own loader takes
+1 s in every worker, and imports spaCy if that is installed. A test compares every entry.
+"""
+
+import csv
+import gzip
+import importlib.util
+from functools import cache
+from pathlib import Path
 
 Entry = dict[str, tuple[str, ...]]
+
+_INFLECTED_TAGS = {
+    "noun": ("NNS",),
+    "adj": ("JJR", "JJS"),
+    "adv": ("RBR", "RBS"),
+    "verb": ("VBD", "VBN", "VBG", "VBZ"),
+}
+_PLAIN_TAGS = {"noun": ("NN",), "adj": ("JJ",), "adv": ("RB",), "verb": ("VB", "VBP")}
+# These replace whatever the table has for the same lemma.
+_AUXILIARIES: dict[str, Entry] = {
+    "be": {
+        "VB": ("be",),
+        "VBD": ("was", "were"),
+        "VBG": ("being",),
+        "VBN": ("been",),
+        "VBP": ("am", "are"),
+        "VBZ": ("is",),
+    },
+    "dare": {"VB": ("dare",)},
+    **{
+        modal: {"VB": (modal,), "VBD": (past,)}
+        for modal, past in zip(
+            ("can", "may", "will", "shall", "must", "ought"),
+            ("could", "might", "would", "should", "must", "ought"),
+            strict=True,
+        )
+    },
+}
 
 
 def lemmas_of(word: str) -> Entry:
@@ -9,9 +47,11 @@ def lemmas_of(word: str) -> Entry:
     >>> lemmas_of("saw")
     {'NOUN': ('saw',), 'VERB': ('see', 'saw')}
     """
-    import lemminflect
-
-    return dict(lemminflect.getAllLemmas(word))
+    entry = {
+        "AUX" if part == "modal" else part.upper(): _spellings(lemmas)
+        for part, lemmas in _rows("lemma", word)
+    }
+    return entry | _overrides("lemma").get(word, {})
 
 
 def inflections_of(lemma: str) -> Entry:
@@ -20,6 +60,42 @@ def inflections_of(lemma: str) -> Entry:
     >>> inflections_of("child")
     {'NNS': ('children',), 'NN': ('child',)}
     """
-    import lemminflect
+    entry: Entry = {}
+    for part, *columns in _rows("infl", lemma):
+        tagged = zip(_INFLECTED_TAGS[part], columns, strict=False)
+        entry |= {tag: _spellings(forms) for tag, forms in tagged if forms}
+        entry |= dict.fromkeys(_PLAIN_TAGS[part], (lemma,))
+    return _AUXILIARIES.get(lemma, entry) | _overrides("infl").get(lemma, {})
 
-    return dict(lemminflect.getAllInflections(lemma))
+
+def _spellings(column: str) -> tuple[str, ...]:
+    return tuple(column.lower().split("/"))
+
+
+def _rows(table: str, word: str) -> list[list[str]]:
+    lines = _lines_by_word(table).get(word)
+    return [line.split(",") for line in lines.split()] if lines else []
+
+
+@cache
+def _lines_by_word(table: str) -> dict[str, str]:
+    lines: dict[str, str] = {}
+    for line in gzip.decompress(_resource(f"{table}_lu.csv.gz").read_bytes()).decode().splitlines():
+        word, _, rest = line.partition(",")
+        lines[word] = f"{lines[word]} {rest}" if word in lines else rest
+    return lines
+
+
+@cache
+def _overrides(table: str) -> dict[str, Entry]:
+    overrides: dict[str, Entry] = {}
+    lines = map(str.strip, _resource(f"{table}_overrides.csv").read_text("utf-8").splitlines())
+    for word, key, value in csv.reader(line for line in lines if line and line[0] != "#"):
+        overrides.setdefault(word, {})[key] = (value.lower(),)
+    return overrides
+
+
+def _resource(name: str) -> Path:
+    package = importlib.util.find_spec("lemminflect")
+    assert package and package.origin, "lemminflect is a dependency"
+    return Path(package.origin).parent / "resources" / name

@@ -44,11 +44,32 @@ class Rewritten:
     numbers: Array
 
 
+def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch]:
+    """Verdicts and stories for a recipe without a vocabulary. `original` would only repeat `text`."""
+    n_words = count_words(texts)
+    kept = texts if n_words.all() else texts.filter(n_words > 0)
+    none = np.zeros(len(kept), np.int32)
+    columns = {
+        "text": kept,
+        "original": pa.nulls(len(kept), pa.string()),
+        "n_words": n_words[n_words > 0],
+        **dict.fromkeys(("n_oov", "n_unk", "n_unk_distinct", "n_names", "n_dropped"), none),
+        "unk_lemmas": pa.ListArray.from_arrays(
+            np.zeros(len(kept) + 1, np.int32), pa.array([], pa.string())
+        ),
+    }
+    return np.where(n_words > 0, _CODE[KEPT], _CODE["empty"]), pa.record_batch(columns)
+
+
 class Rewriter:
     def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
         self.rules = RULE_SETS[spec.rules](lexicon, spec)
         self._table = WordTable(self.rules.character_classes(), self.rules.judge)
         self._chunks = WordTable(classify(LETTER, (SKIP, WHITESPACE)), self._judge_chunk)
+
+    def keep(self, originals: Texts) -> tuple[Array, pa.RecordBatch]:
+        result = self.rewrite(originals)
+        return result.verdicts, result.stories
 
     def rewrite(self, originals: Texts, *, keep_dropped: bool = False) -> Rewritten:
         """`originals` are repaired and stripped. `keep_dropped` rewrites every one in full."""

@@ -1,17 +1,16 @@
-"""A map over shards. Tasks carry paths and row ranges, so no corpus text crosses a process."""
+"""Worker processes on this machine."""
 
+import gc
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from topk_assets.errors import TopkError
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from topk_assets.workers import Result, Task
 
 # The workers are the parallelism: a thread pool in each would only fight for the same cores.
 _ONE_THREAD = {
@@ -28,8 +27,8 @@ def usable_cores() -> int:
     return int(loky.cpu_count())
 
 
-class Workers:
-    """Local processes, started on first need and kept for every stage of a build.
+class Processes:
+    """Started on first need and kept for every stage of a build.
 
     They come from loky, which notices a dead worker and does not import the main program
     (and with it Dagster) again in each.
@@ -41,7 +40,6 @@ class Workers:
         self._pool_size = 0
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-        """The results in the order of `tasks`."""
         size = min(self._count or usable_cores(), len(tasks))
         if size <= 1 and self._pool is None:
             yield from map(function, tasks)
@@ -58,6 +56,13 @@ class Workers:
                 "A worker process was killed, most often for lack of memory.\n"
                 "Run again, with fewer `workers` if it recurs. Finished shards are kept."
             ) from None
+
+    def warm_up(self, function: Callable[[], object], tasks: int) -> None:
+        size = min(self._count or usable_cores(), tasks)
+        if size > max(self._pool_size, 1):
+            self._start(size)
+            for _ in range(size):
+                self._pool.submit(function)  # if it fails, so will the tasks, and they report it
 
     def close(self) -> None:
         if self._pool is not None:
@@ -82,5 +87,7 @@ def _end_with_parent(parent: int) -> None:
             time.sleep(0.2)
         os.kill(os.getpid(), signal.SIGKILL)
 
+    # Words and edits are many small objects without cycles, so collecting often only costs.
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
