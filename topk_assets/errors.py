@@ -31,5 +31,6 @@ def explain_disk_errors(folder: Path) -> Iterator[None]:
 
 def missing_extra(what: str, extra: str) -> TopkError:
     return TopkError(
-        f"{what} needs the `{extra}` extra.\nIn the topk_assets checkout: pip install -e '.[{extra}]'"
+        f"{what} needs the `{extra}` extra.\n"
+        f"In the topk_assets checkout: pip install -e '.[{extra}]'"
     )

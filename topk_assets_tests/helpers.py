@@ -31,7 +31,7 @@ def settings_for(out, **changes):
     for key, value in changes.items():
         merge = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if merge else value
-    return settings
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def recipe_for(out, **changes):

@@ -88,8 +88,8 @@ def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
         if shape(recipe) == shape(loaded):
             return recipe
     raise TopkError(
-        f"The `name`, `seq_len`, `vocabulary` or `hub` of the recipe {loaded.name} has changed, and "
-        "with it the assets or the job to run. Press Reload definitions."
+        f"The `name`, `seq_len`, `vocabulary` or `hub` of the recipe {loaded.name} has changed, "
+        "and with it the assets or the job to run. Press Reload definitions."
     )
 
 

@@ -38,7 +38,7 @@ class Node:
             file = str(Path(stages.__file__).with_name(f"{self.stage}.py"))
             code = [dg.LocalFileCodeReference(file_path=file, line_number=1, label="stage")]
             shown: dict[str, Any] = {
-                "dagster/code_references": dg.CodeReferencesMetadataValue(code_references=code)
+                "dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[*code])
             }
         if self.columns:
             shown["dagster/column_schema"] = dg.TableSchema(self.columns)
@@ -54,6 +54,7 @@ def nodes_for(recipe: Recipe) -> list[Node]:
     blocks = [_blocks_node(seq_len) for seq_len in recipe.blocks.seq_len]
     press = f"To build everything, materialize {blocks[0].name} alone."
     lexicon = ["lexicon"] if recipe.vocabulary else []
+    done_to_stories = "rewritten into the lexicon" if lexicon else "repaired"
     nodes = [
         Node(
             "source",
@@ -80,7 +81,7 @@ def nodes_for(recipe: Recipe) -> list[Node]:
             stage="stories",
             group="corpus",
             kinds={"python", "parquet"},
-            description=f"Stories, {'rewritten into the lexicon' if lexicon else 'repaired'}, one partition for each "
+            description=f"Stories, {done_to_stories}, one partition for each "
             f"{recipe.shard_size:,} source stories. {press}",
             checked=[checks.INSIDE_VOCABULARY] if lexicon else [],
             columns=[

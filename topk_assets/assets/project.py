@@ -7,9 +7,10 @@ import dagster as dg
 
 from topk_assets.assets.automation import automation_for, first_partition_sensor
 from topk_assets.assets.pipeline import Pipeline
-from topk_assets.assets.session import RESOURCE, BuildResource
+from topk_assets.assets.session import RESOURCE, BuildResource, Session
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
+from topk_assets.workers import Workers
 
 
 def definitions_for(find: Callable[[], list[Recipe]]) -> dg.Definitions:
@@ -31,21 +32,27 @@ def definitions_for(find: Callable[[], list[Recipe]]) -> dg.Definitions:
 
 
 def materialize(
-    recipe: Recipe, *, upload: bool = False, instance: dg.DagsterInstance | None = None
+    recipe: Recipe,
+    *,
+    upload: bool = False,
+    instance: dg.DagsterInstance | None = None,
+    workers: Workers | None = None,
 ) -> None:
     """Build the recipe's blocks in this process, and publish them if asked."""
-    pipeline = Pipeline(recipe)
+    pipeline, session = Pipeline(recipe), Session(workers=workers)
     targets = [*pipeline.blocks, "hub_blocks"] if upload else pipeline.blocks
     try:
-        dg.materialize(
-            list(pipeline.assets.values()),
-            selection=[pipeline.assets[name] for name in targets],
-            resources={RESOURCE: BuildResource()},
-            instance=instance,
-            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-        )
+        with session.stack:
+            dg.materialize(
+                list(pipeline.assets.values()),
+                selection=[pipeline.assets[name] for name in targets],
+                resources={RESOURCE: dg.ResourceDefinition.hardcoded_resource(session)},
+                instance=instance,
+                run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            )
     except dg.Failure as failure:
         raise TopkError(failure.description) from None
+    session.print_closing_lines()
 
 
 def user_instance() -> dg.DagsterInstance:

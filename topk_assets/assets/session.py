@@ -15,20 +15,22 @@ from pydantic import Field
 from topk_assets.errors import TopkError, explain_disk_errors
 from topk_assets.recipe import Recipe
 from topk_assets.stages.build import Build, open_build
+from topk_assets.workers import Workers
 
 if TYPE_CHECKING:
     from topk_assets.stages.publish import Publisher
 
 RESOURCE = "build"
+NESTED_TAG = "topk/for_run"
 
 
 @dataclass
 class Session:
     """Shared by a run and the runs that it nests."""
 
-    overrides: dict[str, object]
-    run_id: str | None
-    stack: ExitStack
+    overrides: dict[str, object] = field(default_factory=dict)
+    workers: Workers | None = None  # started ahead of the run, for its one recipe
+    stack: ExitStack = field(default_factory=ExitStack)
     builds: dict[str, Build] = field(default_factory=dict)
     publishers: dict[str, "Publisher"] = field(default_factory=dict)
     # The assets finished, by recipe.
@@ -37,7 +39,7 @@ class Session:
     failure: str | None = None
 
     def is_nested(self, context: dg.AssetExecutionContext) -> bool:
-        return context.run.run_id != self.run_id
+        return NESTED_TAG in context.run.tags
 
     @contextmanager
     def explaining(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Recipe]:
@@ -79,7 +81,7 @@ class Session:
         if recipe.name not in self.builds:
             if any(build.store.root == recipe.folder for build in self.builds.values()):
                 raise TopkError("`out` is one folder, so select the assets of one recipe only.")
-            self.builds[recipe.name] = self.stack.enter_context(open_build(recipe))
+            self.builds[recipe.name] = self.stack.enter_context(open_build(recipe, self.workers))
         return self.builds[recipe.name]
 
 
@@ -101,7 +103,7 @@ class BuildResource(dg.ConfigurableResource[Session]):
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Session]:
         given = {"workers": self.workers, "out": self.out, "scheduler": self.scheduler}
         overrides: dict[str, object] = {k: value for k, value in given.items() if value is not None}
-        session = Session(overrides, context.run.run_id if context.run else None, ExitStack())
+        session = Session(overrides)
         try:
             with session.stack:
                 yield session

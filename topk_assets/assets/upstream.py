@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 import dagster as dg
 
 from topk_assets.assets.metadata import lineage
-from topk_assets.assets.session import RESOURCE, session_of
+from topk_assets.assets.session import NESTED_TAG, RESOURCE, session_of
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import shard_artifact
 from topk_assets.stages.stories import warm_up
@@ -56,7 +56,7 @@ def refresh(
         not all(build.current(shard_artifact(key)) for key in build.plan.shards)
         and "stories" in outdated
     ):
-        warm_up(build)
+        warm_up(build.workers, build.recipe, len(build.plan.shards))
     run_nested(context, assets, outdated, tags)
 
 
@@ -74,7 +74,7 @@ def run_nested(
             instance=context.instance,
             resources={RESOURCE: dg.ResourceDefinition.hardcoded_resource(session_of(context))},
             run_config={"loggers": context.run.run_config.get("loggers", {})},
-            tags={"topk/for_run": context.run.run_id, **(tags or {})},
+            tags={NESTED_TAG: context.run.run_id, **(tags or {})},
         )
 
 

@@ -1,5 +1,6 @@
 """The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once."""
 
+import gc
 import sys
 
 import typer
@@ -21,7 +22,11 @@ app.command()(text.check)
 
 
 def main() -> None:
+    # Dagster makes many lasting objects, and collecting them costs 0.7 s on the way in and out.
+    gc.set_threshold(100_000)
     try:
         app()
     except TopkError as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()

@@ -1,12 +1,17 @@
 """`topk build`: a recipe, flags on top of it, and a Dagster run."""
 
 import logging
+import os
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from topk_assets.errors import TopkError
+
+if TYPE_CHECKING:
+    from topk_assets.recipe import Recipe
 
 # Where each flag goes in a recipe.
 RECIPE_KEYS = {
@@ -105,12 +110,22 @@ def build(
     origin = f"{recipe} with these flags" if recipe else "These flags"
     chosen = Recipe.from_settings(settings, origin=origin)
 
-    from topk_assets.assets.project import materialize, user_instance
+    _run(chosen, upload=bool(upload or user or public) and not no_upload)
+
+
+def _run(recipe: "Recipe", *, upload: bool) -> None:
+    from topk_assets.stages.stories import warm_up
+    from topk_assets.workers.local import Processes
 
     logging.getLogger("topk_assets").addHandler(_Progress())
-    with user_instance() as instance:
-        uploads = bool(upload or user or public) and not no_upload
-        materialize(chosen, upload=uploads, instance=instance)
+    with closing(Processes(recipe.workers)) as workers:
+        if not (recipe.scheduler or os.path.exists(recipe.folder / ".topk")):
+            warm_up(workers, recipe, shards=2)  # a first build needs them, and Dagster takes 1.5 s
+
+        from topk_assets.assets.project import materialize, user_instance
+
+        with user_instance() as instance:
+            materialize(recipe, upload=upload, instance=instance, workers=workers)
 
 
 def _override(settings: dict[str, Any], key: str, value: object) -> None:

@@ -11,7 +11,7 @@ from topk_assets.errors import TopkError
 from topk_assets.sources.files import DataFile, Piece, Scan, missing_column, read_span
 
 # Arrow decodes by rows, and the footer gives only their mean size, so both are capped.
-_DECODE_ROWS = 256
+_DECODE_ROWS = 1024
 _DECODE_BYTES = 8 << 20
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 

@@ -174,7 +174,8 @@ def _describe(
         "eos_token_id": tokenizer["eos_token_id"],
         "bos_token_id": tokenizer["eos_token_id"],
         "shuffle_seed": recipe.blocks.shuffle_seed,
-        "layout": f"stories concatenated, {tokenizer['eos_token']} after each story, cut into seq_len blocks",
+        "layout": f"stories concatenated, {tokenizer['eos_token']} after each story, "
+        "cut into seq_len blocks",
         "splits": splits,
         "k": vocabulary and vocabulary.k,
         "source": recipe.source_label,

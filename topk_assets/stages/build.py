@@ -99,10 +99,10 @@ class Build:
 
 
 @contextmanager
-def open_build(recipe: Recipe) -> Iterator[Build]:
+def open_build(recipe: Recipe, workers: Workers | None = None) -> Iterator[Build]:
     plan = Plan(recipe)  # first, so that a bad source leaves no folder behind
     store = Store(recipe.folder)
-    address = recipe.scheduler
-    workers: Workers = Cluster(address, store.scratch) if address else Processes(recipe.workers)
-    with store.locked(), closing(workers):
-        yield Build(recipe, plan, store, workers)
+    if recipe.scheduler:
+        workers = Cluster(recipe.scheduler, store.scratch)
+    with store.locked(), closing(workers or Processes(recipe.workers)) as started:
+        yield Build(recipe, plan, store, started)

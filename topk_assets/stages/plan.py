@@ -45,6 +45,7 @@ class Plan:
         if tokenizer.path:
             path = Path(tokenizer.path).expanduser()
             self.given_tokenizer = TokenizerFiles.read(path, tokenizer.eos_token)
+            self.given_tokenizer.load(path)  # so that a bad one is refused before any work
         needed = max(recipe.limit, self.lexicon_rows) if recipe.limit else None
         self.snapshot = take_snapshot(recipe.source, rows=needed)
         self.rows = min(recipe.limit or self.snapshot.rows, self.snapshot.rows)

@@ -13,6 +13,7 @@ def build_source(build: Build) -> Manifest:
     if snapshot.skipped:
         shown = ", ".join(snapshot.skipped[:5])
         log.warning("%d file(s) of the source are not read: %s", len(snapshot.skipped), shown)
+    log.info(f"source: {build.plan.rows:,} rows at revision {snapshot.revision}")
     facts = {
         "source": build.recipe.source_label,
         "revision": snapshot.revision,

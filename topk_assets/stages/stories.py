@@ -21,7 +21,7 @@ from topk_assets.text.repair import repair, strip
 from topk_assets.text.split import in_validation
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import VERDICTS, Rewriter, keep_every_word
-from topk_assets.workers import reused
+from topk_assets.workers import Workers, reused
 
 log = logging.getLogger(__name__)
 
@@ -54,13 +54,14 @@ def build_stories(build: Build, keys: Sequence[str]) -> dict[str, Manifest]:
     return {key: build.require(shard_artifact(key)) for key in keys}
 
 
-def warm_up(build: Build) -> None:
+def warm_up(workers: Workers, recipe: Recipe, shards: int) -> None:
     """Let the workers start and load their kernels while Dagster sets up the run."""
-    build.workers.warm_up(partial(_load_kernels, build.recipe.vocabulary), len(build.plan.shards))
+    workers.warm_up(partial(_load_kernels, recipe.vocabulary), shards)
 
 
 def _load_kernels(spec: VocabularySpec | None) -> None:
     texts = repair(as_texts(["A story."]))
+    in_validation(texts, 0)
     if spec:
         Rewriter(Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset()), spec).rewrite(
             texts

@@ -37,10 +37,9 @@ def build_tokenizer(build: Build) -> Manifest:
 def _compute(build: Build) -> Draft:
     draft = build.store.scratch()
     folder = draft / "tokenizer"
-    if given := build.plan.given_tokenizer:
-        loaded = given.load(build.recipe.tokenizer.path)
-        if build.recipe.vocabulary and loaded.token_to_id("<UNK_1>") is None:
-            log.warning("The given tokenizer has no placeholder tokens, so each takes several.")
+    given = build.plan.given_tokenizer
+    if given and build.recipe.vocabulary and "<UNK_1>" not in given.model:
+        log.warning("The given tokenizer has no placeholder tokens, so each takes several.")
     files = given or _train(build)
     files.write(folder)
     if build.recipe.vocabulary:

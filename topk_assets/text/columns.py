@@ -22,10 +22,11 @@ def compiled(function: Kernel) -> Kernel:
     def first_call(*arguments: object) -> Any:
         module = function.__globals__
         for name, value in list(module.items()):  # all of them, since kernels call each other
-            if getattr(value, "__code__", None) is first_call.__code__:
+            if getattr(value, "awaits_numba", False) is True:
                 module[name] = _compile(value.__wrapped__)
         return module[function.__name__](*arguments)
 
+    first_call.__dict__["awaits_numba"] = True
     return cast(Kernel, first_call)
 
 

@@ -6,8 +6,8 @@ Unicode character. Time is linear in the bytes; memory is linear in the distinct
 """
 
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -28,13 +28,13 @@ EDGE = 0  # the number of the empty token, which stands before and after each te
 CROWDED = 300_000
 
 
-@cache
-def all_characters() -> Array:
-    return np.arange(0x110000, dtype=np.uint32).view("U1")
+def alphanumerics() -> Array:
+    """The code points of letters and digits. Unicode has none past its first four planes."""
+    return np.flatnonzero(np.strings.isalnum(np.arange(0x40000, dtype=np.uint32).view("U1")))
 
 
 def classify(default: int, *exceptions: tuple[int, str | Array]) -> Array:
-    """A class table. Each exception gives its characters as a string or a mask; the last wins."""
+    """A class table. An exception has a string or an array of code points; the last wins."""
     classes = np.full(0x110000, default, np.uint8)
     for kind, chosen in exceptions:
         classes[[ord(c) for c in chosen] if isinstance(chosen, str) else chosen] = kind
@@ -67,7 +67,7 @@ class Scanner:
         self._classes = classes
         self._byte_classes = np.append(classes[:0x80], np.full(0x80, JOINER, np.uint8))
         # An open-addressing hash table of token numbers, and the tokens' bytes end to end.
-        self._slots = np.zeros(1 << 14, np.uint32)
+        self._slots = np.zeros(1 << 16, np.uint32)
         self._keys = np.zeros(len(self._slots) // 8, np.uint64)
         self._spelled_to = np.zeros(len(self._keys) + 1, np.int64)
         self._spellings = np.zeros(1 << 16, np.uint8)
@@ -138,12 +138,12 @@ def _cut(text: Array, classes: Array, byte_classes: Array, starts: Array, ends: 
     """Find the tokens of one text, and return how many there are.
 
     Every byte writes a start and an end, and only the counters say which of them stay. Word
-    lengths are too irregular to predict, and this has no branch on them: 0.7 ns a byte, not 4.
+    lengths are too irregular to predict, and this has no branch on them: 1 ns a byte.
     """
     begun = closed = np.uint64(0)
-    previous = SKIP
+    previous: Any = SKIP
     for at in range(len(text)):
-        kind = np.int64(byte_classes[text[at]])
+        kind: Any = np.int64(byte_classes[text[at]])
         if kind == JOINER:  # or any byte beyond ASCII
             if 0x80 <= text[at] < 0xC0:
                 continue
@@ -162,16 +162,53 @@ def _cut(text: Array, classes: Array, byte_classes: Array, starts: Array, ends: 
 
 
 @compiled
-def _eight_bytes(data: Array, start: int, size: int) -> np.uint64:
-    """The first eight bytes at most, as one number. LLVM makes the first loop a single load."""
+def _short_key(data: Array, start: int, size: int) -> np.uint64:
+    """A token of under eight bytes is its own key, with its length. LLVM makes this one load."""
     value, at = np.uint64(0), np.uint64(start)
-    if start + 8 <= len(data):
-        for i in range(8):
-            value |= np.uint64(data[at + np.uint64(i)]) << np.uint64(8 * i)
-    else:
-        for i in range(len(data) - start):
-            value |= np.uint64(data[at + np.uint64(i)]) << np.uint64(8 * i)
-    return value & _ALL_BITS >> np.uint64(64 - 8 * min(size, 8))
+    for i in range(8):
+        value |= np.uint64(data[at + np.uint64(i)]) << np.uint64(8 * i)
+    return value & _ALL_BITS >> np.uint64(64 - 8 * size) | np.uint64(size) << np.uint64(56)
+
+
+@compiled
+def _any_key(token: Array) -> np.uint64:
+    """The same key for a short token. A long one gets a hash, marked so that it is compared."""
+    key = np.uint64(len(token)) << np.uint64(56)
+    if len(token) < 8:
+        for i in range(len(token)):
+            key |= np.uint64(token[i]) << np.uint64(8 * i)
+        return key
+    for i in range(len(token)):
+        key = (key << np.uint64(7) | key >> np.uint64(57)) ^ np.uint64(token[i])
+        if i % 8 == 7:
+            key *= _MIXER
+    return key | _LONG
+
+
+@compiled
+def _find_or_add(
+    token: Array, slots: Array, keys: Array, spelled_to: Array, spellings: Array, known: int
+) -> int:
+    """The token's number: `known` if it is new, and 0 if there is no room for it."""
+    key = _any_key(token)
+    slot = _first_slot(key, slots)
+    while slots[slot]:
+        number = np.int64(slots[slot])
+        start = spelled_to[number]
+        if keys[number] == key and spelled_to[number + 1] - start == len(token):
+            same = True
+            for i in range(len(token)):
+                same &= spellings[np.uint64(start + i)] == token[i]
+            if same:
+                return int(number)
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+    start = spelled_to[known]
+    if known == len(keys) or start + len(token) > len(spellings):
+        return 0
+    slots[slot], keys[known], spelled_to[known + 1] = known, key, start + len(token)
+    for i in range(len(token)):
+        spellings[start + i] = token[i]
+    return known
 
 
 @compiled
@@ -186,45 +223,24 @@ def _scan(
         my_ids, my_starts = ids[bounds[row] :], starts[bounds[row] :]
         text = data[origin : offsets[row + 1]]
         count = _cut(text, classes, byte_classes, my_starts, ends) if budget >= 0 else 0
-        for number in range(count):
-            at, size = origin + my_starts[number], ends[number] - my_starts[number]
-            # A short token is its own key, with its length. A long one has a hash, marked.
-            key = _eight_bytes(data, at, size) | np.uint64(size) << np.uint64(56)
-            if size >= 8:
-                for done in range(0, size, 8):
-                    key = (key ^ key >> np.uint64(29)) * _MIXER + _eight_bytes(
-                        data, at + done, size - done
-                    )
-                key |= _LONG
-            slot = _first_slot(key, slots)
-            while slots[slot]:
-                token = slots[slot]
-                if keys[token] == key:
-                    if size < 8:
-                        break
-                    spelling = np.int64(spelled_to[token])
-                    same = spelled_to[token + np.uint32(1)] - spelling == size
-                    for done in range(0, size if same else 0, 8):
-                        theirs = _eight_bytes(spellings, spelling + done, size - done)
-                        same &= theirs == _eight_bytes(data, at + done, size - done)
-                    if same:
-                        break
-                slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
-            if not slots[slot]:
-                if known == len(keys) or spelled_to[known] + size > len(spellings):
+        # First a guess at every token, with no branch that could be mispredicted. Nine in ten are
+        # short and sit in the first slot that they hash to.
+        guessed = count if offsets[row + 1] + 8 <= len(data) else 0
+        for n in range(guessed):
+            size = ends[n] - my_starts[n]
+            key = _short_key(data, origin + my_starts[n], min(size, 7))
+            guess = slots[_first_slot(key, slots)]
+            my_ids[n] = guess * ((keys[guess] == key) & (size < 8))
+        for n in range(count):
+            number = my_ids[n] if n < guessed else 0
+            if not number:
+                token = text[my_starts[n] : ends[n]]
+                number = my_ids[n] = _find_or_add(token, slots, keys, spelled_to, spellings, known)
+                if not number:
                     return row, known
-                slots[slot], keys[known], spelled_to[known + 1] = (
-                    known,
-                    key,
-                    spelled_to[known] + size,
-                )
-                for i in range(size):
-                    spellings[spelled_to[known] + i] = data[at + i]
-                known += 1
-            token = slots[slot]
-            my_ids[number] = token
-            if token < len(costs):
-                budget -= costs[token]
+                known += number == known
+            if number < len(costs):
+                budget -= costs[np.uint64(number)]
                 if budget < 0:
                     break
         my_ids[count], my_starts[count] = EDGE, len(text)

@@ -51,7 +51,7 @@ class TokenizerFiles:
             special = ", ".join([token.content for token in added if token.special][:12])
             raise TopkError(
                 f"{origin} has no token {self.end_token} to end documents with.\n"
-                f"Set tokenizer.eos_token to one that it has. Its special ones: {special or 'none'}."
+                f"Set tokenizer.eos_token to one that it has. Special ones: {special or 'none'}."
             )
         return tokenizer
 

@@ -74,7 +74,7 @@ def _spellings(column: str) -> tuple[str, ...]:
 
 def _rows(table: str, word: str) -> list[list[str]]:
     lines = _lines_by_word(table).get(word)
-    return [line.split(",") for line in lines.split()] if lines else []
+    return [line.split(",") for line in lines.splitlines()] if lines else []
 
 
 @cache
@@ -82,7 +82,7 @@ def _lines_by_word(table: str) -> dict[str, str]:
     lines: dict[str, str] = {}
     for line in gzip.decompress(_resource(f"{table}_lu.csv.gz").read_bytes()).decode().splitlines():
         word, _, rest = line.partition(",")
-        lines[word] = f"{lines[word]} {rest}" if word in lines else rest
+        lines[word] = f"{lines[word]}\n{rest}" if word in lines else rest
     return lines
 
 

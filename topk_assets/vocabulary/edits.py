@@ -74,7 +74,7 @@ class Spliced(NamedTuple):
     unk_lemmas: pa.ListArray  # for each story, the keys of <UNK_1>, <UNK_2> and so on
 
 
-_OPENINGS = as_texts([f"<{outcome.name}_" for outcome in PLACEHOLDERS])
+_OPENINGS = [f"<{outcome.name}_" for outcome in PLACEHOLDERS]
 _LONGEST_PLACEHOLDER = len("<NAME_2147483647>")
 
 
@@ -91,7 +91,7 @@ def splice(texts: Texts, edits: Edits) -> Spliced:
     out = np.empty(offsets[-1] - offsets[0] + inserted, np.uint8)
     out_offsets = _splice(
         data, offsets, edits.rows, edits.starts, edits.ends, edits.change_ids, outcomes, numbers,
-        inserts, insert_ends, *buffers(_OPENINGS), out,
+        inserts, insert_ends, *buffers(as_texts(_OPENINGS)), out,
     )  # fmt: skip
 
     listed = is_first & (outcomes == Outcome.UNK)

@@ -45,7 +45,7 @@ class Rewritten:
 
 
 def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch]:
-    """Verdicts and stories for a recipe without a vocabulary. `original` would only repeat `text`."""
+    """Verdicts and stories without a vocabulary, where `original` would only repeat `text`."""
     n_words = count_words(texts)
     kept = texts if n_words.all() else texts.filter(n_words > 0)
     none = np.zeros(len(kept), np.int32)
@@ -129,7 +129,7 @@ class Rewriter:
         """Which texts have a word or number, and nothing that is outside the vocabulary."""
         scan = self._chunks.scan(texts)
         inside = matches(texts, r"[A-Za-z\p{Nd}]")
-        inside[scan.rows_of(np.flatnonzero(self._chunks.fates.take(scan.ids)))] = False
+        inside[scan.rows_of(np.flatnonzero(self._chunks.fates.take(scan.ids) > 0))] = False
         return inside
 
     def _limits(self, n_words: Array) -> Array:
@@ -147,7 +147,7 @@ class Rewriter:
     def _scan(self, texts: Texts, budgets: Array) -> tuple[Scan, Array, Array]:
         """The scan, where its tokens other than KEEP are, and each text's certain <UNK>s."""
         scan = self._table.scan(texts, budgets)
-        changed = np.flatnonzero(self._table.fates.take(scan.ids))
+        changed = np.flatnonzero(self._table.fates.take(scan.ids) > 0)
         # The scan could not count words that were new to it.
         hidden = changed[self._table.fates[scan.ids[changed]] == Fate.HIDE]
         certain = np.bincount(scan.rows_of(hidden), minlength=len(texts))
@@ -181,13 +181,18 @@ class Rewriter:
         data, offsets = buffers(texts)
         raw, text_ends, bounds = data.data, offsets.tolist(), scan.bounds.tolist()
         words, starts = self._table.words.take(scan.ids).tolist(), scan.starts.data
-        positions = asked.tolist()
+        landmarks = np.flatnonzero(self._table.landmarks.take(scan.ids))
+        positions, marks = asked.tolist(), landmarks.data
+        mark_ends = np.searchsorted(landmarks, scan.bounds).tolist()
         rows: list[int] = []
         edits: list[SpanEdit] = []
         for row, (low, high) in enumerate(pairwise(np.searchsorted(asked, scan.bounds).tolist())):
             if low < high:
-                text = bytes(raw[text_ends[row] : text_ends[row + 1]])
-                story = Story(text, words, starts, bounds[row], bounds[row + 1] - 1)
+                text, my_marks = (
+                    raw[text_ends[row] : text_ends[row + 1]],
+                    marks[mark_ends[row] : mark_ends[row + 1]],
+                )
+                story = Story(text, words, starts, bounds[row], bounds[row + 1] - 1, my_marks)
                 decided = self.rules.decide(story, positions[low:high])
                 edits += decided
                 rows += [row] * len(decided)

@@ -18,11 +18,12 @@ from topk_assets.vocabulary.table import AnyWord
 class Story(Generic[AnyWord]):
     """One story among the tokens of its batch. An empty word stands before and after it."""
 
-    raw: bytes
+    raw: memoryview
     words: Sequence[AnyWord]
     starts: Sequence[int]  # of each word in `raw`
     first: int
     stop: int
+    landmarks: Sequence[int]
 
 
 class Stray(NamedTuple):

@@ -20,23 +20,25 @@ class Fate(IntEnum):
     REJECT = 4  # outside the vocabulary, in the check of a result
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Word:
     """A token and its judgement. Rule sets add the facts that their rules ask about."""
 
     text: str
     fate: Fate = Fate.KEEP
     change: Change | None = None  # given for HIDE and REPLACE
+    is_landmark: bool = False  # the rules get a list of where these stand in a story
 
 
 AnyWord = TypeVar("AnyWord", bound=Word)
 
 
 class WordTable(Generic[AnyWord]):
-    """`words`, `fates` and `sizes` (in bytes) are indexed by the ids of the latest scan."""
+    """Its arrays (`sizes` in bytes) are indexed by the ids of the latest scan."""
 
     words: Array
     fates: Array
+    landmarks: Array
     sizes: Array
 
     def __init__(self, classes: Array, judge: Callable[[str], AnyWord]) -> None:
@@ -52,6 +54,7 @@ class WordTable(Generic[AnyWord]):
         if new := [self._judge(token) for token in self._scanner.tokens[len(self.words) :]]:
             self.words = np.append(self.words, np.fromiter(new, object, len(new)))
             self.fates = np.append(self.fates, np.array([word.fate for word in new], np.uint8))
+            self.landmarks = np.append(self.landmarks, [word.is_landmark for word in new])
             self.sizes = np.append(self.sizes, [len(word.text.encode()) for word in new])
         return scan
 
@@ -59,4 +62,5 @@ class WordTable(Generic[AnyWord]):
         self._scanner = Scanner(self._classes)
         self.words = np.empty(0, object)
         self.fates = np.empty(0, np.uint8)
+        self.landmarks = np.empty(0, np.bool_)
         self.sizes = np.empty(0, np.int64)

@@ -52,7 +52,8 @@ class Cluster:
                 # Results are fetched as they end: one left on a worker would die with it.
                 while wanted not in results:
                     try:
-                        ended = wait(list(waiting), timeout=2, return_when="FIRST_COMPLETED").done
+                        with self._client.as_current():
+                            ended = wait(list(waiting), 2, return_when="FIRST_COMPLETED").done
                     except TimeoutError:
                         self._wait_for_workers()
                         continue

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,8 @@ _ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
+# Otherwise glibc hands each batch's arrays back to the system, and faults them in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 
 def usable_cores() -> int:
@@ -75,12 +78,23 @@ class Processes:
         self.close()
         self._pool_size = size
         self._pool = loky.ProcessPoolExecutor(
-            size, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+            size,
+            initializer=_set_up_worker,
+            initargs=(os.getpid(),),
+            env=_ONE_THREAD | _KEEP_MEMORY,
         )
 
 
-def _end_with_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it after a `kill -9`."""
+class _WithoutPandas:
+    """pyarrow imports pandas if it can, for 0.3 s, only to ask whether a list is a Series."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("pandas is not loaded in workers", name=name)
+
+
+def _set_up_worker(parent: int) -> None:
+    """It leaves Ctrl-C to the parent, and does not outlive it after a `kill -9`."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -89,5 +103,6 @@ def _end_with_parent(parent: int) -> None:
 
     # Words and edits are many small objects without cycles, so collecting often only costs.
     gc.set_threshold(100_000)
+    sys.meta_path.insert(0, _WithoutPandas())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.text.columns import as_texts
+from topk_assets.text.md5 import md5_prefixes
 from topk_assets.text.repair import count_words, repair, strip
 from topk_assets.text.scan import JOINER, LEAD, LETTER, SINGLE, SKIP, Scanner, classify
 from topk_assets.text.split import in_validation
@@ -62,3 +63,9 @@ def test_a_text_over_its_budget_is_abandoned():
     costs = np.array([0, 1], np.uint8)
     scan = scanner.scan(as_texts(["dog dog", "dog dog dog", "", "cod"]), costs, np.full(4, 2))
     assert scan.abandoned.tolist() == [False, True, False, False]
+
+
+def test_md5_at_every_length_around_its_blocks():
+    batch = [("aé€ " * 200)[:length] for length in range(400)] + ["x" * n for n in range(200)]
+    expected = [int(hashlib.md5(text.encode()).hexdigest()[:8], 16) for text in batch]
+    assert md5_prefixes(as_texts(batch)).tolist() == expected

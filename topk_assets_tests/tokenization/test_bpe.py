@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from topk_assets.errors import TopkError
 from topk_assets.text.columns import as_texts
 from topk_assets.tokenization import bpe, encode
 from topk_assets.tokenization.evaluate import evaluate
-from topk_assets.tokenization.files import save_tokenizer
+from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokenization.special import END, placeholder_tokens
 from topk_assets_tests.helpers import STORIES
 from topk_assets_tests.strategies import texts
@@ -51,38 +51,39 @@ def test_a_vocabulary_too_small_for_the_bytes_is_refused():
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tokenizer")
-    save_tokenizer(train(STORIES, 600), folder)
-    return folder
+def files():
+    return TokenizerFiles(train(STORIES, 600).to_str(), END)
 
 
 @pytest.mark.parametrize("fast", [True, False])
-def test_the_stream_is_each_document_and_an_end_token(folder, monkeypatch, fast):
+def test_the_stream_is_each_document_and_one_end_token(files, monkeypatch, fast):
     if fast:
         pytest.importorskip("gigatoken")
     monkeypatch.setattr(encode, "has_gigatoken", lambda: fast)
-    encoder, judge = encode.Encoder(folder), Tokenizer.from_file(str(folder / "tokenizer.json"))
+    encoder, judge = encode.Encoder(files), files.load()
 
-    @given(st.lists(texts.filter(lambda text: END not in text), min_size=1, max_size=20))
+    @given(st.lists(texts, min_size=1, max_size=20))
     def compare(batch):
-        [ids] = encoder.encode([as_texts(batch)])
-        assert ids.dtype == np.uint16
-        assert ids.tolist() == [n for text in batch for n in (*judge.encode(text).ids, 0)]
+        [ids] = encoder.stream([as_texts(batch)])
+        assert ids.dtype == np.uint16 and ids[-1] == 0
+        documents = np.split(ids, np.flatnonzero(ids == 0) + 1)[:-1]
+        for text, document in zip(batch, documents, strict=True):
+            assert judge.decode(document.tolist(), skip_special_tokens=False) == text + END
+            assert END in text or document[:-1].tolist() == judge.encode(text).ids
 
     compare()
 
 
-def test_an_encoder_that_disagrees_with_tokenizers_is_an_error(folder, monkeypatch):
+def test_an_encoder_that_disagrees_with_tokenizers_is_an_error(files, monkeypatch):
     pytest.importorskip("gigatoken")
-    monkeypatch.setattr(encode.Encoder, "_encode_quickly", lambda self, texts: np.arange(9))
+    monkeypatch.setattr(encode.Encoder, "_encode_quickly", lambda *_: (np.arange(9), [9]))
     with pytest.raises(TopkError, match="different ids"):
-        list(encode.Encoder(folder).encode([as_texts(["The dog ran."])]))
+        list(encode.Encoder(files).stream([as_texts(["The dog ran."])]))
 
 
-def test_evaluation_counts_texts_that_do_not_come_back(folder):
-    from tokenizers import normalizers
-
-    lossy = Tokenizer.from_file(str(folder / "tokenizer.json"))
+def test_evaluation_counts_texts_that_do_not_come_back(files, monkeypatch):
+    monkeypatch.setattr(encode, "has_gigatoken", lambda: False)
+    lossy = files.load()
     lossy.normalizer = normalizers.Lowercase()
-    assert evaluate(lossy, ["the dog", "The dog"], [])["roundtrip_exact"] == "1/2"
+    encoder = encode.Encoder(TokenizerFiles(lossy.to_str(), END))
+    assert evaluate(encoder, ["the dog", "The dog"], [])["roundtrip_exact"] == "1/2"

@@ -6,13 +6,16 @@ from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.contrast import adjectives_contrast
 from topk_assets.vocabulary.careful.draft import Draft
 from topk_assets.vocabulary.careful.lists import Item, cut_items, is_free, list_around
-from topk_assets.vocabulary.careful.word import Kind
 
 _is_adjective = attrgetter("is_adjective")
+_CONTINUES_LIST = modifiers.INTENSIFIERS | {",", "and"}
 
 
 def delete_adjectives(draft: Draft, at: int) -> None:
     words = draft.words
+    following = words[at + 1]
+    if not (following.is_noun or following.is_adjective or following.low in _CONTINUES_LIST):
+        return
     items = list_around(draft, at, _is_adjective)
     if not items:
         return
@@ -24,14 +27,14 @@ def delete_adjectives(draft: Draft, at: int) -> None:
         all(doomed) and _needs_adjective(draft, first, noun)
     ):
         return
-    before = draft.sentence_before(first)
-    if before is None or any(word.is_limiter for word in before):
+    before = draft.unlimited_before(first)
+    if before is None:
         return
     if words[noun].low.endswith("s") and any(word.low in modifiers.WARNINGS for word in before):
         return
     written = [words[item.at].low for item in items]
     left = frozenset(low for low, goes in zip(written, doomed, strict=True) if not goes)
-    if not left and any(word is words[noun] for word in before):
+    if not left and words[noun] in before:
         return  # "a ball and a red ball"
     if not adjectives_contrast(draft, noun, frozenset(written), left):
         cut_items(draft, items, doomed, "delete_adjective")
@@ -57,13 +60,13 @@ def _is_noun_phrase(draft: Draft, first: int, noun_at: int) -> bool:
 def _can_go(draft: Draft, items: list[Item], number: int) -> bool:
     words, item = draft.words, items[number]
     word, before, after = words[item.at], words[item.first - 1], words[item.at + 1]
-    if word.kind is not Kind.ADJECTIVE or (word.low, after.low) in modifiers.FIXED_PHRASES:
+    if word.kind != "adjective" or (word.low, after.low) in modifiers.FIXED_PHRASES:
         return False
     if word.low in modifiers.COLORS:
         # "A red and white ball" is not a red ball, nor "a dark green hat" a dark one.
         others = [words[other.at] for other in items if other != item]
         return not any(
-            other.kind is not Kind.ADJECTIVE
+            other.kind != "adjective"
             and (
                 other.low in modifiers.COLORS or (other is before and other.low in modifiers.SHADES)
             )
@@ -71,7 +74,7 @@ def _can_go(draft: Draft, items: list[Item], number: int) -> bool:
         )
     if "and" in (before.low, after.low) and words[items[0].first - 1].low not in ("a", "an", "the"):
         return False  # "big and tiny fish" are two kinds of fish
-    return not (before.low == "pretty" and before.kind is not Kind.ADJECTIVE)
+    return not (before.low == "pretty" and before.kind != "adjective")
 
 
 def _needs_adjective(draft: Draft, first: int, noun_at: int) -> bool:

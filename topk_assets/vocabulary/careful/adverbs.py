@@ -1,5 +1,6 @@
 """Delete an adverb of manner, time or degree where nothing leans on it."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from operator import attrgetter
 
@@ -8,7 +9,7 @@ from topk_assets.vocabulary.careful.contrast import adverb_contrasts
 from topk_assets.vocabulary.careful.draft import Draft
 from topk_assets.vocabulary.careful.lists import cut_items, cut_tokens, is_free, list_around
 from topk_assets.vocabulary.careful.spelling import split_clitic
-from topk_assets.vocabulary.careful.word import CarefulWord, Kind
+from topk_assets.vocabulary.careful.word import CarefulWord
 from topk_assets.vocabulary.table import Fate
 
 _is_adverb = attrgetter("is_adverb")
@@ -27,7 +28,7 @@ def delete_adverbs(draft: Draft, at: int) -> None:
     has_comma = words[last + 1].text == ","
     if not is_free(draft, first, last + has_comma) or adverb_contrasts(draft, at):
         return
-    doomed = [words[item.at].kind is Kind.ADVERB for item in items]
+    doomed = [words[item.at].kind == "adverb" for item in items]
     if draft.opens_sentence(first):
         # "Quickly, the door!"
         is_order = (
@@ -39,9 +40,9 @@ def delete_adverbs(draft: Draft, at: int) -> None:
             cut_tokens(draft, first, last + has_comma, _OPENING)
         return
 
-    before = draft.sentence_before(first)
+    before = draft.unlimited_before(first)
     previous, following = words[first - 1], words[last + 1]
-    if before is None or any(word.is_limiter for word in before) or not words[at].text.islower():
+    if before is None or not words[at].text.islower():
         return
     if previous.low == "so" and (words[at].low in modifiers.MANNER_ADVERBS or not has_comma):
         return  # "so loudly that", "so suddenly he fell"
@@ -66,14 +67,14 @@ def delete_degree_adverb(draft: Draft, at: int) -> None:
         return  # "the very same", "thank you very much"
     if not previous.is_word or previous.low in modifiers.GRADERS or not is_free(draft, at, at):
         return
-    before = draft.sentence_before(at)
-    if before is not None and not any(word.is_limiter for word in before):
+    before = draft.unlimited_before(at)
+    if before is not None:
         cut_tokens(draft, at, at, "delete_degree_adverb")
 
 
 def _opens_clause(word: CarefulWord) -> bool:
     """A word that can take over the start of a sentence, and its capital."""
-    if not word.is_word or word.fate is Fate.REPLACE or word.kind is Kind.ADVERB:
+    if not word.is_word or word.fate is Fate.REPLACE or word.kind == "adverb":
         return False
     stem = split_clitic(word.low)[0]
     return (
@@ -84,7 +85,7 @@ def _opens_clause(word: CarefulWord) -> bool:
     )
 
 
-def _is_beside_verb(draft: Draft, before: list[CarefulWord], first: int, last: int) -> bool:
+def _is_beside_verb(draft: Draft, before: Sequence[CarefulWord], first: int, last: int) -> bool:
     words = draft.words
     previous, following = words[first - 1], words[last + 1]
     if not previous.is_word or previous.low in modifiers.GRADERS or previous.low in ("or", "nor"):
@@ -114,7 +115,7 @@ def _is_beside_verb(draft: Draft, before: list[CarefulWord], first: int, last: i
     return True
 
 
-def _says_how_to_act(before: list[CarefulWord]) -> bool:
+def _says_how_to_act(before: Sequence[CarefulWord]) -> bool:
     """In an order, a rule or a skill the manner is the point: "you must drive carefully"."""
     if (
         before

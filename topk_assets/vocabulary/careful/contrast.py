@@ -14,18 +14,16 @@ def adjectives_contrast(
 ) -> bool:
     """Whether the noun could be taken for another, with only `left` of its `written` adjectives."""
     noun = draft.words[noun_at]
-    if not left and any(
-        word is noun or word.low in _COMPARES for word in draft.sentence_after(noun_at)
-    ):
-        return True
-    if draft.phrases is None:
-        draft.phrases = _adjectives_by_noun(draft)
-    rivals = draft.phrases.get(noun.low, ())
+    if not left:
+        for word in draft.sentence_after(noun_at):
+            if word is noun or word.low in _COMPARES:
+                return True
+    rivals = _phrases_of(draft, noun.low)
     if any(left <= rival and not (written <= rival or rival <= written) for rival in rivals):
         return True
     colors = (written - left) & modifiers.COLORS
     return bool(colors) and any(
-        rival & modifiers.COLORS - colors for rival in draft.phrases.get("one", ())
+        rival & modifiers.COLORS - colors for rival in _phrases_of(draft, "one")
     )
 
 
@@ -34,22 +32,27 @@ def adverb_contrasts(draft: Draft, at: int) -> bool:
     if not opposites:
         return False
     start, stop = (
-        max(at - _ADVERB_REACH, draft.span.start),
-        min(at + _ADVERB_REACH, draft.span.stop),
+        max(at - _ADVERB_REACH, draft.story.first),
+        min(at + _ADVERB_REACH, draft.story.stop),
     )
     return any(word.low in opposites for word in draft.words[start:stop])
 
 
-def _adjectives_by_noun(draft: Draft) -> dict[str, set[frozenset[str]]]:
-    words, span = draft.words, draft.span
-    phrases = defaultdict(set)
-    run: list[str] = []
-    for at in [at for at in span if words[at].is_adjective]:
-        run.append(words[at].low)
-        following = words[at + 1]
-        if not (
-            following.is_adjective or (following.low in (",", "and") and words[at + 2].is_adjective)
-        ):
-            phrases[following.low].add(frozenset(run))
-            run = []
-    return phrases
+def _phrases_of(draft: Draft, noun: str) -> set[frozenset[str]]:
+    """Each list of adjectives that stands before this noun anywhere in the story."""
+    words = draft.words
+    if draft.described is None:
+        draft.described = defaultdict(list)
+        for at in draft.story.landmarks:
+            draft.described[words[at + 1].low].append(at)
+    if noun not in draft.phrases:
+        draft.phrases[noun] = {_list_ending_at(draft, at) for at in draft.described[noun]}
+    return draft.phrases[noun]
+
+
+def _list_ending_at(draft: Draft, at: int) -> frozenset[str]:
+    words, adjectives = draft.words, []
+    while words[at].is_adjective:
+        adjectives.append(words[at].low)
+        at -= 2 if words[at - 1].low in (",", "and") else 1
+    return frozenset(adjectives)

@@ -1,5 +1,7 @@
 """A story being edited: the decisions so far, and questions about a word's surroundings."""
 
+from collections.abc import Sequence
+
 from topk_assets.vocabulary.careful import grammar
 from topk_assets.vocabulary.careful.word import CarefulWord
 from topk_assets.vocabulary.edits import PLACEHOLDERS, Change, Outcome, SpanEdit
@@ -7,17 +9,18 @@ from topk_assets.vocabulary.rules import Story
 
 # How far a rule looks along a sentence, in tokens. It keeps time linear in a document's length.
 REACH = 60
+_CLAUSE_STARTS = grammar.SENTENCE_ENDS | {"but"}
 _UNCHANGED = Change(Outcome.MENDED, "")
 
 
 class Draft:
-    __slots__ = ("cuts", "edits", "has_articles", "phrases", "settled", "span", "starts", "words")
-
     def __init__(self, story: Story[CarefulWord], has_articles: bool) -> None:
         self.words, self.starts = story.words, story.starts
-        self.span = range(story.first, story.stop)
+        self.story = story
         self.has_articles = has_articles  # whether the lexicon allows both "a" and "an"
-        self.phrases: dict[str, set[frozenset[str]]] | None = None  # kept by `contrast`
+        # Kept by `contrast`: where an adjective precedes each word, and the lists ending there.
+        self.described: dict[str, list[int]] | None = None
+        self.phrases: dict[str, set[frozenset[str]]] = {}
         self.edits: dict[int, SpanEdit] = {}  # by first token, so a token is never edited twice
         self.settled: dict[int, Change] = {}  # by position: the change that covers it
         self.cuts: list[tuple[int, int]] = []  # the positions before and after each deletion
@@ -72,18 +75,23 @@ class Draft:
             before -= 1
         return self.ends_sentence(before)
 
-    def sentence_before(self, at: int) -> list[CarefulWord] | None:
-        """The tokens back to the start of the sentence or a "but"; None if that is too far."""
+    def unlimited_before(self, at: int) -> Sequence[CarefulWord] | None:
+        """The tokens back to the start of the sentence or a "but".
+
+        None if they hold a limiter such as "not", or are too many to tell.
+        """
         words = self.words
         for before in range(at - 1, at - REACH, -1):
-            low = words[before].low
-            if low == "but" or (low in grammar.SENTENCE_ENDS and self.ends_sentence(before)):
-                return list(words[before + 1 : at])
+            word = words[before]
+            if word.is_limiter:
+                return None
+            if word.low in _CLAUSE_STARTS and (word.is_word or self.ends_sentence(before)):
+                return words[before + 1 : at]
         return None
 
-    def sentence_after(self, at: int) -> list[CarefulWord]:
+    def sentence_after(self, at: int) -> Sequence[CarefulWord]:
         words = self.words
         for after in range(at + 1, at + REACH):
             if words[after].text in grammar.SENTENCE_ENDS:
                 break
-        return list(words[at + 1 : after])
+        return words[at + 1 : after]

@@ -1,8 +1,8 @@
 """Lists of modifiers, such as "big, very shiny and red", and cutting items out of them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.draft import Draft
@@ -11,9 +11,11 @@ from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.table import Fate
 
 _LONGEST_LIST = 6
+_FIXED_FATES = (Fate.HIDE, Fate.REPLACE)
 
 
-class Item(NamedTuple):
+@dataclass(slots=True)
+class Item:
     first: int  # its first intensifier, or the modifier itself
     at: int
 
@@ -62,12 +64,14 @@ def is_free(draft: Draft, first: int, last: int) -> bool:
 
 def cut_tokens(draft: Draft, first: int, last: int, rule: str) -> bool:
     """Delete tokens that the table has no edit of its own for."""
-    cut = draft.words[first : last + 1]
-    if any(word.fate in (Fate.HIDE, Fate.REPLACE) for word in cut):
-        return False
+    strangers = 0
+    for word in draft.words[first : last + 1]:
+        if word.fate in _FIXED_FATES:
+            return False
+        strangers += word.change is not None
     if not draft.has_articles and draft.words[first - 1].low in grammar.ARTICLES:
         return False
-    draft.cut(first, last, _deletion(rule, sum(word.change is not None for word in cut)))
+    draft.cut(first, last, _deletion(rule, strangers))
     return True
 
 

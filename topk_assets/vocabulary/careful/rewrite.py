@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
+from topk_assets.recipe import VocabularySpec
 from topk_assets.text.columns import Array, Texts, contains_byte
 from topk_assets.text.repair import WHITESPACE
-from topk_assets.text.scan import JOINER, LETTER, SINGLE, SKIP, all_characters, classify
+from topk_assets.text.scan import JOINER, LETTER, SINGLE, SKIP, alphanumerics, classify
 from topk_assets.vocabulary.careful import check, choose, grammar
 from topk_assets.vocabulary.careful.adjectives import delete_adjectives
 from topk_assets.vocabulary.careful.adverbs import delete_adverbs, delete_degree_adverb
@@ -20,9 +22,10 @@ from topk_assets.vocabulary.careful.mending import (
 )
 from topk_assets.vocabulary.careful.names import hide_names, hide_titled_names
 from topk_assets.vocabulary.careful.numbers import hide_number
-from topk_assets.vocabulary.careful.word import PLAIN_QUOTES, CarefulWord, Kind, judge
+from topk_assets.vocabulary.careful.word import PLAIN_QUOTES, CarefulWord, judge
 from topk_assets.vocabulary.edits import SpanEdit
 from topk_assets.vocabulary.english import SYMBOLS
+from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Rules, Story, Stray
 
 _HARMLESS = "".join(sorted({*SYMBOLS, *PLAIN_QUOTES})) + check.COMBINING_MARKS
@@ -36,11 +39,16 @@ class CarefulRules(Rules[CarefulWord]):
     contexts = choose.CONTEXTS
     choose_lexicon = staticmethod(choose.choose_lexicon)
 
+    def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
+        super().__init__(lexicon, spec)
+        self._has_articles = lexicon.forms >= grammar.ARTICLES
+
     @staticmethod
+    @cache
     def character_classes() -> Array:
         return classify(
             SINGLE,
-            (LETTER, np.strings.isalnum(all_characters())),
+            (LETTER, alphanumerics()),
             (LETTER, check.COMBINING_MARKS),
             (JOINER, "'`´-"),
             (SKIP, WHITESPACE.replace("\n", "")),
@@ -61,26 +69,33 @@ class CarefulRules(Rules[CarefulWord]):
         return judge(token, self.lexicon, self.spec)
 
     def decide(self, story: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
-        draft, words = Draft(story, grammar.ARTICLES.issubset(self.lexicon.forms)), story.words
+        draft, words = Draft(story, self._has_articles), story.words
         settled = draft.settled
-        capitalized = [at for at in asked if words[at].as_name]
-        titles = [at for at in asked if words[at].kind is Kind.TITLE]
+        capitalized, titles, degrees = [], [], []
         for at in asked:
-            if words[at].kind is Kind.NUMBER and at not in settled:
+            word = words[at]
+            if word.as_name:
+                capitalized.append(at)
+            if word.kind == "title":
+                titles.append(at)
+            elif word.kind == "number" and at not in settled:
                 hide_number(draft, at, self.lexicon)
         if capitalized or titles:
             hide_names(draft, capitalized, hide_titled_names(draft, titles))
 
         for at in asked:
             if at not in settled:
-                if words[at].kind is Kind.ADJECTIVE:
-                    delete_adjectives(draft, at)
-                elif words[at].kind is Kind.ADVERB and words[at].is_adverb:
-                    delete_adverbs(draft, at)
-                elif words[at].kind is Kind.HOMONYM:
-                    hide_unless_mother(draft, at)
-        for at in asked:  # last, because the adjective or adverb beside it may have taken it along
-            if words[at].kind is Kind.ADVERB and not words[at].is_adverb and at not in settled:
+                match words[at].kind:
+                    case "adjective":
+                        delete_adjectives(draft, at)
+                    case "adverb" if words[at].is_adverb:
+                        delete_adverbs(draft, at)
+                    case "adverb":
+                        degrees.append(at)
+                    case "homonym":
+                        hide_unless_mother(draft, at)
+        for at in degrees:  # last, because the modifier beside it may have taken it along
+            if at not in settled:
                 delete_degree_adverb(draft, at)
 
         for before, after in draft.cuts:
@@ -89,7 +104,7 @@ class CarefulRules(Rules[CarefulWord]):
             if at not in settled:
                 if change := words[at].change:
                     draft.replace(at, at, change)
-                elif words[at].kind is Kind.ARTICLE:
+                elif words[at].kind == "article":
                     mend_article_before_placeholder(draft, at)
         for before, after in draft.cuts:
             mend_capital(draft, before, after)

@@ -1,6 +1,7 @@
 """The shape of a word: contractions, British spellings, numbers, and "a" or "an"."""
 
 import re
+from functools import lru_cache
 
 _NEGATED = {
     "ain't": "be",
@@ -59,7 +60,7 @@ def split_clitic(word: str) -> tuple[str, str]:
     >>> [split_clitic(word) for word in ("Tom's", "we'll", "o'clock", "don't")]
     [('Tom', "'s"), ('we', "'ll"), ("o'clock", ''), ("don't", '')]
     """
-    at = found.start() if (found := _CLITIC.search(word)) else len(word)
+    at = found.start() if "'" in word and (found := _CLITIC.search(word)) else len(word)
     return word[:at], word[at:]
 
 
@@ -79,8 +80,9 @@ def americanize(form: str) -> str:
     ['colorful', 'centers', 'traveled', 'four', 'filled']
     """
     form = _AMERICAN_WORDS.get(form, form)
-    for british, american in _AMERICAN_STEMS:
-        form = re.sub(british, american, form)
+    if "our" in form or "tre" in form or "ll" in form:
+        for british, american in _AMERICAN_STEMS:
+            form = re.sub(british, american, form)
     return form
 
 
@@ -93,6 +95,7 @@ def with_ize(form: str) -> str:
     return _ISE.sub("z", form)
 
 
+@lru_cache(maxsize=10_000)
 def article_for(word: str) -> str:
     """
     >>> [article_for(word) for word in ("owl", "honest", "useful", "unicorn", "unhappy", "dog")]

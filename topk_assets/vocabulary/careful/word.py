@@ -1,7 +1,7 @@
 """What the careful rules know about a token before they see it in a sentence."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from typing import Literal
 
 from topk_assets.recipe import VocabularySpec
 from topk_assets.vocabulary.careful import grammar, modifiers
@@ -19,27 +19,21 @@ from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.table import Fate, Word
 
 PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
+_STRAIGHTEN = str.maketrans(PLAIN_QUOTES)
 
 
-class Kind(Enum):
-    """Which rule is asked about a word."""
-
-    NONE = auto()
-    ADJECTIVE = auto()
-    ADVERB = auto()
-    TITLE = auto()
-    NUMBER = auto()
-    ARTICLE = auto()
-    HOMONYM = auto()  # British in only one of its senses
+# Which rule is asked about a word; a homonym is British in only one of its senses. These are
+# strings because looking up an Enum's member costs 80 ns in Python 3.11, and the rules do it often.
+Kind = Literal["adjective", "adverb", "title", "number", "article", "homonym"]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class CarefulWord(Word):
     """`change` is what happens if no rule finds something better; None for an allowed word."""
 
     low: str = ""
     size: int = 0  # in bytes
-    kind: Kind = Kind.NONE
+    kind: Kind | None = None
     as_name: Change | None = None  # if it could be a name
     is_word: bool = False
     is_adjective: bool = False  # one that can stand in a list before a noun
@@ -55,7 +49,7 @@ class CarefulWord(Word):
 
 def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
     word = CarefulWord(token, low=token.lower(), size=len(token.encode()))
-    plain = "".join(PLAIN_QUOTES.get(character, character) for character in token)
+    plain = token.translate(_STRAIGHTEN)
     if plain != token:
         word.fate, word.change = Fate.REPLACE, Change(Outcome.MENDED, "straighten_quote", plain)
     if not token or not (token[0].isalnum() or token[0] in COMBINING_MARKS):
@@ -64,10 +58,10 @@ def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
     if fault := fault_of(plain, lexicon):
         _judge_stranger(word, plain, fault, lexicon, spec)
     elif word.low == "an":
-        word.kind = Kind.ARTICLE
+        word.kind = "article"
     if token[0] in "0123456789" or token[-1] in "0123456789":
-        word.kind = Kind.NUMBER  # its neighbours may be part of it: 1,000
-    if word.kind is not Kind.NONE or word.as_name:
+        word.kind = "number"  # its neighbours may be part of it: 1,000
+    if word.kind or word.as_name:
         word.fate = Fate.ASK
     return word
 
@@ -81,6 +75,7 @@ def _describe(word: CarefulWord) -> None:
     word.is_adjective = (
         americanize(low) in modifiers.DESCRIPTIVE or low in modifiers.OTHER_ADJECTIVES
     )
+    word.is_landmark = word.is_adjective
     word.is_adverb = low in modifiers.MANNER_ADVERBS or low in modifiers.SENTENCE_ADVERBS
     word.is_noun = "NOUN" in parts and is_open_class and low not in modifiers.MOSTLY_VERBS
     word.is_verb = "VERB" in parts and (is_open_class or low in grammar.AUXILIARIES)
@@ -111,16 +106,16 @@ def _judge_stranger(
         respelled = match_case(stem, known) + clitic
         word.fate, word.change = Fate.REPLACE, Change(Outcome.RESPELLED, "respell", respelled)
         if form in ("mum", "mummy") and plain == word.text:
-            word.kind = Kind.HOMONYM
+            word.kind = "homonym"
         return
     lemma, ending = analyze(american)
     ending = ending if spec.keep_inflection else ""
     word.fate, word.change = Fate.HIDE, Change(Outcome.UNK, "hide_word", ending + clitic, lemma)
     if word.low in grammar.TITLES:
-        word.kind = Kind.TITLE
+        word.kind = "title"
     elif spec.delete and (word.is_adverb or word.low in modifiers.DEGREE_ADVERBS):
-        word.kind = Kind.ADVERB
+        word.kind = "adverb"
     elif spec.delete and american in modifiers.DESCRIPTIVE and plain.islower() and not clitic:
-        word.kind = Kind.ADJECTIVE
+        word.kind = "adjective"
     elif spec.delete and word.low in modifiers.INTENSIFIERS:
-        word.kind = Kind.ADVERB
+        word.kind = "adverb"

@@ -24,7 +24,7 @@ _CUT_ADJECTIVE = Change(Outcome.DELETED, "delete_adjective")
 _CAPITALIZED = re.compile(r"[A-Z][a-z]+")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class OriginalWord(Word):
     is_word: bool = False
     is_adverb: bool = False
@@ -80,7 +80,9 @@ class OriginalRules(Rules[OriginalWord]):
 
     def decide(self, story: Story[OriginalWord], asked: Sequence[int]) -> list[SpanEdit]:
         capitalized = {name.key for at in asked if (name := story.words[at].as_name)}
-        names = self._find_names(story.raw.decode(), capitalized) if capitalized else capitalized
+        names = (
+            self._find_names(str(story.raw, "utf-8"), capitalized) if capitalized else capitalized
+        )
         edits = []
         for at in asked:
             word, start = story.words[at], story.starts[at]
@@ -160,9 +162,9 @@ def _cut(story: Story[OriginalWord], at: int) -> SpanEdit:
     """Cut a word with one space beside it, and an adjective with its intensifier."""
     word, start = story.words[at], story.starts[at]
     end = start + len(word.text)
-    if story.raw.startswith(b" ", end):
+    if bytes(story.raw[end : end + 1]) == b" ":
         end += 1
-    elif story.raw.endswith(b" ", 0, start):
+    elif bytes(story.raw[start - 1 : start]) == b" ":
         start -= 1
     intensified = story.words[at - 1].text.lower() in words.INTENSIFIERS
     if word.is_adjective and intensified and _one_space_after(story, at - 1):

@@ -1,0 +1,68 @@
+"""Time and memory as the corpus grows, and on two awkward corpora.
+
+python -m benchmarks.scale CORPUS --sizes 1000000 2732634 10000000
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.speed import Bench
+
+
+def awkward_corpora(corpus: Path) -> dict[str, tuple[list[str], list[str]]]:
+    """Each with ordinary stories of as many bytes, to compare with."""
+    batch = next(pq.ParquetFile(min(corpus.glob("*.parquet"))).iter_batches(60_000))
+    stories = [text for text in batch["text"].to_pylist() if text.isascii() and "=" not in text]
+    letters = np.random.default_rng(0).integers(97, 123, (3_000_000, 8), dtype=np.uint8)
+    words = [word.decode() for word in letters.view("S8").ravel()]
+    awkward = {
+        "one million-word document": [" ".join(" ".join(stories).split(" ")[:1_000_000])],
+        "3M distinct words": [" ".join(words[at : at + 100]) for at in range(0, len(words), 100)],
+    }
+    ends = np.cumsum([len(text) for text in stories])
+    return {
+        name: (texts, stories[: np.searchsorted(ends, sum(map(len, texts)))])
+        for name, texts in awkward.items()
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--sizes", type=int, nargs="*", default=[])
+    parser.add_argument("--k", type=int, nargs="+", default=[300, 1000])
+    parser.add_argument("--workers", type=int, default=2)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(args.corpus.absolute(), Path(scratch), args.workers)
+        for k in args.k:
+            first = None
+            for size in args.sizes:
+                run = bench.ours("--k", k, "--limit", size)
+                first = first or run.seconds / size
+                ratio = run.seconds / size / first
+                print(
+                    f"k={k}, {size:,} stories: {run}; {ratio:.2f}x the first, a story",
+                    flush=True,
+                )
+
+        bench.corpus = Path(scratch, "corpus.parquet")
+        keep_all = ["--max-unk-share", 1, "--val-frac", 0, "--vocab-size", 20_000]
+        for name, pair in awkward_corpora(args.corpus).items():
+            runs = []
+            for texts in pair:
+                pq.write_table(pa.table({"text": texts}), bench.corpus, row_group_size=1024)
+                runs.append(bench.ours(*keep_all))
+            print(
+                f"{name}: {runs[0]}; {runs[0].seconds / runs[1].seconds:.1f}x ordinary {runs[1]}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
