@@ -5,6 +5,7 @@ python -m benchmarks.scale CORPUS --sizes 1000000 2732634 10000000
 
 import argparse
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from benchmarks.speed import Bench
 
 
 def awkward_corpora(corpus: Path) -> dict[str, tuple[list[str], list[str]]]:
-    """Each with ordinary stories of as many bytes, to compare with."""
+    """Each beside ordinary stories of as many bytes. Both get 5,000 more, so that some are kept."""
     batch = next(pq.ParquetFile(min(corpus.glob("*.parquet"))).iter_batches(60_000))
     stories = [text for text in batch["text"].to_pylist() if text.isascii() and "=" not in text]
     letters = np.random.default_rng(0).integers(97, 123, (3_000_000, 8), dtype=np.uint8)
@@ -26,7 +27,10 @@ def awkward_corpora(corpus: Path) -> dict[str, tuple[list[str], list[str]]]:
     }
     ends = np.cumsum([len(text) for text in stories])
     return {
-        name: (texts, stories[: np.searchsorted(ends, sum(map(len, texts)))])
+        name: (
+            texts + stories[:5000],
+            stories[:5000] + stories[: np.searchsorted(ends, sum(map(len, texts)))],
+        )
         for name, texts in awkward.items()
     }
 
@@ -52,14 +56,18 @@ def main() -> None:
                 )
 
         bench.corpus = Path(scratch, "corpus.parquet")
-        keep_all = ["--max-unk-share", 1, "--val-frac", 0, "--vocab-size", 20_000]
-        for name, pair in awkward_corpora(args.corpus).items():
+        modes: dict[str, list[object]] = {
+            "default cap": [],
+            "no cap": ["--max-unk-share", 1],
+            "no vocabulary": ["--no-vocabulary"],
+        }
+        for (name, pair), mode in product(awkward_corpora(args.corpus).items(), modes):
             runs = []
             for texts in pair:
                 pq.write_table(pa.table({"text": texts}), bench.corpus, row_group_size=1024)
-                runs.append(bench.ours(*keep_all))
+                runs.append(bench.ours("--vocab-size", 20_000, "--num-shards", 1, *modes[mode]))
             print(
-                f"{name}: {runs[0]}; {runs[0].seconds / runs[1].seconds:.1f}x ordinary {runs[1]}",
+                f"{name}, {mode}: {runs[0]}; {runs[0].seconds / runs[1].seconds:.1f}x {runs[1]}",
                 flush=True,
             )
 

@@ -44,7 +44,7 @@ def _compute(build: Build) -> Draft:
 
 def _choose(build: Build, spec: VocabularySpec) -> Lexicon:
     recipe = build.recipe
-    census, listed = _count_sample(build, spec), build.plan.word_list
+    census, listed = _count_sample(build, spec).without_rare_words(spec.k), build.plan.word_list
     if listed:
         lexicon = choose_lexicon(census, spec, Path(spec.lexicon or "").stem, listed)
     else:

@@ -15,7 +15,7 @@ from topk_assets.packing.stories import read_texts
 from topk_assets.stages.build import Build
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.tokenization import special
-from topk_assets.tokenization.bpe import count_chunks, train_bpe
+from topk_assets.tokenization.bpe import MOST_CHUNKS, count_chunks, drop_rarest, train_bpe
 from topk_assets.tokenization.encode import Encoder
 from topk_assets.tokenization.evaluate import evaluate
 from topk_assets.tokenization.files import TokenizerFiles
@@ -61,6 +61,8 @@ def _compute(build: Build) -> Draft:
 def _train(build: Build) -> TokenizerFiles:
     vocabulary = build.recipe.vocabulary
     chunks = _count_split(build, "train")
+    if len(chunks) >= MOST_CHUNKS:
+        log.warning(f"The tokenizer learns from the {MOST_CHUNKS:,} most frequent words only.")
     added = [AddedToken(special.END, special=True, normalized=False)]
     if vocabulary:
         reserved = special.enough_for([*chunks, *_count_split(build, "validation")])
@@ -81,6 +83,7 @@ def _count_split(build: Build, split: str) -> Counter[str]:
     chunks: Counter[str] = Counter()
     for counted in build.workers.map(_count_file, build.story_files(split)):
         chunks.update(counted)
+        drop_rarest(chunks)
     return chunks
 
 

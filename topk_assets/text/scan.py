@@ -63,7 +63,7 @@ class Scanner:
     """Numbers tokens in the order in which they first appear, across all its scans."""
 
     def __init__(self, classes: Array) -> None:
-        self.tokens = [""]
+        self._known = 1
         self._classes = classes
         self._byte_classes = np.append(classes[:0x80], np.full(0x80, JOINER, np.uint8))
         # An open-addressing hash table of token numbers, and the tokens' bytes end to end.
@@ -71,6 +71,13 @@ class Scanner:
         self._keys = np.zeros(len(self._slots) // 8, np.uint64)
         self._spelled_to = np.zeros(len(self._keys) + 1, np.int64)
         self._spellings = np.zeros(1 << 16, np.uint8)
+
+    def __len__(self) -> int:
+        return self._known
+
+    def tokens(self, first: int = 0) -> Texts:
+        """The tokens from this number on."""
+        return from_buffers(self._spellings, self._spelled_to[first : self._known + 1])
 
     def scan(self, texts: Texts, costs: Array | None = None, budgets: Array | None = None) -> Scan:
         """Abandon a text as soon as the `costs` of its tokens, by number, pass its budget."""
@@ -82,18 +89,16 @@ class Scanner:
         ends = np.empty(np.diff(offsets).max(initial=0) + 1, np.int32)
         bounds = np.ones(len(texts) + 1, np.int64)
         ids[0], starts[0] = EDGE, 0
-        row, known = 0, len(self.tokens)
+        row = 0
         while True:
-            row, known = _scan(
+            row, self._known = _scan(
                 data, offsets, row, self._classes, self._byte_classes, costs, budgets,
-                self._slots, self._keys, self._spelled_to, self._spellings, known,
+                self._slots, self._keys, self._spelled_to, self._spellings, self._known,
                 ids, starts, ends, bounds,
             )  # fmt: skip
             if row == len(texts):
                 break
-            self._grow(known, int(offsets[row + 1] - offsets[row]))
-        new_ends = self._spelled_to[len(self.tokens) : known + 1]
-        self.tokens += from_buffers(self._spellings, new_ends).to_pylist()
+            self._grow(self._known, int(offsets[row + 1] - offsets[row]))
         return Scan(ids[: bounds[-1]], starts[: bounds[-1]], bounds)
 
     def _grow(self, known: int, text_bytes: int) -> None:

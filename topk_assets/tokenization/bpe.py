@@ -17,8 +17,10 @@ from topk_assets.errors import TopkError
 from topk_assets.text.columns import Texts
 from topk_assets.text.repair import WHITESPACE
 from topk_assets.text.scan import CROWDED, LEAD, LETTER, Scanner, classify
+from topk_assets.tokenization.special import PLACEHOLDER
 
 MIN_FREQUENCY = 2
+MOST_CHUNKS = 200_000  # TinyStories has far fewer; on open text this bounds time and memory
 
 Pair = tuple[int, int]
 
@@ -33,17 +35,28 @@ def count_chunks(batches: Iterable[Texts]) -> Counter[str]:
     scanner, counts = Scanner(classes), np.zeros(1, np.int64)
 
     def collect() -> None:
-        total.update(dict(zip(scanner.tokens[1:], counts[1:].tolist(), strict=True)))
+        total.update(dict(zip(scanner.tokens(1).to_pylist(), counts[1:].tolist(), strict=True)))
+        drop_rarest(total)
 
     for batch in batches:
         earlier, counts = counts, np.bincount(scanner.scan(batch).ids)
-        counts = np.pad(counts, (0, len(scanner.tokens) - len(counts)))
+        counts = np.pad(counts, (0, len(scanner) - len(counts)))
         counts[: len(earlier)] += earlier
         if len(counts) > CROWDED:
             collect()
             scanner, counts = Scanner(classes), np.zeros(1, np.int64)
     collect()
     return total
+
+
+def drop_rarest(chunks: Counter[str]) -> None:
+    """Keep the most frequent MOST_CHUNKS; of equals, the earliest. Placeholders all stay."""
+    if len(chunks) > MOST_CHUNKS:
+        order = np.argsort(-np.fromiter(chunks.values(), np.int64), kind="stable")
+        listed = list(chunks)
+        for rare in order[MOST_CHUNKS:].tolist():
+            if not PLACEHOLDER.search(listed[rare]):
+                chunks.pop(listed[rare])
 
 
 def train_bpe(chunks: Mapping[str, int], vocab_size: int, added: Sequence[AddedToken]) -> Tokenizer:

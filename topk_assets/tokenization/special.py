@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 END = "<|endoftext|>"
 RESERVED = {"UNK": 64, "NAME": 16, "NUM": 8}
 
-_PLACEHOLDER = re.compile(r" ?<(UNK|NAME|NUM)_([0-9]+)>")
+PLACEHOLDER = re.compile(r" ?<(UNK|NAME|NUM)_([0-9]+)>")
 
 
 def placeholder_tokens(reserved: Mapping[str, int]) -> list[str]:
@@ -25,7 +25,7 @@ def placeholder_tokens(reserved: Mapping[str, int]) -> list[str]:
 
 
 def is_placeholder(token: str) -> bool:
-    return _PLACEHOLDER.fullmatch(token) is not None
+    return PLACEHOLDER.fullmatch(token) is not None
 
 
 def enough_for(chunks: Iterable[str]) -> dict[str, int]:
@@ -36,7 +36,7 @@ def enough_for(chunks: Iterable[str]) -> dict[str, int]:
     """
     needed = dict(RESERVED)
     for chunk in chunks:
-        for kind, number in _PLACEHOLDER.findall(chunk):
+        for kind, number in PLACEHOLDER.findall(chunk):
             needed[kind] = max(needed[kind], int(number))
     return needed
 
@@ -45,6 +45,6 @@ def without_placeholders(chunks: Mapping[str, int]) -> Counter[str]:
     """The text around placeholders, which is all that the merges will ever be applied to."""
     pieces: Counter[str] = Counter()
     for chunk, count in chunks.items():
-        for piece in _PLACEHOLDER.split(chunk)[::3]:
+        for piece in PLACEHOLDER.split(chunk)[::3]:
             pieces[piece] += count
     return pieces

@@ -1,22 +1,29 @@
 """Count every token of a corpus by what comes just before it. Lexicons are chosen from this."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from topk_assets.text.columns import Array, Texts, as_texts, compiled
+from topk_assets.text.columns import Array, Texts, as_texts, compiled, matches
 from topk_assets.text.scan import Scanner
+from topk_assets.vocabulary.dictionary import known_words
+
+# Past this many distinct words, the rarest are only counted.
+_WORDS_RANKED = 50_000
 
 
 @dataclass(frozen=True)
 class Contexts:
-    """A rule set's contexts, numbered from 0, which is the one that a text opens in."""
+    """A rule set's contexts, numbered from 0, which is the one that a text opens in.
 
-    count: int
-    # For a token: the context that it leads to from each context.
-    after: Callable[[str], Sequence[int]]
+    A move gives, for each context, the one that a token leads to from it.
+    """
+
+    usual_move: Sequence[int]
+    moves: Mapping[str, Sequence[int]]  # by lowercase token
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,8 @@ class Census:
     tokens: Texts  # in the order of their first use
     counts: Array  # one row a token, one column a context
     texts: int
+    rare_words: int = 0  # left out by `without_rare_words`
+    rare_uses: int = 0
 
     def rows(self) -> Iterable[tuple[str, list[int]]]:
         return zip(self.tokens.to_pylist(), self.counts.tolist(), strict=True)
@@ -32,22 +41,46 @@ class Census:
         merged = pa.concat_arrays([self.tokens, later.tokens]).dictionary_encode()
         counts = np.zeros((len(merged.dictionary), self.counts.shape[1]), np.int64)
         counts[: len(self.tokens)] = self.counts
-        counts[merged.indices.to_numpy()[len(self.tokens) :]] += later.counts
+        counts[_numbers(merged.indices)[len(self.tokens) :]] += later.counts
         return Census(merged.dictionary, counts, self.texts + later.texts)
+
+    def without_rare_words(self, k: int) -> "Census":
+        """Spare Python the words that can be neither a top lemma, a form of one, nor a name."""
+        ranked = _WORDS_RANKED + 5 * k
+        if len(self.tokens) <= ranked:
+            return self
+        stems = pc.replace_substring_regex(
+            pc.utf8_lower(self.tokens), "(n't|'(s|re|ve|ll|d|m))$", ""
+        )
+        groups = stems.dictionary_encode()
+        group_of, words, uses = _numbers(groups.indices), groups.dictionary, self.counts.sum(axis=1)
+        kept = np.array(pc.is_in(words, as_texts(known_words()))) | ~matches(words, r"^\pL+$")
+        kept |= np.bincount(group_of, uses * matches(self.tokens, r"^\p{Lu}")) >= 3
+        kept[np.argsort(-np.bincount(group_of, uses), kind="stable")[:ranked]] = True
+        mine = kept[group_of]
+        rare = int((~kept).sum()), int(uses[~mine].sum())
+        return Census(self.tokens.filter(mine), self.counts[mine], self.texts, *rare)
 
 
 def take_census(batches: Iterable[Texts], classes: Array, contexts: Contexts) -> Census:
     scanner, texts = Scanner(classes), 0
-    moves = np.zeros((1, contexts.count), np.uint8)
-    counts = np.zeros((1, contexts.count), np.int64)
+    cues = as_texts(list(contexts.moves))
+    move_of_cue = np.array([*contexts.moves.values(), contexts.usual_move], np.uint8)
+    moves = np.zeros((1, len(contexts.usual_move)), np.uint8)
+    counts = np.zeros(moves.shape, np.int64)
     for batch in batches:
         ids = scanner.scan(batch).ids
-        if new := scanner.tokens[len(moves) :]:
-            moves = np.vstack([moves, np.array([contexts.after(t) for t in new], np.uint8)])
+        if len(new := scanner.tokens(len(moves))):
+            cue = pc.index_in(pc.utf8_lower(new), cues).fill_null(len(cues))
+            moves = np.vstack([moves, move_of_cue[_numbers(cue)]])
             counts = np.pad(counts, ((0, len(new)), (0, 0)))
         _count(ids, moves, counts)
         texts += len(batch)
-    return Census(as_texts(scanner.tokens[1:]), counts[1:], texts)
+    return Census(pa.concat_arrays([scanner.tokens(1)]), counts[1:], texts)
+
+
+def _numbers(column: pa.Array) -> Array:
+    return np.from_dlpack(column)  # `to_numpy` would import pandas
 
 
 @compiled

@@ -68,6 +68,10 @@ def inflections_of(lemma: str) -> Entry:
     return _AUXILIARIES.get(lemma, entry) | _overrides("infl").get(lemma, {})
 
 
+def known_words() -> list[str]:
+    return [*_lines_by_word("lemma"), *_lines_by_word("infl"), *_overrides("lemma")]
+
+
 def _spellings(column: str) -> tuple[str, ...]:
     return tuple(column.lower().split("/"))
 

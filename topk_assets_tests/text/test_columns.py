@@ -20,7 +20,7 @@ batches = st.lists(texts | typographic, max_size=8)
 def tokens_of(scanner, batch):
     scan = scanner.scan(as_texts(["skipped", *batch])[1:])
     rows = np.split(scan.ids, scan.bounds)[1:-1]
-    return [[scanner.tokens[token] for token in row[:-1]] for row in rows]
+    return [scanner.tokens().take(row[:-1]).to_pylist() for row in rows]
 
 
 @settings(max_examples=300)
@@ -54,7 +54,7 @@ def test_the_table_grows_without_confusing_tokens():
     words = [f"{n:0{n % 23}d}" for n in range(40_000)] + ["x" * 200_000, "\0", "\0\0", "a\0"]
     scanner = Scanner(classify(LETTER, (SKIP, " ")))
     assert tokens_of(scanner, [" ".join(words), " ".join(words[::-1])]) == [words, words[::-1]]
-    assert scanner.tokens[1:] == words
+    assert scanner.tokens(1).to_pylist() == words
 
 
 def test_a_text_over_its_budget_is_abandoned():

@@ -87,3 +87,9 @@ def test_evaluation_counts_texts_that_do_not_come_back(files, monkeypatch):
     lossy.normalizer = normalizers.Lowercase()
     encoder = encode.Encoder(TokenizerFiles(lossy.to_str(), END))
     assert evaluate(encoder, ["the dog", "The dog"], [])["roundtrip_exact"] == "1/2"
+
+
+def test_the_rarest_words_are_dropped_but_no_placeholder(monkeypatch):
+    monkeypatch.setattr(bpe, "MOST_CHUNKS", 2)
+    counted = bpe.count_chunks([as_texts([" a b c c <UNK_99>."])])
+    assert counted == {" a": 1, " c": 2, " <UNK_99>.": 1}

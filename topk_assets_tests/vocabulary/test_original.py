@@ -1,5 +1,7 @@
 """`rules: original` against the script's own functions."""
 
+from itertools import product
+
 import ftfy
 import pytest
 from hypothesis import given, settings
@@ -8,10 +10,12 @@ from hypothesis import strategies as st
 from topk_assets.recipe import VocabularySpec
 from topk_assets.text.columns import as_texts
 from topk_assets.text.repair import repair, strip
+from topk_assets.vocabulary import census
 from topk_assets.vocabulary.census import take_census
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.original import OriginalRules
-from topk_assets.vocabulary.rewriter import VERDICTS, Rewriter
+from topk_assets.vocabulary.rewriter import RULE_SETS, VERDICTS, Rewriter
+from topk_assets_tests.helpers import STORIES
 from topk_assets_tests.strategies import texts
 
 FORMS = "a an the dog dogs apple ball was is i it for color mom gray one he ran and day"
@@ -72,3 +76,14 @@ def test_every_story_gets_a_verdict():
         *["kept", "empty", "empty", "no_words", "too_many_unk", "invalid", "kept"]
     ]
     assert result.stories["text"].to_pylist() == ["He ran.", "He ran <UNK_1> <NAME_1>."]
+
+
+def test_leaving_out_rare_words_changes_no_lexicon(monkeypatch):
+    rare = " ".join("zq" + "".join(letters) for letters in product("abcdefgh", repeat=4))
+    corpus = as_texts([*STORIES, *STORIES, f"{rare} to Zork, to Zork, to Zork's barbershops"])
+    monkeypatch.setattr(census, "_WORDS_RANKED", 1000)
+    for name, rules in RULE_SETS.items():
+        whole = take_census([corpus], rules.character_classes(), rules.contexts)
+        spec, pruned = VocabularySpec(k=100, rules=name), whole.without_rare_words(100)
+        assert pruned.rare_words > 3000
+        assert rules.choose_lexicon(pruned, spec, "a") == rules.choose_lexicon(whole, spec, "a")

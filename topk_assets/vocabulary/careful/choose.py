@@ -29,18 +29,15 @@ _NOUN_SHARE = 0.3
 _NEVER_NOUNS = ("best", "better", "more", "most", "worse", "worst")
 
 
-def _context_after(token: str) -> tuple[int, ...]:
-    word = token.lower()
-    if word == ".":
-        return OPENING, OPENING, OPENING, INSIDE
-    if word in grammar.SENTENCE_ENDS or word in grammar.QUOTES:
-        return (OPENING,) * 4
-    if word in grammar.TITLES:
-        return (AFTER_TITLE,) * 4
-    return (AFTER_DETERMINER if word in _NOUN_CUES else INSIDE,) * 4
-
-
-CONTEXTS = Contexts(4, _context_after)
+CONTEXTS = Contexts(
+    usual_move=(INSIDE,) * 4,
+    moves={
+        **dict.fromkeys(_NOUN_CUES, (AFTER_DETERMINER,) * 4),
+        **dict.fromkeys(grammar.TITLES, (AFTER_TITLE,) * 4),
+        **dict.fromkeys(grammar.SENTENCE_ENDS | grammar.QUOTES, (OPENING,) * 4),
+        ".": (OPENING, OPENING, OPENING, INSIDE),
+    },
+)
 
 
 @dataclass
@@ -94,8 +91,9 @@ def choose_lexicon(
         left_out=(form for form in _rank(usage.uses) if form not in forms),
         k=len(lemmas) if listed else spec.k,
         texts=census.texts,
-        coverage=covered / max(usage.uses.total() + usage.names.total(), 1),
-        distinct_words=len(usage.uses.keys() | {each.lower() for each in usage.names}),
+        coverage=covered / max(usage.uses.total() + usage.names.total() + census.rare_uses, 1),
+        distinct_words=len(usage.uses.keys() | {each.lower() for each in usage.names})
+        + census.rare_words,
         detected_names=len(usage.names),
     )
 

@@ -13,14 +13,13 @@ OPENING, INSIDE = range(2)
 SENTENCE_ENDS = ".!?:\n"
 BEFORE_SENTENCE = " \t\"“”'("
 
-
-def _context_after(token: str) -> tuple[int, int]:
-    if token in BEFORE_SENTENCE:
-        return OPENING, INSIDE
-    return (OPENING, OPENING) if token in SENTENCE_ENDS else (INSIDE, INSIDE)
-
-
-CONTEXTS = Contexts(2, _context_after)
+CONTEXTS = Contexts(
+    usual_move=(INSIDE, INSIDE),
+    moves={
+        **dict.fromkeys(BEFORE_SENTENCE, (OPENING, INSIDE)),
+        **dict.fromkeys(SENTENCE_ENDS, (OPENING, OPENING)),
+    },
+)
 
 
 def choose_lexicon(census: Census, spec: VocabularySpec, name: str) -> Lexicon:
@@ -45,8 +44,8 @@ def choose_lexicon(census: Census, spec: VocabularySpec, name: str) -> Lexicon:
         left_out=(word for word in ranked if word not in forms and word not in names),
         k=spec.k,
         texts=census.texts,
-        coverage=covered / max(uses.total(), 1),
-        distinct_words=len(uses),
+        coverage=covered / max(uses.total() + census.rare_uses, 1),
+        distinct_words=len(uses) + census.rare_words,
         detected_names=len(names),
     )
 
