@@ -14,6 +14,7 @@ from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import blocks_artifact
+from topk_assets.store import fingerprint
 
 
 class Pipeline:
@@ -21,7 +22,10 @@ class Pipeline:
         self.recipe = recipe
         self.identifier = re.sub(r"\W", "_", recipe.name)
         self.blocks = [blocks_artifact(seq_len) for seq_len in recipe.blocks.seq_len]
-        self.partitions_name = f"{self.identifier}_shards"
+        # Builds of one name into different folders may run at once, with different shards.
+        is_usual = recipe.folder == recipe.model_copy(update={"out": None}).folder
+        place = "" if is_usual else f"_{fingerprint(str(recipe.folder))[:8]}"
+        self.partitions_name = f"{self.identifier}_shards{place}"
         self.build_job, self.publish_job = f"{self.identifier}_build", f"{self.identifier}_publish"
         self._prefixed = prefixed
         self._ancestors: dict[str, set[str]] = {}

@@ -6,12 +6,14 @@ name: tinystories-top300
 #   source: {path: karpathy/tinystories-gpt4-clean, revision: main, column: text}
 source: karpathy/tinystories-gpt4-clean
 
+# Leave `vocabulary` out to keep every word.
 vocabulary:
   k: 300            # lemmas
   max_unk: 8        # a story that needs more <UNK>s than this is dropped
   rules: careful    # or `original`, for exactly the research script's data
   n_names: 50       # the most frequent names are kept; the others become <NAME_n>
 
+# Or use an existing one:  tokenizer: path/to/tokenizer.json
 tokenizer:
   kind: bpe
   vocab_size: 4096  # at most; training stops when no pair is left to merge

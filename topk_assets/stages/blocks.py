@@ -126,9 +126,12 @@ def _count_shared(train: TokenStream, validation: TokenStream) -> int:
     def hashes(ids_path: Path) -> Any:
         return np.fromfile(ids_path.with_suffix(".hashes"), np.uint64)
 
-    held_out = np.concatenate([hashes(file) for file in validation.files])
-    shared = [np.intersect1d(hashes(file), held_out) for file in train.files]
-    return len(np.unique(np.concatenate(shared)))
+    held_out = np.unique(np.concatenate([hashes(file) for file in validation.files]))
+    is_shared = np.zeros(len(held_out), np.bool_)
+    for mine in map(hashes, train.files if len(held_out) else ()):
+        nearest = np.searchsorted(held_out, mine) % len(held_out)
+        is_shared[nearest[held_out[nearest] == mine]] = True
+    return int(is_shared.sum())
 
 
 def _write_shard(folder: Path, shard: BlockShard) -> tuple[FileRecord, int]:

@@ -32,6 +32,8 @@ class Plan:
     """Pins the source. Workers, batch size and folders are in no fingerprint."""
 
     def __init__(self, recipe: Recipe) -> None:
+        if Path(recipe.source.path).expanduser().resolve() == recipe.folder.resolve():
+            raise TopkError(f"{recipe.folder} is the source. Set `out` (--out) to another folder.")
         vocabulary, tokenizer = recipe.vocabulary, recipe.tokenizer
         self.given_lexicon = self.word_list = self.given_tokenizer = None
         self.lexicon_rows = 0

@@ -1,6 +1,7 @@
 import dagster as dg
 import pytest
 
+from topk_assets.assets.pipeline import Pipeline
 from topk_assets.assets.project import definitions_for
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes
@@ -81,7 +82,7 @@ def test_without_hub_no_job_uploads(project, instance, hub, monkeypatch):
     deployment = Deployment(instance)
     with pytest.raises(dg.Failure, match="has no `hub`"):
         deployment.launch("tiny_publish")
-    instance.add_dynamic_partitions("tiny_shards", ["00000"])
+    instance.add_dynamic_partitions(Pipeline(find_recipes()[0]).partitions_name, ["00000"])
     everything = definitions_for(find_recipes).resolve_implicit_global_asset_job_def()
     assert everything.execute_in_process(instance=instance, partition_key="00000").success
     assert (project / "out/blocks128/meta.json").exists() and not hub.log

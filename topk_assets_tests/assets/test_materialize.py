@@ -7,6 +7,7 @@ import dagster as dg
 import pytest
 
 from topk_assets.assets import checks
+from topk_assets.assets.pipeline import Pipeline
 from topk_assets.assets.project import definitions_for, materialize
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes
@@ -69,7 +70,7 @@ def test_records_follow_changes_and_a_new_instance(project):
         with dg.DagsterInstance.get() as instance:
             materialize(recipe, instance=instance)
             assert not_fresh([recipe]) == set()
-            return instance.get_dynamic_partitions("tiny_shards")
+            return instance.get_dynamic_partitions(Pipeline(recipe).partitions_name)
 
     assert len(built()) == 4
     assert built(shard_size=100) == ["00000", "00001"]
@@ -133,3 +134,12 @@ def test_texts_in_both_splits_are_reported(project):
 )
 def test_each_check_can_fail(check, facts):
     assert not check.result(dg.AssetKey("a"), facts).passed
+
+
+def test_builds_of_one_name_into_two_folders_keep_their_own_partitions(project):
+    recipes = [recipe_for("one"), recipe_for("other", shard_size=100)]
+    with dg.DagsterInstance.get() as instance:
+        for recipe in recipes:
+            materialize(recipe, instance=instance)
+        names = [Pipeline(recipe).partitions_name for recipe in recipes]
+        assert [len(instance.get_dynamic_partitions(name)) for name in names] == [4, 2]

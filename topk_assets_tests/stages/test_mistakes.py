@@ -58,3 +58,9 @@ def test_a_stray_shard_is_refused(tmp_path):
     (build(out := tmp_path / "out") / "data/train-00099.parquet").write_text("old")
     assert verify(out)[1] == ["data/train-00099.parquet is in no manifest"]
     assert "train-00099.parquet" in failure(out)
+
+
+def test_the_source_folder_is_not_built_into(tmp_path):
+    write_jsonl(tmp_path / "stories.jsonl", STORIES)
+    assert "is the source" in failure(tmp_path, source=str(tmp_path))
+    assert [path.name for path in tmp_path.iterdir()] == ["stories.jsonl"]
