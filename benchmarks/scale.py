@@ -1,4 +1,4 @@
-"""Time and memory as the corpus grows, and on two awkward corpora.
+"""Time and memory as the corpus grows or, without sizes, on two awkward corpora.
 
 python -m benchmarks.scale CORPUS --sizes 1000000 2732634 10000000
 """
@@ -35,6 +35,32 @@ def awkward_corpora(corpus: Path) -> dict[str, tuple[list[str], list[str]]]:
     }
 
 
+def growing(bench: Bench, k: int, sizes: list[int]) -> None:
+    first = None
+    for size in sizes:
+        run = bench.ours("--k", k, "--limit", size)
+        first = first or run.seconds / size
+        ratio = run.seconds / size / first
+        print(f"k={k}, {size:,} stories: {run}; {ratio:.2f}x the first, a story", flush=True)
+
+
+def awkward(bench: Bench) -> None:
+    corpora = awkward_corpora(bench.corpus)
+    bench.corpus = bench.scratch / "corpus.parquet"
+    modes: dict[str, list[object]] = {
+        "default cap": [],
+        "no cap": ["--max-unk-share", 1],
+        "no vocabulary": ["--no-vocabulary"],
+    }
+    for (name, pair), mode in product(corpora.items(), modes):
+        runs = []
+        for texts in pair:
+            pq.write_table(pa.table({"text": texts}), bench.corpus, row_group_size=1024)
+            runs.append(bench.ours("--vocab-size", 20_000, "--num-shards", 1, *modes[mode]))
+        ratio = runs[0].seconds / runs[1].seconds
+        print(f"{name}, {mode}: {runs[0]}; {ratio:.1f}x {runs[1]}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
@@ -44,32 +70,10 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.corpus.absolute(), Path(scratch), args.workers)
+        if not args.sizes:
+            awkward(bench)
         for k in args.k:
-            first = None
-            for size in args.sizes:
-                run = bench.ours("--k", k, "--limit", size)
-                first = first or run.seconds / size
-                ratio = run.seconds / size / first
-                print(
-                    f"k={k}, {size:,} stories: {run}; {ratio:.2f}x the first, a story",
-                    flush=True,
-                )
-
-        bench.corpus = Path(scratch, "corpus.parquet")
-        modes: dict[str, list[object]] = {
-            "default cap": [],
-            "no cap": ["--max-unk-share", 1],
-            "no vocabulary": ["--no-vocabulary"],
-        }
-        for (name, pair), mode in product(awkward_corpora(args.corpus).items(), modes):
-            runs = []
-            for texts in pair:
-                pq.write_table(pa.table({"text": texts}), bench.corpus, row_group_size=1024)
-                runs.append(bench.ours("--vocab-size", 20_000, "--num-shards", 1, *modes[mode]))
-            print(
-                f"{name}, {mode}: {runs[0]}; {runs[0].seconds / runs[1].seconds:.1f}x {runs[1]}",
-                flush=True,
-            )
+            growing(bench, k, args.sizes)
 
 
 if __name__ == "__main__":

@@ -35,14 +35,14 @@ class Bench:
         return self.fresh(BIN / "topk", "build", *self.flags(*flags), **env)
 
     def compare(self, baseline: Callable[[], Measured], rows: dict[str, list[object]]) -> None:
-        runs = {name: [self.ours(*flags), self.ours(*flags)] for name, flags in rows.items()}
+        runs = {name: [self.ours(*flags)] for name, flags in rows.items()}
         theirs = baseline()
         for name, flags in rows.items():
-            runs[name] += [self.ours(*flags) for _ in range(3)]
+            runs[name] += [self.ours(*flags) for _ in range(2)]
             ours, times = median(runs[name]), sorted(run.seconds for run in runs[name])
             stages = ", ".join(f"{k} {v / ours.seconds:.0%}" for k, v in ours.stages().items())
             print(f"{name}: {ours} against {theirs}: {theirs.seconds / ours.seconds:.1f}x as fast")
-            print(f"    five runs from {times[0]:.1f} to {times[-1]:.1f} s; {stages}", flush=True)
+            print(f"    three runs from {times[0]:.1f} to {times[-1]:.1f} s; {stages}", flush=True)
 
     def compile_time(self) -> None:
         cache = {"NUMBA_CACHE_DIR": str(self.scratch / "kernels")}

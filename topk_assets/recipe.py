@@ -199,6 +199,8 @@ class Recipe(Section):
     @property
     def lexicon_name(self) -> str:
         assert self.vocabulary
+        if self.vocabulary.lexicon:
+            return Path(self.vocabulary.lexicon).stem
         return f"{Path(self.source_label).name}_top{self.vocabulary.k}"
 
 

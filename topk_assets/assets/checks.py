@@ -15,14 +15,18 @@ class Check:
     description: str
     figures: tuple[str, ...]
     passes: Callable[[Facts], bool]
-    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR
+    blocks: bool = True  # a failure means corrupt data, and ends the run
+
+    def complaint(self, facts: Facts) -> str:
+        figures = ", ".join(f"{name}: {facts[name]}" for name in self.figures)
+        return f"The check {self.name} failed ({figures})."
 
     def result(self, asset: dg.AssetKey, facts: Facts) -> dg.AssetCheckResult:
         return dg.AssetCheckResult(
             asset_key=asset,
             check_name=self.name,
             passed=self.passes(facts),
-            severity=self.severity,
+            severity=dg.AssetCheckSeverity.ERROR if self.blocks else dg.AssetCheckSeverity.WARN,
             metadata={name: facts[name] for name in self.figures},
         )
 
@@ -38,6 +42,7 @@ ROUND_TRIPS = Check(
     "Up to 2,000 held-out stories decode to exactly the text that was encoded.",
     ("roundtrip_exact", "measured_on"),
     lambda facts: len(set(facts["roundtrip_exact"].split("/"))) == 1,
+    blocks=False,  # a given tokenizer may normalize on purpose
 )
 EQUAL_SHARDS = Check(
     "equal_shards",
@@ -56,5 +61,5 @@ SPLITS_DISJOINT = Check(
     "No rewritten text is in both train and validation.",
     ("shared_texts", "validation_stories"),
     lambda facts: facts["shared_texts"] == 0,
-    dg.AssetCheckSeverity.WARN,
+    blocks=False,
 )

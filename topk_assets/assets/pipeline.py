@@ -1,5 +1,6 @@
 """One recipe's catalog as Dagster assets, each of which builds what it needs first."""
 
+import logging
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,8 @@ from topk_assets.recipe import Recipe
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import blocks_artifact
 from topk_assets.store import fingerprint
+
+log = logging.getLogger(__name__)
 
 
 class Pipeline:
@@ -62,10 +65,15 @@ class Pipeline:
         )
         def run_stage(context: dg.AssetExecutionContext) -> Iterator[Any]:
             outcome = self._run(context, node)
-            context.set_data_version(key, dg.DataVersion(outcome.version))
-            yield dg.Output(None, metadata=outcome.metadata)
             for check in node.checked:
                 yield check.result(key, outcome.facts)
+            # No materialization is recorded, so every later run meets the same failure.
+            with session_of(context).explaining(context, self.recipe):
+                for check in node.checked:
+                    if check.blocks and not check.passes(outcome.facts):
+                        raise TopkError(f"{check.complaint(outcome.facts)} Please report this.")
+            context.set_data_version(key, dg.DataVersion(outcome.version))
+            yield dg.Output(None, metadata=outcome.metadata)
 
         def compose(**upstream_assets: Any) -> Any:
             results = run_stage(refreshed=refresh_upstream(**upstream_assets))
@@ -96,8 +104,11 @@ class Pipeline:
                     f"The recipe {self.recipe.name} has no `hub`, so its jobs do not upload.\n"
                     "Add `hub: {user: <your user>}` to it, or launch the build job."
                 )
-            if "source" in selected or "dagster/backfill" in context.run.tags:
-                return set()  # "Materialize all"
+            is_launched_by_dagster = (
+                context.run.parent_run_id or "dagster/backfill" in context.run.tags
+            )
+            if is_launched_by_dagster or not selected <= set(HUB_ASSETS):
+                return set()  # "Materialize all", `tokenizer*`, and what is left of them
         return selected.union(*(self._ancestors[name] for name in selected)) & set(HUB_ASSETS)
 
     def _prepare(self, context: dg.AssetExecutionContext, name: str) -> bool:
@@ -128,7 +139,14 @@ class Pipeline:
     def _run(self, context: dg.AssetExecutionContext, node: Node) -> Outcome:
         session = session_of(context)
         with session.step(context, self.recipe) as build:
+            if node.name in HUB_ASSETS:  # a re-execution may run this step alone
+                session.prepare_publishing(self.recipe, {node.name, *self._ancestors[node.name]})
             outcome = node.body(context, build)
+            failed = [check for check in node.checked if not check.passes(outcome.facts)]
+            for check in failed:
+                log.warning(check.complaint(outcome.facts))
+            if any(check.blocks for check in failed):
+                return outcome
             session.done[self.recipe.name].add(node.name)
             if not session.is_nested(context) and node.name not in HUB_ASSETS:
                 self._finish_if_all_built(context, build)
@@ -136,5 +154,6 @@ class Pipeline:
             return outcome
 
     def _finish_if_all_built(self, context: dg.AssetExecutionContext, build: Build) -> None:
-        if self._selected(context) - set(HUB_ASSETS) <= session_of(context).done[self.recipe.name]:
+        done = session_of(context).done[self.recipe.name]
+        if all(map(build.is_built, self._selected(context) - set(HUB_ASSETS) - done)):
             build.finish()

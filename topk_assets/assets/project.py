@@ -9,7 +9,7 @@ from topk_assets.assets.automation import automation_for, first_partition_sensor
 from topk_assets.assets.pipeline import Pipeline
 from topk_assets.assets.session import RESOURCE, BuildResource, Session
 from topk_assets.errors import TopkError
-from topk_assets.recipe import Recipe
+from topk_assets.recipe import HubSpec, Recipe
 from topk_assets.workers import Workers
 
 
@@ -39,6 +39,8 @@ def materialize(
     workers: Workers | None = None,
 ) -> None:
     """Build the recipe's blocks in this process, and publish them if asked."""
+    if upload and not recipe.hub:
+        recipe = recipe.model_copy(update={"hub": HubSpec()})
     pipeline, session = Pipeline(recipe), Session(workers=workers)
     targets = [*pipeline.blocks, "hub_blocks"] if upload else pipeline.blocks
     try:
@@ -52,6 +54,8 @@ def materialize(
             )
     except dg.Failure as failure:
         raise TopkError(failure.description) from None
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
     session.print_closing_lines()
 
 

@@ -92,7 +92,11 @@ def build(
     """Build blocks from a source, redoing only what is missing or outdated."""
     from topk_assets.recipe import TINYSTORIES, Recipe, read_settings
 
-    defaults = {"name": f"tinystories-top{k or 300}", "source": TINYSTORIES, "vocabulary": {}}
+    defaults = {
+        "name": "tinystories-all-words" if no_vocabulary else f"tinystories-top{k or 300}",
+        "source": TINYSTORIES,
+        "vocabulary": {},
+    }
     settings = read_settings(recipe) if recipe else defaults
     given = {
         flag: value

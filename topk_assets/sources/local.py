@@ -2,6 +2,7 @@
 
 import glob
 import os
+import socket
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -52,9 +53,14 @@ class LocalFile:
 
     def check_unchanged(self) -> None:
         with reporting_os_errors(self.path):
-            if not self.path.exists() or _stamp(self.path.stat()) != self.stamp:
+            if not self.path.exists():
                 raise TopkError(
-                    f"{self} changed or was removed while it was being read.\n"
+                    f"{self} changed or was removed while it was being read, or cannot be seen "
+                    f"from {socket.gethostname()}.\nEvery worker needs the source at the same path."
+                )
+            if _stamp(self.path.stat()) != self.stamp:
+                raise TopkError(
+                    f"{self} changed while it was being read.\n"
                     "Run again once nothing is writing to it."
                 )
 

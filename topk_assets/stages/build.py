@@ -1,14 +1,14 @@
 """What every stage works with: a recipe, its plan, its locked folder and the workers."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
-from topk_assets.stages.plan import Plan, shard_artifact
+from topk_assets.stages.plan import Plan, is_shard_artifact, shard_artifact
 from topk_assets.store import Draft, Manifest, Store, find_strays
 from topk_assets.workers import Workers
 from topk_assets.workers.cluster import Cluster
@@ -24,16 +24,24 @@ class Build:
     store: Store
     workers: Workers
     computed: set[str] = field(default_factory=set)  # as against found current
+    _built: set[str] = field(default_factory=set)
 
     def current(self, name: str) -> Manifest | None:
         return self.store.current(name, self.plan.artifacts[name].fingerprint)
 
+    def is_built(self, name: str) -> bool:
+        """Whether the artifact and everything that it is made from are current."""
+        inputs = self.plan.artifacts[name].inputs
+        if name not in self._built and self.current(name) and all(map(self.is_built, inputs)):
+            self._built.add(name)
+        return name in self._built
+
     def require(self, name: str) -> Manifest:
-        if manifest := self.current(name):
+        if self.is_built(name) and (manifest := self.current(name)):
             return manifest
         raise TopkError(
-            f"{name} is missing or outdated in {self.store.root}: something changed during the "
-            "run. Run again."
+            f"{name} is missing or outdated in {self.store.root}: something has changed since "
+            "the run began. Start a new run."
         )
 
     def ensure(self, name: str, compute: Callable[[], Draft]) -> Manifest:
@@ -53,35 +61,47 @@ class Build:
             for key in self.plan.shards
         ]
 
-    def _retire_left_overs(self) -> None:
-        installed = self.store.installed()
-        stories = installed.get("stories")
-        if stories is None or stories.fingerprint != self.plan.artifacts["stories"].fingerprint:
+    def finish(self) -> None:
+        """Once all that a run asked for is built: put it in place, and remove what it replaces."""
+        waiting = self.store.waiting()
+        has_stories = "stories" in waiting or "stories" not in self._outdated(missing=True)
+        if not has_stories and any(map(is_shard_artifact, waiting)):
+            log.warning(
+                "The folder's other shards are from other settings, so the new ones wait in "
+                ".topk/pending. Materialize the blocks, or all partitions, to replace them."
+            )
             return
-        self.store.retire(name for name in installed if self._is_left_over(name, installed[name]))
-        if strays := find_strays(self.store.root, filter(None, self.store.installed().values())):
+        if has_stories:
+            self._refuse_strays(waiting.values())
+        self.store.install_pending()
+        if has_stories:
+            installed = self.store.installed()
+            self.store.retire(
+                name for name in installed if self._is_left_over(name, installed[name])
+            )
+        if outdated := self._outdated(missing=False):
+            log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))
+        else:
+            self.store.drop_pending()
+        self.store.mark_finished()
+
+    def _outdated(self, *, missing: bool) -> list[str]:
+        """The planned artifacts of which another version is in place, or if asked, none."""
+        installed = self.store.installed()
+        return [
+            name
+            for name, planned in self.plan.artifacts.items()
+            if (m.fingerprint != planned.fingerprint if (m := installed.get(name)) else missing)
+        ]
+
+    def _refuse_strays(self, waiting: Iterable[Manifest]) -> None:
+        known = [*filter(None, self.store.installed().values()), *waiting]
+        if strays := find_strays(self.store.root, known):
             raise TopkError(
                 f"{self.store.root} holds {len(strays)} shard(s) that this build did not write, "
                 f"such as {strays[0]}. Readers would take them for part of the data.\n"
                 "Move them away, then run again."
             )
-
-    def finish(self) -> None:
-        """Once all that a run asked for is built: put it in place, and remove what it replaces."""
-        self.store.install_pending()
-        self._retire_left_overs()
-        outdated = [
-            name
-            for name, manifest in self.store.installed().items()
-            if manifest
-            and name in self.plan.artifacts
-            and manifest.fingerprint != self.plan.artifacts[name].fingerprint
-        ]
-        if outdated:
-            log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))
-        else:
-            self.store.drop_pending()
-        self.store.mark_finished()
 
     def _is_left_over(self, name: str, manifest: Manifest | None) -> bool:
         """Blocks of a length that the recipe no longer lists stay while their inputs do."""

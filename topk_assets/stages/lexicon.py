@@ -3,7 +3,6 @@
 import logging
 import operator
 from functools import partial, reduce
-from pathlib import Path
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe, VocabularySpec
@@ -46,7 +45,7 @@ def _choose(build: Build, spec: VocabularySpec) -> Lexicon:
     recipe = build.recipe
     census, listed = _count_sample(build, spec).without_rare_words(spec.k), build.plan.word_list
     if listed:
-        lexicon = choose_lexicon(census, spec, Path(spec.lexicon or "").stem, listed)
+        lexicon = choose_lexicon(census, spec, recipe.lexicon_name, listed)
     else:
         lexicon = RULE_SETS[spec.rules].choose_lexicon(census, spec, recipe.lexicon_name)
     if not lexicon.lemmas:

@@ -24,6 +24,10 @@ def shard_artifact(key: str) -> str:
     return f"stories-{key}"
 
 
+def is_shard_artifact(name: str) -> bool:
+    return name.startswith(shard_artifact(""))
+
+
 def blocks_artifact(seq_len: int) -> str:
     return f"blocks{seq_len}"
 
@@ -32,8 +36,9 @@ class Plan:
     """Pins the source. Workers, batch size and folders are in no fingerprint."""
 
     def __init__(self, recipe: Recipe) -> None:
-        if Path(recipe.source.path).expanduser().resolve() == recipe.folder.resolve():
-            raise TopkError(f"{recipe.folder} is the source. Set `out` (--out) to another folder.")
+        source, out = Path(recipe.source.path).expanduser().resolve(), recipe.folder.resolve()
+        if source == out or source.is_relative_to(out / "data"):
+            raise TopkError(f"A build in {out} would change its source. Set another `out` (--out).")
         vocabulary, tokenizer = recipe.vocabulary, recipe.tokenizer
         self.given_lexicon = self.word_list = self.given_tokenizer = None
         self.lexicon_rows = 0

@@ -21,7 +21,8 @@ _REPOS = {
     "hub_blocks": ("-tokenized", "dataset"),
 }
 # What a build, or the research script before it, may have left in a repo.
-_SHARD = r"(train|validation)-\d{5,}(-of-\d{5,})?\.parquet"
+_STORY_SHARD = r"data/(train|validation)-\d{5,}\.parquet"
+_BLOCK_SHARD = r"(train|validation)-\d{5,}-of-\d{5,}\.parquet"
 _TOKENIZER_FILE = r"(tokenizer|tokenizer_config|tokenizer_stats|special_tokens_map|lexicon)\.json"
 
 
@@ -34,6 +35,10 @@ class Publisher:
             asset: Repo(f"{spec.user or owner}/{recipe.name}{suffix}", kind)
             for asset, (suffix, kind) in _REPOS.items()
         }
+        if recipe.source.path.lower() in (repo.id.lower() for repo in self._repos.values()):
+            raise TopkError(
+                f"Publishing would replace the source {recipe.source.path}. Change `name`."
+            )
         prepare([self._repos[asset] for asset in _REPOS if asset in assets], public=spec.public)
         self._published: dict[str, Published] = {}
 
@@ -44,9 +49,18 @@ class Publisher:
             build.recipe, _source(build), stats, self._repos["hub_stories"].id
         )
         files["README.md"] = card.encode()
-        return self._publish(
-            build, "hub_stories", lambda *_: files, rf"data/{_SHARD}|lexicon\.json"
-        )
+
+        def unless_foreign(commit: str, tree: Tree) -> dict[str, Content]:
+            for path in tree:
+                is_read = re.fullmatch(r"data/(train|validation)-[^/]*\.parquet", path)
+                if is_read and not re.fullmatch(_STORY_SHARD, path):
+                    raise TopkError(
+                        f"{self._repos['hub_stories'].url} holds another dataset ({path}), which "
+                        "would be loaded with the stories.\nChoose another `name`."
+                    )
+            return files
+
+        return self._publish(build, "hub_stories", unless_foreign, rf"{_STORY_SHARD}|lexicon\.json")
 
     def tokenizer(self, build: Build) -> Published:
         files = {p.removeprefix("tokenizer/"): f for p, f in _files(build, "tokenizer").items()}
@@ -81,7 +95,7 @@ class Publisher:
             card = cards.blocks_card(build.recipe, _source(build), metas | earlier, repo.id)
             return files | {"README.md": card.encode()}
 
-        ours = f"({'|'.join(names)})/({_SHARD}|tokenizer/{_TOKENIZER_FILE})"
+        ours = f"({'|'.join(names)})/({_BLOCK_SHARD}|tokenizer/{_TOKENIZER_FILE})"
         return self._publish(build, "hub_blocks", with_card, ours)
 
     def _publish(

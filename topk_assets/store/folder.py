@@ -114,11 +114,13 @@ class Store:
         """Every artifact in place, current or not. None stands for a damaged manifest."""
         return {name: _read(path) for name, path in manifest_paths(self.root).items()}
 
+    def waiting(self) -> dict[str, Manifest]:
+        """The pending artifacts that this build made or took up."""
+        return {name: made for name, (made, folder) in self._checked.items() if folder != self.root}
+
     def install_pending(self) -> None:
-        """Move the artifacts that were waiting into place."""
-        for manifest, folder in list(self._checked.values()):
-            if folder != self.root:
-                self._install(manifest)
+        for manifest in self.waiting().values():
+            self._install(manifest)
 
     def retire(self, names: Iterable[str]) -> None:
         """Delete these artifacts, and only the files that their manifests list."""

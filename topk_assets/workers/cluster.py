@@ -5,6 +5,7 @@ import logging
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,9 @@ WAIT_FOR_WORKERS_SECONDS = 600
 _LIBRARIES = ("ftfy", "lemminflect", "numpy", "pyarrow", "tokenizers")
 
 
+@cache
 def installed_version() -> dict[str, str]:
-    """What decides the bytes that a worker writes."""
+    """What decides a worker's bytes. Read once: a worker keeps the code that it first loaded."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(path.read_bytes())

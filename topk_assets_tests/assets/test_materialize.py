@@ -76,7 +76,7 @@ def test_records_follow_changes_and_a_new_instance(project):
     assert built(shard_size=100) == ["00000", "00001"]
     built(shard_size=100, tokenizer={"vocab_size": 800})
     assert (len(recorded("stories")), len(recorded("tokenizer"))) == (6, 3)
-    assert len(built(shard_size=60, limit=170)) == 3
+    assert len(built(shard_size=60)) == 3
 
     before = stamps(project / "out")
     shutil.rmtree(project / "home/history")

@@ -205,3 +205,15 @@ def test_topk_build_uploads_only_when_a_flag_asks(project, hub, token):
     assert "hf://datasets/lab/tiny-tokenized@" in run("topk", "build", recipe, "--upload").stdout
     assert run("topk", "build", recipe, "--user", "ada", "--public").returncode == 0
     assert {repo.id for repo in hub.repos.values() if not repo.private} == set(REPOS)
+
+
+def test_a_wider_selection_uploads_only_with_hub(project, hub, token):
+    result = run("dagster", "asset", "materialize", "--select", "tokenizer*")
+    assert result.returncode == 0 and "Nothing is uploaded" in result.stderr and not hub.log
+
+
+def test_another_dataset_of_the_same_name_is_left_alone(tmp_path, hub, token):
+    head = hub.commit("ada/tiny", {"data/train-00000-of-00001.parquet": "theirs"}, private=True)
+    assert "holds another dataset" in refusal(tmp_path / "out")
+    assert "replace the source" in refusal(tmp_path / "out", source="ada/tiny")
+    assert hub.repo("ada/tiny").head == head

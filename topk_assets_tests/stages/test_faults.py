@@ -142,3 +142,11 @@ def test_two_builds_of_one_folder_take_turns(project):
         process.communicate()
         assert process.returncode == 0
     assert digests(out) in (digests(project / "first"), digests(build(project / "second")))
+
+
+def test_ctrl_c_stops_without_a_traceback(project, many):
+    process = start(write_recipe("r.yaml", "out", **many))
+    wait_for((project / "out/.topk/manifests/stories-00001.json").exists)
+    process.send_signal(signal.SIGINT)
+    output = process.communicate(timeout=60)[0]
+    assert process.returncode == 130 and "Traceback" not in output

@@ -57,10 +57,12 @@ def test_other_peoples_files_are_never_deleted_or_overwritten(tmp_path):
 def test_a_stray_shard_is_refused(tmp_path):
     (build(out := tmp_path / "out") / "data/train-00099.parquet").write_text("old")
     assert verify(out)[1] == ["data/train-00099.parquet is in no manifest"]
-    assert "train-00099.parquet" in failure(out)
+    assert "train-00099.parquet" in failure(out, vocabulary={"k": 250})
+    assert read_json(out / "stats.json")["k"] == 300
 
 
 def test_the_source_folder_is_not_built_into(tmp_path):
     write_jsonl(tmp_path / "stories.jsonl", STORIES)
-    assert "is the source" in failure(tmp_path, source=str(tmp_path))
+    assert "change its source" in failure(tmp_path, source=str(tmp_path))
+    assert "change its source" in failure(tmp_path, source=str(tmp_path / "data/train-*"))
     assert [path.name for path in tmp_path.iterdir()] == ["stories.jsonl"]
