@@ -16,6 +16,10 @@ from pathlib import Path
 from benchmarks.measure import BIN, Measured, dagster_home, measure, median
 
 HERE = Path(__file__).parent
+# In process, like ours: Dagster's default executor would add 2 s to the baseline.
+NO_OP = """import dagster as dg
+defs = dg.Definitions([dg.asset(lambda: None, name="a")], executor=dg.in_process_executor)
+"""
 
 
 class Bench:
@@ -59,9 +63,7 @@ class Bench:
     def rerun(self) -> None:
         recipe = self.scratch / "recipe.yaml"
         recipe.write_text(f"name: a\nsource: {self.corpus}\nvocabulary: {{}}\nout: {self.out}\n")
-        (no_op := self.scratch / "no_op.py").write_text(
-            "import dagster\n@dagster.asset\ndef a(): ..."
-        )
+        (no_op := self.scratch / "no_op.py").write_text(NO_OP)
         materialize = [BIN / "dagster", "asset", "materialize", "--select"]
         env = self.env | {"TOPK_RECIPE": str(recipe)}
         self.fresh(*materialize, "blocks512", **env)

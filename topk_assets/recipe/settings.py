@@ -1,19 +1,17 @@
-"""Recipes: what to build, as validated settings. docs/recipes.md describes every key."""
+"""The keys of a recipe, with their defaults and the rules between them."""
 
-import difflib
 import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
-import yaml
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 
 from topk_assets.errors import TopkError
+from topk_assets.recipe.problems import describe
 
 TINYSTORIES = "karpathy/tinystories-gpt4-clean"
-SAMPLE_FOLDER = Path(__file__).parent / "sample"
+SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
 
 Positive = Annotated[StrictInt, Field(gt=0)]
 Count = Annotated[StrictInt, Field(ge=0)]
@@ -35,7 +33,7 @@ class Section(pydantic.BaseModel):
         try:
             return cls.model_validate(settings)
         except pydantic.ValidationError as error:
-            problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
+            problems = "\n".join(f"  {describe(problem, cls)}" for problem in error.errors())
             raise TopkError(f"{origin} cannot be used:\n{problems}") from None
 
 
@@ -118,8 +116,9 @@ class TokenizerSpec(Section):
     @classmethod
     def _from_path(cls, value: object) -> object:
         value = {"path": value} if isinstance(value, str) else value
-        is_given = isinstance(value, dict) and value.get("path")
-        return {"kind": "huggingface", **value} if is_given and isinstance(value, dict) else value
+        if isinstance(value, dict) and value.get("path"):
+            return {"kind": "huggingface", **value}
+        return value
 
     @pydantic.model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -185,9 +184,7 @@ class Recipe(Section):
     def settings_through(self, stage: Literal["stories", "tokenizer", "blocks"]) -> dict[str, Any]:
         """The keys that decide the data up to this stage, as a card shows them."""
         keys = {"name", "source", "vocabulary", "val_frac", "shard_size", "limit"}
-        keys |= {"stories": set(), "tokenizer": {"tokenizer"}, "blocks": {"tokenizer", "blocks"}}[
-            stage
-        ]
+        keys.update({"stories": (), "tokenizer": (stage,), "blocks": ("tokenizer", stage)}[stage])
         settings = self.model_dump(mode="json", include=keys, exclude_none=True)
         settings["source"]["path"] = self.source_label
         if self.vocabulary:
@@ -202,103 +199,3 @@ class Recipe(Section):
         if self.vocabulary.lexicon:
             return Path(self.vocabulary.lexicon).stem
         return f"{Path(self.source_label).name}_top{self.vocabulary.k}"
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    """The mapping in a recipe file, not yet validated."""
-    try:
-        settings = yaml.load(path.read_bytes(), _UniqueKeyLoader)
-    except OSError as error:
-        raise TopkError(
-            f"Cannot read the recipe {path}: {error.strerror}. `topk init` writes one."
-        ) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise TopkError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(settings, dict):
-        raise TopkError(f"{path} must hold `key: value` lines. `topk init` writes an example.")
-    return settings
-
-
-def load_recipe(path: str | Path) -> Recipe:
-    return Recipe.from_settings(read_settings(Path(path)), origin=str(path))
-
-
-def sample_recipe() -> Recipe:
-    settings = read_settings(SAMPLE_FOLDER / "recipe.yaml")
-    settings["source"] = str(SAMPLE_FOLDER / settings["source"])
-    return Recipe.from_settings(settings, origin="The packaged sample")
-
-
-def find_recipes() -> list[Recipe]:
-    """What Dagster loads: the files in $TOPK_RECIPE, else ./topk.yaml, else the packaged sample."""
-    if named := os.environ.get("TOPK_RECIPE"):
-        return [load_recipe(path) for path in named.split(os.pathsep) if path]
-    return [load_recipe("topk.yaml") if os.path.lexists("topk.yaml") else sample_recipe()]
-
-
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML lets a repeated key silently replace the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    problem = f"`{key.value}` is given twice; remove one"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-_NAME_WORDS = "made of letters and digits, with single dots, hyphens or underscores between"
-_PATTERN_WORDS = {
-    "name": _NAME_WORDS,
-    "hub.user": _NAME_WORDS,
-    "schedule": 'a cron time of five fields, such as "0 3 * * *"',
-}
-
-
-def _describe(problem: Mapping[str, Any]) -> str:
-    place = ".".join(str(part) for part in problem["loc"])
-    given = problem["input"]
-    match problem["type"]:
-        case "extra_forbidden":
-            return f"{place}: unknown key. {_suggest_key(problem['loc'])}"
-        case "missing":
-            return f"{place}: this key is required."
-        case "literal_error":
-            choices = problem["ctx"]["expected"].replace(" or", ",").replace("'", "").split(", ")
-            return f"{place}: {given!r:.80} is not a choice. {_nearest(str(given), choices)}"
-        case "string_type" if isinstance(given, bool):
-            return f"{place}: YAML reads no, yes, on and off as true or false. Put it in quotes."
-        case "string_pattern_mismatch":
-            return f"{place}: {given!r:.80} is not {_PATTERN_WORDS.get(place, 'a single word')}."
-        case "model_type":
-            return f"{place}: expected `key: value` pairs, got {given!r:.80}."
-        case "value_error":
-            return f"{place or 'recipe'}: {problem['ctx']['error']}"
-    return f"{place}: {problem['msg']}, got {given!r:.80}."
-
-
-def _sections(model: type[Section], path: tuple[str, ...] = ()) -> dict[tuple[str, ...], list[str]]:
-    """The keys of `model` and of every section under it, by path."""
-    keys = {path: list(model.model_fields)}
-    for name, field in model.model_fields.items():
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, Section):
-                keys |= _sections(kind, (*path, name))
-    return keys
-
-
-def _suggest_key(location: Sequence[str | int]) -> str:
-    *parents, key = (part for part in location if isinstance(part, str))
-    sections = _sections(Recipe)
-    for path, keys in sections.items():
-        if key in keys:
-            return f"Did you mean `{'.'.join((*path, key))}`?"
-    return _nearest(key, sections[tuple(parents)])
-
-
-def _nearest(given: str, choices: list[str]) -> str:
-    nearest = difflib.get_close_matches(given, choices, n=1, cutoff=0)[0]
-    return f"Did you mean `{nearest}`? The choices are {', '.join(choices)}."

@@ -1,0 +1,56 @@
+"""Finding and reading recipe files."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe.settings import SAMPLE_FOLDER, Recipe
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The mapping in a recipe file, not yet validated."""
+    try:
+        settings = yaml.load(path.read_bytes(), _UniqueKeyLoader)
+    except OSError as error:
+        raise TopkError(
+            f"Cannot read the recipe {path}: {error.strerror}. `topk init` writes one."
+        ) from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise TopkError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(settings, dict):
+        raise TopkError(f"{path} must hold `key: value` lines. `topk init` writes an example.")
+    return settings
+
+
+def load_recipe(path: str | Path) -> Recipe:
+    return Recipe.from_settings(read_settings(Path(path)), origin=str(path))
+
+
+def sample_recipe() -> Recipe:
+    settings = read_settings(SAMPLE_FOLDER / "recipe.yaml")
+    settings["source"] = str(SAMPLE_FOLDER / settings["source"])
+    return Recipe.from_settings(settings, origin="The packaged sample")
+
+
+def find_recipes() -> list[Recipe]:
+    """What Dagster loads: the files in $TOPK_RECIPE, else ./topk.yaml, else the packaged sample."""
+    if named := os.environ.get("TOPK_RECIPE"):
+        return [load_recipe(path) for path in named.split(os.pathsep) if path]
+    return [load_recipe("topk.yaml") if os.path.lexists("topk.yaml") else sample_recipe()]
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML lets a repeated key silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"`{key.value}` is given twice; remove one"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
