@@ -57,7 +57,8 @@ def token_owner() -> str:
     if not hf.get_token():
         raise TopkError(f"Publishing needs a Hugging Face token with write access: {LOG_IN}.")
     who = call_hub(hf.HfApi().whoami, "check the Hugging Face token")
-    if who.get("auth", {}).get("accessToken", {}).get("role") == "read":
+    access = who.get("auth", {}).get("accessToken", {})
+    if access.get("role") == "read":
         raise TopkError(
             f"The Hugging Face token is read-only. Get one that can write, and {LOG_IN}."
         )
