@@ -82,6 +82,15 @@ def script(shared):
     return module
 
 
+@pytest.fixture(scope="session")
+def gpt2():
+    """The folder of GPT-2's tokenizer, fetched ahead so that no test reaches the real Hub."""
+    folder = Path(sys.prefix) / "share" / "gpt2"
+    if not (folder / "tokenizer.json").exists():
+        pytest.skip("needs GPT-2's tokenizer: run `make models`")
+    return folder
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """An empty working folder with a Dagster home of its own, for subprocesses too."""

@@ -1,23 +1,22 @@
 """Recipes: what to build, as validated settings. docs/recipes.md describes every key."""
 
 from topk_assets.recipe.files import find_recipes, load_recipe, read_settings
-from topk_assets.recipe.settings import (
-    SAMPLE_FOLDER,
-    TINYSTORIES,
-    WORD_PATTERN,
-    HubSpec,
-    Recipe,
-    SourceSpec,
-    VocabularySpec,
-)
+from topk_assets.recipe.reading import ReadingSpec
+from topk_assets.recipe.section import WORD_PATTERN
+from topk_assets.recipe.settings import SAMPLE_FOLDER, TINYSTORIES, HubSpec, Recipe
+from topk_assets.recipe.source import SourceSpec
+from topk_assets.recipe.tokenizer import TokenizerSpec
+from topk_assets.recipe.vocabulary import VocabularySpec
 
 __all__ = [
     "SAMPLE_FOLDER",
     "TINYSTORIES",
     "WORD_PATTERN",
     "HubSpec",
+    "ReadingSpec",
     "Recipe",
     "SourceSpec",
+    "TokenizerSpec",
     "VocabularySpec",
     "find_recipes",
     "load_recipe",

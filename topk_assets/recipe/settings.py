@@ -2,135 +2,22 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import BeforeValidator, Field, StrictBool, StrictInt
+from pydantic import BeforeValidator, Field, StrictBool
 
-from topk_assets.errors import TopkError
-from topk_assets.recipe.problems import describe
+from topk_assets.recipe.section import Count, HubName, Positive, Section, Text, listed
+from topk_assets.recipe.source import SourceSpec
+from topk_assets.recipe.tokenizer import TokenizerSpec
+from topk_assets.recipe.vocabulary import VocabularySpec
 
 TINYSTORIES = "karpathy/tinystories-gpt4-clean"
 SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
 
-Positive = Annotated[StrictInt, Field(gt=0)]
-Count = Annotated[StrictInt, Field(ge=0)]
-Text = Annotated[str, Field(min_length=1)]
-HubName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$", max_length=80)]
-WORD_PATTERN = r"^[^\W\d_]+(['-][^\W\d_]+)*$"
-Words = tuple[Annotated[str, Field(pattern=WORD_PATTERN)], ...]
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-class Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
-
-    @classmethod
-    def from_settings(cls, settings: object, *, origin: str) -> Self:
-        try:
-            return cls.model_validate(settings)
-        except pydantic.ValidationError as error:
-            problems = "\n".join(f"  {describe(problem, cls)}" for problem in error.errors())
-            raise TopkError(f"{origin} cannot be used:\n{problems}") from None
-
-
-class SourceSpec(Section):
-    path: Text
-    column: Text = "text"
-    revision: Text | None = None
-    license: Text | None = None
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, value: object) -> object:
-        return {"path": value} if isinstance(value, str) else value
-
-
-class VocabularySpec(Section):
-    k: Positive = 300
-    rules: Literal["careful", "original"] = "careful"
-    n_names: Count = 50
-    lexicon: Text | None = None
-    lexicon_sample: Positive = 300_000
-    include: Words = ()
-    exclude: Words = ()
-    max_unk: Count | None = 8
-    max_unk_share: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
-    delete: StrictBool = True
-    keep_inflection: StrictBool = False
-
-    @pydantic.model_validator(mode="after")
-    def _fit_together(self) -> Self:
-        if self.max_unk_share is not None and "max_unk" in self.model_dump(
-            exclude_unset=True, exclude_none=True
-        ):
-            raise ValueError("`max_unk_share` replaces `max_unk`. Give only one of them.")
-        careful_only = self.include or self.exclude or self.keep_inflection or not self.delete
-        if self.rules == "original" and (careful_only or self.has_word_list):
-            raise ValueError(
-                "`include`, `exclude`, `delete`, `keep_inflection` and a word list need "
-                "`rules: careful`."
-            )
-        if self.has_lexicon_file and (self.include or self.exclude):
-            raise ValueError("A lexicon.json is used as it is. Remove `include` and `exclude`.")
-        if both := {word.lower() for word in self.include} & {w.lower() for w in self.exclude}:
-            raise ValueError(f"{min(both)!r} is in both `include` and `exclude`. Remove one.")
-        return self
-
-    @property
-    def has_lexicon_file(self) -> bool:
-        return self.lexicon is not None and self.lexicon.lower().endswith(".json")
-
-    @property
-    def has_word_list(self) -> bool:
-        return self.lexicon is not None and not self.has_lexicon_file
-
-    @property
-    def unk_cap(self) -> int | None:
-        """`max_unk`, unless the share has replaced it."""
-        return self.max_unk if self.max_unk_share is None else None
-
-    @property
-    def lexicon_settings(self) -> dict[str, Any]:
-        return self.model_dump(
-            include={"k", "rules", "n_names", "lexicon_sample", "include", "exclude"}
-        )
-
-    @property
-    def rewrite_settings(self) -> dict[str, Any]:
-        return self.model_dump(
-            include={"rules", "max_unk", "max_unk_share", "delete", "keep_inflection"}
-        )
-
-
-class TokenizerSpec(Section):
-    kind: Literal["bpe", "huggingface"] = "bpe"
-    vocab_size: Positive = 4096
-    path: Text | None = None
-    eos_token: Text | None = None
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, value: object) -> object:
-        value = {"path": value} if isinstance(value, str) else value
-        if isinstance(value, dict) and value.get("path"):
-            return {"kind": "huggingface", **value}
-        return value
-
-    @pydantic.model_validator(mode="after")
-    def _fit_together(self) -> Self:
-        if self.kind == "bpe" and (self.path or self.eos_token):
-            raise ValueError("`path` and `eos_token` are for a given tokenizer; `bpe` is trained.")
-        if self.kind != "bpe" and (not self.path or "vocab_size" in self.model_fields_set):
-            raise ValueError("A given tokenizer needs a `path`, and takes no `vocab_size`.")
-        return self
-
 
 class BlocksSpec(Section):
-    seq_len: Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)] = (512,)
+    seq_len: Annotated[tuple[Positive, ...], BeforeValidator(listed), Field(min_length=1)] = (512,)
     num_shards: Positive = 16
     shuffle_seed: Count = 0
 
@@ -189,8 +76,8 @@ class Recipe(Section):
         settings["source"]["path"] = self.source_label
         if self.vocabulary:
             settings["vocabulary"]["max_unk"] = self.vocabulary.unk_cap
-        if self.tokenizer.path:
-            settings.get("tokenizer", {}).pop("vocab_size", None)
+        if "tokenizer" in settings:
+            settings["tokenizer"] = self.tokenizer.shown
         return settings
 
     @property

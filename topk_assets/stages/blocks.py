@@ -27,7 +27,7 @@ from topk_assets.store.manifest import FileRecord
 from topk_assets.text.columns import Texts, slices
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.encode import id_type
-from topk_assets.tokenization.files import CONFIG_FILE, MODEL_FILE, TokenizerFiles
+from topk_assets.tokenization.files import TokenizerFiles
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +48,7 @@ def _compute(build: Build, seq_len: int) -> Draft:
     spec, name = build.recipe.blocks, blocks_artifact(seq_len)
     draft = build.store.scratch()
     tokenizer = draft / name / "tokenizer"
-    tokenizer.mkdir(parents=True)
-    for file in (MODEL_FILE, CONFIG_FILE):
-        shutil.copy(build.store.path("tokenizer", f"tokenizer/{file}"), tokenizer)
+    TokenizerFiles.read(build.store.path("tokenizer", "tokenizer")).write(tokenizer)
 
     streams = {split: _encode_split(build, split, tokenizer) for split in SPLITS}
     cut = partial(deal, seq_len=seq_len)

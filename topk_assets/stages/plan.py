@@ -1,7 +1,7 @@
 """Every artifact that a recipe asks for, with its fingerprint, known before anything is built."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from topk_assets.errors import TopkError
@@ -39,8 +39,8 @@ class Plan:
         source, out = Path(recipe.source.path).expanduser().resolve(), recipe.folder.resolve()
         if source == out or source.is_relative_to(out / "data"):
             raise TopkError(f"A build in {out} would change its source. Set another `out` (--out).")
-        vocabulary, tokenizer = recipe.vocabulary, recipe.tokenizer
-        self.given_lexicon = self.word_list = self.given_tokenizer = None
+        vocabulary = recipe.vocabulary
+        self.given_lexicon = self.word_list = None
         self.lexicon_rows = 0
         if vocabulary and vocabulary.lexicon and vocabulary.has_lexicon_file:
             self.given_lexicon = Lexicon.read(vocabulary.lexicon)
@@ -49,10 +49,7 @@ class Plan:
             # Enough rows to hold the sample's training stories, with room for an unlucky split.
             expected = vocabulary.lexicon_sample / (1 - recipe.val_frac)
             self.lexicon_rows = math.ceil(expected * 1.1) + 100
-        if tokenizer.path:
-            path = Path(tokenizer.path).expanduser()
-            self.given_tokenizer = TokenizerFiles.read(path, tokenizer.eos_token)
-            self.given_tokenizer.load(path)  # so that a bad one is refused before any work
+        self.given_tokenizer = TokenizerFiles.given(recipe.tokenizer)
         needed = max(recipe.limit, self.lexicon_rows) if recipe.limit else None
         self.snapshot = take_snapshot(recipe.source, rows=needed)
         self.rows = min(recipe.limit or self.snapshot.rows, self.snapshot.rows)
@@ -84,7 +81,9 @@ class Plan:
         described = recipe.settings_through("stories")
         self._add("stories", "summary", ["source", *lexicon, *shards], described)
         tokenizer = (
-            astuple(self.given_tokenizer) if self.given_tokenizer else recipe.tokenizer.model_dump()
+            self.given_tokenizer.fingerprint
+            if self.given_tokenizer
+            else recipe.tokenizer.model_dump()
         )
         self._add("tokenizer", "tokenizer", [*lexicon, *shards], tokenizer)
         for seq_len in recipe.blocks.seq_len:

@@ -3,12 +3,12 @@
 from typing import Any
 
 import pyarrow.parquet as pq
-from tokenizers import Tokenizer
 
 from topk_assets.packing.shards import COLUMN
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import shard_artifact
-from topk_assets.tokenization.files import MODEL_FILE
+from topk_assets.tokenization.encode import Encoder
+from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.vocabulary.lexicon import Lexicon
 
 _CHARACTERS = 1200
@@ -33,8 +33,8 @@ def first_block(build: Build, name: str) -> str:
     shard = next(file for file in build.require(name).files if file.startswith(f"{name}/train-"))
     with pq.ParquetFile(build.store.path(name, shard)) as file:
         ids = next(file.iter_batches(1))[COLUMN][0].as_py()
-    tokenizer = Tokenizer.from_file(str(build.store.path(name, f"{name}/tokenizer/{MODEL_FILE}")))
-    return _clip(tokenizer.decode(ids, skip_special_tokens=False), 4 * _CHARACTERS)
+    encoder = Encoder(TokenizerFiles.read(build.store.path(name, f"{name}/tokenizer")))
+    return _clip(encoder.decode(ids), 4 * _CHARACTERS)
 
 
 def _clip(text: str, most: int = _CHARACTERS) -> str:

@@ -7,7 +7,7 @@ stays the judge: it encodes the first documents of every stream too, and a diffe
 import importlib.util
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,10 @@ class Encoder:
         ids = np.empty(len(is_literal), self.dtype)
         ids[~is_literal], ids[is_literal] = (part[0] for part in parts)
         return ids, lengths
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text, control tokens included."""
+        return str(self.judge.decode(ids, skip_special_tokens=False))
 
     def _compare(self, texts: Texts) -> None:
         if not np.array_equal(self.encode(texts)[0], self._encode_slowly(texts)[0]):

@@ -11,6 +11,8 @@ from typing import Any, Self
 from tokenizers import Tokenizer
 
 from topk_assets.errors import TopkError
+from topk_assets.recipe import TokenizerSpec
+from topk_assets.store import fingerprint
 from topk_assets.tokenization.special import END
 
 MODEL_FILE = "tokenizer.json"
@@ -40,6 +42,19 @@ class TokenizerFiles:
         except (ValueError, KeyError, AttributeError) as error:
             raise TopkError(f"{file} or its {CONFIG_FILE} is not valid JSON: {error}") from None
         return cls(model, end_token or END)
+
+    @classmethod
+    def given(cls, spec: TokenizerSpec) -> Self | None:
+        """The recipe's tokenizer, checked; None if it is one to train."""
+        if not spec.path:
+            return None
+        files = cls.read(path := Path(spec.path).expanduser(), spec.eos_token)
+        files.load(path)
+        return files
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.model, self.end_token)
 
     def load(self, origin: object = "The tokenizer") -> Tokenizer:
         try:

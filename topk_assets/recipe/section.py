@@ -1,0 +1,32 @@
+"""What every section of a recipe is made of."""
+
+from typing import Annotated, Self
+
+import pydantic
+from pydantic import Field, StrictInt
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe.problems import describe
+
+Positive = Annotated[StrictInt, Field(gt=0)]
+Count = Annotated[StrictInt, Field(ge=0)]
+Text = Annotated[str, Field(min_length=1)]
+HubName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$", max_length=80)]
+WORD_PATTERN = r"^[^\W\d_]+(['-][^\W\d_]+)*$"
+Words = tuple[Annotated[str, Field(pattern=WORD_PATTERN)], ...]
+
+
+def listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def from_settings(cls, settings: object, *, origin: str) -> Self:
+        try:
+            return cls.model_validate(settings)
+        except pydantic.ValidationError as error:
+            problems = "\n".join(f"  {describe(problem, cls)}" for problem in error.errors())
+            raise TopkError(f"{origin} cannot be used:\n{problems}") from None
