@@ -6,16 +6,17 @@ TYPE_CHECKING = False  # not from `typing`: a checkout imports this module in ev
 if TYPE_CHECKING:
     from topk_assets.api import Edit, Rewrite, check, rewrite
     from topk_assets.errors import TopkError
+    from topk_assets.tokenization.tokenizer import Tokenizer
     from topk_assets.vocabulary.lexicon import Lexicon
     from topk_assets.vocabulary.rules import Stray
 
-__all__ = ["Edit", "Lexicon", "Rewrite", "Stray", "TopkError", "check", "rewrite"]
+__all__ = ["Edit", "Lexicon", "Rewrite", "Stray", "Tokenizer", "TopkError", "check", "rewrite"]
 
 
 def __getattr__(name: str) -> object:
     # Lazy, so that `dagster -m topk_assets` works and other imports pay for neither it nor Numba.
     if name == "defs" or name in __all__:
-        module = "definitions" if name == "defs" else "api"
+        module = {"defs": "definitions", "Tokenizer": "tokenization.tokenizer"}.get(name, "api")
         return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

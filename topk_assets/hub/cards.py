@@ -52,19 +52,26 @@ def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
     )
 
 
-def tokenizer_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
+def tokenizer_card(
+    recipe: Recipe, source: Facts, stats: Facts, repo: str, *, has_json: bool = True
+) -> str:
+    """Only a repo with a tokenizer.json loads with `AutoTokenizer`."""
+    rows = [[k, v] for k, v in stats.items() if k not in ("eos_token", "placeholders")]
+    rows += [[f"`<{kind}_n>` tokens", n] for kind, n in stats.get("placeholders", {}).items() if n]
+    usage = (
+        "from transformers import AutoTokenizer\n\n"
+        f'tokenizer = AutoTokenizer.from_pretrained("{repo}")'
+        if has_json
+        else f'from topk_assets import Tokenizer\n\ntokenizer = Tokenizer("{repo}")'
+    )
     return _card(
         f"{recipe.name}-tokenizer",
-        {"library_name": "transformers"},
+        {"library_name": "transformers" if has_json else "topk_assets"},
         source,
         recipe.settings_through("tokenizer"),
         f"The tokenizer of the {recipe.name} stories.",
-        _table(["Measure", "Value"], [[k, v] for k, v in stats.items() if k != "eos_token"]),
-        code_block(
-            "from transformers import AutoTokenizer\n\n"
-            f'tokenizer = AutoTokenizer.from_pretrained("{repo}")',
-            "python",
-        ),
+        _table(["Measure", "Value"], rows),
+        code_block(usage, "python"),
     )
 
 

@@ -1,35 +1,66 @@
 """The `tokenizer` of a recipe."""
 
+import os
 from typing import Literal, Self
 
 import pydantic
 
 from topk_assets.recipe.section import Positive, Section, Text
 
+DEFAULT_VOCAB_SIZE = 4096
+
+_TRAINED = ("bpe", "word", "rustbpe")
+_GIVEN = ("tiktoken", "huggingface", "sentencepiece")
+
 
 class TokenizerSpec(Section):
-    kind: Literal["bpe", "huggingface"] = "bpe"
-    vocab_size: Positive = 4096
+    kind: Literal["bpe", "word", "rustbpe", "tiktoken", "huggingface", "sentencepiece", "bytes"] = (
+        "bpe"
+    )
+    vocab_size: Positive | None = None  # for `word`, None is whatever the lexicon needs
     path: Text | None = None
+    revision: Text | None = None
     eos_token: Text | None = None
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _from_path(cls, value: object) -> object:
+    def _infer(cls, value: object) -> object:
         value = {"path": value} if isinstance(value, str) else value
-        if isinstance(value, dict) and value.get("path"):
-            return {"kind": "huggingface", **value}
+        if not isinstance(value, dict):
+            return value
+        if "kind" not in value and isinstance(path := value.get("path"), str):
+            is_kind = path in (*_TRAINED, *_GIVEN, "bytes")
+            value = value | ({"kind": path, "path": None} if is_kind else {"kind": _kind_at(path)})
+        if value.get("kind", "bpe") in ("bpe", "rustbpe") and value.get("vocab_size") is None:
+            value = value | {"vocab_size": DEFAULT_VOCAB_SIZE}
         return value
 
     @pydantic.model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.kind == "bpe" and (self.path or self.eos_token):
-            raise ValueError("`path` and `eos_token` are for a given tokenizer; `bpe` is trained.")
-        if self.kind != "bpe" and (not self.path or "vocab_size" in self.model_fields_set):
-            raise ValueError("A given tokenizer needs a `path`, and takes no `vocab_size`.")
+        if self.kind not in _GIVEN and (self.path or self.revision or self.eos_token):
+            raise ValueError(
+                f"`path`, `revision` and `eos_token` are for a given tokenizer, not `{self.kind}`."
+            )
+        if self.kind in _GIVEN and not self.path:
+            raise ValueError(f"A `{self.kind}` tokenizer is given, so it needs a `path`.")
+        if self.kind not in _TRAINED and self.vocab_size:
+            raise ValueError(
+                f"A `{self.kind}` tokenizer is not trained, so it takes no `vocab_size`."
+            )
         return self
 
     @property
     def shown(self) -> dict[str, object]:
         """The keys that apply to this kind, as a card shows them."""
-        return self.model_dump(exclude={"vocab_size"} if self.path else None, exclude_none=True)
+        return self.model_dump(exclude_none=True)
+
+
+def _kind_at(path: str) -> str:
+    def holds(name: str) -> bool:
+        return os.path.exists(os.path.join(os.path.expanduser(path), name))
+
+    if path.startswith("tiktoken:") or path.endswith(".pkl") or holds("tokenizer.pkl"):
+        return "tiktoken"
+    if path.endswith(".model") or (holds("tokenizer.model") and not holds("tokenizer.json")):
+        return "sentencepiece"
+    return "huggingface"

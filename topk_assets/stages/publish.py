@@ -23,7 +23,10 @@ _REPOS = {
 # What a build, or the research script before it, may have left in a repo.
 _STORY_SHARD = r"data/(train|validation)-\d{5,}\.parquet"
 _BLOCK_SHARD = r"(train|validation)-\d{5,}-of-\d{5,}\.parquet"
-_TOKENIZER_FILE = r"(tokenizer|tokenizer_config|tokenizer_stats|special_tokens_map|lexicon)\.json"
+_TOKENIZER_FILE = (
+    r"(tokenizer\.(json|pkl|model)"
+    r"|(tokenizer_config|tokenizer_stats|special_tokens_map|lexicon)\.json)"
+)
 
 
 class Publisher:
@@ -66,7 +69,7 @@ class Publisher:
         files = {p.removeprefix("tokenizer/"): f for p, f in _files(build, "tokenizer").items()}
         stats, repo = build.require("tokenizer").facts, self._repos["hub_tokenizer"]
         files["README.md"] = cards.tokenizer_card(
-            build.recipe, _source(build), stats, repo.id
+            build.recipe, _source(build), stats, repo.id, has_json="tokenizer.json" in files
         ).encode()
         return self._publish(build, "hub_tokenizer", lambda *_: files, _TOKENIZER_FILE)
 

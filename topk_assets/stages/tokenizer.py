@@ -3,22 +3,27 @@
 import json
 import logging
 import shutil
-from collections import Counter
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
 from tokenizers import AddedToken
 
 from topk_assets.packing.stories import read_texts
+from topk_assets.recipe.tokenizer import DEFAULT_VOCAB_SIZE, TokenizerSpec
 from topk_assets.stages.build import Build
 from topk_assets.store import Draft, Manifest, seal
+from topk_assets.text.split import SPLITS
 from topk_assets.tokenization import special
-from topk_assets.tokenization.bpe import MOST_CHUNKS, count_chunks, drop_rarest, train_bpe
+from topk_assets.tokenization.bpe import train_bpe
+from topk_assets.tokenization.counts import Counts, count_chunks
 from topk_assets.tokenization.encode import Encoder
 from topk_assets.tokenization.evaluate import evaluate
-from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.tokenization.files import PICKLE_FILE, TokenizerFiles
+from topk_assets.tokenization.nanochat import train_rustbpe
+from topk_assets.tokenization.word import train_word
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.workers import reused
 
@@ -35,66 +40,103 @@ def build_tokenizer(build: Build) -> Manifest:
 
 
 def _compute(build: Build) -> Draft:
+    stories = {split: build.story_files(split) for split in SPLITS}
     draft = build.store.scratch()
     folder = draft / "tokenizer"
-    given = build.plan.given_tokenizer
-    if given and build.recipe.vocabulary and "<UNK_1>" not in given.model:
-        log.warning("The given tokenizer has no placeholder tokens, so each takes several.")
-    files = given or _train(build)
-    files.write(folder)
+    folder.mkdir()
     if build.recipe.vocabulary:
         shutil.copy(build.store.path("lexicon", "lexicon.json"), folder)
+    facts: dict[str, Any] = {}
+    if files := build.plan.given_tokenizer:
+        if build.recipe.vocabulary and b"<UNK_1>" not in files.content:
+            log.warning("The given tokenizer has no placeholder tokens, so each takes several.")
+        facts |= {"revision": files.commit} if files.commit else {}
+    else:
+        files, facts["placeholders"] = _train(build, stories, folder)
+    files.write(folder)
 
-    split = "validation" if build.require("stories").facts["kept_validation"] else "train"
-    [(stats, end_id, why_slow)] = build.workers.map(
-        partial(_measure, folder), [build.story_files(split)]
-    )
+    is_held_out = any(pq.read_metadata(file).num_rows for file in stories["validation"])
+    split = "validation" if is_held_out else "train"
+    [(stats, end_id, why_slow)] = build.workers.map(partial(_measure, folder), [stories[split]])
     if why_slow:
         log.warning("Encoding will be slow, with the same ids: %s.", why_slow)
     (folder / "tokenizer_stats.json").write_text(json.dumps(stats, indent=1))
     log.info("tokenizer: %(vocab_size)d tokens, %(tokens_per_word)s tokens a word", stats)
-    return seal(
-        draft, stats | {"measured_on": split, "eos_token": files.end_token, "eos_token_id": end_id}
-    )
+    ending = {"measured_on": split, "eos_token": files.end_token, "eos_token_id": end_id}
+    return seal(draft, stats | ending | facts)
 
 
-def _train(build: Build) -> TokenizerFiles:
-    vocabulary = build.recipe.vocabulary
-    chunks = _count_split(build, "train")
-    if len(chunks) >= MOST_CHUNKS:
-        log.warning(f"The tokenizer learns from the {MOST_CHUNKS:,} most frequent words only.")
-    added = [AddedToken(special.END, special=True, normalized=False)]
+def _train(
+    build: Build, stories: dict[str, list[Path]], folder: Path
+) -> tuple[TokenizerFiles, dict[str, int]]:
+    """Also returns how many of each placeholder are single tokens."""
+    spec, vocabulary = build.recipe.tokenizer, build.recipe.vocabulary
+    chunks, held_out = _count(build, stories["train"]), Counts()
+    if not chunks.is_complete:
+        log.warning(
+            f"The tokenizer learns from the {len(chunks.counts):,} most frequent words only."
+        )
+    reserved = dict.fromkeys(special.RESERVED, 0)
+    # The script's placeholders are special tokens, are fixed in number, and feed merges.
+    as_script = bool(vocabulary and vocabulary.rules == "original" and spec.kind == "bpe")
     if vocabulary:
-        reserved = special.enough_for([*chunks, *_count_split(build, "validation")])
-        # The script's placeholders are special tokens, are fixed in number, and feed merges.
-        as_script = vocabulary.rules == "original"
+        held_out = _count(build, stories["validation"])
+        reserved = special.enough_for([*chunks.placeholders(), *held_out.placeholders()])
         if not as_script:
-            chunks = special.without_placeholders(chunks)
+            chunks, held_out = chunks.without_placeholders(), held_out.without_placeholders()
         elif reserved != special.RESERVED:
             log.warning(f"The stories need {reserved}; those past {special.RESERVED} fall apart.")
-            reserved = special.RESERVED
-        tokens = special.placeholder_tokens(reserved)
-        added += [AddedToken(token, special=as_script, normalized=False) for token in tokens]
-    trained = train_bpe(chunks, build.recipe.tokenizer.vocab_size, added)
-    return TokenizerFiles(trained.to_str(pretty=True), special.END)
+            reserved = dict(special.RESERVED)
+    # In a worker, which has loaded Numba already.
+    learn = partial(_learn, spec, reserved, as_script, folder)
+    [files] = build.workers.map(learn, [(chunks, held_out)])
+    return files, reserved
 
 
-def _count_split(build: Build, split: str) -> Counter[str]:
-    chunks: Counter[str] = Counter()
-    for counted in build.workers.map(_count_file, build.story_files(split)):
-        chunks.update(counted)
-        drop_rarest(chunks)
+def _count(build: Build, files: list[Path]) -> Counts:
+    chunks = Counts()
+    for counted in build.workers.map(partial(_count_file, build.recipe.tokenizer.kind), files):
+        chunks = (chunks + counted).most_frequent()
     return chunks
 
 
-def _count_file(path: Path) -> Counter[str]:
-    return count_chunks(read_texts(path))
+def _count_file(kind: str, path: Path) -> Counts:
+    return count_chunks(read_texts(path), at_line_breaks=kind != "rustbpe")
+
+
+def _learn(
+    spec: TokenizerSpec,
+    reserved: dict[str, int],
+    as_script: bool,
+    folder: Path,
+    counted: tuple[Counts, Counts],
+) -> TokenizerFiles:
+    chunks, held_out = counted
+    size = spec.vocab_size or DEFAULT_VOCAB_SIZE
+    if spec.kind == "rustbpe":
+        ranks = train_rustbpe(chunks, size, reserved)
+        return TokenizerFiles(ranks.to_pickle(), special.BOS, PICKLE_FILE)
+    added = [AddedToken(special.END, special=True, normalized=False)]
+    for token in special.placeholder_tokens(reserved):
+        added.append(AddedToken(token, special=as_script, normalized=False))
+    if spec.kind == "bpe":
+        trained = train_bpe(chunks, size, added)
+    elif lexicon := _lexicon_in(folder):
+        trained = train_word(
+            chunks, held_out, lexicon.forms | lexicon.names, spec.vocab_size, added
+        )
+    else:
+        trained = train_word(chunks, held_out, (), size, added)
+    return TokenizerFiles(trained.to_str(pretty=True), special.END)
+
+
+def _lexicon_in(folder: Path) -> Lexicon | None:
+    return Lexicon.read(path) if (path := folder / "lexicon.json").exists() else None
 
 
 def _measure(folder: Path, files: list[Path]) -> tuple[dict[str, Any], int, str | None]:
     texts = (text for file in files for batch in read_texts(file) for text in batch.to_pylist())
     sample = [text[:_MEASURED_CHARACTERS] for text in islice(texts, _MEASURED_STORIES)]
-    lexicon = folder / "lexicon.json"
-    forms = Lexicon.read(lexicon).forms if lexicon.exists() else ()
+    forms = lexicon.forms if (lexicon := _lexicon_in(folder)) else ()
     encoder = encoder_for(TokenizerFiles.read(folder))
     return evaluate(encoder, sample, forms), encoder.end_id, encoder.why_slow

@@ -1,23 +1,24 @@
 """Encode columns of documents into one stream of ids, with the end token after each.
 
-gigatoken does the work, about 100 times faster than `tokenizers`. It is young, so `tokenizers`
-stays the judge: it encodes the first documents of every stream too, and a difference is an error.
+gigatoken does the work where it can, about 100 times faster than `tokenizers`; else each distinct
+chunk is encoded once. The tokenizer's own library stays the judge: it encodes the first documents
+of every stream too, and a difference is an error.
 """
 
 import importlib.util
-import json
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-from tokenizers import Tokenizer
 
 from topk_assets.errors import TopkError
 from topk_assets.text.columns import Array, Texts, matches
+from topk_assets.tokenization.by_chunk import ByChunk
+from topk_assets.tokenization.byte_level import literal
+from topk_assets.tokenization.counts import SPACE_AFTER_WHITESPACE
 from topk_assets.tokenization.files import TokenizerFiles
-from topk_assets.tokenization.special import is_placeholder
 
 _JUDGED_DOCUMENTS = 16
 _JUDGED_CHARACTERS = 10_000
@@ -37,26 +38,21 @@ class Encoder:
     """A control token in a document's text is encoded as text. A placeholder is not one."""
 
     def __init__(self, files: TokenizerFiles) -> None:
-        model = json.loads(files.model) | {"truncation": None, "padding": None}
-        added = model.get("added_tokens") or []
-        for token in added:
-            is_control = token["special"] or token["content"] == files.end_token
-            token["special"] = is_control and not is_placeholder(token["content"])
-        self._control = "|".join(_literal(token["content"]) for token in added if token["special"])
-        self.judge = Tokenizer.from_str(text := json.dumps(model))
-        self.judge.encode_special_tokens = True
-        self.vocab_size: int = max(self.judge.get_vocab().values()) + 1
-        self.end_id: int = self.judge.token_to_id(files.end_token)
+        self._judge, self._origin = files.load(), files.origin
+        self.vocab_size = self._judge.vocab_size
+        self.end_id = self.token_id(self._judge.end_token)
         self.dtype = id_type(self.vocab_size)
-        self._fast: Any = None
-        self.why_slow: str | None = "gigatoken is not installed"
-        if has_gigatoken():
-            import gigatoken
+        self._fast: Callable[[Texts], Encoded] | None = None
+        self._for_judge = ""  # a pattern for the texts that `_fast` would get wrong
+        self.why_slow = self._use_gigatoken()
+        if self.why_slow and self._judge.can_cut:
+            self._fast, self._for_judge = ByChunk(self._judge), SPACE_AFTER_WHITESPACE
+            self.why_slow = None
 
-            try:
-                self._fast, self.why_slow = gigatoken.Tokenizer.from_json(text), None
-            except (ValueError, RuntimeError) as error:
-                self.why_slow = f"gigatoken cannot run this tokenizer ({str(error)[:200]})"
+    def token_id(self, token: str) -> int:
+        if (found := self._judge.token_id(token)) is None:
+            raise TopkError(f"{self._origin} has no token {token!r}. Name one of its tokens.")
+        return found
 
     def stream(self, batches: Iterable[Texts]) -> Iterator[Array]:
         for number, texts in enumerate(batches):
@@ -68,46 +64,58 @@ class Encoder:
             yield np.insert(ids, np.cumsum(lengths), self.end_id)
 
     def encode(self, texts: Texts) -> Encoded:
-        if self._fast is None:
-            return self._encode_slowly(texts)
-        literal = matches(texts, self._control) if self._control else np.zeros(len(texts), bool)
-        if not literal.any():
+        if not self._for_judge or not (judged := matches(texts, self._for_judge)).any():
             return self._encode_quickly(texts)
         parts = (
-            self._encode_quickly(texts.filter(~literal)),
-            self._encode_slowly(texts.filter(literal)),
+            self._encode_quickly(texts.filter(~judged)),
+            self._encode_slowly(texts.filter(judged)),
         )
         lengths = np.empty(len(texts), np.int64)
-        lengths[~literal], lengths[literal] = (part[1] for part in parts)
-        is_literal = np.repeat(literal, lengths)
-        ids = np.empty(len(is_literal), self.dtype)
-        ids[~is_literal], ids[is_literal] = (part[0] for part in parts)
+        lengths[~judged], lengths[judged] = (part[1] for part in parts)
+        is_judged = np.repeat(judged, lengths)
+        ids = np.empty(len(is_judged), self.dtype)
+        ids[~is_judged], ids[is_judged] = (part[0] for part in parts)
         return ids, lengths
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text, control tokens included."""
-        return str(self.judge.decode(ids, skip_special_tokens=False))
+        return self._judge.decode(np.asarray(ids, np.int64).tolist())
+
+    def _use_gigatoken(self) -> str | None:
+        """Returns why it cannot be used, if so."""
+        if not has_gigatoken():
+            return "gigatoken is not installed"
+        if (model := self._judge.to_json()) is None:
+            return "this tokenizer has no tokenizer.json for gigatoken to run"
+        import gigatoken
+
+        try:
+            fast = gigatoken.Tokenizer.from_json(model)
+        except (ValueError, RuntimeError) as error:
+            return f"gigatoken cannot run this tokenizer ({str(error)[:200]})"
+
+        def encode(texts: Texts) -> Encoded:
+            rows = fast.encode_batch(texts.to_pylist(), parallel=False).layout
+            offsets = np.asarray(rows.offsets)
+            return rows.content.data[: offsets[-1]], np.diff(offsets)
+
+        self._fast, self._for_judge = encode, "|".join(map(literal, self._judge.controls))
+        return None
 
     def _compare(self, texts: Texts) -> None:
         if not np.array_equal(self.encode(texts)[0], self._encode_slowly(texts)[0]):
             raise TopkError(
-                "gigatoken and tokenizers give different ids for this tokenizer.\n"
-                "Run `pip uninstall gigatoken` to encode with tokenizers alone."
+                f"The quick encoder and the library of {self._origin} give different ids.\n"
+                "Run `pip uninstall gigatoken` to encode without it."
             )
 
     def _encode_quickly(self, texts: Texts) -> Encoded:
-        if not len(texts):
+        if self._fast is None or not len(texts):
             return self._encode_slowly(texts)
-        rows = self._fast.encode_batch(texts.to_pylist(), parallel=False).layout
-        offsets = np.asarray(rows.offsets)
-        return rows.content.data[: offsets[-1]].astype(self.dtype), np.diff(offsets)
+        ids, lengths = self._fast(texts)
+        return ids.astype(self.dtype), lengths
 
     def _encode_slowly(self, texts: Texts) -> Encoded:
-        encoded = self.judge.encode_batch_fast(texts.to_pylist(), add_special_tokens=False)
-        ids = np.array([n for each in encoded for n in each.ids], self.dtype)
-        return ids, np.array([len(each) for each in encoded], np.int64)
-
-
-def _literal(text: str) -> str:
-    """An RE2 pattern for exactly this text."""
-    return re.sub(r"[^A-Za-z0-9]", lambda found: f"\\x{{{ord(found[0]):x}}}", text)
+        rows = self._judge.encode(texts.to_pylist())
+        ids = np.fromiter(chain.from_iterable(rows), self.dtype)
+        return ids, np.fromiter(map(len, rows), np.int64)

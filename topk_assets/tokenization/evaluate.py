@@ -11,8 +11,7 @@ from topk_assets.tokenization.encode import Encoder
 
 def evaluate(encoder: Encoder, texts: list[str], forms: Collection[str]) -> dict[str, Any]:
     ids, lengths = encoder.encode(as_texts(texts))
-    rows = [row.tolist() for row in np.split(ids, np.cumsum(lengths)[:-1])]
-    decoded = encoder.judge.decode_batch(rows, skip_special_tokens=False)
+    decoded = [encoder.decode(row.tolist()) for row in np.split(ids, np.cumsum(lengths)[:-1])]
     stats = {
         "vocab_size": encoder.vocab_size,
         "tokens_per_story": round(len(ids) / len(texts), 1),

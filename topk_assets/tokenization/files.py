@@ -1,91 +1,201 @@
-"""A tokenizer folder that `AutoTokenizer` loads under transformers 4.45 and 5 alike.
+"""A tokenizer of any kind as a value, and as a folder.
 
+With a tokenizer.json, the folder loads with `AutoTokenizer` under transformers 4.45 and 5 alike.
 What transformers 5 saves does not load under 4, so the config is written here.
 """
 
+import hashlib
 import json
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import AddedToken
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import TokenizerSpec
 from topk_assets.store import fingerprint
+from topk_assets.tokenization import byte_level, pickles
+from topk_assets.tokenization.backend import Backend
+from topk_assets.tokenization.json_backend import JsonBackend
+from topk_assets.tokenization.ranks import Ranks, import_tiktoken
+from topk_assets.tokenization.sentencepiece_backend import SentencePieceBackend
 from topk_assets.tokenization.special import END
+from topk_assets.tokenization.tiktoken_backend import TiktokenBackend
 
-MODEL_FILE = "tokenizer.json"
+JSON_FILE, PICKLE_FILE, PIECES_FILE = "tokenizer.json", "tokenizer.pkl", "tokenizer.model"
 CONFIG_FILE = "tokenizer_config.json"
+ROLES = ("bos", "pad", "unk")
+
+_ANY_FILE = (PICKLE_FILE, JSON_FILE, PIECES_FILE)  # a tokenizer.json beside a pickle is its copy
+_FILES_OF = {
+    "huggingface": (JSON_FILE, PICKLE_FILE, PIECES_FILE),
+    "tiktoken": (PICKLE_FILE,),
+    "sentencepiece": (PIECES_FILE,),
+}
+_HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?<!\.json)(?<!\.pkl)(?<!\.model)(?:@(.+))?")
 
 
 @dataclass(frozen=True)
 class TokenizerFiles:
-    model: str  # the content of tokenizer.json
+    model: str | bytes = field(repr=False)  # the content of `file`
     end_token: str
+    file: str = JSON_FILE
+    roles: tuple[tuple[str, str], ...] = ()  # those of ROLES that are not the end token
+    markers: tuple[str, ...] = ()  # a pickle's special tokens that are not control tokens
+    origin: str = field(default="The tokenizer", compare=False)
+    commit: str | None = field(default=None, compare=False)  # on the Hub
 
     @classmethod
-    def read(cls, path: Path, end_token: str | None = None) -> Self:
-        """A tokenizer.json or its folder. The end token is by default the config's, if any."""
-        file = path / MODEL_FILE if path.is_dir() else path
-        config = file.with_name(CONFIG_FILE)
-        try:
-            model = file.read_text(encoding="utf-8")
-            if end_token is None and file.name == MODEL_FILE and config.exists():
-                named = json.loads(config.read_bytes()).get("eos_token")
-                end_token = named["content"] if isinstance(named, dict) else named
-        except OSError as error:
-            raise TopkError(
-                f"Cannot read the tokenizer {error.filename}: {error.strerror}.\n"
-                f"Set tokenizer.path (--tokenizer) to a {MODEL_FILE} or its folder."
-            ) from None
-        except (ValueError, KeyError, AttributeError) as error:
-            raise TopkError(f"{file} or its {CONFIG_FILE} is not valid JSON: {error}") from None
-        return cls(model, end_token or END)
-
-    @classmethod
-    def given(cls, spec: TokenizerSpec) -> Self | None:
+    def given(cls, spec: TokenizerSpec) -> "TokenizerFiles | None":
         """The recipe's tokenizer, checked; None if it is one to train."""
+        if spec.kind == "rustbpe":
+            import_tiktoken()  # before the stories are built, not after
+        if spec.kind == "bytes":
+            vocab = {token: n for n, token in enumerate([*byte_level.ALPHABET, END])}
+            added = [AddedToken(END, special=True, normalized=False)]
+            model = byte_level.assemble(vocab, [], byte_level.GPT2, added).to_str(pretty=True)
+            return cls(model, END, origin="bytes")
         if not spec.path:
             return None
-        files = cls.read(path := Path(spec.path).expanduser(), spec.eos_token)
-        files.load(path)
-        return files
+        files = _find(spec)
+        backend = files.load()
+        # One form for a pickle, whatever its protocol, and whole where it held only a name.
+        model = backend.with_added(()) if files.file == PICKLE_FILE else files.model
+        return replace(files, model=model, end_token=backend.end_token)
+
+    @classmethod
+    def read(cls, path: Path, end_token: str | None = None) -> "TokenizerFiles":
+        """A folder or its model file. The end token is by default the config's, if any."""
+        names = [name for name in _ANY_FILE if Path(name).suffix == path.suffix]
+        files = _read(path, _ANY_FILE if path.is_dir() else names or [JSON_FILE], end_token)
+        return files if files.end_token else replace(files, end_token=files.load().end_token)
+
+    @property
+    def content(self) -> bytes:
+        return self.model.encode() if isinstance(self.model, str) else self.model
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.model, self.end_token)
+        digest = hashlib.sha256(self.content).hexdigest()
+        return fingerprint(digest, self.end_token, self.roles, self.markers)
 
-    def load(self, origin: object = "The tokenizer") -> Tokenizer:
-        try:
-            tokenizer = Tokenizer.from_str(self.model)
-        except Exception as error:  # noqa: BLE001 (`tokenizers` raises nothing narrower)
-            raise TopkError(f"{origin} is not a {MODEL_FILE}: {error}") from None
-        if tokenizer.token_to_id(self.end_token) is None:
-            added = tokenizer.get_added_tokens_decoder().values()
-            special = ", ".join([token.content for token in added if token.special][:12])
-            raise TopkError(
-                f"{origin} has no token {self.end_token} to end documents with.\n"
-                f"Set tokenizer.eos_token to one that it has. Special ones: {special or 'none'}."
-            )
-        return tokenizer
+    def load(self) -> Backend:
+        if self.file == PICKLE_FILE:
+            return TiktokenBackend(self.content, self.end_token, self.origin, self.markers)
+        kind = SentencePieceBackend if self.file == PIECES_FILE else JsonBackend
+        return kind(self.content, self.end_token, self.origin)
+
+    def with_added(self, tokens: Sequence[str]) -> "TokenizerFiles":
+        """Marker tokens, with ids at the end of the vocabulary. One that is there keeps its id."""
+        backend = self.load()
+        if isinstance(tokens, str) or not all(tokens):
+            raise TopkError("Give the marker tokens as a list of non-empty strings.")
+        if taken := [token for token in tokens if token in backend.controls]:
+            raise TopkError(f"{taken[0]} is a control token of {self.origin}. Use another marker.")
+        tokens = list(dict.fromkeys(tokens))
+        new = tuple(token for token in tokens if backend.token_id(token) is None)
+        markers = self.markers + new if self.file == PICKLE_FILE else ()
+        return replace(self, model=backend.with_added(tokens), markers=markers)
 
     def write(self, folder: Path) -> None:
-        added: list[dict[str, Any]] = json.loads(self.model).get("added_tokens") or []
-        config = {
-            "tokenizer_class": "PreTrainedTokenizerFast",
-            "bos_token": self.end_token,
-            "eos_token": self.end_token,
-            "pad_token": self.end_token,
-            "additional_special_tokens": [
-                token["content"]
-                for token in added
-                if token["special"] and token["content"] != self.end_token
-            ],
-            "model_max_length": 1024,
-            "clean_up_tokenization_spaces": False,
-            "model_input_names": ["input_ids", "attention_mask"],
-        }
+        config: dict[str, Any] = {"eos_token": self.end_token}
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / MODEL_FILE).write_text(self.model, encoding="utf-8")
+        (folder / self.file).write_bytes(self.content)
+        if model := as_json(self):
+            (folder / JSON_FILE).write_bytes(model.encode())
+            config = _transformers_config(model, self.end_token)
+        config |= {f"{role}_token": token for role, token in self.roles}
+        config |= {"marker_tokens": self.markers} if self.markers else {}
         (folder / CONFIG_FILE).write_text(json.dumps(config, indent=1))
+
+
+@lru_cache(maxsize=2)  # converting 50,000 ranks takes a second
+def as_json(files: TokenizerFiles) -> str | None:
+    return files.content.decode() if files.file == JSON_FILE else files.load().to_json()
+
+
+def _transformers_config(model: str, end_token: str) -> dict[str, Any]:
+    added = json.loads(model).get("added_tokens") or []
+    return {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "bos_token": end_token,
+        "eos_token": end_token,
+        "pad_token": end_token,
+        "additional_special_tokens": [
+            token["content"]
+            for token in added
+            if token["special"] and token["content"] != end_token
+        ],
+        "model_max_length": 1024,
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": ["input_ids", "attention_mask"],
+    }
+
+
+def _find(spec: TokenizerSpec) -> TokenizerFiles:
+    """What exists on disk comes first. A missing file or subfolder is not looked for elsewhere."""
+    assert spec.path
+    path, names = Path(os.path.expanduser(spec.path)), _FILES_OF[spec.kind]
+    is_name = (
+        spec.kind == "tiktoken" and re.fullmatch(r"\w+", spec.path) and not os.path.exists(path)
+    )
+    if is_name or spec.path.startswith("tiktoken:"):
+        model = Ranks.named(spec.path.removeprefix("tiktoken:")).to_pickle()
+        files = TokenizerFiles(model, spec.eos_token or "", PICKLE_FILE, origin=spec.path)
+    elif (found := _HUB_ID.fullmatch(spec.path)) and not os.path.exists(path.parts[0]):
+        from topk_assets.tokenization.hub import download
+
+        file = download(found[1], spec.revision or found[2], names, CONFIG_FILE)
+        return replace(_read(file, [file.name], spec.eos_token), commit=file.parent.name)
+    else:
+        files = _read(path, names, spec.eos_token)
+    if spec.revision:
+        raise TopkError(f"{spec.path} is not on the Hub. Remove tokenizer.revision.")
+    return files
+
+
+def _read(path: Path, names: Sequence[str], end_token: str | None) -> TokenizerFiles:
+    """The first of `names` in a folder, or a file as the first of them. No end token is ""."""
+    file, name = path, names[0]
+    try:
+        if path.is_dir():
+            name = next((name for name in names if (path / name).exists()), name)
+            file = path / name
+        with file.open("rb") as opened:
+            content = opened.read(pickles.MOST_BYTES + 1 if name == PICKLE_FILE else -1)
+        model = content.decode() if name == JSON_FILE else content
+        config = _read_config(file.with_name(CONFIG_FILE)) if file.name == name else {}
+    except (OSError, ValueError) as error:
+        place = getattr(error, "filename", None) or file
+        raise TopkError(
+            f"Cannot read the tokenizer {place}: {getattr(error, 'strerror', error)}.\n"
+            f"Give a {JSON_FILE}, a {PICKLE_FILE}, a SentencePiece .model, a folder with one of "
+            "them, a Hub id, tiktoken:<name> or bytes."
+        ) from None
+    named = config.get("eos_token")
+    others = ((role, config.get(f"{role}_token")) for role in ROLES)
+    roles = tuple((role, token) for role, token in others if token and token != named)
+    markers = tuple(config.get("marker_tokens", ())) if name == PICKLE_FILE else ()
+    return TokenizerFiles(
+        model, end_token or named or "", name, roles, markers, str(file.absolute())
+    )
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        config = json.loads(path.read_bytes())
+        named = {key: config.get(key) or "" for key in (f"{r}_token" for r in ("eos", *ROLES))}
+        tokens = {key: t["content"] if isinstance(t, dict) else t for key, t in named.items()}
+        markers = list(config.get("marker_tokens", ()))
+        if not all(isinstance(token, str) for token in (*tokens.values(), *markers)):
+            raise ValueError("a token is not a string")
+    except (ValueError, KeyError, AttributeError, TypeError, RecursionError) as error:
+        raise TopkError(f"{path} is not a valid config: {error}.\nMend or remove it.") from None
+    return tokens | {"marker_tokens": markers}

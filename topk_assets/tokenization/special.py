@@ -1,10 +1,10 @@
 """The end token and the placeholder tokens."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 END = "<|endoftext|>"
+BOS = "<|bos|>"  # nanochat's, which also ends and pads
 RESERVED = {"UNK": 64, "NAME": 16, "NUM": 8}
 
 PLACEHOLDER = re.compile(r" ?<(UNK|NAME|NUM)_([0-9]+)>")
@@ -39,12 +39,3 @@ def enough_for(chunks: Iterable[str]) -> dict[str, int]:
         for kind, number in PLACEHOLDER.findall(chunk):
             needed[kind] = max(needed[kind], int(number))
     return needed
-
-
-def without_placeholders(chunks: Mapping[str, int]) -> Counter[str]:
-    """The text around placeholders, which is all that the merges will ever be applied to."""
-    pieces: Counter[str] = Counter()
-    for chunk, count in chunks.items():
-        for piece in PLACEHOLDER.split(chunk)[::3]:
-            pieces[piece] += count
-    return pieces

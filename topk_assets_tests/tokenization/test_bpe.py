@@ -8,7 +8,7 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 
 from topk_assets.errors import TopkError
 from topk_assets.text.columns import as_texts
-from topk_assets.tokenization import bpe, encode
+from topk_assets.tokenization import bpe, counts, encode
 from topk_assets.tokenization.evaluate import evaluate
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokenization.special import END, placeholder_tokens
@@ -20,7 +20,7 @@ RESERVED = [END, *placeholder_tokens({"UNK": 2})]
 
 def train(corpus, size):
     added = [AddedToken(token, special=True, normalized=False) for token in RESERVED]
-    return bpe.train_bpe(bpe.count_chunks(as_texts([text]) for text in corpus), size, added)
+    return bpe.train_bpe(counts.count_chunks(as_texts([text]) for text in corpus), size, added)
 
 
 @given(st.lists(texts | st.text("ab \n", max_size=40), max_size=10), st.integers(261, 400))
@@ -40,9 +40,9 @@ def test_the_model_is_the_one_that_tokenizers_trains(corpus, size):
 
 
 def test_counts_survive_a_crowded_table(monkeypatch):
-    whole = bpe.count_chunks([as_texts(STORIES)])
-    monkeypatch.setattr(bpe, "CROWDED", 100)
-    assert bpe.count_chunks(as_texts([story]) for story in STORIES) == whole
+    whole = counts.count_chunks([as_texts(STORIES)]).to_dict()
+    monkeypatch.setattr(counts, "CROWDED", 100)
+    assert counts.count_chunks(as_texts([story]) for story in STORIES).to_dict() == whole
 
 
 def test_a_vocabulary_too_small_for_the_bytes_is_refused():
@@ -60,7 +60,7 @@ def test_the_stream_is_each_document_and_one_end_token(files, monkeypatch, fast)
     if fast:
         pytest.importorskip("gigatoken")
     monkeypatch.setattr(encode, "has_gigatoken", lambda: fast)
-    encoder, judge = encode.Encoder(files), files.load()
+    encoder, judge = encode.Encoder(files), Tokenizer.from_str(files.model)
 
     @given(st.lists(texts, min_size=1, max_size=20))
     def compare(batch):
@@ -83,13 +83,19 @@ def test_an_encoder_that_disagrees_with_tokenizers_is_an_error(files, monkeypatc
 
 def test_evaluation_counts_texts_that_do_not_come_back(files, monkeypatch):
     monkeypatch.setattr(encode, "has_gigatoken", lambda: False)
-    lossy = files.load()
+    lossy = Tokenizer.from_str(files.model)
     lossy.normalizer = normalizers.Lowercase()
     encoder = encode.Encoder(TokenizerFiles(lossy.to_str(), END))
     assert evaluate(encoder, ["the dog", "The dog"], [])["roundtrip_exact"] == "1/2"
 
 
 def test_the_rarest_words_are_dropped_but_no_placeholder(monkeypatch):
-    monkeypatch.setattr(bpe, "MOST_CHUNKS", 2)
-    counted = bpe.count_chunks([as_texts([" a b c c <UNK_99>."])])
-    assert counted == {" a": 1, " c": 2, " <UNK_99>.": 1}
+    monkeypatch.setattr(counts, "MOST_CHUNKS", 2)
+    counted = counts.count_chunks([as_texts([" a b c c <UNK_99>."])])
+    assert counted.to_dict() == {" a": 1, " c": 2, " <UNK_99>.": 1} and not counted.is_complete
+
+
+def test_text_without_spaces_is_counted_within_a_number_of_bytes(monkeypatch):
+    monkeypatch.setattr(counts, "MOST_BYTES", 250)
+    counted = counts.count_chunks(as_texts([letter * 100, " the"]) for letter in "abcdef")
+    assert counted.to_dict() == {"a" * 100: 1, " the": 6, "b" * 100: 1}
