@@ -1,17 +1,163 @@
-"""One `source` of a recipe."""
+"""One `source` of a recipe: where its files are, and which of their rows are wanted."""
+
+import os
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Self
 
 import pydantic
+from pydantic import BeforeValidator, Field, StrictBool
 
+from topk_assets.recipe.adapters import ADAPTERS, OPTIONS
+from topk_assets.recipe.filters import Filter, Number
+from topk_assets.recipe.problems import nearest
 from topk_assets.recipe.reading import ReadingSpec
-from topk_assets.recipe.section import Text
+from topk_assets.recipe.section import Count, Positive, Text, listed
+from topk_assets.recipe.urls import without_secrets
 
 
 class SourceSpec(ReadingSpec):
-    path: Text
+    path: Text = Field(repr=False)  # may hold a password: show `shown_path`
+    adapter: Text | None = None
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$", max_length=80)] | None = None
     revision: Text | None = None
     license: Text | None = None
 
+    config: Text | None = None
+    prefix: Text | None = None
+    split: Text = "train"
+    validation_split: Text | None = None
+    seed: Count | None = None
+    max_shards: Positive | None = None
+
+    filters: Annotated[tuple[Filter, ...], BeforeValidator(listed)] = ()
+    title_column: Text | None = None
+    code: StrictBool = False
+    min_chars: Count | None = None
+    max_chars: Positive | None = None
+    weight: Annotated[Number, Field(gt=0)] | None = None
+    per_shard_cap_tokens: Positive | None = None
+
+    # Options of single adapters. A threshold of None turns its filter off.
+    min_edu_score: Number | None = None
+    min_fasttext: Number | None = None
+    min_lang_score: Number | None = None
+    min_score: Number | None = None
+    min_answers: Count | None = None
+    min_bytes: Count | None = None
+    sites: Annotated[tuple[Text, ...], BeforeValidator(listed), Field(min_length=1)] | None = None
+    shard_offset: Count | None = None
+    shards_per_site: Positive | None = None
+
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _from_path(cls, value: object) -> object:
-        return {"path": value} if isinstance(value, str) else value
+    def _with_adapter_defaults(cls, value: object) -> object:
+        if isinstance(value, str):
+            value = _from_word(value)
+        if not isinstance(value, dict):
+            return value
+        given = dict(value)
+        if "repo" in given:
+            if "path" in given:
+                raise ValueError("`repo` is another name for `path`. Give one of them.")
+            given["path"] = given.pop("repo")
+        name = given.get("adapter")
+        if name is not None and not (isinstance(name, str) and name in ADAPTERS):
+            raise ValueError(f"{name!r:.80} is not an adapter. {nearest(str(name), ADAPTERS)}")
+        _check_options(name, [key for key in given if key in OPTIONS and given[key] is not None])
+        if name is None:
+            return given
+        defaults = ADAPTERS[name].defaults
+        if "path" not in defaults | given:
+            raise ValueError(f"{name} has no default repo. Name one, or a folder, in `path`.")
+        if given.get("config") is not None:
+            defaults.pop("prefix", None)
+        return defaults | given
+
+    @pydantic.field_validator("prefix")
+    @classmethod
+    def _inside_the_source(cls, prefix: str | None) -> str | None:
+        if prefix is None:
+            return None
+        folder = PurePosixPath(prefix.lstrip("/"))
+        if ".." in folder.parts:
+            raise ValueError(f"{prefix!r} leads out of the source. Change `path` instead.")
+        return folder.as_posix() if folder.parts else None
+
+    @pydantic.model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.config and (self.prefix or self.adapter == "stackexchange"):
+            other = "prefix" if self.prefix else "sites"
+            raise ValueError(f"`config` and `{other}` both choose the files. Remove `config`.")
+        if self.validation_split == self.split:
+            raise ValueError(f"`split` and `validation_split` are both {self.split}. Change one.")
+        if self.max_chars and (self.min_chars or 0) > self.max_chars:
+            raise ValueError("`min_chars` is above `max_chars`, so nothing is kept. Swap them.")
+        _ = self.all_filters  # an adapter may refuse its options
+        return self
+
+    @pydantic.model_serializer(mode="wrap")
+    def _keep_overrides(
+        self, dump: pydantic.SerializerFunctionWrapHandler, info: pydantic.SerializationInfo
+    ) -> dict[str, Any]:
+        """`seed: null` equals the field's default, but left out it would be the adapter's."""
+        settings: dict[str, Any] = dump(self)
+        for key in ADAPTERS[self.adapter].defaults if self.adapter else ():
+            is_wanted = key in (info.include or [key]) and key not in (info.exclude or ())
+            if is_wanted and not self.is_default(key):
+                settings.setdefault(key, getattr(self, key))
+        return settings
+
+    def is_default(self, key: str) -> bool:
+        """Whether `key` has the adapter's default, or else every source's."""
+        defaults = ADAPTERS[self.adapter].defaults if self.adapter else {}
+        return bool(getattr(self, key) == defaults.get(key, SourceSpec.model_fields[key].default))
+
+    @property
+    def all_filters(self) -> tuple[Filter, ...]:
+        """The adapter's filters, then the recipe's."""
+        return (*(ADAPTERS[self.adapter].filters(self) if self.adapter else ()), *self.filters)
+
+    @property
+    def shown_path(self) -> str:
+        return without_secrets(self.path)
+
+    @property
+    def label(self) -> str:
+        """The source's name in asset keys.
+
+        >>> [SourceSpec(path=path).label for path in ("ada/my-tales", "a/b.jsonl.gz", "c/**/*.txt")]
+        ['my_tales', 'b', 'c']
+        """
+        parts = re.split(r"[*?\[]", self.shown_path)[0].split("/")
+        words = ("_".join(re.findall("[A-Za-z0-9]+", part.split(".")[0])) for part in parts[::-1])
+        return self.name or self.adapter or next(filter(None, words), "source")
+
+    @property
+    def reading_settings(self) -> dict[str, Any]:
+        """All that decides which texts a given file yields, as JSON."""
+        keys = self.model_dump(mode="json", include={*ReadingSpec.model_fields, "title_column"})
+        filters = [rule.model_dump(mode="json", exclude_none=True) for rule in self.all_filters]
+        return {**keys, "filters": filters}
+
+
+def _from_word(word: str) -> dict[str, str]:
+    if word not in ADAPTERS:
+        return {"path": word}
+    if os.path.lexists(word):
+        raise ValueError(
+            f"{word} is both an adapter and a path here. Write `./{word}` or `{{adapter: {word}}}`."
+        )
+    return {"adapter": word}
+
+
+def _check_options(name: str | None, given: list[str]) -> None:
+    valid = ADAPTERS[name].options if name else {}
+    for key in given:
+        if key not in valid:
+            owners = " and ".join(owner for owner in ADAPTERS if key in ADAPTERS[owner].options)
+            own = f"The options of {name} are: {', '.join(valid) or 'none'}." if name else ""
+            raise ValueError(
+                f"`{key}` is an option of {owners}. {own or 'Set `adapter`.'} "
+                "`filters` can test any column."
+            )

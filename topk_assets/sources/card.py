@@ -1,5 +1,7 @@
 """A dataset card's YAML header: its licence, and the files that its `configs` name."""
 
+import difflib
+import posixpath
 import re
 from typing import Any
 
@@ -7,6 +9,7 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError
 
 from topk_assets.errors import TopkError
+from topk_assets.sources.files import Tree, name_some
 
 CARD_NAME = "README.md"
 _HEADER = re.compile(r"\s*---[ \t]*\r?\n(.*?\n)---[ \t]*(?:\r?\n|$)", re.DOTALL)
@@ -23,15 +26,22 @@ class Config(BaseModel, coerce_numbers_to_str=True):
     data_dir: str | None = None
     data_files: str | list[str] | list[SplitFiles] | dict[str, str | list[str]] | None = None
 
+    @property
+    def folder(self) -> str:
+        folder = posixpath.normpath(self.data_dir or ".")
+        return "" if folder == "." else f"{folder}/"
+
     def patterns(self) -> dict[str, list[str]]:
-        """Each split's globs, however the card spells them."""
-        if isinstance(self.data_files, dict):
-            return {split: _as_list(paths) for split, paths in self.data_files.items()}
+        """Each split's globs from the source's root, however the card spells them."""
+        entries = self.data_files
+        if isinstance(entries, dict):
+            entries = [SplitFiles(split=split, path=paths) for split, paths in entries.items()]
         splits: dict[str, list[str]] = {}
-        for entry in _as_list(self.data_files):
+        for entry in _as_list(entries):
             if isinstance(entry, str):
                 entry = SplitFiles(split="train", path=entry)
-            splits.setdefault(entry.split, []).extend(_as_list(entry.path))
+            paths = (posixpath.normpath(self.folder + path) for path in _as_list(entry.path))
+            splits.setdefault(entry.split, []).extend(paths)
         return splits
 
 
@@ -43,21 +53,40 @@ class Card(BaseModel, coerce_numbers_to_str=True):
     def license(self) -> str | None:
         return ", ".join(_as_list(self.licenses)) or None
 
-    def default_config(self, source: str) -> Config:
+    def config(self, name: str | None, source: str) -> Config:
+        """The config called `name`, or the default one."""
         configs = self.configs or [Config()]
-        defaults = [
-            c for c in configs if len(configs) == 1 or c.default or c.config_name == "default"
-        ]
-        if len(defaults) != 1:
-            names = ", ".join(config.config_name for config in configs)
+        if name is None:
+            found = [
+                c for c in configs if len(configs) == 1 or c.default or c.config_name == "default"
+            ]
+        else:
+            found = [config for config in configs if config.config_name == name]
+        if len(found) == 1:
+            return found[0]
+        names = [config.config_name for config in configs]
+        if name is None:
             raise TopkError(
-                f"The card of {source} has several configs ({names}) and no single default.\n"
-                "Name a local folder or glob that holds the files of the one you want."
+                f"The card of {source} has several configs ({name_some(names, 30)}) and no single "
+                "default.\nSet the source's `config` to one of them."
             )
-        return defaults[0]
+        closest_first = difflib.get_close_matches(name, names, n=len(names), cutoff=0)
+        raise TopkError(
+            f"{source} has {'several configs called' if found else 'no config'} {name!r}. "
+            f"Its configs: {name_some(closest_first, 30)}.\n"
+            "Set `config` to one of them, or choose a folder with `prefix`."
+        )
 
 
-def parse_card(readme: bytes, source: str) -> Card:
+def read_card(tree: Tree) -> Card:
+    if (readme := tree.find(CARD_NAME)) is None:
+        return Card()
+    with readme.open(share=1) as stream:
+        content = stream.read()
+    return _parse_card(content, str(tree))
+
+
+def _parse_card(readme: bytes, source: str) -> Card:
     # Only the header matters, so stray bytes in the prose are no reason to stop.
     header = _HEADER.match(readme.decode("utf-8-sig", errors="replace"))
     try:

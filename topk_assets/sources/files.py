@@ -26,6 +26,9 @@ class DataFile(Protocol):
     def digest(self, offset: int, content: Iterable[bytes]) -> str:
         """Identify the bytes at `offset`, consuming `content` only if there is no cheaper way."""
 
+    def identity(self) -> str:
+        """A digest of the whole content, whatever the file's path or time."""
+
     def check_unchanged(self) -> None:
         """Raise if the file is no longer the version that was listed."""
 
@@ -47,12 +50,35 @@ class Scan(NamedTuple):
     complete: bool
 
 
+class Tree(Protocol):
+    """A folder or repo. Names are relative to it, and `str()` names it in messages."""
+
+    def names(self, folder: str, *, recursive: bool) -> list[str]:
+        """What is in `folder` ("" or "a/b/"), if it exists. A folder not entered ends in `/`."""
+
+    def find(self, name: str) -> DataFile | None:
+        """The file, if there is one. Free for a name that was listed."""
+
+
+class Place(NamedTuple):
+    """What a source's `path` leads to."""
+
+    tree: Tree
+    named: Sequence[str] | None = None  # the files, if the path is a file or glob and no folder
+    folder: str = ""  # where in the tree the path points
+    commit: str | None = None
+
+
 @dataclass(frozen=True)
 class Listing:
-    """A source's training files in reading order, none of them opened yet."""
+    """A source's files in reading order, none of them opened yet.
 
-    files: Sequence[DataFile]
-    skipped: Sequence[str] = ()
+    `files` can be iterated many times. A huge repo is listed only as far as it is iterated.
+    """
+
+    files: Iterable[DataFile]
+    validation: Iterable[DataFile] = ()
+    skipped: Sequence[str] = ()  # seen, but of another split or format
     commit: str | None = None
     license: str | None = None
 

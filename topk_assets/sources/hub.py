@@ -4,30 +4,33 @@ A file is read from the Hugging Face cache if it is there. Otherwise it is downl
 when much of it is needed, and read by range requests when little is.
 """
 
-import io
+import glob
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
+from urllib.parse import unquote
 
 import httpx2
 import huggingface_hub as hf
+from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from topk_assets.errors import TopkError
-from topk_assets.sources.card import CARD_NAME, parse_card
-from topk_assets.sources.files import Listing, hash_values
+from topk_assets.sources.files import Place, hash_values
 from topk_assets.sources.hub_client import RepoNotFound, call_hub
 from topk_assets.sources.local import reporting_os_errors
-from topk_assets.sources.splits import training_files
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+from topk_assets.sources.ranges import open_ranges
+from topk_assets.sources.splits import match_globs, names_near
 
 # Ranges are not cached, and a build reads its rows more than once.
 DOWNLOAD_SHARE = 0.25
-READ_AHEAD_BYTES = 1 << 20
+_ADDRESS = re.compile(
+    r"(?:hf://datasets/|(?!hf:))(?P<repo>[^/@]+/[^/@]+)"
+    r"(?:@(?P<revision>refs/(?:convert/\w+|pr/\d+)|[^/]+))?(?P<inner>/.*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class HubFile:
     def open(self, share: float) -> Iterator[BinaryIO]:
         path = self._cached() or (self._download() if share >= DOWNLOAD_SHARE else None)
         if path is None:
-            with io.BufferedReader(_RangeReader(self), READ_AHEAD_BYTES) as stream:
+            with open_ranges(self.size, self._read_range) as stream:
                 yield stream
             return
         with reporting_os_errors(path), path.open("rb") as stream:
@@ -55,6 +58,9 @@ class HubFile:
 
     def digest(self, offset: int, content: Iterable[bytes]) -> str:
         return hash_values([self.content_id, offset])
+
+    def identity(self) -> str:
+        return self.content_id
 
     def check_unchanged(self) -> None:
         """A commit cannot change."""
@@ -73,30 +79,91 @@ class HubFile:
 
         return Path(call_hub(download, f"download {self}"))
 
+    def _read_range(self, offset: int, size: int) -> bytes:
+        return call_hub(lambda: self._fetch(offset, size), f"read {self}")
 
-def list_hub(repo: str, revision: str | None) -> Listing:
-    commit = _resolve_commit(repo, revision)
-    api = hf.HfApi()
-    tree = call_hub(
-        lambda: list(
-            api.list_repo_tree(repo, recursive=True, revision=commit, repo_type="dataset")
-        ),
-        f"list the files of the Hub dataset {repo}",
-    )
-    files = {
-        entry.path: HubFile(
-            entry.path, repo, commit, entry.size, entry.lfs.sha256 if entry.lfs else entry.blob_id
+    def _fetch(self, offset: int, size: int) -> bytes:
+        url = hf.hf_hub_url(self.repo, self.name, repo_type="dataset", revision=self.commit)
+        span = f"bytes={offset}-{offset + size - 1}"
+        headers = {**build_hf_headers(), "Range": span, "Accept-Encoding": "identity"}
+        with hf.get_session().stream("GET", url, headers=headers) as response:
+            hf_raise_for_status(response)
+            if response.status_code != httpx2.codes.PARTIAL_CONTENT and size != self.size:
+                raise TopkError(
+                    f"The server of {self} ignores range requests.\n"
+                    f"Fetch it first: hf download {self.repo} --repo-type dataset"
+                )
+            content = response.read()
+        if len(content) != size:
+            raise httpx2.ReadError(f"got {len(content)} of {size} bytes")
+        return content
+
+
+@dataclass
+class HubTree:
+    repo: str
+    commit: str
+    _seen: dict[str, HubFile] = field(default_factory=dict, repr=False)
+
+    def __str__(self) -> str:
+        return self.repo
+
+    def names(self, folder: str, *, recursive: bool) -> list[str]:
+        def list_tree() -> list[hf.RepoFile | hf.RepoFolder]:
+            pages = hf.HfApi().list_repo_tree(
+                self.repo,
+                folder.rstrip("/") or None,
+                recursive=recursive,
+                revision=self.commit,
+                repo_type="dataset",
+            )
+            try:
+                return list(pages)
+            except EntryNotFoundError:
+                return []
+
+        entries = call_hub(list_tree, f"list {folder or 'the files'} of the Hub dataset {self}")
+        folders = [f"{entry.path}/" for entry in entries if isinstance(entry, hf.RepoFolder)]
+        return self._remember(entries) + ([] if recursive else folders)
+
+    def find(self, name: str) -> HubFile | None:
+        def look_up() -> list[hf.RepoFile | hf.RepoFolder]:
+            return hf.HfApi().get_paths_info(
+                self.repo, name, revision=self.commit, repo_type="dataset"
+            )
+
+        if name not in self._seen:
+            self._remember(call_hub(look_up, f"look for {name} in the Hub dataset {self}"))
+        return self._seen.get(name)
+
+    def _remember(self, entries: list[hf.RepoFile | hf.RepoFolder]) -> list[str]:
+        files = [entry for entry in entries if isinstance(entry, hf.RepoFile)]
+        for file in files:
+            content_id = file.lfs.sha256 if file.lfs else file.blob_id
+            self._seen[file.path] = HubFile(
+                file.path, self.repo, self.commit, file.size, content_id
+            )
+        return [file.path for file in files]
+
+
+def locate_on_hub(path: str, revision: str | None) -> Place:
+    """`path` is `owner/name`, or `hf://datasets/owner/name[@revision][/file, folder or glob]`."""
+    if not (parts := _ADDRESS.fullmatch(path)):
+        raise TopkError(
+            f"{path} is not the address of a Hub dataset.\n"
+            "Write hf://datasets/owner/name, then a file, folder or glob if you want one."
         )
-        for entry in tree
-        if isinstance(entry, hf.RepoFile)
-    }
-    readme = b""
-    if CARD_NAME in files:
-        with files[CARD_NAME].open(share=1) as stream:
-            readme = stream.read()
-    card = parse_card(readme, repo)
-    names, skipped = training_files(files, card, repo)
-    return Listing([files[name] for name in names], skipped, commit, card.license)
+    if parts["revision"]:
+        if revision not in (None, in_url := unquote(parts["revision"])):
+            raise TopkError(f"{path} and `revision: {revision}` disagree. Remove one of them.")
+        revision = in_url
+    tree = HubTree(parts["repo"], _resolve_commit(parts["repo"], revision))
+    inner = (parts["inner"] or "").strip("/")
+    if inner and tree.find(inner):
+        return Place(tree, [inner], commit=tree.commit)
+    if glob.has_magic(inner):
+        return Place(tree, match_globs(names_near(tree, [inner]), [inner]), commit=tree.commit)
+    return Place(tree, folder=inner and f"{inner}/", commit=tree.commit)
 
 
 def _resolve_commit(repo: str, revision: str | None) -> str:
@@ -115,47 +182,3 @@ def _resolve_commit(repo: str, revision: str | None) -> str:
     if not info.sha:
         raise TopkError(f"The Hub dataset {repo} has no commits. Name one that holds data.")
     return info.sha
-
-
-class _RangeReader(io.RawIOBase):
-    """A Hub file in which each read is one range request."""
-
-    def __init__(self, file: HubFile) -> None:
-        self._file = file
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
-        return self._position
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        view = memoryview(buffer)
-        size = min(len(view), self._file.size - self._position)
-        if size <= 0:
-            return 0
-        view[:size] = call_hub(lambda: self._fetch(size), f"read {self._file}")
-        self._position += size
-        return size
-
-    def _fetch(self, size: int) -> bytes:
-        file = self._file
-        url = hf.hf_hub_url(file.repo, file.name, repo_type="dataset", revision=file.commit)
-        span = f"bytes={self._position}-{self._position + size - 1}"
-        headers = {**build_hf_headers(), "Range": span, "Accept-Encoding": "identity"}
-        with hf.get_session().stream("GET", url, headers=headers) as response:
-            hf_raise_for_status(response)
-            if response.status_code != httpx2.codes.PARTIAL_CONTENT and size != file.size:
-                raise TopkError(
-                    f"The server of {file} ignores range requests.\n"
-                    f"Fetch it first: hf download {file.repo} --repo-type dataset"
-                )
-            content = response.read()
-        if len(content) != size:
-            raise httpx2.ReadError(f"got {len(content)} of {size} bytes")
-        return content

@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from topk_assets.errors import TopkError
-from topk_assets.sources import formats, splits
-from topk_assets.sources.card import CARD_NAME, parse_card
-from topk_assets.sources.files import Listing, hash_bytes
+from topk_assets.sources.files import Place, hash_bytes, read_span
+from topk_assets.sources.splits import is_ignored_file, is_ignored_folder
 
 OUTPUT_MARKER = ".topk"
 
@@ -51,6 +50,10 @@ class LocalFile:
     def digest(self, offset: int, content: Iterable[bytes]) -> str:
         return hash_bytes(content)
 
+    def identity(self) -> str:
+        with self.open(share=1) as stream:
+            return hash_bytes(read_span(stream, 0, self.size))
+
     def check_unchanged(self) -> None:
         with reporting_os_errors(self.path):
             if not self.path.exists():
@@ -65,71 +68,69 @@ class LocalFile:
                 )
 
 
-def list_local(source: str) -> Listing:
+@dataclass(frozen=True)
+class LocalTree:
+    root: Path
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def names(self, folder: str, *, recursive: bool) -> list[str]:
+        if folder.startswith(("/", "../")):  # a card's patterns reach only its own folder
+            return []
+        with reporting_os_errors(self.root / folder):
+            return list(self._walk(folder, recursive)) if (self.root / folder).is_dir() else []
+
+    def find(self, name: str) -> LocalFile | None:
+        with reporting_os_errors(path := self.root / name):
+            return LocalFile.at(self.root, name) if os.path.lexists(path) else None
+
+    def _walk(self, folder: str, recursive: bool) -> Iterator[str]:
+        """Like `datasets`, this does not enter a linked folder."""
+        for path in (self.root / folder).iterdir():
+            if not path.is_dir():
+                yield folder + path.name
+            elif not (is_ignored_folder(path.name) or _is_output(path)):
+                inner = f"{folder}{path.name}/"
+                is_entered = recursive and not path.is_symlink()
+                yield from self._walk(inner, recursive) if is_entered else [inner]
+
+
+def locate_on_disk(source: str) -> Place:
     path = Path(os.path.expanduser(source))
     with reporting_os_errors(path):
         if path.is_dir():
-            return _list_folder(path)
+            if _is_output(path):
+                raise output_as_source(str(path))
+            return Place(LocalTree(path))
         if path.exists():
-            if not formats.is_readable(path.name):
-                raise TopkError(
-                    f"{path} is not in a format that can be read.\n"
-                    f"Convert or rename it: the formats read are {formats.READABLE}."
-                )
-            return Listing([LocalFile.at(path.parent, path.name)])
+            return Place(LocalTree(path.parent), [path.name])
         if glob.has_magic(source):
-            return _list_glob(path)
+            return _match_glob(path)
     raise TopkError(
         f"The source {source} does not exist (looked for {path.absolute()}).\n"
-        "Give a file, a folder, a glob, or a Hub dataset as owner/name."
+        "Give a file, a folder, a glob, a URL, an adapter, or a Hub dataset as owner/name."
     )
 
 
-def _list_folder(folder: Path) -> Listing:
-    if _is_output(folder):
-        raise TopkError(
-            f"{folder} is the output of a build (it holds {OUTPUT_MARKER}), not a source.\n"
-            "Keep the source apart from `out`, or name the data files themselves."
-        )
-    readme = folder / CARD_NAME
-    card = parse_card(readme.read_bytes() if readme.is_file() else b"", str(folder))
-    found = list(_walk(folder))
-    names, skipped = splits.training_files((n for n in found if n[-1] != "/"), card, str(folder))
-    links = [name for name in found if name[-1] == "/"]
-    files = [LocalFile.at(folder, name) for name in names]
-    return Listing(files, sorted(skipped + links), license=card.license)
+def output_as_source(folder: str) -> TopkError:
+    return TopkError(
+        f"{folder} is the output of a build (it holds {OUTPUT_MARKER}), not a source.\n"
+        "Keep the source apart from `out`, or name the data files themselves."
+    )
 
 
-def _walk(folder: Path, prefix: str = "") -> Iterator[str]:
-    """Relative paths of files. A linked folder, which `datasets` does not enter, ends in `/`."""
-    for path in folder.iterdir():
-        if not path.is_dir():
-            yield prefix + path.name
-        elif not (splits.is_ignored_folder(path.name) or _is_output(path)):
-            inner = f"{prefix}{path.name}/"
-            yield from [inner] if path.is_symlink() else _walk(path, inner)
-
-
-def _list_glob(pattern: Path) -> Listing:
-    """A glob is taken at its word: no split is looked for in the names that it matches."""
+def _match_glob(pattern: Path) -> Place:
     base = Path(*takewhile(lambda part: not glob.has_magic(part), pattern.parts))
     matches = glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True)
-    names = sorted(
+    names = [
         path.as_posix()
         for path in set(map(Path, matches))
         if not (base / path).is_dir()
-        and not splits.is_ignored_file(path.name)
+        and not is_ignored_file(path.name)
         and not any(_is_output(base / parent) for parent in path.parents)
-    )
-    if not names:
-        raise TopkError(
-            f"No file matches {pattern} (looked in {base.absolute()}).\n"
-            "Check the pattern. `**/` searches subfolders; hidden files and outputs are left out."
-        )
-    files = [LocalFile.at(base, name) for name in names if formats.is_readable(name)]
-    if not files:
-        raise splits.no_data_files(str(pattern), names)
-    return Listing(files, [name for name in names if not formats.is_readable(name)])
+    ]
+    return Place(LocalTree(base), names)
 
 
 def _is_output(folder: Path) -> bool:

@@ -1,0 +1,162 @@
+"""Which files of a folder or repo a source reads: its config or prefix, splits and format."""
+
+import glob
+import logging
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import SourceSpec
+from topk_assets.sources import formats, splits
+from topk_assets.sources.card import Card, Config
+from topk_assets.sources.files import Tree, name_some
+from topk_assets.sources.splits import Splits, is_held_out, standard_name
+
+# The order in which `datasets` settles a draw between formats.
+_PREFERRED = ("parquet", "arrow", "jsonl", "json", "csv", "text", "tsv")
+_ENDING = re.compile(r"\.[^./]+(\.gz|\.zst)?$", re.IGNORECASE)
+_log = logging.getLogger(__name__)
+
+
+class Choice(NamedTuple):
+    train: list[str]
+    validation: list[str]
+    skipped: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    tree: Tree
+    card: Card
+    spec: SourceSpec
+    is_hub: bool
+
+    def choose_config(self) -> Choice:
+        config = self.card.config(self.spec.config, str(self.tree))
+        if not (patterns := config.patterns()):
+            return self.choose_folder(config.folder)
+        wanted = [self._find_split(name, patterns) for name in self._wanted_splits]
+        globs = [pattern for split in wanted for pattern in patterns[split]]
+        names = splits.names_near(self.tree, globs)
+        for name in globs:
+            if not glob.has_magic(name) and name not in names:
+                raise TopkError(
+                    f"The card of {self.tree} names {name!r}, which does not exist.\n"
+                    "Restore the file, or take it out of the card's `configs`."
+                )
+        return self._choose(_splits_of(config, self.data_among(names)), names)
+
+    def choose_folder(self, folder: str) -> Choice:
+        listed = self.tree.names(folder, recursive=True)
+        names = sorted(name for name in listed if not splits.is_ignored(name.removeprefix(folder)))
+        if folder and not names:
+            raise self.no_folder(folder)
+        if not (data := self.data_among(names)):
+            raise no_data_files(f"{self.tree}/{folder}".rstrip("/"), names)
+        found = splits.splits_by_name(data, folder)
+        # A folder is chosen past the card's configs, but not past what they hold out.
+        for config in self.card.configs or () if folder else ():
+            for split, files in _splits_of(config, data).items():
+                if files and is_held_out(split):
+                    found.setdefault(standard_name(split), []).extend(files)
+        if stray := sorted(set(data).difference(*found.values())):
+            _log.warning(
+                "Not read from %s, since other files are named for a split and these are not: %s. "
+                "A glob reads all that it matches.",
+                self.tree,
+                name_some(stray),
+            )
+        return self._choose(found, names)
+
+    def data_among(self, names: Sequence[str]) -> list[str]:
+        files = [name for name in names if not name.endswith("/")]
+        data = [name for name in files if formats.looks_like_data(name)]
+        return data or (files if self.spec.format else [])
+
+    def in_format(self, names: list[str]) -> list[str]:
+        """The files to read among those of one split."""
+        kinds = {name: formats.format_name(name) for name in names}
+        if self.spec.format:  # picks the files so named, or else says what all of them hold
+            return [name for name in names if kinds[name] == self.spec.format] or names
+        if self.is_hub:  # like `datasets`: a second format is usually a copy of the same rows
+            commonest = max(_PREFERRED, key=Counter(kinds.values()).__getitem__)
+            return [name for name in names if kinds[name] == commonest]
+        return [name for name in names if kinds[name]]
+
+    def no_folder(self, folder: str) -> TopkError:
+        parent, beside = folder, list[str]()
+        while parent and not beside:
+            parent = re.sub("[^/]*/$", "", parent)
+            beside = sorted(self.tree.names(parent, recursive=False))
+        found = [name for name in beside if not splits.is_ignored(name)]
+        key = "sites" if self.spec.adapter == "stackexchange" else "prefix"
+        return TopkError(
+            f"{self.tree} has no folder {folder} with files in it. It has: {name_some(found, 30)}."
+            f"\nCorrect the source's `{key}`, or set it to null to read the whole source."
+        )
+
+    @property
+    def _wanted_splits(self) -> list[str]:
+        return [name for name in (self.spec.split, self.spec.validation_split) if name]
+
+    def _find_split(self, name: str, found: Splits) -> str:
+        if name in found:
+            return name
+        for split in found:
+            if standard_name(split) == standard_name(name):
+                return split
+        listed = "; ".join(f"{split}: {name_some(files, 3)}" for split, files in found.items())
+        key = "split" if name == self.spec.split else "validation_split"
+        raise TopkError(
+            f"{self.tree} has no {'training' if name == 'train' else repr(name)} split, only "
+            f"{listed}.\nSet `{key}` to one of these, or name the files with a path or glob."
+        )
+
+    def _choose(self, found: Splits, names: list[str]) -> Choice:
+        split, *validation_split = (self._find_split(name, found) for name in self._wanted_splits)
+        rivals = validation_split + ([] if is_held_out(split) else list(filter(is_held_out, found)))
+        held_out = {name for rival in rivals for name in found[rival]}
+        own = [name for name in found[split] if name not in held_out]
+        if found[split] and not own:
+            raise TopkError(
+                f"In {self.tree}, the files of the split {split} are also held out, as "
+                f"{' or '.join(dict.fromkeys(rivals))}: {name_some(found[split])}.\n"
+                "Choose their folder with `prefix`, or name the files with a path or glob."
+            )
+        train = self._readable(own, names)
+        validation = self._readable(found[validation_split[0]], names) if validation_split else []
+        return Choice(train, validation, sorted(set(names).difference(train, validation)))
+
+    def _readable(self, split: list[str], seen: list[str]) -> list[str]:
+        if not (chosen := self.in_format(list(dict.fromkeys(split)))):
+            raise no_data_files(str(self.tree), split or seen)
+        if not self.is_hub:
+            self._refuse_copies(chosen)
+        return chosen
+
+    def _refuse_copies(self, names: list[str]) -> None:
+        first_with: dict[str, str] = {}
+        for name in filter(formats.format_name, names):
+            if (first := first_with.setdefault(_ENDING.sub("", name), name)) != name:
+                kinds = sorted({str(formats.format_name(copy)) for copy in (first, name)})
+                pick = f"Set `format` to {' or '.join(kinds)} to read only those files. "
+                raise TopkError(
+                    f"{self.tree} has both {first} and {posixpath.basename(name)}, which may hold "
+                    f"the same text.\n{pick if len(kinds) > 1 else ''}"
+                    "A glob reads all that it matches."
+                )
+
+
+def _splits_of(config: Config, names: list[str]) -> Splits:
+    return {split: splits.match_globs(names, globs) for split, globs in config.patterns().items()}
+
+
+def no_data_files(source: str, found: Sequence[str]) -> TopkError:
+    return TopkError(
+        f"{source} has no data files to train on. Found: {name_some(found)}.\n"
+        f"The formats read are {formats.READABLE}. Set `format` if these are in one of them."
+    )
