@@ -1,0 +1,20 @@
+"""File formats, each read once from its start as batches of rows, in bounded memory."""
+
+from topk_assets.sources.formats.names import (
+    FORMAT_NAMES,
+    READABLE,
+    format_name,
+    is_plain_parquet,
+    looks_like_data,
+)
+from topk_assets.sources.formats.rows import Rows, read_rows
+
+__all__ = [
+    "FORMAT_NAMES",
+    "READABLE",
+    "Rows",
+    "format_name",
+    "is_plain_parquet",
+    "looks_like_data",
+    "read_rows",
+]

@@ -1,0 +1,137 @@
+"""CSV and TSV. A row with no value in any cell is not a row."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, dropwhile
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from topk_assets.sources.formats.columns import choose_column, find_extra, repeated_column
+from topk_assets.sources.formats.csv_layout import find_layout
+from topk_assets.sources.formats.csv_rows import Row, parse_rows
+from topk_assets.sources.formats.decoding import peek, utf8_blocks
+from topk_assets.sources.formats.names import format_name
+from topk_assets.sources.formats.reading import BLOCK_BYTES, CUT_SHORT, Batch, Fault, Reading
+from topk_assets.sources.formats.splitting import whole_records
+
+_SAMPLE_BYTES = 1 << 20
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "None"}
+_BOOLEANS = {"true": True, "false": False}
+
+
+def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+    # The limit is the whole process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), min(reading.max_record_bytes, 2**31 - 1)))
+    head, content = peek(utf8_blocks(reading, stream), _SAMPLE_BYTES)
+    usual = "\t" if format_name(reading.file.name, reading.spec) == "tsv" else ","
+    delimiter, header_line = find_layout(reading, head.decode(errors="replace"), usual)
+    blocks = whole_records(reading, content, b"\n", reading.max_record_bytes)
+    parsed = parse_rows(reading, blocks, delimiter, is_tsv="\t" in (usual, delimiter))
+    rows = dropwhile(lambda row: row[0] < header_line, filter(_is_filled, parsed))
+    if (first := next(rows, None)) is None:
+        return
+    line, cells = first
+    if isinstance(cells, Fault):
+        raise reading.error(f"line {line}", cells)
+    if header_line:
+        table = _Table(reading, cells, delimiter)
+    else:
+        table = _Table(reading, [str(n + 1) for n in range(len(cells))], delimiter)
+        rows = chain([first], rows)  # type: ignore[assignment]
+    group: list[Row] = []
+    size = 0
+    for row in rows:
+        if header_line and row[1] == cells:  # files joined with `cat`
+            reading.choices["repeated headers"] = "left out"
+            continue
+        group.append(row)
+        size += 64 if isinstance(row[1], Fault) else sum(map(len, row[1]), 64)
+        if size >= BLOCK_BYTES:
+            yield table.batch(group)
+            group, size = [], 0
+    if group:
+        yield table.batch(group)
+
+
+def _is_filled(row: Row) -> bool:
+    return isinstance(row[1], Fault) or any(map(str.strip, row[1]))
+
+
+class _Table:
+    """A column's type is that of the first batch in which it has a value."""
+
+    def __init__(self, reading: Reading, names: list[str], delimiter: str) -> None:
+        self._reading, self._names = reading, names
+        self._width = max(index + 1 for index, name in enumerate(names) if name.strip())
+        self._decimal_comma = delimiter == ";"
+        self._text: int | None = None
+        self._extra = {n: self._index(find_extra(reading.file, n, names)) for n in reading.extra}
+        self._types = dict.fromkeys(reading.extra, pa.null())
+
+    def batch(self, group: list[Row]) -> Batch:
+        blank = [""] * len(self._names)
+        rows, problems = [], {}
+        for index, (_, cells) in enumerate(group):
+            if isinstance(cells, Fault) or len(cells) != len(blank):
+                if problem := self._check(cells):
+                    problems[index] = problem
+                cells = blank if problem or isinstance(cells, Fault) else cells + blank
+            rows.append(cells)
+        if self._text is None and len(problems) < len(rows):
+            holds_text = {
+                name: self._type_of([row[index] for row in rows]) == pa.string()
+                for index, name in enumerate(self._names)
+            }
+            self._text = self._index(choose_column(self._reading, holds_text))
+        texts = pa.array([row[self._text or 0] or None for row in rows], pa.large_string())
+        extra = {
+            name: self._convert(name, [row[index] for row in rows], problems)
+            for name, index in self._extra.items()
+        }
+        return Batch(texts, lambda row: f"line {group[row][0]}", extra, problems)
+
+    def _index(self, name: str) -> int:
+        if self._names.count(name) > 1:
+            raise repeated_column(self._reading.file, name)
+        return self._names.index(name)
+
+    def _check(self, cells: list[str] | Fault) -> str | None:
+        if isinstance(cells, Fault):
+            return str(cells)
+        if len(cells) >= self._width and not any(map(str.strip, cells[len(self._names) :])):
+            return None
+        return (
+            f"the header has {len(self._names)} fields, but this row has {len(cells)}.\n"
+            f"Quote a field that holds the delimiter or a line break. {CUT_SHORT}"
+        )
+
+    def _parse(self, cell: str) -> bool | float | str | None:
+        if (cell := cell.strip()) in _MISSING:
+            return None
+        if len(cell) < 40 and _NUMBER.fullmatch(cell) and (self._decimal_comma or "," not in cell):
+            return float(cell.replace(",", "."))
+        return _BOOLEANS.get(cell[:6].lower(), cell)
+
+    def _type_of(self, cells: list[str]) -> pa.DataType:
+        kinds = {type(value) for value in map(self._parse, cells) if value is not None}
+        if not kinds:
+            return pa.null()
+        return pa.float64() if kinds == {float} else pa.bool_() if kinds == {bool} else pa.string()
+
+    def _convert(self, name: str, cells: list[str], problems: dict[int, str]) -> pa.Array:
+        if self._types[name] == pa.null():
+            self._types[name] = self._type_of(cells)
+        if (kind := self._types[name]) == pa.string():
+            return pa.array([cell or None for cell in cells], kind)
+        values = list(map(self._parse, cells))
+        for row, value in enumerate(values):
+            if value is not None and type(value) is not (bool if kind == pa.bool_() else float):
+                values[row] = None
+                problems[row] = (
+                    f"{name!r} holds {cells[row][:40]!r}, but earlier rows hold {kind}.\n"
+                    "Give a column that is filtered on one type."
+                )
+        return pa.array(values, kind)

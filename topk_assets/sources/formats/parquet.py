@@ -1,0 +1,142 @@
+"""Parquet, streamed or read in place. A piece is the text column's chunk in one row group."""
+
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topk_assets.recipe import ReadingSpec
+from topk_assets.sources.files import DataFile, Piece, Scan, read_span
+from topk_assets.sources.formats.inflating import seekable
+from topk_assets.sources.formats.parquet_pages import inflated_page_sizes
+from topk_assets.sources.formats.reading import Batch, Reading, longer_than
+from topk_assets.sources.formats.tables import BATCH_BYTES, Columns, reporting_damage
+
+# Arrow decodes by rows, and the footer gives only their mean size, so both are capped.
+_DECODE_ROWS = 1024
+_DICTIONARY_ROWS = 65_536
+_TEXT_RATIO = 12  # prose and code compress 2 to 8 times
+
+
+def text_column(file: DataFile, spec: ReadingSpec) -> str:
+    with file.open(share=0) as stream:
+        return _Table(Reading(file, spec), stream).columns.text
+
+
+def scan(file: DataFile, column: str, rows: int | None) -> Scan:
+    """Find the pieces that hold the first `rows` rows. Their bounds never depend on `rows`."""
+    pieces: list[Piece] = []
+    seen = 0
+    with file.open(share=0) as stream, reporting_damage(file, "footer", "Parquet"):
+        table = _Table(Reading(file, ReadingSpec(column=column)), stream)
+        for index, count in enumerate(table.group_rows):
+            if count == 0:
+                continue
+            if rows is not None and seen >= rows:
+                return Scan(tuple(pieces), complete=False)
+            offset, size = table.span(index)
+            digest = file.digest(offset, read_span(stream, offset, size))
+            pieces.append(Piece(index, offset, size, count, digest))
+            seen += count
+    return Scan(tuple(pieces), complete=True)
+
+
+def read(
+    file: DataFile,
+    stream: BinaryIO,
+    column: str,
+    pieces: Sequence[Piece],
+    start: int,
+    stop: int,
+    max_bytes: int,
+) -> Iterator[pa.LargeStringArray]:
+    """Yield rows `start` to `stop`, counted from the first piece, as valid UTF-8."""
+    reading = Reading(file, ReadingSpec(column=column, max_document_bytes=max_bytes))
+    table = _Table(reading, stream)
+    row = 0
+    for piece in pieces:
+        for batch in table.batches(piece.position):
+            first = max(start - row, 0)
+            texts = batch.texts[first : stop - row]
+            if oversized := longer_than(max_bytes, texts):
+                raise reading.error(batch.place(first + oversized[0]), reading.too_long())
+            yield texts
+            row += len(batch.texts)
+            if row >= stop:
+                return
+
+
+def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+    with seekable(reading.file.name, stream, (b"PAR1",)) as content:
+        table = _Table(reading, content)
+        for index, count in enumerate(table.group_rows):
+            if count <= reading.skip:
+                reading.skip -= count
+            else:
+                yield from table.batches(index)
+
+
+class _Table:
+    def __init__(self, reading: Reading, stream: BinaryIO) -> None:
+        self._reading, self._stream = reading, stream
+        with reporting_damage(reading.file, "footer", "Parquet"):
+            self._plain = self._open()
+            self._footer = footer = self._plain.metadata
+            self.columns = Columns.find(reading, self._plain.schema_arrow)
+            leaves = [(leaf.name, leaf.path) for leaf in self._plain.schema]
+            self._leaf = leaves.index((self.columns.text, self.columns.text))
+            self._as_dictionary = self._open(metadata=footer, read_dictionary=[self._leaf])
+            groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+            self.group_rows: list[int] = [group.num_rows for group in groups]
+            if min(self.group_rows, default=0) < 0 or any(
+                group.num_columns != len(leaves) for group in groups
+            ):
+                raise pa.ArrowInvalid("its row groups do not match its schema")
+
+    def span(self, index: int) -> tuple[int, int]:
+        chunk = self._footer.row_group(index).column(self._leaf)
+        offset = chunk.dictionary_page_offset or chunk.data_page_offset
+        if offset < 0 or chunk.total_compressed_size < 0:
+            raise pa.ArrowInvalid("a column lies outside the file")
+        return offset, chunk.total_compressed_size
+
+    def batches(self, index: int) -> Iterator[Batch]:
+        rows, first, done = self.group_rows[index], sum(self.group_rows[:index]), 0
+        names = [self.columns.text, *(".".join(path) for path in self.columns.extra.values())]
+        with reporting_damage(self._reading.file, f"row group {index}", "Parquet"):
+            parquet, step = self._plan(index)
+            for table in parquet.iter_batches(step, [index], names, use_threads=False):
+                yield from self.columns.batches(self._reading, table, first + done)
+                done += len(table)
+            if done != rows:
+                raise pa.ArrowInvalid(f"it does not hold the {rows:,} rows that it declares")
+
+    def _plan(self, index: int) -> tuple[pq.ParquetFile, int]:
+        """How to decode a row group in bounded memory, and how many rows at a time."""
+        chunk = self._footer.row_group(index).column(self._leaf)
+        offset, stored = self.span(index)
+        rows, inflated = self.group_rows[index], max(chunk.total_uncompressed_size, 1)
+        limit, room = self._reading.spec.max_document_bytes, self._reading.max_record_bytes
+        step = max(1, min(_DECODE_ROWS, BATCH_BYTES * rows // inflated))
+        # Reading page headers is a second pass over a remote file, so ordinary text is spared it.
+        if inflated > max(room, 8 * BATCH_BYTES, min(_TEXT_RATIO * stored, rows * limit)):
+            largest = max(inflated_page_sizes(self._stream, offset, stored), default=0)
+            if largest > max(room, 8 * BATCH_BYTES):
+                what = f"a page that inflates to {largest:,} bytes"
+                raise self._reading.error(f"row group {index}", self._reading.too_long(what))
+            step = max(1, min(step, 8 * BATCH_BYTES // max(largest, 1)))
+        holds_only_indices = offset + stored - chunk.data_page_offset < 4 * rows + 16_384
+        if chunk.has_dictionary_page and holds_only_indices and step * inflated > 8 * BATCH_BYTES:
+            return self._as_dictionary, _DICTIONARY_ROWS
+        return self._plain, step
+
+    def _open(self, **options: object) -> pq.ParquetFile:
+        # Unbuffered or pre-buffered, Arrow would load a row group's whole chunk at once.
+        return pq.ParquetFile(
+            self._stream,
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            **options,
+        )

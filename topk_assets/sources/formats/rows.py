@@ -1,0 +1,79 @@
+"""Reads any file through its format's module, and applies the rules that all formats share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import ReadingSpec
+from topk_assets.sources.files import DataFile
+from topk_assets.sources.formats import arrow, delimited, json_values, parquet, text
+from topk_assets.sources.formats.names import READABLE, format_name
+from topk_assets.sources.formats.reading import Batch, Fault, Reading, longer_than
+
+_READERS: dict[str, Callable[[Reading, BinaryIO], Iterator[Batch]]] = {
+    "parquet": parquet.batches,
+    "arrow": arrow.batches,
+    "jsonl": json_values.batches,
+    "json": json_values.batches,
+    "csv": delimited.batches,
+    "tsv": delimited.batches,
+    "text": text.batches,
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    texts: pa.LargeStringArray  # valid UTF-8; null for a missing value or a bad row
+    extra: dict[str, pa.Array]  # of the null type while a column has had no value
+    bad: npt.NDArray[np.bool_]  # rows skipped under `skip_bad_rows`
+    choices: dict[str, str]  # what has been detected so far, by the key that would set it
+
+
+def read_rows(
+    file: DataFile, spec: ReadingSpec, *, extra: Sequence[str] = (), skip: int = 0, share: float = 1
+) -> Iterator[Rows]:
+    """Yield the rows after the first `skip`. Those before a bad row come before its error."""
+    name = format_name(file.name, spec)
+    if name is None:
+        raise TopkError(
+            f"{file} is not in a format that can be read: {READABLE}.\n"
+            "Convert it, or set the source's `format` if only its name is unusual."
+        )
+    reading = Reading(file, spec, tuple(dict.fromkeys(extra)), skip)
+    with file.open(share) as stream:
+        try:
+            for batch in _READERS[name](reading, stream):
+                file.check_unchanged()
+                yield from _settle(reading, batch)
+        except Fault as fault:
+            place = "start" if name in ("parquet", "arrow") else f"line {reading.line} or later"
+            raise reading.error(place, fault) from fault
+
+
+def _settle(reading: Reading, batch: Batch) -> Iterator[Rows]:
+    texts = batch.texts
+    start = min(reading.skip, len(texts))
+    reading.skip -= start
+    oversized = longer_than(reading.spec.max_document_bytes, texts)
+    problems = dict.fromkeys(oversized, reading.too_long()) | batch.problems
+    bad = np.zeros(len(texts), np.bool_)
+    stop = len(texts)
+    if problems:
+        bad[list(problems)] = True
+        texts = pc.take(texts, pa.array(np.arange(len(texts)), mask=bad))
+        if not reading.spec.skip_bad_rows:
+            stop = min((row for row in problems if row >= start), default=stop)
+    if start < stop:
+        extra = {name: values[start:stop] for name, values in batch.extra.items()}
+        yield Rows(texts[start:stop], extra, bad[start:stop], dict(reading.choices))
+    if stop < len(texts):
+        raise reading.error(
+            batch.place(stop),
+            f"{problems[stop]}\nTo leave such rows out and count them, set `skip_bad_rows`.",
+        )

@@ -1,0 +1,83 @@
+"""Cuts a stream of bytes at separators, holding no more than one record beyond a block."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topk_assets.sources.formats.reading import Reading
+
+Indices = npt.NDArray[np.intp]
+_OVERLAP = 256  # a separator may lie across two blocks
+
+
+class Block(NamedTuple):
+    line: int  # that it starts on
+    data: bytes | None  # whole records; None stands for one that was too long to hold
+
+
+class Lines(NamedTuple):
+    """The lines of a block that are not blank."""
+
+    indices: Indices
+    starts: Indices
+    ends: Indices  # before the newline
+
+
+def whole_records(
+    reading: Reading, blocks: Iterable[bytes], separator: bytes, max_bytes: int
+) -> Iterator[Block]:
+    """Yield blocks that end where the pattern `separator` does, or at the end of the file."""
+    first, last = re.compile(separator), re.compile(b"(?s).*" + separator)
+    held = bytearray()
+    discarding = False
+    for block in blocks:
+        known = max(len(held) - _OVERLAP, 0)
+        held += block
+        if discarding:
+            match = first.search(held)
+            _take(reading, held, match.end() if match else max(len(held) - _OVERLAP, 0))
+            discarding, known = not match, 0
+        if discarding:
+            continue
+        if match := last.match(held, known):
+            yield _take(reading, held, match.end())
+        if len(held) > max_bytes + _OVERLAP:
+            yield Block(
+                reading.line + len(held[:_OVERLAP]) - len(held[:_OVERLAP].lstrip(b"\n")), None
+            )
+            discarding = True
+    if held and not discarding:
+        yield _take(reading, held, len(held))
+
+
+def _take(reading: Reading, held: bytearray, size: int) -> Block:
+    block = Block(reading.line, data := bytes(memoryview(held)[:size]))
+    del held[:size]
+    reading.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    return block
+
+
+def find_lines(data: bytes) -> Lines:
+    view = np.frombuffer(data, np.uint8)
+    ends = np.append(np.flatnonzero(view == ord("\n")), len(data))
+    starts = np.append(0, ends[:-1] + 1)
+    filled = ends > starts
+    indented = np.flatnonzero(filled)[view[starts[filled]] <= ord(" ")]
+    if len(indented):
+        spaces = pc.ascii_is_space(cut(data, starts[indented], ends[indented]))
+        filled[indented] = ~spaces.to_numpy(zero_copy_only=False)
+    return Lines(np.flatnonzero(filled), starts[filled], ends[filled])
+
+
+def cut(data: bytes, starts: Indices, ends: Indices) -> pa.LargeStringArray:
+    """Copy spans that are in order into an array, without checking that they are UTF-8."""
+    bounds = np.append(np.column_stack([starts, ends]), len(data)).astype(np.int64)
+    spans_and_gaps = pa.LargeStringArray.from_buffers(
+        len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(data)
+    )
+    return spans_and_gaps.take(np.arange(0, len(spans_and_gaps), 2))

@@ -1,0 +1,136 @@
+"""Text, divided into documents by `<|endoftext|>`, blank lines, lines, or not at all."""
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topk_assets.errors import TopkError
+from topk_assets.sources.formats.columns import find_extra
+from topk_assets.sources.formats.decoding import peek, utf8_blocks
+from topk_assets.sources.formats.reading import Batch, Reading
+from topk_assets.sources.formats.splitting import Indices, cut, find_lines, whole_records
+
+MARKER = b"<|endoftext|>"
+SAMPLE_BYTES = 1 << 20
+HAS_NUL = (
+    "it holds a zero byte: the file is damaged, or is not text.\nRepair it, or set `encoding`."
+)
+
+_PATTERNS = {
+    "endoftext": re.escape(MARKER),
+    "blank_lines": rb"\n[ \t\v\f]*\n",
+    "lines": b"\n",
+    "files": rb"\A(?!)",  # never matches
+}
+_LINES_A_DOCUMENT = 50  # with more on average, the blank lines may be strays between rows
+
+
+def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+    for name in reading.extra:
+        find_extra(reading.file, name, [])
+    head, blocks = peek(utf8_blocks(reading, stream), SAMPLE_BYTES)
+    separator = reading.spec.separator or _detect_separator(reading, head)
+    limit = reading.spec.max_document_bytes
+    for line, data in whole_records(reading, blocks, _PATTERNS[separator], limit):
+        if data is None:
+            problem = reading.too_long(f"the document (with `separator: {separator}`)")
+            yield Batch.of_problem(f"line {line}", problem, {})
+            continue
+        if not reading.spec.separator and separator != "endoftext" and len(late := _markers(data)):
+            raise reading.error(
+                f"line {line + data.count(10, 0, late[0])}",
+                f"the first {MARKER.decode()} comes late in a file that seemed to be divided by "
+                f"{separator}.\nSet the source's `separator` to endoftext or {separator}.",
+            )
+        yield _divide(reading, separator, data, line)
+
+
+def _detect_separator(reading: Reading, head: bytes) -> str:
+    lines = find_lines(head).indices
+    gaps = np.count_nonzero(np.diff(lines) > 1)
+    if MARKER in head:
+        separator = "endoftext"
+    elif gaps == 0:
+        separator = "lines"
+    elif len(lines) <= _LINES_A_DOCUMENT * (gaps + 1):
+        separator = "blank_lines"
+    else:
+        raise TopkError(
+            f"{reading.file} has blank lines in only {gaps:,} places among its first "
+            f"{len(lines):,} lines, so it is unclear what divides its documents.\n"
+            "Set the source's `separator` to lines, blank_lines or files."
+        )
+    reading.choices["separator"] = separator
+    return separator
+
+
+def _divide(reading: Reading, separator: str, data: bytes, first_line: int) -> Batch:
+    starts, ends = _spans(separator, data)
+    texts = cut(data, starts, ends)
+    faults = _find_faults(reading, data, texts, starts, ends)
+    rows = np.arange(len(texts))
+    if separator == "endoftext":
+        texts = pc.ascii_trim_whitespace(texts)
+        rows = np.flatnonzero(pc.binary_length(texts).to_numpy())
+        texts = texts.take(rows) if len(rows) < len(texts) else texts
+
+    def place(row: int) -> str:
+        span = int(rows[row])
+        text = data[starts[span] : ends[span]]
+        offset = faults[span][0] if span in faults else len(text) - len(text.lstrip())
+        return f"line {first_line + data.count(10, 0, starts[span] + offset)}"
+
+    problems = {int(np.searchsorted(rows, span)): fault[1] for span, fault in faults.items()}
+    return Batch(texts, place, problems=problems)
+
+
+def _spans(separator: str, data: bytes) -> tuple[Indices, Indices]:
+    if separator == "endoftext":
+        markers = _markers(data)
+        starts, ends = np.append(0, markers + len(MARKER)), np.append(markers, len(data))
+        return starts[ends > starts], ends[ends > starts]
+    indices, starts, ends = find_lines(data)
+    if separator == "lines" or not len(indices):
+        return starts, ends
+    if separator == "files":
+        return starts[:1], ends[-1:]
+    gaps = np.diff(indices) > 1
+    return starts[np.append(True, gaps)], ends[np.append(gaps, True)]
+
+
+def _markers(data: bytes) -> Indices:
+    view = np.frombuffer(data, np.uint8)
+    found = np.flatnonzero(view[: max(len(data) - len(MARKER) + 1, 0)] == MARKER[0])
+    for offset, byte in enumerate(MARKER):
+        found = found[view[found + offset] == byte]
+    return found
+
+
+def _find_faults(
+    reading: Reading, data: bytes, texts: pa.LargeStringArray, starts: Indices, ends: Indices
+) -> dict[int, tuple[int, str]]:
+    """For each span that is not text, how far into it the fault lies, and what it is."""
+    if b"\0" not in data and _is_valid(texts):
+        return {}
+    faults = {}
+    for span, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+        text = data[start:end]
+        try:
+            text.decode()
+        except UnicodeDecodeError as error:
+            faults[span] = error.start, reading.undecodable(text[error.start])
+        if b"\0" in text:
+            faults[span] = text.index(0), HAS_NUL
+    return faults
+
+
+def _is_valid(texts: pa.LargeStringArray) -> bool:
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
