@@ -6,6 +6,7 @@ import re
 _USER = re.compile(r"(?<=://)(?:[^/?\s]*|[^/?:\s]*:(?!\d+/)[^@\s]*)@")
 # Outside HTTP, a `?` with no `=` after it is a wildcard.
 _QUERY = re.compile(r"(https?://[^?#]*)[?#].*|(://[^?]*)\?.*=.*", re.IGNORECASE | re.DOTALL)
+_HOP = re.compile(r"::(?=[\w+-]+://)")  # fsspec chains URLs: zip://a.txt::https://b.org/c.zip
 
 
 def without_secrets(text: str) -> str:
@@ -14,4 +15,4 @@ def without_secrets(text: str) -> str:
     >>> without_secrets("https://ada:s3cret@example.org/a.csv?token=s3cret")
     'https://example.org/a.csv'
     """
-    return _QUERY.sub(r"\1\2", _USER.sub("", text))
+    return "::".join(_QUERY.sub(r"\1\2", _USER.sub("", hop)) for hop in _HOP.split(text))

@@ -80,7 +80,7 @@ class Card(BaseModel, coerce_numbers_to_str=True):
 
 def read_card(tree: Tree) -> Card:
     if (readme := tree.find(CARD_NAME)) is None:
-        return Card()
+        return Card(license=None)
     with readme.open(share=1) as stream:
         content = stream.read()
     return _parse_card(content, str(tree))

@@ -22,7 +22,7 @@ from topk_assets.errors import TopkError
 from topk_assets.sources.files import Place, hash_values
 from topk_assets.sources.hub_client import RepoNotFound, call_hub
 from topk_assets.sources.local import reporting_os_errors
-from topk_assets.sources.ranges import open_ranges
+from topk_assets.sources.remote import open_ranges
 from topk_assets.sources.splits import match_globs, names_near
 
 # Ranges are not cached, and a build reads its rows more than once.

@@ -16,9 +16,6 @@ from topk_assets.sources.card import Card, Config
 from topk_assets.sources.files import Tree, name_some
 from topk_assets.sources.splits import Splits, is_held_out, standard_name
 
-# The order in which `datasets` settles a draw between formats.
-_PREFERRED = ("parquet", "arrow", "jsonl", "json", "csv", "text", "tsv")
-_ENDING = re.compile(r"\.[^./]+(\.gz|\.zst)?$", re.IGNORECASE)
 _log = logging.getLogger(__name__)
 
 
@@ -83,7 +80,7 @@ class Layout:
         if self.spec.format:  # picks the files so named, or else says what all of them hold
             return [name for name in names if kinds[name] == self.spec.format] or names
         if self.is_hub:  # like `datasets`: a second format is usually a copy of the same rows
-            commonest = max(_PREFERRED, key=Counter(kinds.values()).__getitem__)
+            commonest = max(formats.FORMAT_NAMES, key=Counter(kinds.values()).__getitem__)
             return [name for name in names if kinds[name] == commonest]
         return [name for name in names if kinds[name]]
 
@@ -141,7 +138,7 @@ class Layout:
     def _refuse_copies(self, names: list[str]) -> None:
         first_with: dict[str, str] = {}
         for name in filter(formats.format_name, names):
-            if (first := first_with.setdefault(_ENDING.sub("", name), name)) != name:
+            if (first := first_with.setdefault(splits.stem_and_ending(name)[0], name)) != name:
                 kinds = sorted({str(formats.format_name(copy)) for copy in (first, name)})
                 pick = f"Set `format` to {' or '.join(kinds)} to read only those files. "
                 raise TopkError(

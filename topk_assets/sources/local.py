@@ -79,6 +79,8 @@ class LocalTree:
         if folder.startswith(("/", "../")):  # a card's patterns reach only its own folder
             return []
         with reporting_os_errors(self.root / folder):
+            if _is_output(self.root / folder):
+                raise output_as_source(str(self.root / folder))
             return list(self._walk(folder, recursive)) if (self.root / folder).is_dir() else []
 
     def find(self, name: str) -> LocalFile | None:
@@ -100,8 +102,6 @@ def locate_on_disk(source: str) -> Place:
     path = Path(os.path.expanduser(source))
     with reporting_os_errors(path):
         if path.is_dir():
-            if _is_output(path):
-                raise output_as_source(str(path))
             return Place(LocalTree(path))
         if path.exists():
             return Place(LocalTree(path.parent), [path.name])

@@ -15,6 +15,7 @@ from itertools import takewhile
 
 from topk_assets.errors import TopkError
 from topk_assets.sources.files import Tree
+from topk_assets.sources.formats.names import COMPRESSED
 
 Splits = dict[str, list[str]]
 
@@ -24,7 +25,7 @@ _SPLIT_WORDS = {
     "test": ("test", "testing", "eval", "evaluation"),
 }
 _SHARD = re.compile(r"data/([^/]+)-\d{5}-of-\d{5}[^/]*\.[^/]*")
-_EXTENSION = re.compile(r"\.(train|dev|test)(\.gz|\.zst)?$", re.IGNORECASE)
+_EXTENSIONS = (".train", ".dev", ".test")
 _GAP = "[-._ 0-9]"
 _IN_FOLDER_NAME = (
     "(^|/){word}/",
@@ -54,6 +55,17 @@ def is_ignored(path: str) -> bool:
     return is_ignored_file(name) or any(map(is_ignored_folder, folders))
 
 
+def stem_and_ending(name: str) -> tuple[str, str]:
+    """
+    >>> stem_and_ending("a/b.c.CSV.gz")
+    ('a/b.c', '.csv')
+    """
+    stem, ending = posixpath.splitext(name)
+    if ending.lower() in COMPRESSED:
+        stem, ending = posixpath.splitext(stem)
+    return stem, ending.lower()
+
+
 def standard_name(split: str) -> str:
     """
     >>> standard_name("dev"), standard_name("extra")
@@ -70,7 +82,7 @@ def splits_by_name(names: Sequence[str], folder: str = "") -> Splits:
     """Divide the sorted `names`, judging each by its path below `folder`."""
     inside = [name.removeprefix(folder) for name in names]
     splits = _by_extension(inside)
-    rest = [name for name in inside if not _EXTENSION.search(name)]
+    rest = [name for name in inside if stem_and_ending(name)[1] not in _EXTENSIONS]
     has_training = any(not is_held_out(split) for split in splits)
     for split, found in (_by_word(rest) or ({} if has_training else {"train": rest})).items():
         splits.setdefault(split, []).extend(found)
@@ -80,8 +92,8 @@ def splits_by_name(names: Sequence[str], folder: str = "") -> Splits:
 def _by_extension(names: list[str]) -> Splits:
     splits: Splits = {}
     for name in names:
-        if extension := _EXTENSION.search(name):
-            splits.setdefault(standard_name(extension[1].lower()), []).append(name)
+        if (ending := stem_and_ending(name)[1]) in _EXTENSIONS:
+            splits.setdefault(standard_name(ending[1:]), []).append(name)
     train = splits.get("train", [])
     if len(set(map(posixpath.basename, train))) < len(train):
         # train_10M/ is a sample of train_100M/, so each folder is a split of its own.

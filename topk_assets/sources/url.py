@@ -23,7 +23,7 @@ from topk_assets.errors import TopkError
 from topk_assets.recipe.urls import without_secrets
 from topk_assets.sources.files import Place, hash_bytes, hash_values, read_span
 from topk_assets.sources.local import OUTPUT_MARKER, locate_on_disk, output_as_source
-from topk_assets.sources.ranges import open_ranges
+from topk_assets.sources.remote import open_ranges
 from topk_assets.sources.splits import is_ignored, match_globs
 
 TIMEOUT_SECONDS = 30  # of silence
@@ -207,9 +207,10 @@ def _call(action: Callable[[], _Result], shown: str) -> _Result:
 
 def _explain(error: BaseException) -> str:
     error = error.__cause__ or error  # over HTTP, every failure is wrapped as a missing file
-    if isinstance(error, FileNotFoundError):
+    status = getattr(error, "status", None)
+    if isinstance(error, FileNotFoundError) or status == 404:
         return "it does not exist"
-    if status := getattr(error, "status", None):
+    if status:
         return f"the server answered HTTP {status}"
     return getattr(error, "strerror", None) or type(error).__name__
 

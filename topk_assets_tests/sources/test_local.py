@@ -1,86 +1,134 @@
 import os
+import pickle
 
 import pytest
 
 from topk_assets.errors import TopkError
-from topk_assets_tests.sources.corpora import read_all, snapshot, texts_of, write
+from topk_assets_tests.sources.corpora import write
+from topk_assets_tests.sources.listed import listing, names, read, sift, source
+
+NOT_DATA = "README.md readme.txt LICENSE License.txt state.json a/dataset_info.json .a.jsonl"
+
+
+def touch(folder, paths):
+    for path in paths.split():
+        write(folder / path, [path])
+    return folder
 
 
 @pytest.fixture
 def folder(tmp_path):
-    names = ["b.jsonl", "a/c.jsonl", ".hidden.jsonl", ".git/d.jsonl", "out/data/train-0.jsonl"]
-    for name in [*names, "README.md", "notes.csv"]:
-        write(tmp_path / name, [name])
+    touch(tmp_path, f"b.jsonl a/c.jsonl .git/d.jsonl out/data/train-0.jsonl notes.pdf {NOT_DATA}")
     (tmp_path / "out" / ".topk").mkdir()
     return tmp_path
 
 
 @pytest.mark.parametrize("pattern", ["", "**", "**/*"])
 def test_searches_leave_out_what_is_not_data(folder, pattern):
-    taken = snapshot(folder / pattern)
-    assert (taken.files, taken.skipped) == (("a/c.jsonl", "b.jsonl"), ("notes.csv",))
+    assert names(folder / pattern) == ["a/c.jsonl", "b.jsonl"]
+    assert listing(folder / pattern).skipped == ["notes.pdf"]
 
 
 def test_our_output_is_read_only_when_named(folder):
-    assert read_all(folder / "out/data/train-*") == ["out/data/train-0.jsonl"]
+    assert read(folder / "out/data/train-*") == ["out/data/train-0.jsonl"]
     with pytest.raises(TopkError, match="output of a build"):
-        snapshot(folder / "out")
+        listing(folder / "out")
 
 
 def test_a_glob_takes_every_split_and_format(tmp_path):
-    for name in ("test.parquet", "train.jsonl"):
-        write(tmp_path / name, [name])
-    assert read_all(tmp_path / "t*") == ["test.parquet", "train.jsonl"]
+    touch(tmp_path, "test.parquet train.jsonl train.parquet")
+    assert read(tmp_path / "t*") == ["test.parquet", "train.jsonl", "train.parquet"]
+
+
+def test_a_folder_of_several_formats_loses_none(tmp_path):
+    paths = "a.parquet b.jsonl c.jsonl d.CSV e.txt f.json.gz"
+    assert names(touch(tmp_path, paths)) == paths.split()
+    assert names(tmp_path, format="jsonl") == ["b.jsonl", "c.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "fix"),
+    [("a.csv a.jsonl", "Set `format` to csv or jsonl"), ("a.jsonl a.jsonl.gz", "\nA glob")],
+)
+def test_what_may_be_two_copies_is_an_error(tmp_path, paths, fix):
+    with pytest.raises(TopkError, match=f"(?s)has both {' and '.join(paths.split())}.*{fix}"):
+        listing(touch(tmp_path, paths))
+
+
+@pytest.mark.parametrize("path", ["", "*", "a.dat"])
+def test_format_says_what_an_unknown_extension_holds(tmp_path, path):
+    assert read(touch(tmp_path, "a.dat") / path, format="jsonl") == ["a.dat"]
+
+
+def test_files_outside_every_split_are_reported(tmp_path, caplog):
+    assert listing(touch(tmp_path, "the-train-ride.txt cats.txt")).skipped == ["cats.txt"]
+    assert "cats.txt" in caplog.text
+
+
+def test_order_is_by_name_until_a_seed_is_set(tmp_path):
+    paths = [f"{number}.txt" for number in range(10)]
+    assert names(touch(tmp_path, " ".join(paths)), max_shards=4) == paths[:4]
+    shuffled = names(tmp_path, seed=1)
+    assert sorted(shuffled) == paths != shuffled != names(tmp_path, seed=2)
+    assert names(tmp_path, seed=1, max_shards=4) == shuffled[:4]
+
+
+def test_identity_is_of_the_content_alone(tmp_path):
+    for name, content in {"a.txt": b"one", "b.txt": b"one", "c.txt": b"two"}.items():
+        os.utime(write(tmp_path / name, content), (0, 5 if name == "b.txt" else 9))
+    a, b, c = (pickle.loads(pickle.dumps(file)).identity() for file in listing(tmp_path).files)
+    assert a == b != c
 
 
 def test_brackets_in_a_real_name_are_not_a_glob(tmp_path):
     path = write(tmp_path / "set[1]" / "a[2].jsonl", ["x"])
-    assert read_all(path) == read_all(path.parent) == ["x"]
+    assert read(path) == read(path.parent) == ["x"]
 
 
 def test_a_linked_folder_is_reported(folder):
     (folder / "loop").symlink_to(folder)
-    assert snapshot(folder).skipped == ("loop/", "notes.csv")
+    assert listing(folder).skipped == ["loop/", "notes.pdf"]
 
 
-def test_a_range_survives_a_change_of_directory(folder, monkeypatch):
+def test_a_file_survives_a_change_of_directory(folder, monkeypatch):
     monkeypatch.chdir(folder)
-    rows = snapshot("a/c.jsonl").range(0, 1)
+    files = listing("a/c.jsonl").files
     monkeypatch.chdir(folder / "out")
-    assert texts_of(rows) == ["a/c.jsonl"]
+    assert sift(source("a/c.jsonl"), files)[0] == ["a/c.jsonl"]
 
 
 @pytest.mark.parametrize(
-    ("path", "message"),
+    ("path", "keys", "message"),
     [
-        ("stories", "does not exist"),
-        ("./data/stories", "does not exist"),
-        ("data/stories/", "does not exist"),
-        ("data/stories.jsonl", "does not exist"),
-        ("a/c.jsnol", "does not exist"),
-        ("a/b/c", "does not exist"),
-        ("data/*.parquet", "No file matches"),
-        ("*.csv", "no data files to train on. Found: notes.csv"),
-        ("notes.csv", "not in a format that can be read"),
-        ("out/.topk", "no data files"),
+        ("stories", {}, "does not exist"),
+        ("./data/stories", {}, "does not exist"),
+        ("data/stories/", {}, "does not exist"),
+        ("data/stories.jsonl", {}, "does not exist"),
+        ("a/c.jsnol", {}, "does not exist"),
+        ("a/b/c", {}, "does not exist"),
+        ("data/*.parquet", {}, "No file matches"),
+        ("*.pdf", {}, "no data files to train on. Found: notes.pdf"),
+        ("notes.pdf", {}, "not in a format that can be read"),
+        ("out/.topk", {}, "no data files"),
+        (".", {"revision": "main"}, "`revision` is for Hub datasets"),
+        (".", {"prefix": "a/x/y"}, "no folder a/x/y/ with files in it. It has: a/c.jsonl"),
+        (".", {"prefix": "out"}, "output of a build"),
+        (".", {"config": "en"}, "no config 'en'. Its configs: default"),
+        ("b.jsonl", {"split": "test"}, "`split` chooses among the files of a folder"),
+        ("*.jsonl", {"validation_split": "dev"}, "`validation_split` chooses among"),
     ],
 )
-def test_mistakes_are_named_without_asking_the_hub(folder, monkeypatch, hub, path, message):
+def test_mistakes_are_named_without_asking_the_hub(folder, monkeypatch, hub, path, keys, message):
     monkeypatch.chdir(folder)
     with pytest.raises(TopkError, match=message):
-        snapshot(path)
+        listing(path, **keys)
     assert hub.log == []
 
 
 def test_a_broken_link_or_a_pipe_is_an_error(tmp_path):
     (tmp_path / "a.jsonl").symlink_to(tmp_path / "gone")
     with pytest.raises(TopkError, match=r"Cannot read .*a\.jsonl"):
-        snapshot(tmp_path)
+        listing(tmp_path)
     os.mkfifo(tmp_path / "b.jsonl")
     with pytest.raises(TopkError, match="is a pipe"):
-        snapshot(tmp_path / "b.jsonl")
-
-
-def test_a_local_source_has_no_revision(folder):
-    with pytest.raises(TopkError, match="`revision` is for Hub datasets"):
-        snapshot(folder, revision="main")
+        listing(tmp_path / "b.jsonl")

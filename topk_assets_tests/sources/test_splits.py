@@ -1,4 +1,4 @@
-"""The real `datasets` is the judge of what a folder's training split is."""
+"""The real `datasets` is the judge of what a folder's configs and splits are."""
 
 import datasets
 import pytest
@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.errors import TopkError
-from topk_assets_tests.sources.corpora import read_all, snapshot, write
+from topk_assets_tests.sources.corpora import write
+from topk_assets_tests.sources.listed import listing, read
+from topk_assets_tests.sources.listed import names as names_in
 
 CARD_FILES = "a/1.jsonl a/2.jsonl b/train.jsonl b/test.jsonl"
 LAYOUTS = [
@@ -17,8 +19,6 @@ LAYOUTS = [
     ("train/b.jsonl train/a.jsonl x-train/c.jsonl test/train.jsonl", None),
     ("data/train-00000-of-00001.parquet data/extra-00000-of-00001.parquet train.parquet", None),
     ("contest.jsonl latest.jsonl __cache__/a.jsonl .b.jsonl", None),
-    ("train.parquet train.jsonl", None),
-    ("a.parquet b.jsonl c.jsonl", None),
     (CARD_FILES, "[{config_name: x, data_files: 'a/*'}]"),
     (CARD_FILES, "[{config_name: x, data_files: [a/2.jsonl, '**/1.jsonl']}]"),
     (CARD_FILES, "[{config_name: x, data_dir: a}, {config_name: y, data_dir: b, default: true}]"),
@@ -43,7 +43,7 @@ def make_folder(folder, names, configs=None):
 def test_rows_equal_those_of_datasets(tmp_path, names, configs):
     folder = make_folder(tmp_path, names.split(), configs)
     expected = datasets.load_dataset(str(folder), split="train", streaming=True)
-    assert read_all(folder) == [row["text"] for row in expected]
+    assert read(folder) == [row["text"] for row in expected]
 
 
 WORDS = st.sampled_from(["train", "training", "val", "test", "eval", "Train", "a", "-", "_", "1"])
@@ -56,27 +56,96 @@ NAMES = st.lists(PARTS, min_size=1, max_size=2).map(lambda parts: "/".join(parts
 def test_any_names_resolve_as_in_datasets(tmp_path_factory, names):
     folder = make_folder(tmp_path_factory.mktemp("source"), names)
     patterns = get_data_patterns(str(folder))
-    if "train" not in patterns:
-        with pytest.raises(TopkError, match="no training split"):
-            snapshot(folder)
-        return
-    paths = DataFilesList.from_patterns(patterns["train"], str(folder))
-    expected = tuple(dict.fromkeys(path.removeprefix(f"{folder}/") for path in paths))
-    taken = snapshot(folder)
-    assert taken.files == expected
-    assert sorted(taken.files + taken.skipped) == sorted(names)
+    splits = {
+        str(split): [
+            p.removeprefix(f"{folder}/") for p in DataFilesList.from_patterns(globs, str(folder))
+        ]
+        for split, globs in patterns.items()
+    }
+    # Where `datasets` puts a file in two splits, it is kept out of training.
+    held_out = splits.get("validation", []) + splits.get("test", [])
+    splits["train"] = [name for name in splits.get("train", []) if name not in held_out]
+    for split, files in splits.items():
+        if not files:
+            with pytest.raises(TopkError, match=r"no training split|also held out"):
+                listing(folder)
+            continue
+        assert names_in(folder, split=split) == list(dict.fromkeys(files))
+        assert sorted({*files, *listing(folder, split=split).skipped}) == sorted(names)
+
+
+CONFIGS = (
+    "[{config_name: x, data_dir: b}, {config_name: y, data_dir: a, data_files: "
+    "[{split: train, path: 1.jsonl}, {split: test, path: '2*'}]}]"
+)
+
+
+@pytest.mark.parametrize("config", ["x", "y"])
+def test_configs_and_splits_equal_those_of_datasets(tmp_path, config):
+    folder = make_folder(tmp_path, CARD_FILES.split(), CONFIGS)
+    loaded = datasets.load_dataset(str(folder), config, streaming=True)
+    for split in ("train", "test"):
+        assert read(folder, config=config, split=split) == [row["text"] for row in loaded[split]]
+    both = listing(folder, config=config, validation_split="test")
+    assert [file.name for file in both.validation] == names_in(folder, config=config, split="test")
+    assert list(listing(folder, config=config).validation) == []
+
+
+@pytest.mark.parametrize(
+    ("configs", "keys"),
+    [
+        (CONFIGS, {"prefix": "a"}),
+        ("[{data_files: {train: 'a/*', test: a/2.jsonl}}]", {}),
+        ("[{data_files: {train: 'a/*', extra: a/2.jsonl}}]", {"validation_split": "extra"}),
+    ],
+)
+def test_a_held_out_file_is_never_trained_on(tmp_path, configs, keys):
+    assert names_in(make_folder(tmp_path, CARD_FILES.split(), configs), **keys) == ["a/1.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("train", "dev", "others", "keys"),
+    [
+        ("a.train b.train", "a.dev", "a.test", {}),
+        ("train_10M/a.train", "dev/a.dev", "test/a.test notes.txt", {}),
+        ("10M/a.train.gz", "10M/a.dev.gz", "", {}),
+        ("train_10M/a.train", "dev/a.dev", "train_100M/a.train", {"split": "train_10M"}),
+    ],
+)
+def test_babylm_splits_by_extension(tmp_path, train, dev, others, keys):
+    folder = make_folder(tmp_path, f"{train} {dev} {others}".split())
+    for name in ("dev", "validation"):
+        found = listing(folder, validation_split=name, **keys)
+        assert [file.name for file in found.files] == train.split()
+        assert [file.name for file in found.validation] == [dev]
+        assert found.skipped == sorted(others.split())
 
 
 def test_a_script_does_not_name_a_split(tmp_path):
-    taken = snapshot(make_folder(tmp_path, ["stories.jsonl", "train.py"]))
-    assert (taken.files, taken.skipped) == (("stories.jsonl",), ("train.py",))
+    folder = make_folder(tmp_path, ["stories.jsonl", "train.py"])
+    assert (names_in(folder), listing(folder).skipped) == (["stories.jsonl"], ["train.py"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"config": "yy"}, "no config 'yy'. Its configs: y, x"),
+        ({"config": "x", "split": "all"}, "no 'all' split, only train: b/train.jsonl; test: "),
+        ({"config": "y", "validation_split": "dev"}, "test: a/2.*\nSet `validation_split`"),
+    ],
+)
+def test_an_unknown_config_or_split_names_those_that_exist(tmp_path, keys, message):
+    with pytest.raises(TopkError, match=message):
+        listing(make_folder(tmp_path, CARD_FILES.split(), CONFIGS), **keys)
 
 
 @pytest.mark.parametrize(
     ("names", "configs", "message"),
     [
         ("stories.jsonl test.jsonl", None, "no training split, only test: test.jsonl"),
-        ("train.csv other.jsonl", None, "no data files to train on. Found: train.csv"),
+        ("train.zip other.jsonl", None, "no data files to train on. Found: train.zip"),
+        ("train_and_test/a.jsonl", None, "also held out, as test"),
+        ("train_10M/a.train train_100M/a.train", None, "only train_100M: .*; train_10M: "),
         ("a.jsonl", "[{config_name: x}, {config_name: y}]", r"several configs \(x, y\)"),
         ("a.jsonl", "[{data_files: b.jsonl}]", "names 'b.jsonl', which does not exist"),
         ("a.jsonl", "[{data_files: [a.jsonl, b.jsonl]}]", "names 'b.jsonl', which does not exist"),
@@ -86,4 +155,4 @@ def test_a_script_does_not_name_a_split(tmp_path):
 )
 def test_unclear_layouts_are_errors(tmp_path, names, configs, message):
     with pytest.raises(TopkError, match=message):
-        snapshot(make_folder(tmp_path, names.split(), configs))
+        listing(make_folder(tmp_path, names.split(), configs))
