@@ -60,6 +60,12 @@ class _Bounded(io.RawIOBase):
     def __init__(self, stream: BinaryIO, size: int) -> None:
         self._stream, self._size = stream, size
 
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
     def read(self, size: int = -1) -> bytes:
         return self._stream.read(min(size, self._size))
 

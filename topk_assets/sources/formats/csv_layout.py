@@ -74,9 +74,11 @@ def _parse(sample: str, delimiter: str, first_line: int) -> list[_Row]:
 def _by_name(reading: Reading, tables: dict[str, list[_Row]]) -> Layout | None:
     """The header is the first row that names the text column and is as wide as those below it."""
     found: list[tuple[bool, int, str, int]] = []
+    titles = set() if reading.spec.header_line else {_title_line(t) for t in tables.values()}
     for delimiter, rows in tables.items():
         for index, row in enumerate(rows[: 1 if reading.spec.header_line else _TITLE_ROWS]):
-            if any(names_the_text(cell, reading.spec.column) for cell in row.cells):
+            is_named = any(names_the_text(cell, reading.spec.column) for cell in row.cells)
+            if is_named and row.line not in titles:
                 fits = len(row.cells) == _usual_width(rows[index + 1 :] or [row])[0]
                 if index == 0 or fits or _is_header(row) or len(row.cells) == 1:
                     is_wide = fits and len(row.cells) > 1 and (index == 0 or row.filled > 1)
@@ -89,6 +91,13 @@ def _by_name(reading: Reading, tables: dict[str, list[_Row]]) -> Layout | None:
         raise _unclear(reading, f"the header could be line {above[-1].line} or line {line}")
     is_alone = len(header.cells) == 1 and len(tables) > 1
     return Layout(ONE_COLUMN if is_alone else delimiter, line)
+
+
+def _title_line(rows: list[_Row]) -> int | None:
+    """A lone cell above a whole table is its title, even if it says "Story"."""
+    if len(rows) < 4 or any(rows[0].cells[1:]) or rows[1].filled < 2 or not _is_header(rows[1]):
+        return None
+    return rows[0].line if _usual_width(rows[1:]) == (len(rows[1].cells), 1) else None
 
 
 def _by_shape(reading: Reading, tables: dict[str, list[_Row]], given: str | None) -> Layout:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
@@ -12,27 +13,42 @@ from topk_assets.sources.formats.text import HAS_NUL
 
 Row = tuple[int, list[str] | Fault]  # a line, and the cells that start on it
 
-# A whole quoted field, or else a field that has a quote in it.
-_TSV_QUOTES = re.compile(rb'(?<![^\t\n])(?:("(?:[^"]++|"")*+")(?![^\t\n])|[^\t\n"]*+"[^\t\n]*+)')
+_TSV_QUOTES = re.compile(
+    rb"""(?<![^\t\n]) (?:
+        (?P<quoted> " (?:[^"]++|"")*+ " (?![^\t\n]) )
+      | (?P<open> " (?:[^"]++|"")*+ \Z )
+      | (?P<bare> [^\t\n"]*+ " [^\t\n]*+ )
+    )""",
+    re.VERBOSE,
+)
+_SAMPLE_BYTES = 1 << 20
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
 def parse_rows(
     reading: Reading, blocks: Iterator[Block], delimiter: str, is_tsv: bool
 ) -> Iterator[Row]:
-    """A TSV file may or may not quote its fields. Its first block with a quote in it decides."""
+    """A TSV file may or may not quote its fields. Its first quotes decide."""
     quoted = reading.spec.quoted
     if quoted is not None or not is_tsv:
         yield from _Parser(reading, blocks).rows(delimiter, quoted=quoted is not False)
         return
     for block in blocks:
         if block.data and b'"' in block.data:
-            fields = _TSV_QUOTES.findall(block.data)
-            quoted = 2 * fields.count(b"") < len(fields)
+            sample, size = [block], len(block.data)
+            while size < _SAMPLE_BYTES and (later := next(blocks, None)):
+                sample.append(later)
+                size += len(later.data) if later.data else _SAMPLE_BYTES
+            quoted = _is_quoted(b"".join(part.data or b"" for part in sample))
             reading.choices["quoted"] = str(quoted).lower()
-            yield from _Parser(reading, chain([block], blocks)).rows(delimiter, quoted=quoted)
+            yield from _Parser(reading, chain(sample, blocks)).rows(delimiter, quoted=quoted)
         else:
             yield from _Parser(reading, iter([block])).rows(delimiter, quoted=False)
+
+
+def _is_quoted(sample: bytes) -> bool:
+    fields = Counter(match.lastgroup for match in _TSV_QUOTES.finditer(sample))
+    return not fields["bare"] or fields["quoted"] > fields["bare"]
 
 
 class _Parser:

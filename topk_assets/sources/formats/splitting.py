@@ -9,7 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topk_assets.sources.formats.reading import Reading
+from topk_assets.sources.formats.reading import BLOCK_BYTES, Reading
 
 Indices = npt.NDArray[np.intp]
 _OVERLAP = 256  # a separator may lie across two blocks
@@ -34,18 +34,18 @@ def whole_records(
     """Yield blocks that end where the pattern `separator` does, or at the end of the file."""
     first, last = re.compile(separator), re.compile(b"(?s).*" + separator)
     held = bytearray()
-    discarding = False
+    discarding, known = False, 0  # no separator starts before `known`
     for block in blocks:
-        known = max(len(held) - _OVERLAP, 0)
         held += block
         if discarding:
             match = first.search(held)
             _take(reading, held, match.end() if match else max(len(held) - _OVERLAP, 0))
             discarding, known = not match, 0
-        if discarding:
+        if discarding or len(held) < BLOCK_BYTES // 2:  # a small file is one block
             continue
         if match := last.match(held, known):
             yield _take(reading, held, match.end())
+        known = max(len(held) - _OVERLAP, 0)
         if len(held) > max_bytes + _OVERLAP:
             yield Block(
                 reading.line + len(held[:_OVERLAP]) - len(held[:_OVERLAP].lstrip(b"\n")), None

@@ -1,0 +1,88 @@
+import codecs
+
+import pytest
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import ReadingSpec
+from topk_assets.sources.formats import decoding
+from topk_assets_tests.sources.formats.samples import (
+    STORIES,
+    TEXT_NAMES,
+    choices,
+    encode,
+    texts,
+)
+
+pytestmark = pytest.mark.usefixtures("any_block_size")
+
+
+@pytest.mark.parametrize("name", TEXT_NAMES)
+@pytest.mark.parametrize(
+    ("encoding", "reported"),
+    [
+        ("utf-8", None),
+        ("utf-8-sig", None),
+        ("utf-16", "utf-16-le"),
+        ("utf-16-le", "utf-16-le"),
+        ("utf-16-be", "utf-16-be"),
+        ("utf-32", "utf-32-le"),
+        ("cp1252", "windows-1252"),
+    ],
+)
+def test_encodings_and_line_ends(name, encoding, reported):
+    for newline in ("\n", "\r\n", "\r", "\r\r\n"):
+        content = encode(name, STORIES).decode().replace("\n", newline).encode(encoding)
+        assert texts(name, content) == STORIES
+        assert choices(name, content).get("encoding") == reported
+
+
+def test_windows_1252_that_shows_late():
+    content = b"plain\n" * 300 + b"caf\xe9"
+    assert texts("a.txt", content) == ["plain"] * 300 + ["café"]
+
+
+@pytest.mark.parametrize("name", TEXT_NAMES)
+@pytest.mark.parametrize("damaged", [0, 2])
+def test_one_corrupt_byte_spoils_one_row(name, damaged):
+    stories = ["plain", "café", "naïve"]
+    stories[damaged] = "br@ken"
+    content = encode(name, stories).replace(b"@", b"\xe9")
+    with pytest.raises(TopkError, match=r"(?s)line \d.*0xE9 is not UTF-8.*`encoding`"):
+        texts(name, content)
+    stories[damaged] = None
+    assert texts(name, content, skip_bad_rows=True) == stories
+
+
+@pytest.mark.parametrize(
+    ("story", "encoding"),
+    [("Жила-была кошка", "cp1251"), ("it’s fine", "mac_roman"), ("猫がいた。", "shift_jis")],
+)
+def test_other_code_pages_are_not_guessed(story, encoding):
+    content = f"fine\n{story}\n".encode(encoding)
+    with pytest.raises(TopkError, match=r"(?s)line 2: .*`encoding`"):
+        texts("a.txt", content)
+    assert texts("a.txt", content, encoding=encoding) == ["fine", story]
+
+
+@pytest.mark.parametrize(
+    "content", ["a\nit’".encode()[:-1], "a\ncafé".encode()[:-1], "a\nit".encode("utf-16")[:-1]]
+)
+def test_a_file_cut_inside_a_character(content):
+    with pytest.raises(TopkError, match=r"line 2: .* is not UTF-"):
+        texts("a.txt", content)
+
+
+def test_utf8_after_windows_1252(monkeypatch):
+    monkeypatch.setattr(decoding, "LOOK_AHEAD_BYTES", 10)
+    with pytest.raises(TopkError, match="`encoding`"):
+        texts("a.txt", b"caf\xe9\n" + b"plain\n" * 50 + "café\n".encode() * 3)
+
+
+def test_files_joined_with_their_boms():
+    assert texts("a.txt", (codecs.BOM_UTF8 + b"a\r\n") * 40) == ["a"] * 40
+
+
+@pytest.mark.parametrize("name", ["latin-99", "base64", "rot13", "idna"])
+def test_an_unknown_encoding(name):
+    with pytest.raises(TopkError, match="not an encoding"):
+        ReadingSpec.from_settings({"encoding": name}, origin="the source")

@@ -1,0 +1,99 @@
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import ReadingSpec
+from topk_assets.sources.formats import parquet
+from topk_assets_tests.sources.formats.samples import MemoryFile, batches, encode, texts
+
+NAME = "a.parquet"
+STORIES = [f"story {number}: a café" for number in range(30)]
+
+
+def in_place(content, start, stop, max_bytes=10_000_000):
+    file = MemoryFile(NAME, content)
+    column = parquet.text_column(file, ReadingSpec())
+    pieces = parquet.scan(file, column, stop).pieces
+    found = parquet.read(file, io.BytesIO(content), column, pieces, start, stop, max_bytes)
+    return [text for batch in found for text in batch.to_pylist()]
+
+
+def test_reading_in_place():
+    content = encode(NAME, pa.table({"Story": STORIES}))
+    assert in_place(content, 3, 16) == STORIES[3:16]
+    assert in_place(content, 0, 10, max_bytes=16) == STORIES[:10]
+    with pytest.raises(TopkError, match="row 11: the document is over the limit of 16 bytes"):
+        in_place(content, 8, 12, max_bytes=16)
+
+
+def test_only_the_text_column_is_fingerprinted():
+    def digest(meta, text):
+        file = MemoryFile(NAME, encode(NAME, [{"meta": meta, "text": text}]))
+        return parquet.scan(file, "text", None).pieces[0].digest
+
+    assert digest({"a": 1, "b": 2}, "x") == digest({"a": "other"}, "x")
+    assert digest({"a": 1, "b": 2}, "x") != digest({"a": 1, "b": 2}, "y")
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (pa.table({"text": [1]}), "holds int64, not text"),
+        (pa.table({"text": [["a"]]}), "holds list"),
+        (pa.table([["a"], ["b"]], names=["text", "text"]), "several columns named 'text'"),
+    ],
+)
+def test_wrong_columns(table, message):
+    with pytest.raises(TopkError, match=message):
+        texts(NAME, encode(NAME, table))
+
+
+@pytest.mark.parametrize("keep", [slice(0), slice(-20), slice(-30, None)])
+def test_a_truncated_file(keep):
+    with pytest.raises(TopkError, match=r"a\.parquet, footer: damaged"):
+        texts(NAME, encode(NAME, STORIES)[keep])
+
+
+@pytest.mark.parametrize("damage", ["page header", "invalid UTF-8"])
+def test_a_damaged_row_group_is_named_only_if_it_is_read(damage):
+    content = encode(NAME, STORIES, compression="none", use_dictionary=False)
+    offset = pq.read_metadata(io.BytesIO(content)).row_group(2).column(1).data_page_offset
+    if damage == "invalid UTF-8":
+        offset = content.index(b"story 17")
+    content = content[:offset] + b"\xff" * 4 + content[offset + 4 :]
+    assert in_place(content, 0, 14) == STORIES[:14]
+    assert texts(NAME, content, skip=21) == STORIES[21:]
+    with pytest.raises(TopkError, match=r"a\.parquet, row group 2: damaged"):
+        texts(NAME, content)
+
+
+def most_held(content):
+    before = pa.total_allocated_bytes()
+    sizes = [(len(r.texts), pa.total_allocated_bytes() - before) for r in batches(NAME, content)]
+    return sum(rows for rows, _ in sizes), max(held for _, held in sizes)
+
+
+def test_one_huge_row_group_is_not_loaded_whole():
+    table = pa.table({"text": [f"{number:01000}" for number in range(40_000)]})
+    rows, held = most_held(encode(NAME, table, row_group_size=40_000, compression="none"))
+    assert rows == 40_000
+    assert held < 10_000_000
+
+
+def test_a_dictionary_is_not_expanded_at_once():
+    repeated = pa.DictionaryArray.from_arrays([0] * 200, ["x" * 1_000_000])
+    content = encode(NAME, pa.table({"text": repeated}), row_group_size=200, store_schema=False)
+    rows, held = most_held(content)
+    assert rows == 200
+    assert held < 40_000_000
+
+
+def test_a_bomb_is_refused_before_it_is_inflated():
+    table = pa.table({"text": ["a", "x" * 70_000_000]})
+    content = encode(NAME, table, compression="zstd", write_statistics=False)
+    with pytest.raises(TopkError, match=r"row group 0: a page that inflates to 70,000,0\d\d bytes"):
+        texts(NAME, content)
+    assert len(texts(NAME, content, max_document_bytes=70_000_000)[1]) == 70_000_000
