@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from topk_assets.errors import TopkError
 from topk_assets.recipe import SourceSpec
 from topk_assets.recipe.filters import Filter, Value, kind_of
-from topk_assets.sources import formats
 from topk_assets.sources.files import DataFile
+from topk_assets.sources.formats import Rows
 
 KEPT = -1
-_CELL_TYPES = {"numbers": pa.float64(), "true or false": pa.bool_()}
+_TYPES = {"numbers": pa.float64(), "true or false": pa.bool_()}
 
 
 def columns_needed(spec: SourceSpec) -> list[str]:
@@ -43,7 +43,7 @@ def reasons(spec: SourceSpec) -> list[str]:
 
 
 def apply_filters(
-    spec: SourceSpec, file: DataFile, rows: formats.Rows
+    spec: SourceSpec, file: DataFile, rows: Rows
 ) -> tuple[pa.LargeStringArray, NDArray[np.int32]]:
     """Every row's text, and for each row the index of the first filter that it fails, or KEPT."""
     failed = np.full(len(rows.texts), KEPT, np.int32)
@@ -88,29 +88,20 @@ def _as_float(numbers: pa.Array) -> pa.DoubleArray:
 
 
 class _Column:
-    def __init__(
-        self, spec: SourceSpec, file: DataFile, rows: formats.Rows, name: str | None
-    ) -> None:
+    def __init__(self, spec: SourceSpec, file: DataFile, rows: Rows, name: str | None) -> None:
         values = rows.texts if name is None or name == spec.column else rows.extra[name]
         is_coded = pa.types.is_dictionary(values.type)
         self._values = values.dictionary_decode() if is_coded else values
         self._place = f"{file}: " + (f"the column {name!r}" if name else "the text")
-        self._is_untyped = formats.format_name(file.name, spec) in ("csv", "tsv")
 
     def holding(self, kind: str, key: str) -> pa.Array:
         """The values, if they are of the `kind` that the recipe's `key` needs."""
-        values, wanted = self._values, _CELL_TYPES.get(kind, pa.large_string())
+        values, wanted = self._values, _TYPES.get(kind, pa.large_string())
         found = _kind_of_type(values.type)
         if values.null_count == len(values):
             return pa.nulls(len(values), wanted)
         if found == kind:
             return values.cast(wanted) if kind == "text" else values
-        if found == "text" and self._is_untyped:
-            cells = pc.utf8_trim_whitespace(values)
-            try:
-                return pc.if_else(pc.equal(cells, ""), None, cells).cast(wanted)
-            except pa.ArrowInvalid as error:
-                found = f"something else ({error})"
         raise TopkError(
             f"{self._place} holds {found}, but `{key}` needs {kind}.\n"
             "Name another column, or change the condition to suit this one."

@@ -54,10 +54,11 @@ def test_titles_become_headings(tmp_path):
     assert read(path, title_column="name") == ["# One\n\na", "b", None]
 
 
-def test_cells_of_a_csv_are_read_as_the_condition_needs(tmp_path):
+def test_cells_of_a_csv_are_filtered_as_numbers_and_booleans(tmp_path):
     path = write(tmp_path / "a.csv", b"text,x,ok\na,9,true\nb, 10 ,False\nc,,true\n")
     assert read(path, filters={"column": "x", "min": 9.5}) == ["b"]
     assert read(path, filters={"column": "ok", "equals": True}) == ["a", "c"]
+    assert read(path, filters={"column": "x", "equals": 9}) == ["a"]
     with pytest.raises(TopkError, match=r"a\.csv: the column 'ok' .*`min` needs numbers"):
         read(path, filters={"column": "ok", "min": 1})
 
