@@ -86,6 +86,10 @@ def americanize(form: str) -> str:
     return form
 
 
+def may_be_respelled(form: str) -> bool:
+    return form in _NEGATED or americanize(form) != form or _ISE.search(form) is not None
+
+
 def with_ize(form: str) -> str:
     """A guess, to be trusted only if the result is known to be a word.
 

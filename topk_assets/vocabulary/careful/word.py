@@ -1,6 +1,7 @@
 """What the careful rules know about a token before they see it in a sentence."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from topk_assets.recipe import VocabularySpec
@@ -10,15 +11,17 @@ from topk_assets.vocabulary.careful.lemmas import analyze
 from topk_assets.vocabulary.careful.spelling import (
     americanize,
     match_case,
+    may_be_respelled,
     split_clitic,
     with_ize,
 )
-from topk_assets.vocabulary.dictionary import lemmas_of
+from topk_assets.vocabulary.dictionary import known_words, lemmas_of
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.table import Fate, Word
 
 PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
+_HIDE, _UNK = Fate.HIDE, Outcome.UNK
 _STRAIGHTEN = str.maketrans(PLAIN_QUOTES)
 
 
@@ -48,6 +51,27 @@ class CarefulWord(Word):
 
 
 def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
+    if _is_unheard_of(token) and token not in lexicon.forms and token not in lexicon.names:
+        change = Change(_UNK, "hide_word", "", token)
+        return CarefulWord(token, _HIDE, change, False, token, len(token), None, None, True)
+    return judge_in_full(token, lexicon, spec)
+
+
+def _is_unheard_of(token: str) -> bool:
+    """No rule has anything to say about it. Most of a web corpus's distinct words are such."""
+    is_plain = token.isascii() and token.isalpha() and token.islower()
+    return is_plain and token not in _listed_words() and not may_be_respelled(token)
+
+
+@cache
+def _listed_words() -> frozenset[str]:
+    tables = (*vars(grammar).values(), *vars(modifiers).values())
+    return frozenset(known_words()).union(
+        *(t for t in tables if isinstance(t, frozenset)), grammar.IRREGULAR_LEMMAS
+    )
+
+
+def judge_in_full(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
     word = CarefulWord(token, low=token.lower(), size=len(token.encode()))
     plain = token.translate(_STRAIGHTEN)
     if plain != token:
