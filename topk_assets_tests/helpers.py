@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -55,6 +56,11 @@ def failure(out, **changes):
     return str(error.value)
 
 
+def kept(out, split="*", column="text"):
+    files = sorted(out.glob(f"data/{split}-*.parquet"))
+    return [value for file in files for value in pq.read_table(file)[column].to_pylist()]
+
+
 def write_jsonl(path, texts):
     path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
     return str(path)
@@ -65,7 +71,9 @@ def read_json(path):
 
 
 def _files(folder):
-    return {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.is_file()}
+    """All but the cache, which holds as much of a source as any earlier build needed."""
+    files = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.is_file()}
+    return {name: path for name, path in files.items() if not name.startswith(".topk/cache/")}
 
 
 def digests(folder):

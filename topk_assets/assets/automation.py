@@ -6,14 +6,13 @@ from typing import Any
 
 import dagster as dg
 
-from topk_assets.assets.catalog import HUB_ASSETS
+from topk_assets.assets.catalog import HUB_ASSETS, nodes_for
 from topk_assets.assets.metadata import lineage
 from topk_assets.assets.pipeline import Pipeline
 from topk_assets.assets.upstream import recorded_lineage
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
-from topk_assets.stages.plan import Plan
-from topk_assets.stages.staleness import why_outdated
+from topk_assets.stages.staleness import Outdated, current_plan
 from topk_assets.store import Store
 
 # A started run holds the folder's lock within this time. After it, only the lock counts, since
@@ -68,7 +67,7 @@ def first_partition_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
         description="Adds partition 00000 to a recipe that has none. It launches no run.",
     )
     def first_partition(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        names = [pipeline.partitions_name for pipeline in pipelines]
+        names = [pipeline.partitions_name for pipeline in pipelines if not pipeline.recipe.is_mix]
         return dg.SensorResult(
             dynamic_partitions_requests=[
                 dg.AddDynamicPartitionsRequest(name, ["00000"])
@@ -82,14 +81,15 @@ def first_partition_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
 
 def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
     def shape(recipe: Recipe) -> object:
-        return recipe.name, recipe.blocks.seq_len, recipe.hub is None, recipe.vocabulary is None
+        assets = [(node.name, node.deps, node.partitions) for node in nodes_for(recipe)]
+        return recipe.name, assets, recipe.hub is None
 
     for recipe in reload():
         if shape(recipe) == shape(loaded):
             return recipe
     raise TopkError(
-        f"The `name`, `seq_len`, `vocabulary` or `hub` of the recipe {loaded.name} has changed, "
-        "and with it the assets or the job to run. Press Reload definitions."
+        f"The recipe {loaded.name} has changed its name, its assets or the job to run. "
+        "Press Reload definitions."
     )
 
 
@@ -98,16 +98,15 @@ def _decide(
 ) -> dg.RunRequest | dg.SkipReason:
     if Store(recipe.folder).is_locked() or _has_run_starting(instance, pipeline):
         return dg.SkipReason(f"A build of {recipe.name} is running.")
-    plan = Plan(recipe)
-    reason = why_outdated(recipe.folder, plan)
-    if not reason and recipe.hub:
-        name = HUB_ASSETS[-1]
-        if recorded_lineage(instance, pipeline.key(name)).get(None) != lineage(recipe, plan, name):
-            reason = "this build has not been published"
-    if reason:
-        return dg.RunRequest(tags={"topk/reason": reason})
+    try:
+        plan, name = current_plan(recipe), HUB_ASSETS[-1]
+        published = recorded_lineage(instance, pipeline.key(name)).get(None)
+        if recipe.hub and published != lineage(plan, name):
+            raise Outdated("this build has not been published")
+    except Outdated as reason:
+        return dg.RunRequest(tags={"topk/reason": str(reason)})
     return dg.SkipReason(
-        f"Nothing has changed: the source is still at {plan.snapshot.revision}, and the recipe "
+        f"Nothing has changed: the source is still at {plan.revision}, and the recipe "
         "and every file are as built."
     )
 

@@ -14,8 +14,9 @@ from topk_assets.errors import TopkError
 from topk_assets.stages.blocks import build_blocks
 from topk_assets.stages.build import Build
 from topk_assets.stages.lexicon import build_lexicon
+from topk_assets.stages.mix import build_share
 from topk_assets.stages.plan import blocks_artifact, shard_artifact
-from topk_assets.stages.source import build_source
+from topk_assets.stages.source import build_mixed_source, build_source
 from topk_assets.stages.stories import build_stories
 from topk_assets.stages.summary import add_up, build_summary
 from topk_assets.stages.tokenizer import build_tokenizer
@@ -55,11 +56,27 @@ def stories(context: dg.AssetExecutionContext, build: Build) -> Outcome:
     if all(build.current(shard_artifact(key)) for key in build.plan.shards):
         build_summary(build)
     for key, manifest in shards.items():
-        shown = metadata.show_stories(build, key) | metadata.describe(build, "stories", manifest)
+        shown = metadata.show_stories(build, manifest.name)
+        shown |= metadata.describe(build, "stories", manifest)
         shown["dagster/partition_row_count"] = manifest.facts["kept"]
         context.add_asset_metadata(shown, partition_key=key)
     # A range run gives all its partitions one version, so it is that of the whole asset.
     return Outcome(build.plan.artifacts["stories"].fingerprint, {}, add_up(shards.values()))
+
+
+def mixed_source(label: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
+    return _outcome(build, build_mixed_source(build, label))
+
+
+def share(label: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
+    manifest = build_share(build, label)
+    shown = metadata.show_stories(build, manifest.name)
+    return _outcome(build, manifest, shown | {"dagster/row_count": manifest.facts["kept"]})
+
+
+def mix(context: dg.AssetExecutionContext, build: Build) -> Outcome:
+    manifest = build_summary(build)
+    return _outcome(build, manifest, metadata.show_mix(manifest.facts["sources"]))
 
 
 def tokenizer(context: dg.AssetExecutionContext, build: Build) -> Outcome:

@@ -1,8 +1,8 @@
 """The assets of a recipe, as the graph shows them."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,10 @@ from topk_assets.packing.shards import COLUMN
 from topk_assets.packing.stories import MEANINGS, SCHEMA
 from topk_assets.recipe import Recipe
 from topk_assets.stages.code_version import code_version
-from topk_assets.stages.plan import blocks_artifact
+from topk_assets.stages.plan import blocks_artifact, share_artifact, source_artifact
 
 HUB_ASSETS = ("hub_stories", "hub_tokenizer", "hub_blocks")
+SHARDS = "shards"  # partitions that are known once the source is
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Node:
     description: str
     checked: Sequence[checks.Check] = ()
     columns: Sequence[dg.TableColumn] = ()
+    partitions: str | None = None
 
     def options(self) -> dict[str, Any]:
         """Arguments for Dagster's asset decorator."""
@@ -51,54 +53,11 @@ class Node:
 
 
 def nodes_for(recipe: Recipe) -> list[Node]:
+    """Each comes after those that it depends on."""
     blocks = [_blocks_node(seq_len) for seq_len in recipe.blocks.seq_len]
     press = f"To build everything, materialize {blocks[0].name} alone."
-    lexicon = ["lexicon"] if recipe.vocabulary else []
-    done_to_stories = "rewritten into the lexicon" if lexicon else "repaired"
-    nodes = [
-        Node(
-            "source",
-            bodies.source,
-            deps=[],
-            stage="source",
-            group="corpus",
-            kinds={"python"},
-            description=f"The stories, pinned to a commit or to their content. {press}",
-        ),
-        Node(
-            "lexicon",
-            bodies.lexicon,
-            deps=["source"],
-            stage="lexicon",
-            group="corpus",
-            kinds={"python", "json"},
-            description="The most frequent lemmas with their forms, and the most frequent names.",
-        ),
-        Node(
-            "stories",
-            bodies.stories,
-            deps=["source", *lexicon],
-            stage="stories",
-            group="corpus",
-            kinds={"python", "parquet"},
-            description=f"Stories, {done_to_stories}, one partition for each "
-            f"{recipe.shard_size:,} source stories. {press}",
-            checked=[checks.INSIDE_VOCABULARY] if lexicon else [],
-            columns=[
-                dg.TableColumn(field.name, str(field.type), MEANINGS[field.name])
-                for field in SCHEMA
-            ],
-        ),
-        Node(
-            "tokenizer",
-            bodies.tokenizer,
-            deps=[*lexicon, "stories"],
-            stage="tokenizer",
-            group="training_data",
-            kinds={"python", "json"},
-            description="A tokenizer for the kept stories. It loads with `AutoTokenizer`.",
-            checked=[checks.ROUND_TRIPS],
-        ),
+    return [
+        *(_mix_nodes if recipe.is_mix else _corpus_nodes)(recipe, press),
         *blocks,
         _hub_node("hub_stories", bodies.hub_stories, ["stories"], "The stories and the lexicon"),
         _hub_node("hub_tokenizer", bodies.hub_tokenizer, ["tokenizer"], "The tokenizer"),
@@ -109,7 +68,88 @@ def nodes_for(recipe: Recipe) -> list[Node]:
             "The blocks, pinned to the other two repos' commits,",
         ),
     ]
-    return [node for node in nodes if node.name != "lexicon" or lexicon]
+
+
+def _corpus_nodes(recipe: Recipe, press: str) -> Iterator[Node]:
+    lexicon = ["lexicon"] if recipe.vocabulary else []
+    yield _source_node("source", bodies.source, press)
+    if lexicon:
+        yield _lexicon_node(["source"])
+    about = f"one partition for each {recipe.shard_size:,} source stories. {press}"
+    stories = _stories_node(recipe, "stories", bodies.stories, ["source", *lexicon], about)
+    yield replace(stories, partitions=SHARDS)
+    yield _tokenizer_node([*lexicon, "stories"])
+
+
+def _mix_nodes(recipe: Recipe, press: str) -> Iterator[Node]:
+    lexicon = ["lexicon"] if recipe.vocabulary else []
+    sources = [source_artifact(source) for source in recipe.source]
+    for name, source in zip(sources, recipe.source, strict=True):
+        yield _source_node(name, partial(bodies.mixed_source, source.label), press)
+    if lexicon:
+        yield _lexicon_node(sources)
+    yield _tokenizer_node([*sources, *lexicon] if recipe.tokenizer.is_trained else lexicon)
+    earlier: list[str] = []
+    for name, source in zip(sources, recipe.source, strict=True):
+        deps, body = [name, *lexicon, "tokenizer", *earlier], partial(bodies.share, source.label)
+        share = _stories_node(
+            recipe, share_artifact(source), body, deps, "up to one source's quota."
+        )
+        yield replace(share, stage="mix")
+        earlier = [share.name] * recipe.clean.deduplicate
+    yield Node(
+        "stories",
+        bodies.mix,
+        deps=[*map(share_artifact, recipe.source)],
+        stage="summary",
+        group="corpus",
+        kinds={"python", "json"},
+        description="The mix as a whole, with each source's wanted and actual share.",
+    )
+
+
+def _source_node(name: str, body: bodies.Body, press: str) -> Node:
+    description = f"The documents, pinned to a commit or to their content. {press}"
+    return Node(name, body, [], "source", "corpus", {"python"}, description)
+
+
+def _lexicon_node(deps: list[str]) -> Node:
+    description = "The most frequent lemmas with their forms, and the most frequent names."
+    return Node(
+        "lexicon", bodies.lexicon, deps, "lexicon", "corpus", {"python", "json"}, description
+    )
+
+
+def _stories_node(
+    recipe: Recipe, name: str, body: bodies.Body, deps: list[str], about: str
+) -> Node:
+    done = "rewritten into the lexicon" if recipe.vocabulary else "cleaned"
+    return Node(
+        name,
+        body,
+        deps,
+        stage="stories",
+        group="corpus",
+        kinds={"python", "parquet"},
+        description=f"Stories, {done}, {about}",
+        checked=[checks.INSIDE_VOCABULARY] if recipe.vocabulary else [],
+        columns=[
+            dg.TableColumn(field.name, str(field.type), MEANINGS[field.name]) for field in SCHEMA
+        ],
+    )
+
+
+def _tokenizer_node(deps: list[str]) -> Node:
+    return Node(
+        "tokenizer",
+        bodies.tokenizer,
+        deps,
+        stage="tokenizer",
+        group="training_data",
+        kinds={"python", "json"},
+        description="The tokenizer, trained on the kept stories or given.",
+        checked=[checks.ROUND_TRIPS],
+    )
 
 
 def _blocks_node(seq_len: int) -> Node:

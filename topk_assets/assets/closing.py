@@ -16,7 +16,7 @@ def closing_lines(build: Build, blocks: Manifest) -> list[str]:
     lines = [
         f"{build.recipe.name}: {blocks.name} "
         + ("is built" if blocks.name in build.computed else "was already up to date"),
-        f"  source      {build.recipe.source_label} @ {build.plan.snapshot.revision}",
+        *_source_lines(build),
         *([_LEXICON.format_map(build.require("lexicon").facts)] if build.recipe.vocabulary else []),
         f"  stories     kept {stories['kept']:,} of {stories['read']:,}; "
         f"dropped: {describe_drops(stories)}",
@@ -27,3 +27,16 @@ def closing_lines(build: Build, blocks: Manifest) -> list[str]:
         lines.append(f"  {split:<11} {', '.join(counts)}")
     lines.append(f"  blocks in   {build.store.root / blocks.name}")
     return [*lines, SAMPLE_NOTICE] if build.recipe.is_sample else lines
+
+
+def _source_lines(build: Build) -> list[str]:
+    if not build.recipe.is_mix:
+        return [f"  source      {build.recipe.source_label} @ {build.plan.revision}"]
+    lines = []
+    for label, facts in build.require("stories").facts["sources"].items():
+        line = f"  source      {label} @ {facts['revision'][:12]}: {facts['tokens']:,} tokens, "
+        line += f"{facts['share_of_mix']:.1%} of the mix"
+        if facts["short_by_tokens"]:
+            line += f"; SHORT of its {facts['wanted_tokens']:,} ({facts['wanted_share']:.1%})"
+        lines.append(line)
+    return lines

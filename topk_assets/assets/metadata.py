@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from topk_assets.hub.cards import code_block
-from topk_assets.recipe import Recipe
+from topk_assets.hub.cards import code_block, mix_table
 from topk_assets.stages import previews
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import Plan
@@ -17,19 +16,18 @@ if TYPE_CHECKING:
 
 Metadata = dict[str, Any]
 
-_CHAIN = ("source", "lexicon", "stories", "tokenizer")
 _LEMMAS_SHOWN = 100
 
 
-def lineage(recipe: Recipe, plan: Plan, asset: str) -> str:
+def lineage(plan: Plan, asset: str) -> str:
     """A digest of where an asset goes and all that made it: is Dagster's record still true?"""
+    recipe = plan.recipe
     if asset.startswith("hub_"):
         planned = [each.fingerprint for each in plan.artifacts.values()]
         return fingerprint(recipe.hub and recipe.hub.model_dump(), planned)
-    earlier = _CHAIN[: _CHAIN.index(asset)] if asset in _CHAIN else _CHAIN
-    planned = [
-        plan.artifacts[name].fingerprint for name in (*earlier, asset) if name in plan.artifacts
-    ]
+    # These two are made from some rows only, so their fingerprints miss changes upstream.
+    before = {} if recipe.is_mix else {"lexicon": "source", "tokenizer": "stories"}
+    planned = [plan.artifacts[name].fingerprint for name in (before.get(asset, asset), asset)]
     return fingerprint(str(recipe.folder), planned)
 
 
@@ -43,6 +41,7 @@ def describe(build: Build, asset: str, manifest: Manifest) -> Metadata:
         "size_bytes": manifest.size,
         "reused": manifest.name not in build.computed,
         **_origin(build, asset, manifest.fingerprint),
+        "source_revision": manifest.facts.get("revision", build.plan.revision),
     }
 
 
@@ -54,7 +53,7 @@ def describe_repo(build: Build, asset: str, published: "Published") -> Metadata:
         "file_count": published.files,
         "files_uploaded": published.uploaded,
         "files_deleted": published.deleted,
-        **_origin(build, asset, lineage(build.recipe, build.plan, asset)),
+        **_origin(build, asset, lineage(build.plan, asset)),
     }
 
 
@@ -67,13 +66,17 @@ def show_lexicon(build: Build) -> Metadata:
     }
 
 
-def show_stories(build: Build, key: str) -> Metadata:
+def show_stories(build: Build, artifact: str) -> Metadata:
     shown = [
         f"**Story {story['id']}, before**\n\n{_wrapped(story['original'])}\n\n"
         f"**After**\n\n{_wrapped(story['text'])}"
-        for story in previews.first_stories(build, key)
+        for story in previews.first_stories(build, artifact)
     ]
     return {"before_and_after": dg.MetadataValue.md("\n\n".join(shown) or "No story was kept.")}
+
+
+def show_mix(sources: dict[str, Any]) -> Metadata:
+    return {"shares": dg.MetadataValue.md(mix_table(sources))}
 
 
 def show_block(build: Build, name: str) -> Metadata:
@@ -87,7 +90,7 @@ def _wrapped(text: str) -> str:
 
 def _origin(build: Build, asset: str, own_fingerprint: str) -> Metadata:
     return {
-        "source_revision": build.plan.snapshot.revision,
+        "source_revision": build.plan.revision,
         "fingerprint": own_fingerprint,
-        "lineage": lineage(build.recipe, build.plan, asset),
+        "lineage": lineage(build.plan, asset),
     }

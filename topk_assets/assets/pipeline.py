@@ -9,7 +9,7 @@ import dagster as dg
 
 from topk_assets.assets import upstream
 from topk_assets.assets.bodies import Outcome
-from topk_assets.assets.catalog import HUB_ASSETS, Node, nodes_for
+from topk_assets.assets.catalog import HUB_ASSETS, SHARDS, Node, nodes_for
 from topk_assets.assets.session import RESOURCE, session_of
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
@@ -80,7 +80,7 @@ class Pipeline:
             return dict(zip(outputs, results, strict=True)) if specs else results
 
         options = node.options()
-        if node.name == "stories":
+        if node.partitions == SHARDS:
             options["partitions_def"] = dg.DynamicPartitionsDefinition(name=self.partitions_name)
             options["backfill_policy"] = dg.BackfillPolicy.single_run()
         return dg.graph_asset(

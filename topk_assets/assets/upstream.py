@@ -36,10 +36,10 @@ def refresh(
     def is_outdated(asset: str, artifact: str, recorded: object) -> bool:
         return not build.current(artifact) or recorded != lineages[asset]
 
-    lineages = {name: lineage(build.recipe, build.plan, name) for name in upstream}
+    lineages = {name: lineage(build.plan, name) for name in upstream}
     outdated, tags = [], {}
     for name in upstream:
-        if name != "stories":
+        if assets[name].partitions_def is None:
             if is_outdated(
                 name, name, recorded_lineage(context.instance, assets[name].key).get(None)
             ):

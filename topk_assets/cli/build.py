@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # Where each flag goes in a recipe.
 RECIPE_KEYS = {
     "source": "source.path",
+    **{key: f"source.{key}" for key in ("column", "separator", "encoding", "skip_bad_rows")},
+    "deduplicate": "clean.deduplicate",
     "k": "vocabulary.k",
     "max_unk": "vocabulary.max_unk",
     "max_unk_share": "vocabulary.max_unk_share",
@@ -57,6 +59,17 @@ def build(
     source: Annotated[
         str | None, flag("Hub dataset, file, folder or glob.", "karpathy/tinystories-gpt4-clean")
     ] = None,
+    column: Annotated[str | None, flag("The column with the text.", "detected")] = None,
+    separator: Annotated[
+        str | None, flag("In text files: endoftext, blank_lines, lines or files.", "detected")
+    ] = None,
+    encoding: Annotated[str | None, flag("Of the source's files.", "detected")] = None,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Count bad rows instead of stopping.")
+    ] = False,
+    deduplicate: Annotated[
+        bool, typer.Option("--deduplicate", help="Keep the first copy of each text.")
+    ] = False,
     k: Annotated[int | None, flag("Lemmas in the vocabulary.", 300)] = None,
     max_unk: Annotated[int | None, flag("Most <UNK>s in a kept story.", 8)] = None,
     rules: Annotated[str | None, flag("careful or original.", "careful")] = None,
@@ -140,10 +153,21 @@ def _override(settings: dict[str, Any], key: str, value: object) -> None:
         settings[section] = value  # another source or tokenizer has options of its own
     elif settings.get(section) is None:
         settings[section] = {name: value}
+    elif section == "source":
+        sources = settings[section] if isinstance(settings[section], list) else [settings[section]]
+        settings[section] = [_with_option(source, name, value) for source in sources]
     elif isinstance(settings[section], str):
         settings[section] = {"path": settings[section], name: value}
     elif isinstance(settings[section], dict):
         settings[section][name] = value
+
+
+def _with_option(source: object, name: str, value: object) -> object:
+    from topk_assets.recipe.adapters import ADAPTERS
+
+    if isinstance(source, str):
+        source = {"adapter" if source in ADAPTERS else "path": source}
+    return source | {name: value} if isinstance(source, dict) else source
 
 
 class _Progress(logging.StreamHandler[Any]):

@@ -28,6 +28,24 @@ def code_block(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
+def mix_table(sources: Mapping[str, Facts]) -> str:
+    rows = [
+        [
+            *(
+                code_span(text).replace("|", r"\|")
+                for text in (name, facts["revision"], facts["license"] or "none stated")
+            ),
+            facts["wanted_tokens"] or "all",
+            facts["tokens"],
+            f"{facts['wanted_share']:.2%}" if facts["wanted_share"] else "",
+            f"{facts['share_of_mix']:.2%}",
+        ]
+        for name, facts in sources.items()
+    ]
+    head = ["Source", "Revision", "Licence", "Wanted tokens", "Tokens", "Wanted share", "Share"]
+    return _table(head, rows)
+
+
 def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
     # `datasets` refuses a split without rows, so an empty one is not declared.
     configs = [_config("default", "data", [split for split in SPLITS if stats[split]["kept"]])]
@@ -44,6 +62,7 @@ def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
             ["Split", "Source stories", "Kept"],
             [[split, stats[split]["source_stories"], stats[split]["kept"]] for split in SPLITS],
         ),
+        *([mix_table(stats["sources"])] if "sources" in stats else []),
         _table(["Dropped as", "Stories"], [[why, n] for why, n in stats["dropped"].items()]),
         code_block(
             f'from datasets import load_dataset\n\nstories = load_dataset("{repo}", split="train")',

@@ -1,9 +1,17 @@
 """Recipes: what to build, as validated settings. docs/recipes.md describes every key."""
 
+from topk_assets.recipe.cleaning import Cleaning, CleanSpec
 from topk_assets.recipe.files import find_recipes, load_recipe, read_settings
 from topk_assets.recipe.reading import ReadingSpec
 from topk_assets.recipe.section import WORD_PATTERN
-from topk_assets.recipe.settings import SAMPLE_FOLDER, TINYSTORIES, HubSpec, Recipe
+from topk_assets.recipe.settings import (
+    SAMPLE_FOLDER,
+    TINYSTORIES,
+    HubSpec,
+    Recipe,
+    label_of,
+    settings_of,
+)
 from topk_assets.recipe.source import SourceSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
 from topk_assets.recipe.vocabulary import VocabularySpec
@@ -12,6 +20,8 @@ __all__ = [
     "SAMPLE_FOLDER",
     "TINYSTORIES",
     "WORD_PATTERN",
+    "CleanSpec",
+    "Cleaning",
     "HubSpec",
     "ReadingSpec",
     "Recipe",
@@ -19,6 +29,8 @@ __all__ = [
     "TokenizerSpec",
     "VocabularySpec",
     "find_recipes",
+    "label_of",
     "load_recipe",
     "read_settings",
+    "settings_of",
 ]

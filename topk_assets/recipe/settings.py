@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field, StrictBool
 
+from topk_assets.recipe.cleaning import CleanSpec
 from topk_assets.recipe.section import Count, HubName, Positive, Section, Text, listed
 from topk_assets.recipe.source import SourceSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
@@ -14,6 +15,7 @@ from topk_assets.recipe.vocabulary import VocabularySpec
 
 TINYSTORIES = "karpathy/tinystories-gpt4-clean"
 SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
+_SAMPLE_LABEL = "topk_assets/sample"
 
 
 class BlocksSpec(Section):
@@ -34,7 +36,10 @@ class HubSpec(Section):
 
 class Recipe(Section):
     name: HubName
-    source: SourceSpec
+    source: Annotated[tuple[SourceSpec, ...], BeforeValidator(listed), Field(min_length=1)]
+    total_tokens: Positive | None = None
+    sample_bytes: Positive = 200_000_000
+    clean: CleanSpec = CleanSpec()
     vocabulary: VocabularySpec | None = None
     tokenizer: TokenizerSpec = TokenizerSpec()
     blocks: BlocksSpec = BlocksSpec()
@@ -59,23 +64,62 @@ class Recipe(Section):
     def folder(self) -> Path:
         return Path(os.path.expanduser(self.out or f"out/{self.name}")).absolute()
 
+    @pydantic.model_validator(mode="after")
+    def _check_mix(self) -> Self:
+        labels = [source.label for source in self.source]
+        if repeated := [label for label in labels if labels.count(label) > 1]:
+            raise ValueError(f"Two sources are called {repeated[0]}. Give each its own `name`.")
+        weighted = [source.weight is not None for source in self.source]
+        if any(weighted) and not self.total_tokens:
+            raise ValueError("A `weight` is a share of `total_tokens`. Set that too.")
+        if any(weighted) and not all(weighted):
+            raise ValueError(
+                f"Give {labels[weighted.index(False)]} a `weight`, as the others have."
+            )
+        if self.is_mix and self.limit:
+            raise ValueError("`limit` is for one source. For a small mix, lower `total_tokens`.")
+        if self.is_mix and self.vocabulary and "lexicon_sample" in self.vocabulary.model_fields_set:
+            raise ValueError("In a mix, `sample_bytes` takes the place of `lexicon_sample`.")
+        return self
+
+    @property
+    def is_mix(self) -> bool:
+        """Whether each source is an asset of its own, and is measured in tokens."""
+        first = self.source[0]
+        return bool(self.source[1:] or self.total_tokens or first.per_shard_cap_tokens)
+
+    def share_of(self, source: SourceSpec) -> float:
+        return (source.weight or 1) / sum(each.weight or 1 for each in self.source)
+
+    def quota_of(self, source: SourceSpec) -> int | None:
+        return self.total_tokens and max(round(self.total_tokens * self.share_of(source)), 1)
+
     @property
     def is_sample(self) -> bool:
-        return Path(self.source.path).parent == SAMPLE_FOLDER
+        return label_of(self.source[0]) == _SAMPLE_LABEL
 
     @property
     def source_label(self) -> str:
-        """The source as outputs name it. Where the package is installed is not part of the data."""
-        return "topk_assets/sample" if self.is_sample else self.source.path
+        return ", ".join(map(label_of, self.source))
 
     def settings_through(self, stage: Literal["stories", "tokenizer", "blocks"]) -> dict[str, Any]:
         """The keys that decide the data up to this stage, as a card shows them."""
-        keys = {"name", "source", "vocabulary", "val_frac", "shard_size", "limit"}
+        keys = {"name", "vocabulary", "val_frac", "shard_size"}
+        keys |= {"total_tokens", "sample_bytes", "tokenizer"} if self.is_mix else {"limit"}
         keys.update({"stories": (), "tokenizer": (stage,), "blocks": ("tokenizer", stage)}[stage])
-        settings = self.model_dump(mode="json", include=keys, exclude_none=True)
-        settings["source"]["path"] = self.source_label
+        sources = [settings_of(source) for source in self.source]
+        settings: dict[str, Any] = {
+            "name": self.name,
+            "source": sources if self.is_mix else sources[0],
+        }
+        if cleaning := self.clean.model_dump(exclude_defaults=True):
+            settings["clean"] = cleaning
+        settings |= self.model_dump(mode="json", include=keys, exclude_none=True)
         if self.vocabulary:
-            settings["vocabulary"]["max_unk"] = self.vocabulary.unk_cap
+            vocabulary = settings["vocabulary"]
+            vocabulary["max_unk"] = self.vocabulary.unk_cap
+            if self.is_mix:
+                del vocabulary["lexicon_sample"]
         if "tokenizer" in settings:
             settings["tokenizer"] = self.tokenizer.shown
         return settings
@@ -85,4 +129,15 @@ class Recipe(Section):
         assert self.vocabulary
         if self.vocabulary.lexicon:
             return Path(self.vocabulary.lexicon).stem
-        return f"{Path(self.source_label).name}_top{self.vocabulary.k}"
+        origin = self.name if self.is_mix else Path(self.source_label).name
+        return f"{origin}_top{self.vocabulary.k}"
+
+
+def label_of(source: SourceSpec) -> str:
+    """The source as outputs name it. Where the package is installed is not part of the data."""
+    return _SAMPLE_LABEL if Path(source.path).parent == SAMPLE_FOLDER else source.shown_path
+
+
+def settings_of(source: SourceSpec) -> dict[str, Any]:
+    """The source's keys that are not at their defaults, fit to be shown."""
+    return source.model_dump(mode="json", exclude_defaults=True) | {"path": label_of(source)}

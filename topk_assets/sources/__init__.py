@@ -1,5 +1,8 @@
-"""Sources: local files or a Hub dataset, pinned once and then read as ranges of rows."""
+"""Sources: files anywhere, pinned once, and read as ranges of rows that become documents."""
 
-from topk_assets.sources.snapshot import RowRange, Snapshot, take_snapshot
+from topk_assets.sources.documents import DocumentReader, Documents
+from topk_assets.sources.ranges import RowRange
+from topk_assets.sources.snapshot import Snapshot, take_snapshot
+from topk_assets.sources.source import Source
 
-__all__ = ["RowRange", "Snapshot", "take_snapshot"]
+__all__ = ["DocumentReader", "Documents", "RowRange", "Snapshot", "Source", "take_snapshot"]

@@ -1,45 +1,119 @@
-"""A remote file as a seekable stream, in which each read fetches one range."""
+"""Ranges of a source's rows: all that a worker needs in order to read them."""
 
-import io
-from collections.abc import Callable
-from typing import TYPE_CHECKING, BinaryIO
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+import numpy as np
+import pyarrow as pa
 
-READ_AHEAD_BYTES = 1 << 20
+from topk_assets.sources.chunks import ROWS, Chunk
+from topk_assets.sources.files import DataFile, Piece, hash_values
+from topk_assets.sources.formats import parquet
+
+BATCH_BYTES = 16 << 20
 
 
-def open_ranges(size: int, fetch: Callable[[int, int], bytes]) -> BinaryIO:
-    """`fetch(offset, size)` returns exactly that many bytes."""
-    return io.BufferedReader(_RangeReader(size, fetch), READ_AHEAD_BYTES)
+@dataclass(frozen=True)
+class ParquetSpan:
+    """Rows of a Parquet file, read in place: `rows` of them, after `skip` in its row groups."""
+
+    file: DataFile
+    column: str
+    max_bytes: int
+    share: float  # of the file that the whole snapshot needs
+    pieces: tuple[Piece, ...]
+    skip: int
+    rows: int
+
+    def cut(self, start: int, stop: int) -> Self:
+        bounds = np.cumsum([0, *(piece.rows for piece in self.pieces)]) - self.skip
+        first = int(np.searchsorted(bounds, start, side="right")) - 1
+        pieces = self.pieces[first : int(np.searchsorted(bounds, stop))]
+        return replace(self, pieces=pieces, skip=start - int(bounds[first]), rows=stop - start)
+
+    def identity(self) -> list[str | int]:
+        digests = (piece.digest for piece in self.pieces)
+        return [self.column, self.max_bytes, self.skip, self.rows, *digests]
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        file, stop = self.file, self.skip + self.rows
+        with file.open(self.share) as stream:
+            for texts in parquet.read(
+                file, stream, self.column, self.pieces, self.skip, stop, self.max_bytes
+            ):
+                file.check_unchanged()
+                yield pa.record_batch([texts, np.full(len(texts), -1, np.int16)], ROWS)
 
 
-class _RangeReader(io.RawIOBase):
-    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        self._size = size
-        self._fetch = fetch
-        self._position = 0
+@dataclass(frozen=True)
+class ChunkSpan:
+    chunk: Chunk
+    skip: int
+    rows: int
 
-    def readable(self) -> bool:
-        return True
+    def cut(self, start: int, stop: int) -> Self:
+        return replace(self, skip=self.skip + start, rows=stop - start)
 
-    def seekable(self) -> bool:
-        return True
+    def identity(self) -> list[str | int]:
+        return [self.skip, self.rows, self.chunk.digest]
 
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
+    def read(self) -> Iterator[pa.RecordBatch]:
+        yield self.chunk.read().slice(self.skip, self.rows)
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        view = memoryview(buffer).cast("B")
-        size = min(len(view), self._size - self._position)
-        if size <= 0:
-            return 0
-        view[:size] = self._fetch(self._position, size)
-        self._position += size
-        return size
 
-    def readall(self) -> bytes:
-        # The inherited one would fetch 8 KB at a time.
-        return self.read(max(self._size - self._position, 0))
+Span = ParquetSpan | ChunkSpan
+
+
+@dataclass(frozen=True)
+class RowRange:
+    """Rows `start` to `stop` of one split. Small and picklable: it holds no token or handle."""
+
+    start: int
+    stop: int
+    spans: tuple[Span, ...] = field(repr=False)
+    held_out: bool | None = None  # None leaves it to each text's hash
+
+    @property
+    def fingerprint(self) -> str:
+        """Depends on the range and on the content touched; not on paths or times."""
+        parts = (part for span in self.spans for part in span.identity())
+        return hash_values([self.start, self.stop, str(self.held_out), *parts])
+
+    def range(self, start: int, stop: int) -> Self:
+        """The part that lies between these rows of the split."""
+        start = min(max(start, self.start), self.stop)
+        stop = min(max(stop, start), self.stop)
+        touched, row = [], self.start
+        for span in self.spans:
+            if (low := max(start - row, 0)) < (high := min(stop - row, span.rows)):
+                touched.append(span.cut(low, high))
+            if (row := row + span.rows) >= stop:
+                break
+        return replace(self, start=start, stop=stop, spans=tuple(touched))
+
+    def divide(self, size: int) -> list[Self]:
+        return [self.range(start, start + size) for start in range(self.start, self.stop, size)]
+
+    def read(self, batch_size: int) -> Iterator[pa.RecordBatch]:
+        """Every row in order, as `chunks.ROWS`.
+
+        A batch has `batch_size` rows, or fewer if it is the last or has reached `BATCH_BYTES`.
+        """
+        return _rebatch((rows for span in self.spans for rows in span.read()), batch_size)
+
+
+def _rebatch(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    held: list[pa.RecordBatch] = []
+    held_rows = held_bytes = 0
+    for batch in batches:
+        while len(batch):
+            head, batch = batch[: rows - held_rows], batch[rows - held_rows :]
+            held.append(head)
+            held_rows += len(head)
+            held_bytes += head.nbytes
+            if held_rows == rows or held_bytes >= BATCH_BYTES:
+                yield pa.concat_batches(held)
+                held, held_rows, held_bytes = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)

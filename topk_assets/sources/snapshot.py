@@ -1,171 +1,100 @@
-"""A source pinned at one moment, and ranges of its rows.
+"""The rows of a source, counted and digested, so that they can be cut into shards.
 
-A snapshot lists the files and scans each into pieces with a row count and a digest, decoding no
-text. A range keeps the pieces that it touches, which is all that a worker needs to read it.
+Plain Parquet is only scanned, and later read in place. Anything else is extracted into chunks.
 """
 
-import os
-import re
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-import pyarrow as pa
-
 from topk_assets.errors import TopkError
-from topk_assets.recipe import SourceSpec
-from topk_assets.sources import formats
-from topk_assets.sources.files import DataFile, Listing, Piece, hash_values, name_some
-from topk_assets.sources.local import list_local
+from topk_assets.sources import chunks, filters, formats
+from topk_assets.sources.chunks import Chunk, Extraction
+from topk_assets.sources.files import DataFile, hash_values, name_some
+from topk_assets.sources.formats import parquet
+from topk_assets.sources.ranges import ChunkSpan, ParquetSpan, RowRange, Span
+from topk_assets.sources.source import Source
 
-BATCH_BYTES = 16 << 20
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-
-
-@dataclass(frozen=True)
-class _Segment:
-    """Consecutive rows of one file: `rows` of them, after the first `skip` in its pieces."""
-
-    file: DataFile
-    column: str
-    share: float  # of the file that the whole snapshot needs
-    pieces: tuple[Piece, ...]
-    skip: int
-    rows: int
-
-    def cut(self, start: int, stop: int) -> "_Segment":
-        bounds = np.cumsum([0, *(piece.rows for piece in self.pieces)]) - self.skip
-        first = int(np.searchsorted(bounds, start, side="right")) - 1
-        pieces = self.pieces[first : int(np.searchsorted(bounds, stop))]
-        return replace(self, pieces=pieces, skip=start - int(bounds[first]), rows=stop - start)
-
-    def identity(self) -> list[str | int]:
-        return [self.column, self.skip, self.rows, *(piece.digest for piece in self.pieces)]
-
-    def read(self) -> Iterator[pa.LargeStringArray]:
-        read = formats.format_of(self.file.name).read
-        stop = self.skip + self.rows
-        with self.file.open(self.share) as stream:
-            for texts in read(self.file, stream, self.column, self.pieces, self.skip, stop):
-                self.file.check_unchanged()
-                yield texts
+Extract = Callable[[Sequence[Extraction]], Iterable[list[Chunk]]]
 
 
-@dataclass(frozen=True)
-class RowRange:
-    """Rows `start` to `stop` of a snapshot. Small and picklable: it holds no token or handle."""
-
-    start: int
-    stop: int
-    _segments: tuple[_Segment, ...] = field(repr=False)
-
-    @property
-    def fingerprint(self) -> str:
-        """Depends on the range, the column and the pieces touched; not on paths or times."""
-        parts = (part for segment in self._segments for part in segment.identity())
-        return hash_values([self.start, self.stop, *parts])
-
-    def read(self, batch_size: int) -> Iterator[pa.LargeStringArray]:
-        """Yield every row in order, nulls included, as valid UTF-8.
-
-        A batch has `batch_size` rows, or fewer if it is the last or has reached `BATCH_BYTES`.
-        """
-        if batch_size < 1:
-            raise ValueError(f"batch_size must be at least 1, not {batch_size}")
-        return _rebatch(
-            (texts for segment in self._segments for texts in segment.read()), batch_size
-        )
-
-
-@dataclass(frozen=True)
+@dataclass
 class Snapshot:
-    revision: str  # the Hub commit, or a digest of the content looked at
-    rows: int
-    has_more: bool  # rows may exist beyond those asked for
-    files: tuple[str, ...]  # those looked at, relative to the source
-    skipped: tuple[str, ...]  # left out as another split or another format
-    size: int  # of `files`, in bytes
-    license: str | None
-    _segments: tuple[_Segment, ...] = field(repr=False)
-
-    def range(self, start: int, stop: int) -> RowRange:
-        start = min(max(start, 0), self.rows)
-        stop = min(max(stop, start), self.rows)
-        touched, row = [], 0
-        for segment in self._segments:
-            low, high = max(start - row, 0), min(stop - row, segment.rows)
-            if low < high:
-                touched.append(segment.cut(low, high))
-            row += segment.rows
-        return RowRange(start, stop, tuple(touched))
+    revision: str = ""  # the Hub commit, or a digest of the content looked at
+    splits: list[RowRange] = field(default_factory=list)  # train, then its own validation split
+    has_more: bool = False  # training rows may exist beyond those asked for
+    # The files looked at, with what was detected about each.
+    choices: dict[DataFile, dict[str, str]] = field(default_factory=dict)
 
 
-def take_snapshot(spec: SourceSpec, *, rows: int | None) -> Snapshot:
-    """Pin the source's first `rows` rows (None: all). Nothing past their last piece is read."""
-    listing = _list_files(spec)
-    files: list[DataFile] = []
-    segments: list[_Segment] = []
-    total, has_more = 0, False
-    for file in listing.files:
-        wanted = None if rows is None else rows - total
-        if wanted is not None and wanted <= 0:
-            has_more = True
-            break
-        pieces, complete = formats.format_of(file.name).scan(file, spec.column, wanted)
-        found = sum(piece.rows for piece in pieces)
-        taken = found if wanted is None else min(found, wanted)
-        has_more = taken < found or not complete
-        files.append(file)
-        if taken:
-            reach = 1 if complete else (pieces[-1].offset + pieces[-1].size) / file.size
-            segments.append(_Segment(file, spec.column, reach * taken / found, pieces, 0, taken))
-        total += taken
-    if total == 0 and not has_more:
-        names = name_some(file.name for file in files)
-        raise TopkError(f"The source {spec.path} has no rows (read: {names}). Name one with text.")
-    digests = (piece.digest for segment in segments for piece in segment.pieces)
-    return Snapshot(
-        revision=listing.commit or hash_values(digests),
-        rows=total,
-        has_more=has_more,
-        files=tuple(file.name for file in files),
-        skipped=tuple(listing.skipped),
-        size=sum(file.size for file in files),
-        license=listing.license,
-        _segments=tuple(segments),
+def take_snapshot(source: Source, extract: Extract, *, rows: int | None = None) -> Snapshot:
+    """Pin the first `rows` rows of each split (None: all). Files past them are not opened."""
+    snapshot = Snapshot()
+    for files, held_out in source.splits():
+        spans, has_more = _find_spans(source, extract, files, rows or math.inf, snapshot)
+        total = sum(span.rows for span in spans)
+        if not total:
+            raise TopkError(
+                f"The source {source.spec.shown_path} has no {'validation ' * bool(held_out)}rows "
+                f"(read: {name_some(file.name for file in snapshot.choices)}). Name one with text."
+            )
+        snapshot.splits.append(RowRange(0, total, tuple(spans), held_out).range(0, rows or total))
+        snapshot.has_more |= not held_out and (has_more or total > (rows or total))
+    snapshot.revision = source.listing.commit or hash_values(
+        part for split in snapshot.splits for span in split.spans for part in _content(span)
     )
+    return snapshot
 
 
-def is_hub_id(path: str) -> bool:
-    """Whether `path` is `owner/name`, is not on disk, and does not look like a mistyped file."""
-    if not _HUB_ID.fullmatch(path) or os.path.lexists(path):
-        return False
-    folder, name = path.split("/")
-    return not (formats.looks_like_data(name) or ("." in name and os.path.isdir(folder)))
+def _content(span: Span) -> list[str]:
+    if isinstance(span, ChunkSpan):
+        return [span.chunk.digest]
+    return [piece.digest for piece in span.pieces]
 
 
-def _list_files(spec: SourceSpec) -> Listing:
-    if is_hub_id(spec.path):
-        from topk_assets.sources.hub import list_hub  # the client is slow to import
+def _find_spans(
+    source: Source, extract: Extract, files: Iterable[DataFile], wanted: float, snapshot: Snapshot
+) -> tuple[list[Span], bool]:
+    """Also whether rows may be left."""
+    spec, spans, complete = source.spec, list[Span](), True
+    is_filtered = bool(chunks.reasons(spec) or filters.columns_needed(spec))
 
-        return list_hub(spec.path, spec.revision)
-    listing = list_local(spec.path)
-    if spec.revision is not None:
-        raise TopkError(f"`revision` is for Hub datasets, but {spec.path} is on disk. Remove it.")
-    return listing
+    def is_in_place(file: DataFile) -> bool:
+        return formats.is_plain_parquet(file.name, spec) and not is_filtered
+
+    extracted: dict[DataFile, list[Chunk]] = {}
+    if wanted == math.inf:  # every file is needed, so they can be extracted side by side
+        others = [file for file in files if not is_in_place(file)]
+        extracted = dict(zip(others, extract([*map(source.extraction, others)]), strict=True))
+    for file in files:
+        if wanted <= 0:
+            return spans, True
+        if is_in_place(file):
+            span, complete = _scan(source, file, wanted)
+            found, choices = list[Span]([span]), {} if spec.column else {"column": span.column}
+        else:
+            [mine] = (
+                [extracted[file]]
+                if extracted
+                else extract([replace(source.extraction(file), rows=wanted)])
+            )
+            found, choices = [ChunkSpan(chunk, 0, chunk.rows) for chunk in mine], _choices(mine)
+            complete = mine[-1].is_last
+        snapshot.choices[file] = choices
+        spans += found
+        wanted -= sum(span.rows for span in found)
+    return spans, not complete
 
 
-def _rebatch(arrays: Iterable[pa.LargeStringArray], rows: int) -> Iterator[pa.LargeStringArray]:
-    held: list[pa.LargeStringArray] = []
-    held_rows = held_bytes = 0
-    for array in arrays:
-        while len(array):
-            head, array = array[: rows - held_rows], array[rows - held_rows :]
-            held.append(head)
-            held_rows += len(head)
-            held_bytes += head.nbytes
-            if held_rows == rows or held_bytes >= BATCH_BYTES:
-                yield pa.concat_arrays(held)
-                held, held_rows, held_bytes = [], 0, 0
-    if held:
-        yield pa.concat_arrays(held)
+def _choices(mine: list[Chunk]) -> dict[str, str]:
+    return {key: value for chunk in mine for key, value in chunk.choices.items()}
+
+
+def _scan(source: Source, file: DataFile, wanted: float) -> tuple[ParquetSpan, bool]:
+    column = parquet.text_column(file, source.spec)
+    pieces, complete = parquet.scan(file, column, None if wanted == math.inf else int(wanted))
+    found = sum(piece.rows for piece in pieces)
+    reach = 1 if complete else (pieces[-1].offset + pieces[-1].size) / file.size
+    share = reach * min(wanted / max(found, 1), 1)
+    limit = source.spec.max_document_bytes
+    return ParquetSpan(file, column, limit, share, pieces, 0, found), complete

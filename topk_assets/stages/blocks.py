@@ -49,6 +49,8 @@ def _compute(build: Build, seq_len: int) -> Draft:
     draft = build.store.scratch()
     tokenizer = draft / name / "tokenizer"
     TokenizerFiles.read(build.store.path("tokenizer", "tokenizer")).write(tokenizer)
+    if build.recipe.vocabulary:  # so that a model's output can be checked with the blocks alone
+        shutil.copy(build.store.path("lexicon", "lexicon.json"), tokenizer)
 
     streams = {split: _encode_split(build, split, tokenizer) for split in SPLITS}
     cut = partial(deal, seq_len=seq_len)
@@ -180,5 +182,5 @@ def _describe(
         "splits": splits,
         "k": vocabulary and vocabulary.k,
         "source": recipe.source_label,
-        "source_revision": build.plan.snapshot.revision,
+        "source_revision": build.plan.revision,
     }

@@ -1,14 +1,20 @@
 """What every stage works with: a recipe, its plan, its locked folder and the workers."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
-from topk_assets.stages.plan import Plan, is_shard_artifact, shard_artifact
+from topk_assets.sources import Source
+from topk_assets.sources.chunks import Chunk, Extraction
+from topk_assets.sources.files import name_some
+from topk_assets.stages.inputs import Inputs
+from topk_assets.stages.plan import Plan, holds_stories
 from topk_assets.store import Draft, Manifest, Store, find_strays
 from topk_assets.workers import Workers
 from topk_assets.workers.cluster import Cluster
@@ -55,17 +61,25 @@ class Build:
         self.computed.add(name)
         return self.store.commit(name, planned.fingerprint, planned.inputs, draft)
 
+    def source(self, label: str) -> Source:
+        return next(source for source in self.plan.inputs.sources if source.spec.label == label)
+
+    def extract(self, extractions: Sequence[Extraction]) -> Iterator[list[Chunk]]:
+        return _extract(self.workers, extractions)
+
+    def files_of(self, artifacts: Iterable[str], prefix: str = "") -> Iterator[Path]:
+        for name in artifacts:
+            files = self.require(name).files
+            yield from (self.store.path(name, file) for file in files if file.startswith(prefix))
+
     def story_files(self, split: str) -> list[Path]:
-        return [
-            self.store.path(shard_artifact(key), f"data/{split}-{key}.parquet")
-            for key in self.plan.shards
-        ]
+        return list(self.files_of(self.plan.story_artifacts, f"data/{split}-"))
 
     def finish(self) -> None:
         """Once all that a run asked for is built: put it in place, and remove what it replaces."""
         waiting = self.store.waiting()
         has_stories = "stories" in waiting or "stories" not in self._outdated(missing=True)
-        if not has_stories and any(map(is_shard_artifact, waiting)):
+        if not has_stories and any(map(holds_stories, waiting)):
             log.warning(
                 "The folder's other shards are from other settings, so the new ones wait in "
                 ".topk/pending. Materialize the blocks, or all partitions, to replace them."
@@ -83,7 +97,18 @@ class Build:
             log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))
         else:
             self.store.drop_pending()
+        if has_stories:
+            self._prune_cache()
         self.store.mark_finished()
+
+    def _prune_cache(self) -> None:
+        """A source of a mix that was not read in this run keeps all that it has."""
+        sources = {source.spec.label: source for source in self.plan.inputs.sources}
+        for folder in self.store.cache.glob("*"):
+            if folder.name not in sources:
+                shutil.rmtree(folder)
+            elif (source := sources[folder.name]).was_read or not self.recipe.is_mix:
+                source.prune_cache()
 
     def _outdated(self, *, missing: bool) -> list[str]:
         """The planned artifacts of which another version is in place, or if asked, none."""
@@ -120,9 +145,18 @@ class Build:
 
 @contextmanager
 def open_build(recipe: Recipe, workers: Workers | None = None) -> Iterator[Build]:
-    plan = Plan(recipe)  # first, so that a bad source leaves no folder behind
-    store = Store(recipe.folder)
+    inputs, store = Inputs(recipe), Store(recipe.folder)
     if recipe.scheduler:
         workers = Cluster(recipe.scheduler, store.scratch)
     with store.locked(), closing(workers or Processes(recipe.workers)) as started:
-        yield Build(recipe, plan, store, started)
+        yield Build(recipe, Plan(recipe, inputs, partial(_extract, started)), store, started)
+
+
+def _extract(workers: Workers, extractions: Sequence[Extraction]) -> Iterator[list[Chunk]]:
+    """Only files that are not cached go to the workers, so an unchanged rerun starts none."""
+    cached = [extraction.cached() for extraction in extractions]
+    lacking = [each for each, chunks in zip(extractions, cached, strict=True) if not chunks]
+    if lacking:
+        log.info("reading %s", name_some((each.file.name for each in lacking), 3))
+    fresh = workers.map(Extraction.run, lacking)
+    return (chunks or next(fresh) for chunks in cached)

@@ -2,15 +2,19 @@
 
 import logging
 import operator
+from collections.abc import Iterable
 from functools import partial, reduce
+from pathlib import Path
 
 from topk_assets.errors import TopkError
-from topk_assets.recipe import Recipe, VocabularySpec
-from topk_assets.sources import RowRange
+from topk_assets.packing.stories import read_texts
+from topk_assets.recipe import VocabularySpec
+from topk_assets.sources import DocumentReader, RowRange
 from topk_assets.stages.build import Build
+from topk_assets.stages.sample import weighted_sample
 from topk_assets.store import Draft, Manifest, seal
-from topk_assets.text.repair import repair, strip
-from topk_assets.text.split import in_validation
+from topk_assets.text.columns import Texts
+from topk_assets.text.seen import Seen
 from topk_assets.vocabulary.careful.choose import choose_lexicon
 from topk_assets.vocabulary.census import Census, take_census
 from topk_assets.vocabulary.lexicon import Lexicon
@@ -28,7 +32,7 @@ def build_lexicon(build: Build) -> Manifest:
 def _compute(build: Build) -> Draft:
     spec = build.recipe.vocabulary
     assert spec
-    lexicon = build.plan.given_lexicon or _choose(build, spec)
+    lexicon = build.plan.inputs.lexicon or _choose(build, spec)
     folder = build.store.scratch()
     (folder / "lexicon.json").write_text(lexicon.to_json())
     facts = {
@@ -43,45 +47,63 @@ def _compute(build: Build) -> Draft:
 
 def _choose(build: Build, spec: VocabularySpec) -> Lexicon:
     recipe = build.recipe
-    census, listed = _count_sample(build, spec).without_rare_words(spec.k), build.plan.word_list
+    census, listed = count_sample(build).without_rare_words(spec.k), build.plan.inputs.word_list
     if listed:
         lexicon = choose_lexicon(census, spec, recipe.lexicon_name, listed)
     else:
         lexicon = RULE_SETS[spec.rules].choose_lexicon(census, spec, recipe.lexicon_name)
     if not lexicon.lemmas:
         raise TopkError(
-            f"The {lexicon.stats['n_texts']:,} training stories read from {recipe.source.path} "
-            f"hold no words.\nCheck `source.column` ({recipe.source.column!r}) and `val_frac`."
+            f"The {lexicon.stats['n_texts']:,} training stories read from {recipe.source_label} "
+            "hold no words.\nCheck the source's `column`, `clean` and `val_frac`."
         )
     if not listed and len(lexicon.lemmas) < spec.k:
         log.warning("k is %d, but the sample has only %d lemmas.", spec.k, len(lexicon.lemmas))
     return lexicon
 
 
-def _count_sample(build: Build, spec: VocabularySpec) -> Census:
+def count_sample(build: Build) -> Census:
+    spec = build.recipe.vocabulary
+    assert spec
+    if not build.recipe.is_mix:
+        return _count_first_rows(build, spec)
+    files = weighted_sample(build, rewrite=False)["train"]
+    return reduce(operator.add, build.workers.map(partial(_count_file, spec), files))
+
+
+def _count_first_rows(build: Build, spec: VocabularySpec) -> Census:
     """Each round reads as many rows as the sample still lacks, so no row is read in vain."""
-    snapshot, wanted = build.plan.snapshot, spec.lexicon_sample
-    available = min(snapshot.rows, build.plan.lexicon_rows)
+    recipe, wanted = build.recipe, spec.lexicon_sample
+    available = build.plan.snapshot.splits[0].range(0, build.plan.lexicon_rows)
+    reader = DocumentReader.of(recipe, recipe.source[0])
+    seen = Seen(build.store.scratch()) if recipe.clean.deduplicate else None
+    count = partial(_count_rows, spec, reader, recipe.batch_size, seen)
+    run = map if seen else build.workers.map  # only this process knows what it has seen
     rounds: list[Census] = []
     read = 0
-    while (lacking := wanted - sum(census.texts for census in rounds)) and read < available:
-        stop = min(read + lacking, available)
-        starts = range(read, stop, _ROWS_A_TASK)
-        tasks = [snapshot.range(start, min(start + _ROWS_A_TASK, stop)) for start in starts]
-        rounds.append(reduce(operator.add, build.workers.map(partial(_count, build.recipe), tasks)))
-        read = stop
-    if lacking and (read < snapshot.rows or snapshot.has_more):
-        raise TopkError(
-            f"Only {wanted - lacking:,} of the first {read:,} rows are training stories, and the "
-            f"lexicon needs {wanted:,}: many rows are copies of a validation story.\n"
-            "Remove the copies, or lower `val_frac`."
+    while (lacking := wanted - sum(census.texts for census in rounds)) and read < available.stop:
+        rows = available.range(read, read + lacking)
+        rounds.append(reduce(operator.add, run(count, rows.divide(_ROWS_A_TASK))))
+        read = rows.stop
+    if lacking and (read < build.plan.snapshot.splits[0].stop or build.plan.snapshot.has_more):
+        log.warning(
+            f"The lexicon is counted on {wanted - lacking:,} stories instead of {wanted:,}: the "
+            f"others of the first {read:,} rows were dropped or held out."
         )
     return reduce(operator.add, rounds)
 
 
-def _count(recipe: Recipe, rows: RowRange) -> Census:
-    assert recipe.vocabulary
-    rules = RULE_SETS[recipe.vocabulary.rules]
-    repaired = map(repair, rows.read(recipe.batch_size))
-    training = (texts.filter(~in_validation(strip(texts), recipe.val_frac)) for texts in repaired)
-    return take_census(training, rules.character_classes(), rules.contexts)
+def _count_rows(
+    spec: VocabularySpec, reader: DocumentReader, batch_size: int, seen: Seen | None, rows: RowRange
+) -> Census:
+    batches = (documents.training_texts for documents in reader.read(rows, batch_size))
+    return _count(spec, map(seen.keep_new, batches) if seen else batches)
+
+
+def _count_file(spec: VocabularySpec, path: Path) -> Census:
+    return _count(spec, read_texts(path))
+
+
+def _count(spec: VocabularySpec, batches: Iterable[Texts]) -> Census:
+    rules = RULE_SETS[spec.rules]
+    return take_census(batches, rules.character_classes(), rules.contexts)

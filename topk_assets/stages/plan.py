@@ -1,17 +1,18 @@
-"""Every artifact that a recipe asks for, with its fingerprint, known before anything is built."""
+"""Every artifact that a recipe asks for, with its fingerprint, known before anything is built.
+
+One source is cut into shards of rows, each an artifact. In a mix, how much of a source is needed
+depends on the tokenizer, so each source's stories are one artifact, and the tokenizer comes first.
+"""
 
 import math
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import astuple, dataclass
 
-from topk_assets.errors import TopkError
-from topk_assets.recipe import Recipe
-from topk_assets.sources import RowRange, take_snapshot
+from topk_assets.recipe import Recipe, SourceSpec, label_of, settings_of
+from topk_assets.sources import DocumentReader, RowRange, Snapshot, Source, take_snapshot
+from topk_assets.sources.snapshot import Extract
 from topk_assets.stages.code_version import code_version
+from topk_assets.stages.inputs import Inputs
 from topk_assets.store import fingerprint
-from topk_assets.tokenization.files import TokenizerFiles
-from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.word_list import read_word_list
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,17 @@ def shard_artifact(key: str) -> str:
     return f"stories-{key}"
 
 
-def is_shard_artifact(name: str) -> bool:
-    return name.startswith(shard_artifact(""))
+def source_artifact(source: SourceSpec) -> str:
+    return f"source_{source.label}"
+
+
+def share_artifact(source: SourceSpec) -> str:
+    """The stories that one source gives to a mix."""
+    return f"stories_{source.label}"
+
+
+def holds_stories(name: str) -> bool:
+    return name.startswith(("stories-", "stories_"))
 
 
 def blocks_artifact(seq_len: int) -> str:
@@ -33,64 +43,101 @@ def blocks_artifact(seq_len: int) -> str:
 
 
 class Plan:
-    """Pins the source. Workers, batch size and folders are in no fingerprint."""
+    """Workers, batch size and folders are in no fingerprint."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        source, out = Path(recipe.source.path).expanduser().resolve(), recipe.folder.resolve()
-        if source == out or source.is_relative_to(out / "data"):
-            raise TopkError(f"A build in {out} would change its source. Set another `out` (--out).")
-        vocabulary = recipe.vocabulary
-        self.given_lexicon = self.word_list = None
-        self.lexicon_rows = 0
-        if vocabulary and vocabulary.lexicon and vocabulary.has_lexicon_file:
-            self.given_lexicon = Lexicon.read(vocabulary.lexicon)
-        elif vocabulary:
-            self.word_list = read_word_list(vocabulary.lexicon) if vocabulary.lexicon else None
-            # Enough rows to hold the sample's training stories, with room for an unlucky split.
-            expected = vocabulary.lexicon_sample / (1 - recipe.val_frac)
-            self.lexicon_rows = math.ceil(expected * 1.1) + 100
-        self.given_tokenizer = TokenizerFiles.given(recipe.tokenizer)
-        needed = max(recipe.limit, self.lexicon_rows) if recipe.limit else None
-        self.snapshot = take_snapshot(recipe.source, rows=needed)
-        self.rows = min(recipe.limit or self.snapshot.rows, self.snapshot.rows)
-        if not self.rows:
-            raise TopkError(f"{recipe.source.path} has no rows. Set `source` to some stories.")
-        self.shards: dict[str, RowRange] = {
-            f"{number:05d}": self.snapshot.range(start, min(start + recipe.shard_size, self.rows))
-            for number, start in enumerate(range(0, self.rows, recipe.shard_size))
-        }
-        self.license = recipe.source.license or self.snapshot.license
+    def __init__(self, recipe: Recipe, inputs: Inputs, extract: Extract) -> None:
+        self.recipe, self.inputs = recipe, inputs
         self.artifacts: dict[str, Planned] = {}
-        self._add_all(recipe)
-
-    def _add_all(self, recipe: Recipe) -> None:
-        vocabulary, revision = recipe.vocabulary, self.snapshot.revision
-        pinned = recipe.source_label, self.license, revision, self.rows, recipe.shard_size
-        self._add("source", "source", [], pinned)
-        lexicon = ["lexicon"] if vocabulary else []
-        if self.given_lexicon:
-            self._add("lexicon", "lexicon", [], self.given_lexicon.to_json())
-        elif vocabulary:
-            sample = self.snapshot.range(0, self.lexicon_rows).fingerprint, recipe.val_frac
-            choice = vocabulary.lexicon_settings, self.word_list, recipe.lexicon_name
-            self._add("lexicon", "lexicon", [], sample, choice)
-        shards = [shard_artifact(key) for key in self.shards]
-        rewrite = vocabulary and vocabulary.rewrite_settings
-        for name, rows in zip(shards, self.shards.values(), strict=True):
-            self._add(name, "stories", lexicon, rows.fingerprint, recipe.val_frac, rewrite)
+        self.snapshot = Snapshot()  # a mix has none, and no shards
+        self.shards: dict[str, RowRange] = {}
+        self.lexicon_rows = 0
+        self._lexicon = ["lexicon"] if recipe.vocabulary else []
+        self._rewrite = recipe.vocabulary and recipe.vocabulary.rewrite_settings
+        if recipe.is_mix:
+            self.revision = fingerprint([source.revision for source in inputs.sources])
+            sources = self._add_mix()
+        else:
+            self.snapshot = self._take_snapshot(extract)
+            self.revision = self.snapshot.revision
+            sources = self._add_shards(inputs.sources[0])
+        self.story_artifacts = [*filter(holds_stories, self.artifacts)]
         described = recipe.settings_through("stories")
-        self._add("stories", "summary", ["source", *lexicon, *shards], described)
-        tokenizer = (
-            self.given_tokenizer.fingerprint
-            if self.given_tokenizer
-            else recipe.tokenizer.model_dump()
+        self._add(
+            "stories", "summary", [*sources, *self._lexicon, *self.story_artifacts], described
         )
-        self._add("tokenizer", "tokenizer", [*lexicon, *shards], tokenizer)
         for seq_len in recipe.blocks.seq_len:
             settings = recipe.blocks.model_dump(exclude={"seq_len"})
             self._add(blocks_artifact(seq_len), "blocks", ["stories", "tokenizer"], settings)
 
-    def _add(self, name: str, stage: str, inputs: list[str], *settings: object) -> None:
+    def _take_snapshot(self, extract: Extract) -> Snapshot:
+        recipe = self.recipe
+        if recipe.vocabulary and not self.inputs.lexicon:
+            # Enough rows to hold the sample's training stories, with room for an unlucky split.
+            expected = recipe.vocabulary.lexicon_sample / (1 - recipe.val_frac)
+            self.lexicon_rows = math.ceil(expected * 1.1) + 100
+        needed = max(recipe.limit, self.lexicon_rows) if recipe.limit else None
+        return take_snapshot(self.inputs.sources[0], extract, rows=needed)
+
+    def _add_shards(self, source: Source) -> list[str]:
+        recipe, reading = self.recipe, self._reading(source)
+        splits = [rows.range(0, recipe.limit or rows.stop) for rows in self.snapshot.splits]
+        ranges = [shard for rows in splits for shard in rows.divide(recipe.shard_size)]
+        self.shards = {f"{number:05d}": rows for number, rows in enumerate(ranges)}
+        pinned = settings_of(source.spec), source.license, self.revision
+        self._add("source", "source", [], pinned, [rows.stop for rows in ranges])
+        self._add_lexicon(
+            [], self.snapshot.splits[0].range(0, self.lexicon_rows).fingerprint, reading
+        )
+        earlier = None  # what is a copy depends on every shard before
+        for key, rows in self.shards.items():
+            settings = rows.fingerprint, reading, self._rewrite, earlier
+            added = self._add(shard_artifact(key), "stories", self._lexicon, *settings)
+            earlier = added if recipe.clean.deduplicate else None
+        self._add_tokenizer([*self._lexicon, *map(shard_artifact, self.shards)])
+        return ["source"]
+
+    def _add_mix(self) -> list[str]:
+        recipe, sources = self.recipe, self.inputs.sources
+        names = [source_artifact(source.spec) for source in sources]
+        for name, source in zip(names, sources, strict=True):
+            pinned = label_of(source.spec), source.license, source.revision
+            wanted = recipe.share_of(source.spec), recipe.quota_of(source.spec)
+            self._add(name, "source", [], pinned, settings_of(source.spec), wanted)
+        sample = (
+            recipe.sample_bytes,
+            [self._reading(source) for source in sources],
+            code_version("mix"),
+        )
+        self._add_lexicon(names, sample)
+        if self.inputs.tokenizer:
+            self._add_tokenizer(self._lexicon)
+        else:
+            self._add_tokenizer([*names, *self._lexicon], sample, self._rewrite)
+        earlier: list[str] = []
+        for name, source in zip(names, sources, strict=True):
+            upstream = [name, *self._lexicon, "tokenizer", *earlier]
+            settings = self._reading(source), self._rewrite, recipe.shard_size
+            self._add(share_artifact(source.spec), "mix", upstream, *settings)
+            earlier = [share_artifact(source.spec)] * recipe.clean.deduplicate
+        return names
+
+    def _reading(self, source: Source) -> object:
+        return astuple(DocumentReader.of(self.recipe, source.spec)), self.recipe.clean.deduplicate
+
+    def _add_lexicon(self, upstream: list[str], *sample: object) -> None:
+        if given := self.inputs.lexicon:
+            self._add("lexicon", "lexicon", [], given.to_json())
+        elif spec := self.recipe.vocabulary:
+            choice = spec.lexicon_settings, self.inputs.word_list, self.recipe.lexicon_name
+            self._add("lexicon", "lexicon", upstream, sample, choice)
+
+    def _add_tokenizer(self, upstream: list[str], *sample: object) -> None:
+        given = self.inputs.tokenizer
+        choice = given.fingerprint if given else self.recipe.tokenizer.model_dump()
+        self._add("tokenizer", "tokenizer", upstream, sample, choice)
+
+    def _add(self, name: str, stage: str, inputs: list[str], *settings: object) -> str:
         upstream = {each: self.artifacts[each].fingerprint for each in inputs}
         digest = fingerprint(name, code_version(stage), upstream, settings)
         self.artifacts[name] = Planned(digest, upstream)
+        return digest

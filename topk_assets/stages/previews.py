@@ -6,7 +6,6 @@ import pyarrow.parquet as pq
 
 from topk_assets.packing.shards import COLUMN
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import shard_artifact
 from topk_assets.tokenization.encode import Encoder
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.vocabulary.lexicon import Lexicon
@@ -18,9 +17,8 @@ def lexicon_of(build: Build) -> Lexicon:
     return Lexicon.read(build.store.path("lexicon", "lexicon.json"))
 
 
-def first_stories(build: Build, key: str, count: int = 3) -> list[dict[str, Any]]:
-    path = build.store.path(shard_artifact(key), f"data/train-{key}.parquet")
-    with pq.ParquetFile(path) as file:
+def first_stories(build: Build, artifact: str, count: int = 3) -> list[dict[str, Any]]:
+    with pq.ParquetFile(next(build.files_of([artifact], "data/train-"))) as file:
         batch = next(file.iter_batches(count, columns=["id", "original", "text"]), None)
     rows = batch.to_pylist() if batch else []
     return [

@@ -1,16 +1,38 @@
 """Whether a folder needs a build, found without taking its lock or changing it."""
 
-from pathlib import Path
+from collections.abc import Sequence
 
+from topk_assets.recipe import Recipe
+from topk_assets.sources.chunks import Chunk, Extraction
+from topk_assets.stages.inputs import Inputs
 from topk_assets.stages.plan import Plan
 from topk_assets.store import Store, verify
 
 
-def why_outdated(folder: Path, plan: Plan) -> str | None:
-    installed = Store(folder).installed()
+class Outdated(Exception):
+    """The message says why."""
+
+
+def current_plan(recipe: Recipe) -> Plan:
+    """The recipe's plan if its folder holds all of it. Otherwise this raises Outdated."""
+    inputs, installed = Inputs(recipe), Store(recipe.folder).installed()
+    if not installed:
+        raise Outdated("source is not built")
+    plan = Plan(recipe, inputs, _only_cached)
     for name, planned in plan.artifacts.items():
         if (manifest := installed.get(name)) is None:
-            return f"{name} is not built"
+            raise Outdated(f"{name} is not built")
         if manifest.fingerprint != planned.fingerprint:
-            return f"{name} is outdated"
-    return next(iter(verify(folder)[1]), None)
+            raise Outdated(f"{name} is outdated")
+    if problems := verify(recipe.folder)[1]:
+        raise Outdated(problems[0])
+    return plan
+
+
+def _only_cached(extractions: Sequence[Extraction]) -> list[list[Chunk]]:
+    found = []
+    for extraction in extractions:
+        if not (chunks := extraction.cached()):
+            raise Outdated("source is outdated")
+        found.append(chunks)
+    return found

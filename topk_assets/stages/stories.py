@@ -1,27 +1,27 @@
-"""`stories`: each range of source rows is repaired, split and rewritten into two Parquet files."""
+"""`stories`: each range of one source's rows is cleaned and rewritten into two Parquet files."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
-from topk_assets.packing.stories import StoryWriter, read_texts
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.sources import RowRange
 from topk_assets.stages.build import Build
+from topk_assets.stages.candidates import Chosen, park, seen_in
 from topk_assets.stages.plan import shard_artifact
+from topk_assets.stages.rewriting import Rewriting
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.columns import as_texts
-from topk_assets.text.repair import repair, strip
+from topk_assets.text.repair import repair
 from topk_assets.text.split import in_validation
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rewriter import VERDICTS, Rewriter, keep_every_word
-from topk_assets.workers import Workers, reused
+from topk_assets.vocabulary.rewriter import Rewriter
+from topk_assets.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -30,23 +30,22 @@ log = logging.getLogger(__name__)
 class _Shard:
     key: str
     rows: RowRange
-    recipe: Recipe
-    lexicon: str | None  # as JSON
     folder: Path
+    deduplicated: tuple[Chosen, Counter[str]] | None = None
 
 
 def build_stories(build: Build, keys: Sequence[str]) -> dict[str, Manifest]:
     """Each shard is committed as it ends, so a run that dies keeps the finished ones."""
-    lexicon = None
-    if build.recipe.vocabulary:
-        build.require("lexicon")
-        lexicon = build.store.path("lexicon", "lexicon.json").read_text()
+    rewriting, every = Rewriting.of(build, build.recipe.source[0]), [*build.plan.shards]
+    needed = every[: max(map(every.index, keys)) + 1] if rewriting.deduplicate else keys
     shards = [
-        _Shard(key, build.plan.shards[key], build.recipe, lexicon, build.store.scratch())
-        for key in keys
+        _Shard(key, build.plan.shards[key], build.store.scratch())
+        for key in needed
         if not build.current(shard_artifact(key))
     ]
-    drafts = build.workers.map(_rewrite_shard, shards)
+    if rewriting.deduplicate:
+        shards = list(_deduplicate(build, rewriting, shards))
+    drafts = build.workers.map(partial(_write_shard, rewriting), shards)
     for done, (shard, draft) in enumerate(zip(shards, drafts, strict=True), start=1):
         build.commit(shard_artifact(shard.key), draft)
         kept, read = draft.facts["kept"], draft.facts["read"]
@@ -63,52 +62,30 @@ def _load_kernels(spec: VocabularySpec | None) -> None:
     texts = repair(as_texts(["A story."]))
     in_validation(texts, 0)
     if spec:
-        Rewriter(Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset()), spec).rewrite(
-            texts
-        )
+        nothing = Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset())
+        Rewriter(nothing, spec).rewrite(texts)
 
 
-@reused
-def _rewriter(lexicon: str, spec: VocabularySpec) -> Rewriter:
-    """Kept between shards, so that a worker judges each word once."""
-    return Rewriter(Lexicon.model_validate_json(lexicon), spec)
+def _deduplicate(build: Build, rewriting: Rewriting, shards: list[_Shard]) -> Iterator[_Shard]:
+    scratch, every, passed, seen = build.store.scratch(), [*build.plan.shards], 0, None
+    parked = build.workers.map(
+        partial(park, rewriting, None), [(shard.rows, scratch / shard.key) for shard in shards]
+    )
+    for shard, candidates in zip(shards, parked, strict=True):
+        number = int(shard.key)
+        seen = seen_in(build, [*map(shard_artifact, every[passed:number])], seen)
+        candidates, passed = candidates.without_copies(seen, rewriting), number + 1
+        counts = rewriting.tally(candidates.verdicts, candidates.held_out)
+        yield replace(shard, deduplicated=(candidates.choose(counts["read"], seen), counts))
 
 
-def _rewrite_shard(shard: _Shard) -> Draft:
-    recipe, first_id = shard.recipe, shard.rows.start
-    rewriter = _rewriter(shard.lexicon, recipe.vocabulary) if shard.lexicon else None
-    train_file = shard.folder / f"data/train-{shard.key}.parquet"
-    validation_file = shard.folder / f"data/validation-{shard.key}.parquet"
-    counts: Counter[str] = Counter()
-    verdicts = np.zeros(len(VERDICTS), np.int64)
-    with StoryWriter(train_file) as train, StoryWriter(validation_file) as validation:
-        for raw in shard.rows.read(recipe.batch_size):
-            originals = strip(repair(raw))
-            held_out = in_validation(originals, recipe.val_frac)
-            verdict, stories = rewriter.keep(originals) if rewriter else keep_every_word(originals)
-            kept = np.flatnonzero(verdict == 0)
-            stories = stories.append_column("id", pa.array(first_id + kept))
-            stories = stories.append_column("status", pa.repeat("ok", len(kept)))
-            for split, writer, mine in (
-                ("train", train, ~held_out),
-                ("validation", validation, held_out),
-            ):
-                writer.write(stories.filter(mine[kept]))
-                counts[f"read_{split}"] += int(mine.sum())
-                counts[f"kept_{split}"] += int(mine[kept].sum())
-            verdicts += np.bincount(verdict, minlength=len(VERDICTS))
-            first_id += len(raw)
+def _write_shard(rewriting: Rewriting, shard: _Shard) -> Draft:
+    chosen, counts = shard.deduplicated or (None, rewriting.tally())
 
-    facts = {
-        "read": int(verdicts.sum()),
-        "kept": int(verdicts[0]),
-        **counts,
-        **{f"dropped_{why}": int(n) for why, n in zip(VERDICTS[1:], verdicts[1:], strict=True)},
-    }
-    if rewriter:
-        # Read back from disk, so that the asset check does not rest on the code that it checks.
-        stored = [next(read_texts(file), None) for file in (train_file, validation_file)]
-        inside = [rewriter.inside_vocabulary(texts) for texts in stored if texts is not None]
-        facts["checked"] = sum(map(len, inside))
-        facts["outside_vocabulary"] = sum(int((~each).sum()) for each in inside)
-    return seal(shard.folder, facts)
+    def judged_now() -> Iterator[pa.RecordBatch]:
+        for judged in rewriting.judge(shard.rows):
+            counts.update(rewriting.tally(judged.verdicts, judged.held_out))
+            yield judged.stories
+
+    checked = rewriting.write(shard.folder, shard.key, chosen.read() if chosen else judged_now())
+    return seal(shard.folder, {**counts, **checked})

@@ -40,6 +40,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._home = root / BOOKKEEPING
+        self.cache = self._home / "cache"  # of decoded sources; it can be made again
         self._holds_finished_build = False
         # Artifacts whose files were compared with their manifests, and the folder they are in.
         self._checked: dict[str, tuple[Manifest, Path]] = {}

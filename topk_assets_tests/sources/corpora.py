@@ -2,12 +2,17 @@
 
 import io
 import json
+import tempfile
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources import take_snapshot
+from topk_assets.sources import Source, take_snapshot
+from topk_assets.sources.chunks import Extraction
+
+_CACHES = tempfile.TemporaryDirectory(prefix="topk-chunks-")
 
 
 def stories(count, tag="story"):
@@ -32,13 +37,17 @@ def write(path, content, **options):
 
 
 def snapshot(path, rows=None, **options):
-    return take_snapshot(SourceSpec(path=str(path), **options), rows=rows)
+    source = Source(SourceSpec(path=str(path), **options), Path(tempfile.mkdtemp(dir=_CACHES.name)))
+    return take_snapshot(source, lambda each: map(Extraction.run, each), rows=rows)
+
+
+def rows_of(path, rows=None, **options):
+    return snapshot(path, rows, **options).splits[0]
 
 
 def texts_of(rows, batch_size=16):
-    return [text for batch in rows.read(batch_size) for text in batch.to_pylist()]
+    return [text for batch in rows.read(batch_size) for text in batch["text"].to_pylist()]
 
 
 def read_all(path, rows=None, **options):
-    taken = snapshot(path, rows, **options)
-    return texts_of(taken.range(0, taken.rows))
+    return texts_of(rows_of(path, rows, **options))

@@ -3,24 +3,25 @@ import pickle
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.errors import TopkError
-from topk_assets.sources import jsonl
-from topk_assets_tests.sources.corpora import read_all, snapshot, stories, texts_of, write
+from topk_assets.recipe import SourceSpec
+from topk_assets.sources import Source, chunks
+from topk_assets_tests.sources.corpora import read_all, rows_of, snapshot, stories, texts_of, write
 
 each_format = pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
 
 
 @pytest.fixture(autouse=True, scope="module")
-def small_blocks():
+def small_chunks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(jsonl, "BLOCK_BYTES", 200)
+        patch.setattr(chunks, "CHUNK_ROWS", 6)
         yield
 
 
@@ -43,16 +44,16 @@ def test_any_range_gives_exactly_its_rows(
         write(folder / f"{number}{suffix}", texts)
     everything = [text for texts in files for text in texts]
     taken = snapshot(folder, limit)
-    rows = pickle.loads(pickle.dumps(taken.range(start, start + length)))
+    rows = pickle.loads(pickle.dumps(taken.splits[0].range(start, start + length)))
     batches = list(rows.read(batch_size))
 
-    assert taken.rows == len(everything[:limit])
-    assert taken.has_more or taken.rows == len(everything)
+    assert taken.splits[0].stop == len(everything[:limit])
+    assert taken.has_more or taken.splits[0].stop == len(everything)
     assert texts_of(rows) == everything[:limit][start : start + length]
     assert sum(map(len, batches)) == rows.stop - rows.start
-    assert all(isinstance(batch, pa.LargeStringArray) for batch in batches)
+    assert all(batch.schema == chunks.ROWS for batch in batches)
     assert all(len(batch) == batch_size for batch in batches[:-1])
-    assert rows.fingerprint == snapshot(folder).range(rows.start, rows.stop).fingerprint
+    assert rows.fingerprint == rows_of(folder).range(rows.start, rows.stop).fingerprint
 
 
 @each_format
@@ -66,13 +67,13 @@ def test_files_past_the_limit_are_not_opened(tmp_path, suffix):
     first = write(tmp_path / f"a{suffix}", stories(10))
     write(tmp_path / f"b{suffix}", b"rubbish")
     taken = snapshot(tmp_path, 10)
-    assert (taken.files, taken.size, taken.has_more) == ((first.name,), first.stat().st_size, True)
+    assert ([file.name for file in taken.choices], taken.has_more) == ([first.name], True)
 
 
 @each_format
 def test_fingerprints_follow_content_alone(tmp_path, suffix):
     def fingerprints(folder):
-        taken = snapshot(tmp_path / folder)
+        taken = rows_of(tmp_path / folder)
         return [taken.range(start, start + 20).fingerprint for start in (0, 20, 40)]
 
     texts = stories(60)
@@ -91,16 +92,23 @@ def test_fingerprints_follow_content_alone(tmp_path, suffix):
 
 def test_the_column_is_in_the_fingerprint(tmp_path):
     path = write(tmp_path / "a.jsonl", b'{"a": "x", "b": "y"}\n')
-    assert len({snapshot(path, column=c).range(0, 1).fingerprint for c in "ab"}) == 2
+    assert len({rows_of(path, column=c).fingerprint for c in "ab"}) == 2
 
 
-@each_format
 @pytest.mark.parametrize("change", ["rewrite", "truncate", "delete"])
-@pytest.mark.parametrize("batches_read", [0, 1])
+@pytest.mark.parametrize(
+    ("suffix", "batches_read"), [(".parquet", 0), (".parquet", 1), (".jsonl", 0)]
+)
 def test_a_changed_file_is_an_error(tmp_path, suffix, change, batches_read):
     path = write(tmp_path / f"a{suffix}", stories(50, "old"))
     status = path.stat()
-    batches = snapshot(path).range(0, 50).read(2)
+    source = Source(SourceSpec(path=str(path)), tmp_path / "cache")
+    extraction = source.extraction(next(iter(source.listing.files)))
+
+    def extracted():
+        yield from (chunk.read() for chunk in extraction.run())
+
+    batches = rows_of(path).read(2) if suffix == ".parquet" else extracted()
     for _ in range(batches_read):
         next(batches)
     time.sleep(0.02)  # file times advance in ticks
@@ -110,14 +118,14 @@ def test_a_changed_file_is_an_error(tmp_path, suffix, change, batches_read):
         path.unlink()
     with pytest.raises(TopkError, match=f"a{suffix} changed"):
         for batch in batches:
-            assert batch[0].as_py().startswith("old")
+            assert batch["text"][0].as_py().startswith("old")
 
 
 @each_format
 def test_long_documents_make_short_batches(tmp_path, suffix):
     texts = [f"{number}" + "x" * (1 << 20) for number in range(40)]
     path = write(tmp_path / f"a{suffix}", texts, row_group_size=40)
-    sizes = [len(batch) for batch in snapshot(path).range(0, 40).read(1000)]
+    sizes = [len(batch) for batch in rows_of(path).read(1000)]
     assert sum(sizes) == 40
     assert max(sizes) < 25
 
@@ -128,10 +136,29 @@ def test_a_source_without_rows_is_an_error(tmp_path, suffix):
         snapshot(write(tmp_path / f"a{suffix}", []))
 
 
+def test_extracting_in_steps_or_after_damage_gives_the_same_chunks(tmp_path):
+    path = write(tmp_path / "a.jsonl", stories(40))
+    source = Source(SourceSpec(path=str(path)), tmp_path / "cache")
+    whole = source.extraction(next(iter(source.listing.files)))
+    first = replace(whole, rows=7).run()
+    assert [chunk.rows for chunk in first] == [6, 6] and whole.cached() is None
+    stepped = first + replace(whole, after=tuple(first)).run()
+    assert whole.cached() == stepped
+    for at in (5, 40, -20):  # in the checksum, the header and the rows
+        content = bytearray(stepped[3].path.read_bytes())
+        content[at] ^= 1
+        stepped[3].path.write_bytes(content)
+        with pytest.raises(TopkError, match="changed or was removed"):
+            stepped[3].read()
+        assert whole.cached() is None and whole.run() == stepped
+    assert [chunk.digest for chunk in stepped] == [s.chunk.digest for s in rows_of(path).spans]
+
+
 def test_local_sources_import_no_hub_client(tmp_path):
     script = (
         "import sys; from topk_assets.recipe import SourceSpec; from topk_assets import sources\n"
-        "sources.take_snapshot(SourceSpec(path=sys.argv[1]), rows=None)\n"
+        "from pathlib import Path\n"
+        "sources.take_snapshot(sources.Source(SourceSpec(path=sys.argv[1]), Path()), list)\n"
         "assert not {'datasets', 'huggingface_hub'} & set(sys.modules)"
     )
     write(tmp_path / "a.parquet", stories(3))

@@ -115,7 +115,7 @@ def test_blocks_of_another_length_stay_only_while_they_are_current(tmp_path):
 
 
 def test_limit_reads_no_more_than_it_needs(tmp_path):
-    source = write_jsonl(tmp_path / "stories.jsonl", STORIES[:80])
+    source = write_jsonl(tmp_path / "stories.jsonl", STORIES * 200)
     with open(source, "a") as file:
         file.write("not JSON\n")
     out = build(tmp_path / "out", source=source, limit=80, vocabulary={"lexicon_sample": 60})

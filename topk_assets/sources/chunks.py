@@ -1,0 +1,154 @@
+"""A source file, decoded and filtered once, and kept as chunks that workers read independently.
+
+Most formats can only be read from their start, and a remote file should be fetched once. So a file
+is extracted as far as it is needed, into `<key>-<number>` files in the build's cache. The key
+covers the file's content and how it is read, and a chunk ends at a row that depends on nothing
+else. A chunk file is one line of JSON with a checksum, then an Arrow stream.
+"""
+
+import json
+import math
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import SourceSpec
+from topk_assets.sources import filters, formats
+from topk_assets.sources.files import DataFile, hash_bytes
+
+CHUNK_ROWS = 4096
+CHUNK_BYTES = 8 << 20
+# `dropped` is -1, or an index into `reasons`. A dropped row's text is null.
+ROWS = pa.schema([("text", pa.large_string()), ("dropped", pa.int16())])
+
+
+def reasons(spec: SourceSpec) -> list[str]:
+    """Why reading may drop a row."""
+    return [*filters.reasons(spec), *["bad_row"] * spec.skip_bad_rows]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    path: Path
+    rows: int
+    size: int  # of its texts, in bytes
+    is_last: bool
+    choices: dict[str, str]  # what was detected about the file
+    digest: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Chunk | None":
+        """None if it is missing or damaged."""
+        found = _load(path)
+        return found and found[0]
+
+    def read(self) -> pa.RecordBatch:
+        if not (found := _load(self.path)) or found[0] != self:
+            raise TopkError(f"{self.path} changed or was removed during the build. Run again.")
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        return pa.ipc.open_stream(found[1], options=options).read_next_batch()
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """One file's chunks, from the end of `after` until `rows` rows or `size` bytes are passed."""
+
+    file: DataFile
+    spec: SourceSpec
+    stem: Path  # the cache folder and the key
+    after: tuple[Chunk, ...] = ()
+    rows: float = math.inf
+    size: float = math.inf
+
+    def cached(self) -> list[Chunk] | None:
+        chunks = self._found()
+        return chunks if self._suffice(chunks) else None
+
+    def run(self) -> list[Chunk]:
+        if self._suffice(chunks := self._found()):
+            return chunks
+        self.stem.parent.mkdir(parents=True, exist_ok=True)
+        skip = sum(chunk.rows for chunk in (*self.after, *chunks))
+        for rows, is_last, choices in self._cut(skip):
+            chunks.append(_save(self._path(len(chunks)), rows, is_last, choices))
+            if self._suffice(chunks):
+                break
+        return chunks
+
+    def _path(self, number: int) -> Path:
+        return self.stem.with_name(f"{self.stem.name}-{len(self.after) + number}")
+
+    def _found(self) -> list[Chunk]:
+        chunks: list[Chunk] = []
+        while not self._suffice(chunks) and (chunk := Chunk.at(self._path(len(chunks)))):
+            chunks.append(chunk)
+        return chunks
+
+    def _suffice(self, chunks: list[Chunk]) -> bool:
+        return bool(chunks) and (
+            chunks[-1].is_last
+            or (self.rows < math.inf and sum(chunk.rows for chunk in chunks) >= self.rows)
+            or (self.size < math.inf and sum(chunk.size for chunk in chunks) >= self.size)
+        )
+
+    def _cut(self, skip: int) -> Iterator[tuple[pa.RecordBatch, bool, dict[str, str]]]:
+        """The last chunk is the first one that is not full, and may have no rows."""
+        held = [pa.RecordBatch.from_pylist([], ROWS)]
+        rows_left, bytes_left, choices = CHUNK_ROWS, CHUNK_BYTES, dict[str, str]()
+        for batch, choices in self._read(skip):
+            while len(batch):
+                head = batch[:rows_left]
+                filled = np.cumsum(pc.binary_length(head["text"]).fill_null(0))
+                taken = min(int(np.searchsorted(filled, bytes_left)) + 1, len(head))
+                held.append(batch[:taken])
+                batch = batch[taken:]
+                rows_left, bytes_left = rows_left - taken, bytes_left - int(filled[taken - 1])
+                if rows_left == 0 or bytes_left <= 0:
+                    yield pa.concat_batches(held), False, choices
+                    held, rows_left, bytes_left = held[:1], CHUNK_ROWS, CHUNK_BYTES
+        yield pa.concat_batches(held), True, choices
+
+    def _read(self, skip: int) -> Iterator[tuple[pa.RecordBatch, dict[str, str]]]:
+        spec, file = self.spec, self.file
+        wanted = min(self.size, self.rows * 1000)  # a row is taken to be about a kilobyte
+        share = min((wanted + sum(chunk.size for chunk in self.after)) / max(file.size, 1), 1)
+        extra = filters.columns_needed(spec)
+        for rows in formats.read_rows(file, spec, extra=extra, skip=skip, share=share):
+            file.check_unchanged()
+            texts, failed = filters.apply_filters(spec, file, rows)
+            dropped = np.where(rows.bad, len(reasons(spec)) - 1, failed).astype(np.int16)
+            if (dropped >= 0).any():
+                texts = texts.take(pa.array(np.arange(len(texts)), mask=dropped >= 0))
+            yield pa.record_batch([texts, dropped], ROWS), rows.choices
+
+
+def _save(path: Path, rows: pa.RecordBatch, is_last: bool, choices: dict[str, str]) -> Chunk:
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(sink, ROWS, options=options) as writer:
+        writer.write_batch(rows)
+    stream, size = sink.getvalue(), pc.sum(pc.binary_length(rows["text"])).as_py() or 0
+    facts = len(rows), size, is_last, choices, hash_bytes([stream])
+    header = json.dumps(facts).encode() + b"\n"
+    aside = path.with_name(f".{uuid.uuid4().hex}")
+    with aside.open("wb") as file:
+        file.writelines([hash_bytes([header]).encode(), header, stream])
+    aside.replace(path)
+    return Chunk(path, *facts)
+
+
+def _load(path: Path) -> tuple[Chunk, bytes] | None:
+    if not path.exists():
+        return None
+    with path.open("rb") as file:
+        checksum, header, stream = file.read(32), file.readline(), file.read()
+    if checksum != hash_bytes([header]).encode():
+        return None
+    chunk = Chunk(path, *json.loads(header))
+    return (chunk, stream) if chunk.digest == hash_bytes([stream]) else None

@@ -1,0 +1,31 @@
+"""What a recipe names outside itself. It is looked at first, so that a mistake leaves no folder."""
+
+from pathlib import Path
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import Recipe
+from topk_assets.sources import Source
+from topk_assets.stages.code_version import code_version
+from topk_assets.store import Store
+from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.word_list import read_word_list
+
+
+class Inputs:
+    def __init__(self, recipe: Recipe) -> None:
+        out, vocabulary = recipe.folder.resolve(), recipe.vocabulary
+        for spec in recipe.source:
+            path = Path(spec.path).expanduser().resolve()
+            if path == out or path.is_relative_to(out / "data"):
+                raise TopkError(
+                    f"A build in {out} would change its source. Set another `out` (--out)."
+                )
+        self.lexicon = self.word_list = None
+        if vocabulary and vocabulary.lexicon and vocabulary.has_lexicon_file:
+            self.lexicon = Lexicon.read(vocabulary.lexicon)
+        elif vocabulary and vocabulary.lexicon:
+            self.word_list = read_word_list(vocabulary.lexicon)
+        self.tokenizer = TokenizerFiles.given(recipe.tokenizer)
+        cache = Store(recipe.folder).cache
+        self.sources = [Source(spec, cache, code_version("source")) for spec in recipe.source]

@@ -1,0 +1,155 @@
+"""Take stories from a source, in reading order, until they reach a quota.
+
+What is taken never depends on estimates; they only decide how much is read in each round. A round
+opens further files only if those already open will surely run short.
+"""
+
+import itertools
+import logging
+import math
+import shutil
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from topk_assets.sources import RowRange, Source
+from topk_assets.sources.chunks import Chunk, Extraction
+from topk_assets.sources.files import DataFile
+from topk_assets.sources.ranges import ChunkSpan
+from topk_assets.stages.build import Build
+from topk_assets.stages.candidates import Candidates, Chosen, Measure, in_groups, park, write_chosen
+from topk_assets.stages.rewriting import Rewriting
+from topk_assets.text.seen import Seen
+
+log = logging.getLogger(__name__)
+
+_MOST_OPEN = 256
+_MOST_GROWTH = 32  # a round reads at most this many times what its estimate rests on
+_MARGIN = 1.1
+
+
+@dataclass
+class _File:
+    extraction: Extraction  # its `after` holds the chunks read so far
+    waiting: deque[tuple[Chunk, Candidates]] = field(default_factory=deque)
+    taken: int = 0
+
+
+@dataclass
+class Taking:
+    """`quota` and the `cap` on each file are in the unit of `measure`, over training stories."""
+
+    build: Build
+    source: Source
+    rewriting: Rewriting
+    measure: Measure
+    seen: Seen | None
+    quota: float = math.inf
+    cap: float = math.inf
+
+    chosen: list[Chosen] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    choices: dict[DataFile, dict[str, str]] = field(default_factory=dict)  # of the files read
+    taken: int = 0
+    files_capped: int = 0
+    _bytes_read: int = 0
+    _best_yield: float | None = None  # of a whole file, for each of its bytes
+
+    def take(self, files: Iterable[DataFile], held_out: bool | None) -> None:
+        """A source's own validation split counts toward no quota, so all of it is taken."""
+        self.counts.update(self.rewriting.tally())
+        upcoming, queue = iter(files), deque[_File]()
+        quota, cap = (math.inf, math.inf) if held_out else (self.quota, self.cap)
+        while self.taken < quota and (wanted := self._open(queue, upcoming, quota, cap)):
+            self._read(wanted, held_out)
+            while queue and self.taken < quota and self._consume(queue[0], quota, cap):
+                queue.popleft()
+            log.debug(f"{self.source.spec.label}: {self.taken:,} from {len(self.choices):,} files")
+
+    def write(self, folder: Path) -> None:
+        """Write what was taken as story shards, of which there is at least one."""
+        groups = in_groups(self.chosen, self.build.recipe.shard_size)
+        shards = [(f"{self.source.spec.label}-{n:05d}", group) for n, group in enumerate(groups)]
+        (folder / "data").mkdir(exist_ok=True)
+        for checked in self.build.workers.map(
+            partial(write_chosen, self.rewriting, folder), shards
+        ):
+            self.counts.update(checked)
+        for scratch in {chosen.parked.parent for chosen in self.chosen}:
+            shutil.rmtree(scratch)
+
+    def _open(
+        self, queue: deque[_File], upcoming: Iterator[DataFile], quota: float, cap: float
+    ) -> list[tuple[_File, float]]:
+        """The files to read in this round, each with the most that is wanted of it."""
+        wanted, lacking = [], quota - self.taken
+        for number in range(_MOST_OPEN):
+            if number == len(queue):
+                if (found := next(upcoming, None)) is None:
+                    break
+                queue.append(_File(self.source.extraction(found)))
+            file = queue[number]
+            if not file.waiting:
+                wanted.append((file, min(lacking, cap - file.taken)))
+            if quota < math.inf:
+                whole = (self._best_yield or math.inf) * max(file.extraction.file.size, 1) * _MARGIN
+                lacking -= min(cap, whole if whole > file.taken else math.inf) - file.taken
+                if lacking <= 0:
+                    break
+        return wanted
+
+    def _bytes_for(self, amount: float) -> float:
+        if amount == math.inf:
+            return amount
+        estimate = (amount + 1) * self._bytes_read / (self.taken or 1)
+        return max(min(estimate, _MOST_GROWTH * self._bytes_read), 1)
+
+    def _read(self, wanted: list[tuple[_File, float]], held_out: bool | None) -> None:
+        extractions = [replace(f.extraction, size=self._bytes_for(amount)) for f, amount in wanted]
+        found: list[tuple[_File, Chunk]] = []
+        for (file, _), chunks in zip(wanted, self.build.extract(extractions), strict=True):
+            file.extraction = replace(file.extraction, after=(*file.extraction.after, *chunks))
+            found += zip(itertools.repeat(file), chunks, strict=False)
+        scratch = self.build.store.scratch()
+        tasks = [
+            (
+                RowRange(0, chunk.rows, (ChunkSpan(chunk, 0, chunk.rows),), held_out),
+                scratch / f"{n}",
+            )
+            for n, (_, chunk) in enumerate(found)
+        ]
+        parked = self.build.workers.map(partial(park, self.rewriting, self.measure), tasks)
+        for (file, chunk), candidates in zip(found, parked, strict=True):
+            file.waiting.append((chunk, candidates))
+
+    def _consume(self, file: _File, quota: float, cap: float) -> bool:
+        """Take what was read of the file. True once no more of it is wanted."""
+        while file.waiting:
+            chunk, candidates = file.waiting.popleft()
+            self.choices.setdefault(file.extraction.file, {}).update(chunk.choices)
+            candidates = candidates.without_copies(self.seen, self.rewriting)
+            running = np.cumsum(candidates.sizes * ~candidates.held_out)
+            # A cap is never passed. A quota is reached, so passed by less than one story.
+            under_cap = int(np.searchsorted(running, cap - file.taken, side="right"))
+            rows = min(under_cap, int(np.searchsorted(running, quota - self.taken)) + 1)
+            self.chosen.append(candidates.choose(rows, self.seen, self.counts["read"]))
+            self.counts.update(
+                self.rewriting.tally(candidates.verdicts[:rows], candidates.held_out[:rows])
+            )
+            amount = int(running[rows - 1]) if rows else 0
+            file.taken, self.taken = file.taken + amount, self.taken + amount
+            self._bytes_read += chunk.size * rows // max(chunk.rows, 1)
+            if self.taken >= quota:
+                return True
+            if rows < chunk.rows:
+                self.files_capped += 1
+                return True
+            if chunk.is_last:
+                own_yield = file.taken / max(file.extraction.file.size, 1)
+                self._best_yield = max(self._best_yield or 0, own_yield)
+                return True
+        return False
