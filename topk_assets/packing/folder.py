@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
 from topk_assets.packing.shards import COLUMN
+from topk_assets.store.manifest import BOOKKEEPING
 
 FORMAT = "packed-blocks-v1"
 _AGAIN = "Build or copy the folder again."
@@ -34,12 +35,19 @@ class BlockFolder:
     @classmethod
     def open(cls, path: Path) -> Self:
         """`path` is a blocks folder, or a build that has only one."""
-        path = _find(path).absolute()
+        path = _find(path).resolve()
         meta = _read_meta(path / "meta.json")
         stamps = {}
         for name in (name for split in meta["splits"].values() for name in split["files"]):
             with _explaining(path / name):
                 stamps[name] = _stamp((path / name).stat())
+        # Shards move in one by one, so an old and a new one can stand side by side.
+        incoming = path.parent / BOOKKEEPING / "installing" / path.name
+        if incoming.exists() or _read_meta(path / "meta.json") != meta:
+            raise TopkError(
+                f"A build is replacing {path}, or was killed while doing so.\n"
+                "Wait for it to end, or run it again."
+            )
         folder = cls(path, meta, stamps)
         for split in meta["splits"]:
             folder._check_shapes(split)
@@ -100,20 +108,17 @@ class BlockFolder:
 
     @contextmanager
     def _open(self, file: Path) -> Iterator[BinaryIO]:
-        def check_unchanged(stream: BinaryIO) -> None:
-            # Not the change time: renaming a new shard over this one leaves it whole, yet sets it.
-            if _stamp(os.fstat(stream.fileno()))[:2] != self.stamps[file.name][:2]:
-                raise changed
-
-        changed = TopkError(
-            f"{file} changed after its folder was opened.\n"
-            "Wait for the build that is writing it to end, then start again."
-        )
         with _explaining(file), file.open("rb") as stream:
-            if _stamp(os.fstat(stream.fileno())) != self.stamps[file.name]:
-                raise changed
+            self._check_unchanged(file, stream)
             yield stream
-            check_unchanged(stream)
+            self._check_unchanged(file, stream)
+
+    def _check_unchanged(self, file: Path, stream: BinaryIO) -> None:
+        if _stamp(os.fstat(stream.fileno())) != self.stamps[file.name]:
+            raise TopkError(
+                f"{file} changed after its folder was opened.\n"
+                "Wait for the build that is writing it to end, then start again."
+            )
 
     def _check_shapes(self, split: str) -> None:
         expected, found = (pa.from_numpy_dtype(self.dtype), self.seq_len), 0
@@ -122,10 +127,8 @@ class BlockFolder:
                 shard = pq.ParquetFile(stream)
                 schema, found = shard.schema_arrow, found + shard.metadata.num_rows
             kind = schema.field(COLUMN).type if COLUMN in schema.names else pa.null()
-            if not pa.types.is_fixed_size_list(kind) or expected != (
-                kind.value_type,
-                kind.list_size,
-            ):
+            is_list = pa.types.is_fixed_size_list(kind)
+            if not is_list or (kind.value_type, kind.list_size) != expected:
                 raise TopkError(
                     f"{file}: column {COLUMN} is {kind}, but meta.json says lists of "
                     f"{self.seq_len} {self.dtype}.\n{_AGAIN}"
@@ -140,7 +143,10 @@ class BlockFolder:
         ids = column.flatten()
         if column.null_count or ids.null_count:
             raise TopkError(f"{file} has null blocks or ids.\n{_AGAIN}")
-        blocks: NDArray[Any] = ids.to_numpy().reshape(-1, self.seq_len)
+        # Not `to_numpy`, which imports pandas if it is installed: a second's wait.
+        flat = np.frombuffer(ids.buffers()[1] or b"", self.dtype, ids.offset + len(ids))
+        blocks = flat[ids.offset :].reshape(-1, self.seq_len)
+        blocks.flags.writeable = False
         if (highest := blocks.max(initial=0)) >= self.vocab_size:
             raise TopkError(
                 f"{file} holds id {highest}, but meta.json says the vocabulary has "

@@ -1,0 +1,67 @@
+"""What any loader needs from torch: its rank, and a `DataLoader` that leaves training alone."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from topk_assets.errors import TopkError, missing_extra
+
+
+def import_torch() -> Any:
+    try:
+        import torch
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise missing_extra("Loading tensors", "torch") from None
+    return torch
+
+
+def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """The rank and the world size: as given, or else those of `torch.distributed`."""
+    distributed = import_torch().distributed
+    if rank is not None and world_size is not None:
+        return rank, world_size
+    if rank is not None or world_size is not None:
+        raise TopkError("Pass both rank and world_size, or neither.")
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    if (launched := os.environ.get("WORLD_SIZE") or "1") != "1":
+        raise TopkError(
+            f"WORLD_SIZE is {launched} but there is no process group, so every rank would get the "
+            "same batches.\nCall torch.distributed.init_process_group first, or pass rank and "
+            "world_size."
+        )
+    return 0, 1
+
+
+@dataclass(frozen=True)
+class Fetching:
+    """The options of `DataLoader` that cannot change the batches or their order."""
+
+    num_workers: int = 0
+    persistent_workers: bool = False
+    prefetch_factor: int | None = None
+    multiprocessing_context: Any = None
+    pin_memory: bool = False
+
+    def data_loader(self, batches: object, sampler: object = None) -> Any:
+        """Over a dataset whose items are whole NumPy batches. It gives them as tensors."""
+        torch = import_torch()
+        try:
+            return torch.utils.data.DataLoader(
+                batches,
+                batch_size=None,
+                sampler=sampler,
+                collate_fn=_as_tensors,
+                # Or each loop would draw from the global generator, and shift dropout on resuming.
+                generator=torch.Generator(),
+                **vars(self),
+            )
+        except ValueError as error:
+            raise TopkError(f"torch's DataLoader refuses the options: {error}") from None
+
+
+def _as_tensors(batch: dict[str, Any]) -> dict[str, Any]:
+    from_numpy = import_torch().from_numpy
+    return {name: from_numpy(rows) for name, rows in batch.items()}
