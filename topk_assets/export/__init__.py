@@ -1,0 +1,7 @@
+"""Token files for other trainers. docs/exports.md has the layouts."""
+
+from topk_assets.export.folder import export_folder
+from topk_assets.export.formats import FORMATS, check_holds
+from topk_assets.export.write import Export, export_blocks, export_stories
+
+__all__ = ["FORMATS", "Export", "check_holds", "export_blocks", "export_folder", "export_stories"]

@@ -1,0 +1,91 @@
+"""What a folder given to `topk export` holds, and whether it is whole."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from topk_assets.errors import TopkError
+from topk_assets.export.encode import encoder_for
+from topk_assets.packing.folder import BlockFolder
+from topk_assets.store import verify
+from topk_assets.store.manifest import BOOKKEEPING
+from topk_assets.text.split import SPLITS
+from topk_assets.tokenization.files import TokenizerFiles
+
+_AGAIN = "Build or copy the folder again, then export."
+_PROBLEMS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class StoryFolder:
+    path: Path
+    stats: dict[str, Any]  # empty if there is no stats.json
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return self.path / "tokenizer"
+
+    @property
+    def vocab_size(self) -> int:
+        return encoder_for(TokenizerFiles.read(self.tokenizer_folder)).vocab_size
+
+    @property
+    def is_mix(self) -> bool:
+        return len(self.stats.get("sources") or ()) > 1
+
+    def files(self, split: str) -> list[Path]:
+        return sorted(self.path.glob(f"data/{split}-*.parquet"))
+
+    def check_counts(self, found: dict[str, int]) -> None:
+        """Catches a lost shard where there are no manifests, as in a download."""
+        for split in SPLITS:
+            counts = self.stats.get(split)
+            if isinstance(counts, dict) and counts.get("kept", found[split]) != found[split]:
+                raise TopkError(
+                    f"{self.path / 'data'} holds {found[split]:,} {split} stories, but stats.json "
+                    f"says {counts['kept']}.\n{_AGAIN}"
+                )
+
+
+def open_origin(path: Path) -> StoryFolder | BlockFolder:
+    path = path.resolve()
+    if not path.is_dir():
+        raise TopkError(f"{path} is not a folder. Give a build's `out` folder, or its blocks.")
+    root = path.parent if (path / "meta.json").exists() else path
+    if (root / BOOKKEEPING).is_dir():
+        _require_intact(root)
+    origin: StoryFolder | BlockFolder
+    if (path / "data").is_dir():
+        origin = StoryFolder(path, _read_stats(path / "stats.json"))
+    elif root != path or any(path.glob("blocks*/meta.json")):
+        origin = BlockFolder.open(path)
+    else:
+        raise TopkError(
+            f"{path} holds neither stories (data/) nor blocks (meta.json).\n"
+            "Give a build's `out` folder, such as out/NAME, or its blocks: out/NAME/blocks512."
+        )
+    if not origin.tokenizer_folder.is_dir():
+        raise TopkError(f"{origin.tokenizer_folder} is missing.\n{_AGAIN}")
+    return origin
+
+
+def stamp(path: Path) -> dict[Path, tuple[int, int]]:
+    """Changes when a file that an export of `path` could read is written, added or removed."""
+    patterns = ("*.parquet", "data/*.parquet", "tokenizer/*", "blocks*/tokenizer/*")
+    stats = {file: file.lstat() for pattern in patterns for file in path.glob(pattern)}
+    return {file: (stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()}
+
+
+def _require_intact(root: Path) -> None:
+    _, problems = verify(root)
+    if problems:
+        listed = "".join(f"\n  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
+        raise TopkError(f"{root} has {len(problems)} problem(s):{listed}\n{_AGAIN}")
+
+
+def _read_stats(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_bytes())) if file.exists() else {}
+    except (OSError, ValueError, TypeError) as error:
+        raise TopkError(f"Cannot read {file}: {error}\n{_AGAIN}") from None
