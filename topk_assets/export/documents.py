@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from topk_assets.text.columns import Array
 
@@ -20,8 +19,10 @@ class Documents:
     lengths: Array  # int64
 
     def take(self, rows: Array) -> "Documents":
-        lists = pa.LargeListArray.from_arrays(_offsets(self.lengths), self.ids)
-        return Documents(lists.take(rows).flatten().to_numpy(), self.lengths[rows])
+        # Slices, because Arrow's `take` and NumPy's indexing hold 8 bytes a token besides.
+        offsets = _offsets(self.lengths)
+        spans = map(slice, offsets[rows].tolist(), offsets[rows + 1].tolist())
+        return Documents(np.concatenate([self.ids[span] for span in spans]), self.lengths[rows])
 
     def cut(self, rows: Array) -> Iterator["Documents"]:
         """The pieces between these ascending row numbers, without a copy."""

@@ -48,7 +48,7 @@ def advise(corpus: Corpus, tokens: Mapping[str, int], out: Path) -> list[str]:
     lines = [
         "In llm.c:",
         f"  {shlex.join(command)}",
-        f"Keep -b times -t times the processes below {smallest:,}, the smallest shard's tokens.",
+        f"Keep the tokens of a batch, over all processes, below {smallest:,}, the smallest shard.",
     ]
     if not tokens["validation"]:
         lines.append("llm.c also needs validation shards (-j), and there are none.")

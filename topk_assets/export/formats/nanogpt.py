@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from topk_assets.export.documents import Documents
-from topk_assets.export.formats.corpus import SHORT_SPLIT, Corpus, write_ids
+from topk_assets.export.formats.corpus import SHORT_SPLIT, TOKENIZER, Corpus, write_ids
 
 NAME = "nanogpt"
 LARGEST_VOCABULARY = 1 << 16
@@ -29,5 +29,5 @@ def advise(corpus: Corpus, tokens: Mapping[str, int], out: Path) -> list[str]:
         f"  {shlex.join(command)}",
         f"train.py needs a val.bin longer than block_size; there are {tokens['validation']:,} "
         "validation tokens.",
-        "sample.py expects character tables in meta.pkl: have it use the tokenizer above instead.",
+        f"sample.py expects character tables in meta.pkl: make it load {out / TOKENIZER} instead.",
     ]
