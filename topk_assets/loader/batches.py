@@ -16,7 +16,7 @@ IGNORED = -100  # the label that torch's cross-entropy skips
 
 @dataclass(frozen=True)
 class BatchMaker:
-    """Every field is an array of its own, so changing one in place leaves the others alone.
+    """No two fields overlap, so changing one in place leaves the others alone.
 
     >>> make = BatchMaker(eos_id=0, labels="shifted", position_ids=True, document_ids=True)
     >>> for name, rows in make(np.array([[7, 0, 5, 6, 0, 9]])).items():
@@ -40,24 +40,33 @@ class BatchMaker:
             )
 
     def __call__(self, blocks: NDArray[Any]) -> Batch:
-        ids = blocks.astype(np.int64)
-        batch = {"input_ids": ids}
+        wanted = {
+            "input_ids": True,
+            "labels": self.labels,
+            "position_ids": self.position_ids,
+            "document_ids": self.document_ids,
+        }
+        names = [name for name, is_wanted in wanted.items() if is_wanted]
+        # One allocation: with several, malloc gives the pages back after every batch.
+        batch = dict(zip(names, np.empty((len(names), *blocks.shape), np.int64), strict=True))
+        batch["input_ids"][:] = blocks
         if self.labels == "hf":
-            batch["labels"] = ids.copy()
+            batch["labels"][:] = blocks
         elif self.labels == "shifted":
-            batch["labels"] = labels = np.empty_like(ids)
-            labels[:, :-1], labels[:, -1] = ids[:, 1:], IGNORED
+            batch["labels"][:, :-1], batch["labels"][:, -1] = blocks[:, 1:], IGNORED
         if self.position_ids or self.document_ids:
-            # Repeating a value for each document is several times faster than a running sum.
-            width = ids.shape[1]
-            is_first = np.ones(ids.shape, np.bool_)
+            is_first = np.ones(blocks.shape, np.bool_)
             is_first[:, 1:] = blocks[:, :-1] == self.eos_id
-            starts = np.flatnonzero(is_first)
-            lengths = np.diff(starts, append=ids.size)
+            starts, width = np.flatnonzero(is_first), blocks.shape[1]
+            lengths = np.append(starts[1:], blocks.size) - starts
+
+            def spread(values: NDArray[Any]) -> NDArray[Any]:
+                """One value for each document, over its tokens: faster than a running sum."""
+                return values.repeat(lengths).reshape(blocks.shape)
+
             if self.position_ids:
-                columns = np.repeat(starts % width, lengths).reshape(ids.shape)
-                batch["position_ids"] = np.arange(width) - columns
+                np.subtract(np.arange(width), spread(starts % width), out=batch["position_ids"])
             if self.document_ids:
-                documents = np.repeat(np.arange(len(starts)), lengths).reshape(ids.shape)
-                batch["document_ids"] = documents - documents[:, :1]
+                documents = spread(np.arange(len(starts)))
+                np.subtract(documents, documents[:, :1], out=batch["document_ids"])
         return batch

@@ -23,7 +23,8 @@ class BlockLoader:
     """Each `for` gives the rest of the current epoch, as dicts of int64 arrays.
 
     `batch_size` is for one rank. The train split is shuffled anew in each epoch, and its steps are
-    all full. Validation comes whole and in stored order, so its last step can be short.
+    all full. Validation comes whole and in stored order, even after a `break`; its last step can
+    be short.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class BlockLoader:
         # The step equals `len(self)` from an epoch's last batch until its loop ends.
         self._epoch = self._step = 0
         self._chosen_epoch: int | None = None  # by `set_epoch`, for the next loop
-        self._loaded_epoch = 0  # of a state that no loop has used yet
+        self._loaded_epoch: int | None = None  # of a state that no loop has used yet
 
     def __len__(self) -> int:
         """The steps in a whole epoch, on every rank."""
@@ -81,7 +82,7 @@ class BlockLoader:
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of `epoch`. If that is the current one, keep the place in it."""
-        if (epoch := whole("epoch", epoch)) < self._loaded_epoch:
+        if (epoch := whole("epoch", epoch)) < (self._loaded_epoch or 0):
             raise TopkError(
                 f"set_epoch({epoch}) would replay data: the state just loaded is in epoch "
                 f"{self._loaded_epoch}.\nLoop with `for epoch in range(loader.epoch, epochs)`."
@@ -93,7 +94,9 @@ class BlockLoader:
     def __iter__(self) -> Iterator[Batch]:
         if self.epoch != self._epoch:
             self._epoch, self._step = self.epoch, 0
-        self._chosen_epoch, self._loaded_epoch = None, 0
+        elif self._steps.seed is None and self._loaded_epoch is None:
+            self._step = 0  # or a glance at one batch would cut the next evaluation short
+        self._chosen_epoch = self._loaded_epoch = None
         epoch, first = self._epoch, self._step
         for done, batch in enumerate(self._fetch(epoch, range(first, len(self))), first + 1):
             self._step = done  # on handing over, however far ahead workers have fetched

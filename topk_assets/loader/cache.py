@@ -3,15 +3,17 @@
 A shuffle over Parquet row groups would need no disk, but then each rank and worker would decode
 1,024 blocks to use a few of them, or the order would depend on how many ranks there are.
 
-The file holds the ids and then a hash of them. Its name comes from the shards' bytes, so it is
-never stale. It is replaced only by rename, so a rebuild or a deletion never reaches a mapping.
+The file is named after the shards' bytes, so it is never stale. It holds the ids and then their
+hash, which is checked on opening. It is replaced only by rename, so a mapping never changes.
 """
 
 import logging
 import mmap
 import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import filelock
 import numpy as np
@@ -23,18 +25,21 @@ from topk_assets.packing.folder import BlockFolder
 
 log = logging.getLogger(__name__)
 
-_HASH_BYTES = 16
+_CHUNK = 1 << 20
+_MOST_THREADS = 8  # each holds one row group
 
 
 class DecodedBlocks:
     def __init__(self, folder: BlockFolder, split: str) -> None:
-        self.folder, self._split = folder, split
-        self._size = folder.count(split) * folder.seq_len * folder.dtype.itemsize + _HASH_BYTES
-        # The vocabulary's size is in the name because ids are checked against it only on decoding.
-        self._file = _cache_folder() / f"{folder.digest(split)}-{folder.vocab_size}.v1"
+        self._folder, self._split = folder, split
+        self._block_bytes = folder.seq_len * folder.dtype.itemsize
+        self._id_bytes = folder.count(split) * self._block_bytes
+        # With what decoding takes from meta.json: a shard is checked against it only then.
+        name = f"{folder.digest(split)}-{folder.vocab_size}-{folder.eos_id}.v1"
+        self._file = _cache_folder() / name
         if self._file.is_relative_to(folder.path):
             raise TopkError(f"Set TOPK_CACHE to a folder outside {folder.path}.")
-        self._map()
+        self._map(is_checked=False)
 
     def __len__(self) -> int:
         return len(self._blocks)
@@ -48,43 +53,57 @@ class DecodedBlocks:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._map()
+        self._map(is_checked=True)
 
-    def _map(self) -> None:
+    def _map(self, is_checked: bool) -> None:
         try:
-            if not self._is_whole():
+            if not (self._file.exists() if is_checked else self._is_intact()):
                 self._file.parent.mkdir(parents=True, exist_ok=True)
                 with filelock.FileLock(self._file.with_suffix(".lock")):
-                    if not self._is_whole():  # another rank may have held the lock
+                    if not self._is_intact():  # another rank may have held the lock
                         self._decode()
             with self._file.open("rb") as file:
                 mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:
             raise TopkError(
                 f"Cannot keep the decoded blocks in {self._file.parent}: {error.strerror}.\n"
-                f"Set TOPK_CACHE to a folder that you can write {self._size / 1e6:,.1f} MB to."
+                f"Set TOPK_CACHE to a writable folder with {self._id_bytes / 1e6:,.1f} MB free."
             ) from None
         if hasattr(mmap, "MADV_RANDOM"):
             mapped.madvise(mmap.MADV_RANDOM)  # or each block read from disk drags in its neighbours
-        self.digest = mapped[-_HASH_BYTES:].hex()  # of the ids: the same under any Parquet writer
-        ids = np.frombuffer(memoryview(mapped)[:-_HASH_BYTES], self.folder.dtype)
-        self._blocks = ids.reshape(-1, self.folder.seq_len)
+        self.digest = mapped[self._id_bytes :].hex()  # the same under any Parquet writer
+        ids = np.frombuffer(memoryview(mapped)[: self._id_bytes], self._folder.dtype)
+        self._blocks = ids.reshape(-1, self._folder.seq_len)
 
-    def _is_whole(self) -> bool:
-        return self._file.is_file() and self._file.stat().st_size == self._size
+    def _is_intact(self) -> bool:
+        if not self._file.exists():
+            return False
+        with self._file.open("rb") as file:
+            return self._hash_ids(file) == file.read(_CHUNK)
+
+    def _hash_ids(self, file: BinaryIO) -> bytes:
+        hasher = xxhash.xxh3_128(f"{self._folder.seq_len} {self._folder.eos_id}".encode())
+        for start in range(0, self._id_bytes, _CHUNK):
+            hasher.update(file.read(min(_CHUNK, self._id_bytes - start)))
+        return hasher.digest()
 
     def _decode(self) -> None:
-        log.info("Decoding the %s blocks of %s into %s", self._split, self.folder.path, self._file)
-        partial = self._file.with_suffix(".partial")
-        hasher = xxhash.xxh3_128(f"{self.folder.seq_len} {self.folder.eos_id}".encode())
+        if self._file.exists():
+            log.warning("%s is damaged, and will be replaced.", self._file)
+        log.info("Decoding the %s blocks of %s into %s", self._split, self._folder.path, self._file)
+        partial, shards = self._file.with_suffix(".partial"), self._folder.files(self._split)
+        starts = accumulate(map(self._folder.count_shard, shards), initial=0)
+
+        def decode(shard: Path, start: int) -> None:
+            with partial.open("r+b") as file:
+                file.seek(start * self._block_bytes)
+                file.writelines(blocks.data for blocks in self._folder.read_shard(shard))
+
         try:
-            with partial.open("wb") as file:
-                for blocks in self.folder.read(self._split):
-                    hasher.update(blocks.data)
-                    file.write(blocks.data)
-                file.write(hasher.digest())
-                file.flush()
-                os.fsync(file.fileno())  # or a power cut could leave zeros under the final name
+            with partial.open("w+b") as file:
+                with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+                    list(threads.map(decode, shards, starts))
+                file.write(self._hash_ids(file))
             partial.replace(self._file)
         finally:
             partial.unlink(missing_ok=True)

@@ -37,4 +37,4 @@ def _permute(
         mixed = (right + key) * 0xBF58476D1CE4E5B9  # SplitMix64's multipliers
         mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB
         left, right = right, left ^ (mixed >> (64 - half_bits))
-    return (left << half_bits) | right
+    return ((left << half_bits) | right).astype(np.uint64, copy=False)

@@ -8,7 +8,7 @@ from typing import Any
 from topk_assets.loader.address import Address, open_blocks
 from topk_assets.loader.batches import Batch, Labels
 from topk_assets.loader.blocks import BlockLoader
-from topk_assets.loader.torch_support import Fetching, find_rank
+from topk_assets.loader.torch_support import Fetching, as_tensors, find_rank
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class TorchBlockLoader(BlockLoader):
         document_ids: bool = False,
         **fetching: Any,
     ) -> None:
-        options = Fetching(**fetching)
+        self._fetching = Fetching(**fetching)
         super().__init__(
             path,
             split,
@@ -46,9 +46,11 @@ class TorchBlockLoader(BlockLoader):
             document_ids=document_ids,
         )
         self._sampler = _Sampler()
-        self._data_loader = options.data_loader(self._steps, self._sampler)
+        self._data_loader = self._fetching.data_loader(self._steps, self._sampler)
 
     def _fetch(self, epoch: int, steps: range) -> Iterator[Batch]:
+        if not self._fetching.needs_data_loader:
+            return map(as_tensors, super()._fetch(epoch, steps))
         self._sampler.epoch, self._sampler.steps = epoch, steps
         return iter(self._data_loader)
 

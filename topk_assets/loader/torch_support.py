@@ -1,10 +1,12 @@
 """What any loader needs from torch: its rank, and a `DataLoader` that leaves training alone."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from topk_assets.errors import TopkError, missing_extra
+from topk_assets.loader.batches import Batch
 
 
 def import_torch() -> Any:
@@ -45,23 +47,29 @@ class Fetching:
     multiprocessing_context: Any = None
     pin_memory: bool = False
 
-    def data_loader(self, batches: object, sampler: object = None) -> Any:
+    @property
+    def needs_data_loader(self) -> bool:
+        """If not, use `as_tensors` alone: a `DataLoader` costs more than making a batch does."""
+        return bool(self.num_workers or self.pin_memory)
+
+    def data_loader(self, batches: object, sampler: object = None) -> Iterable[Batch]:
         """Over a dataset whose items are whole NumPy batches. It gives them as tensors."""
         torch = import_torch()
         try:
-            return torch.utils.data.DataLoader(
+            loader: Iterable[Batch] = torch.utils.data.DataLoader(
                 batches,
                 batch_size=None,
                 sampler=sampler,
-                collate_fn=_as_tensors,
+                collate_fn=as_tensors,
                 # Or each loop would draw from the global generator, and shift dropout on resuming.
                 generator=torch.Generator(),
                 **vars(self),
             )
         except ValueError as error:
             raise TopkError(f"torch's DataLoader refuses the options: {error}") from None
+        return loader
 
 
-def _as_tensors(batch: dict[str, Any]) -> dict[str, Any]:
+def as_tensors(batch: Batch) -> Batch:
     from_numpy = import_torch().from_numpy
     return {name: from_numpy(rows) for name, rows in batch.items()}

@@ -50,7 +50,7 @@ class BlockFolder:
             )
         folder = cls(path, meta, stamps)
         for split in meta["splits"]:
-            folder._check_shapes(split)
+            folder._check_count(split)
         return folder
 
     @property
@@ -67,7 +67,7 @@ class BlockFolder:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.meta["dtype"])
+        return np.dtype(str(self.meta["dtype"]))
 
     @property
     def tokenizer_folder(self) -> Path:
@@ -82,14 +82,31 @@ class BlockFolder:
         return int(self._split(split)["blocks"])
 
     def read(self, split: str) -> Iterator[NDArray[Any]]:
-        """The blocks in stored order, as read-only arrays of up to 1,024 rows of `seq_len`."""
+        """The blocks in stored order, as one read-only 2-D array for each row group."""
         for file in self.files(split):
-            with self._open(file) as stream:
-                shard = pq.ParquetFile(stream)
-                for group in range(shard.num_row_groups):
-                    table = shard.read_row_group(group, [COLUMN], use_threads=False)
-                    for column in table[COLUMN].chunks:
-                        yield self._as_array(column, file)
+            yield from self.read_shard(file)
+
+    def read_shard(self, file: Path) -> Iterator[NDArray[Any]]:
+        with self._open(file) as stream:
+            shard = pq.ParquetFile(stream, pre_buffer=False)
+            for group in range(shard.num_row_groups):
+                table = shard.read_row_group(group, [COLUMN], use_threads=False)
+                for column in table[COLUMN].chunks:
+                    yield self._as_array(column, file)
+
+    def count_shard(self, file: Path) -> int:
+        """The number of blocks in one shard, whose column must be as `meta.json` says."""
+        with self._open(file) as stream:
+            shard = pq.ParquetFile(stream)
+            schema, rows = shard.schema_arrow, int(shard.metadata.num_rows)
+        kind = schema.field(COLUMN).type if COLUMN in schema.names else pa.null()
+        expected = pa.from_numpy_dtype(self.dtype), self.seq_len
+        if not pa.types.is_fixed_size_list(kind) or (kind.value_type, kind.list_size) != expected:
+            raise TopkError(
+                f"{file}: column {COLUMN} is {kind}, but meta.json says lists of "
+                f"{self.seq_len} {self.dtype}.\n{_AGAIN}"
+            )
+        return rows
 
     def digest(self, split: str) -> str:
         """A hash of the shards' bytes. It does not depend on where the folder is."""
@@ -120,19 +137,8 @@ class BlockFolder:
                 "Wait for the build that is writing it to end, then start again."
             )
 
-    def _check_shapes(self, split: str) -> None:
-        expected, found = (pa.from_numpy_dtype(self.dtype), self.seq_len), 0
-        for file in self.files(split):
-            with self._open(file) as stream:
-                shard = pq.ParquetFile(stream)
-                schema, found = shard.schema_arrow, found + shard.metadata.num_rows
-            kind = schema.field(COLUMN).type if COLUMN in schema.names else pa.null()
-            is_list = pa.types.is_fixed_size_list(kind)
-            if not is_list or (kind.value_type, kind.list_size) != expected:
-                raise TopkError(
-                    f"{file}: column {COLUMN} is {kind}, but meta.json says lists of "
-                    f"{self.seq_len} {self.dtype}.\n{_AGAIN}"
-                )
+    def _check_count(self, split: str) -> None:
+        found = sum(map(self.count_shard, self.files(split)))
         if found != self.count(split):
             raise TopkError(
                 f"{self.path}: the {split} shards hold {found:,} blocks, but meta.json says "
