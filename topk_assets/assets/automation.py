@@ -30,12 +30,12 @@ def automation_for(
 
     build = dg.define_asset_job(
         pipeline.build_job,
-        [pipeline.key(name) for name in pipeline.blocks],
+        [pipeline.key(name) for name in pipeline.products],
         description="Builds what is missing or outdated. Never uploads.",
     )
     publish = dg.define_asset_job(
         pipeline.publish_job,
-        [pipeline.key("hub_blocks")],
+        [pipeline.key(name) for name in (*pipeline.products, "hub_blocks")],
         description="Builds, then publishes the three Hub repos.",
     )
 

@@ -13,6 +13,7 @@ from topk_assets.assets.session import session_of
 from topk_assets.errors import TopkError
 from topk_assets.stages.blocks import build_blocks
 from topk_assets.stages.build import Build
+from topk_assets.stages.export import build_export
 from topk_assets.stages.lexicon import build_lexicon
 from topk_assets.stages.mix import build_share
 from topk_assets.stages.plan import blocks_artifact, shard_artifact
@@ -38,11 +39,11 @@ Body = Callable[[dg.AssetExecutionContext, Build], Outcome]
 
 
 def source(context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    return _outcome(build, build_source(build))
+    return outcome_of(build, build_source(build))
 
 
 def lexicon(context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    return _outcome(build, build_lexicon(build), metadata.show_lexicon(build))
+    return outcome_of(build, build_lexicon(build), metadata.show_lexicon(build))
 
 
 def stories(context: dg.AssetExecutionContext, build: Build) -> Outcome:
@@ -65,22 +66,22 @@ def stories(context: dg.AssetExecutionContext, build: Build) -> Outcome:
 
 
 def mixed_source(label: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    return _outcome(build, build_mixed_source(build, label))
+    return outcome_of(build, build_mixed_source(build, label))
 
 
 def share(label: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
     manifest = build_share(build, label)
     shown = metadata.show_stories(build, manifest.name)
-    return _outcome(build, manifest, shown | {"dagster/row_count": manifest.facts["kept"]})
+    return outcome_of(build, manifest, shown | {"dagster/row_count": manifest.facts["kept"]})
 
 
 def mix(context: dg.AssetExecutionContext, build: Build) -> Outcome:
     manifest = build_summary(build)
-    return _outcome(build, manifest, metadata.show_mix(manifest.facts["sources"]))
+    return outcome_of(build, manifest, metadata.show_mix(manifest.facts["sources"]))
 
 
 def tokenizer(context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    return _outcome(build, build_tokenizer(build))
+    return outcome_of(build, build_tokenizer(build))
 
 
 def blocks(seq_len: int, context: dg.AssetExecutionContext, build: Build) -> Outcome:
@@ -89,7 +90,12 @@ def blocks(seq_len: int, context: dg.AssetExecutionContext, build: Build) -> Out
     shown["dagster/row_count"] = (
         manifest.facts["train_blocks"] + manifest.facts["validation_blocks"]
     )
-    return _outcome(build, manifest, shown, closing_lines(build, manifest))
+    return outcome_of(build, manifest, shown, closing_lines(build, manifest))
+
+
+def export(format: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
+    line = f"{format} files in {build.store.root / 'exports' / format}"
+    return outcome_of(build, build_export(build, format), lines=[line])
 
 
 def hub_stories(context: dg.AssetExecutionContext, build: Build) -> Outcome:
@@ -118,7 +124,7 @@ def hub_blocks(context: dg.AssetExecutionContext, build: Build) -> Outcome:
     return _published(build, "hub_blocks", published, shown, *addresses)
 
 
-def _outcome(
+def outcome_of(
     build: Build,
     manifest: Manifest,
     shown: metadata.Metadata | None = None,

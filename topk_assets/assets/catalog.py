@@ -11,11 +11,18 @@ import dagster as dg
 
 from topk_assets import stages
 from topk_assets.assets import bodies, checks
+from topk_assets.assets.report import report
+from topk_assets.assets.sweep import sweep
 from topk_assets.packing.shards import COLUMN
 from topk_assets.packing.stories import MEANINGS, SCHEMA
 from topk_assets.recipe import Recipe
 from topk_assets.stages.code_version import code_version
-from topk_assets.stages.plan import blocks_artifact, share_artifact, source_artifact
+from topk_assets.stages.plan import (
+    blocks_artifact,
+    export_artifact,
+    share_artifact,
+    source_artifact,
+)
 
 HUB_ASSETS = ("hub_stories", "hub_tokenizer", "hub_blocks")
 SHARDS = "shards"  # partitions that are known once the source is
@@ -52,6 +59,26 @@ class Node:
         }
 
 
+_REPORT = Node(
+    "report",
+    report,
+    deps=["stories", "tokenizer"],
+    stage="report",
+    group="insight",
+    kinds={"python", "matplotlib"},
+    description="One HTML page: where the stories went, and how the kept ones differ.",
+)
+_SWEEP = Node(
+    "sweep",
+    sweep,
+    deps=["source"],
+    stage="sweep",
+    group="insight",
+    kinds={"python", "json"},
+    description="What each k and max_unk would keep, without building them.",
+)
+
+
 def nodes_for(recipe: Recipe) -> list[Node]:
     """Each comes after those that it depends on."""
     blocks = [_blocks_node(seq_len) for seq_len in recipe.blocks.seq_len]
@@ -59,6 +86,9 @@ def nodes_for(recipe: Recipe) -> list[Node]:
     return [
         *(_mix_nodes if recipe.is_mix else _corpus_nodes)(recipe, press),
         *blocks,
+        *map(_export_node, recipe.exports),
+        _REPORT,
+        *[_SWEEP] * recipe.can_sweep,
         _hub_node("hub_stories", bodies.hub_stories, ["stories"], "The stories and the lexicon"),
         _hub_node("hub_tokenizer", bodies.hub_tokenizer, ["tokenizer"], "The tokenizer"),
         _hub_node(
@@ -88,7 +118,10 @@ def _mix_nodes(recipe: Recipe, press: str) -> Iterator[Node]:
         yield _source_node(name, partial(bodies.mixed_source, source.label), press)
     if lexicon:
         yield _lexicon_node(sources)
-    yield _tokenizer_node([*sources, *lexicon] if recipe.tokenizer.is_trained else lexicon)
+    if recipe.tokenizer.is_trained:
+        yield _tokenizer_node([*sources, *lexicon])
+    else:
+        yield replace(_tokenizer_node(lexicon), checked=[])  # it has seen no text yet
     earlier: list[str] = []
     for name, source in zip(sources, recipe.source, strict=True):
         deps, body = [name, *lexicon, "tokenizer", *earlier], partial(bodies.share, source.label)
@@ -165,6 +198,14 @@ def _blocks_node(seq_len: int) -> Node:
         columns=[
             dg.TableColumn(COLUMN, f"fixed_size_list[{seq_len}]", "The token ids of one block")
         ],
+    )
+
+
+def _export_node(format: str) -> Node:
+    body, deps = partial(bodies.export, format), ["stories", "tokenizer"]
+    description = f"The stories as token files in the {format} format."
+    return Node(
+        export_artifact(format), body, deps, "export", "training_data", {"python"}, description
     )
 
 

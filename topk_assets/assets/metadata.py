@@ -1,5 +1,6 @@
 """What a materialization carries."""
 
+import posixpath
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -32,8 +33,7 @@ def lineage(plan: Plan, asset: str) -> str:
 
 
 def describe(build: Build, asset: str, manifest: Manifest) -> Metadata:
-    folders = {file.partition("/")[0] for file in manifest.files}
-    path = build.store.root / folders.pop() if len(folders) == 1 else build.store.root
+    path = build.store.root / posixpath.commonpath([*manifest.files] or [""])
     return {
         **{name: value for name, value in manifest.facts.items() if value is not None},
         "path": dg.MetadataValue.path(path),

@@ -14,7 +14,6 @@ from topk_assets.assets.session import RESOURCE, session_of
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import blocks_artifact
 from topk_assets.store import fingerprint
 
 log = logging.getLogger(__name__)
@@ -24,7 +23,8 @@ class Pipeline:
     def __init__(self, recipe: Recipe, *, prefixed: bool = False) -> None:
         self.recipe = recipe
         self.identifier = re.sub(r"\W", "_", recipe.name)
-        self.blocks = [blocks_artifact(seq_len) for seq_len in recipe.blocks.seq_len]
+        nodes = nodes_for(recipe)
+        self.products = [node.name for node in nodes if node.stage in ("blocks", "export")]
         # Builds of one name into different folders may run at once, with different shards.
         is_usual = recipe.folder == recipe.model_copy(update={"out": None}).folder
         place = "" if is_usual else f"_{fingerprint(str(recipe.folder))[:8]}"
@@ -32,7 +32,7 @@ class Pipeline:
         self.build_job, self.publish_job = f"{self.identifier}_build", f"{self.identifier}_publish"
         self._prefixed = prefixed
         self._ancestors: dict[str, set[str]] = {}
-        self.assets = {node.name: self._declare(node) for node in nodes_for(recipe)}
+        self.assets = {node.name: self._declare(node) for node in nodes}
 
     def key(self, name: str) -> dg.AssetKey:
         return dg.AssetKey([self.recipe.name, name] if self._prefixed else name)

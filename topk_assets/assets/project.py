@@ -35,14 +35,15 @@ def materialize(
     recipe: Recipe,
     *,
     upload: bool = False,
+    report: bool = False,
     instance: dg.DagsterInstance | None = None,
     workers: Workers | None = None,
 ) -> None:
-    """Build the recipe's blocks in this process, and publish them if asked."""
+    """Build the recipe's blocks and exports in this process, and publish them if asked."""
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
     pipeline, session = Pipeline(recipe), Session(workers=workers)
-    targets = [*pipeline.blocks, "hub_blocks"] if upload else pipeline.blocks
+    targets = [*pipeline.products, *["report"] * report, *["hub_blocks"] * upload]
     try:
         with session.stack:
             dg.materialize(

@@ -86,7 +86,9 @@ def build(
     lexicon_sample: Annotated[int | None, flag("Stories counted for the lexicon.", 300_000)] = None,
     val_frac: Annotated[float | None, flag("Share of stories held out.", 0.005)] = None,
     vocab_size: Annotated[int | None, flag("Most tokens in the tokenizer.", 4096)] = None,
-    tokenizer: Annotated[str | None, flag("A tokenizer.json to use instead of training.")] = None,
+    tokenizer: Annotated[
+        str | None, flag("A kind to train, or a given one: a file, a Hub id, tiktoken:NAME.", "bpe")
+    ] = None,
     seq_len: Annotated[list[int] | None, flag("Tokens a block. Repeat for several.", 512)] = None,
     num_shards: Annotated[int | None, flag("Files of train blocks.", 16)] = None,
     shuffle_seed: Annotated[int | None, flag("Seed of the block order.", 0)] = None,
@@ -97,6 +99,7 @@ def build(
     shard_size: Annotated[int | None, flag("Source stories a story shard.", 100_000)] = None,
     batch_size: Annotated[int | None, flag("Stories a worker holds at once.", 4096)] = None,
     limit: Annotated[int | None, flag("Use only this many source stories; 0 is all.", 0)] = None,
+    report: Annotated[bool, typer.Option("--report", help="Also write report.html.")] = False,
     upload: Annotated[bool, typer.Option("--upload", help="Publish to the Hub.")] = False,
     user: Annotated[str | None, flag("Upload as this user or organization.", "the token's")] = None,
     public: Annotated[bool, typer.Option("--public", help="Upload to public repos.")] = False,
@@ -127,10 +130,10 @@ def build(
     origin = f"{recipe} with these flags" if recipe else "These flags"
     chosen = Recipe.from_settings(settings, origin=origin)
 
-    _run(chosen, upload=bool(upload or user or public) and not no_upload)
+    _run(chosen, upload=bool(upload or user or public) and not no_upload, report=report)
 
 
-def _run(recipe: "Recipe", *, upload: bool) -> None:
+def _run(recipe: "Recipe", *, upload: bool, report: bool) -> None:
     from topk_assets.stages.stories import warm_up
     from topk_assets.workers.local import Processes
 
@@ -142,7 +145,7 @@ def _run(recipe: "Recipe", *, upload: bool) -> None:
         from topk_assets.assets.project import materialize, user_instance
 
         with user_instance() as instance:
-            materialize(recipe, upload=upload, instance=instance, workers=workers)
+            materialize(recipe, upload=upload, report=report, instance=instance, workers=workers)
 
 
 def _override(settings: dict[str, Any], key: str, value: object) -> None:

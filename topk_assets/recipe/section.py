@@ -6,7 +6,7 @@ import pydantic
 from pydantic import Field, StrictInt
 
 from topk_assets.errors import TopkError
-from topk_assets.recipe.problems import describe
+from topk_assets.recipe.problems import describe_all
 
 Positive = Annotated[StrictInt, Field(gt=0)]
 Count = Annotated[StrictInt, Field(ge=0)]
@@ -20,6 +20,10 @@ def listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def each_once(values: tuple[object, ...]) -> tuple[object, ...]:
+    return tuple(dict.fromkeys(values))
+
+
 class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
 
@@ -28,5 +32,5 @@ class Section(pydantic.BaseModel):
         try:
             return cls.model_validate(settings)
         except pydantic.ValidationError as error:
-            problems = "\n".join(f"  {describe(problem, cls)}" for problem in error.errors())
+            problems = describe_all(error.errors(), cls, settings)
             raise TopkError(f"{origin} cannot be used:\n{problems}") from None

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from topk_assets.recipe.cleaning import CleanSpec
-from topk_assets.recipe.section import Count, HubName, Positive, Section, Text, listed
+from topk_assets.recipe.section import Count, HubName, Positive, Section, Text, each_once, listed
 from topk_assets.recipe.source import SourceSpec
+from topk_assets.recipe.sweep import SweepSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
 from topk_assets.recipe.vocabulary import VocabularySpec
 
@@ -17,16 +18,18 @@ TINYSTORIES = "karpathy/tinystories-gpt4-clean"
 SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
 _SAMPLE_LABEL = "topk_assets/sample"
 
+ExportFormat = Literal["nanogpt", "llmc", "megatron", "datatrove"]
+
 
 class BlocksSpec(Section):
-    seq_len: Annotated[tuple[Positive, ...], BeforeValidator(listed), Field(min_length=1)] = (512,)
+    seq_len: Annotated[
+        tuple[Positive, ...],
+        BeforeValidator(listed),
+        Field(min_length=1),
+        AfterValidator(each_once),
+    ] = (512,)
     num_shards: Positive = 16
     shuffle_seed: Count = 0
-
-    @pydantic.field_validator("seq_len")
-    @classmethod
-    def _each_once(cls, lengths: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(dict.fromkeys(lengths))
 
 
 class HubSpec(Section):
@@ -43,6 +46,10 @@ class Recipe(Section):
     vocabulary: VocabularySpec | None = None
     tokenizer: TokenizerSpec = TokenizerSpec()
     blocks: BlocksSpec = BlocksSpec()
+    exports: Annotated[
+        tuple[ExportFormat, ...], BeforeValidator(listed), AfterValidator(each_once)
+    ] = ()
+    sweep: SweepSpec = SweepSpec()
     hub: HubSpec | None = None
     schedule: Annotated[str, Field(pattern=r"^(@[a-z]+|\S+( +\S+){4})$")] = "0 3 * * *"
     val_frac: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.005
@@ -87,6 +94,10 @@ class Recipe(Section):
         """Whether each source is an asset of its own, and is measured in tokens."""
         first = self.source[0]
         return bool(self.source[1:] or self.total_tokens or first.per_shard_cap_tokens)
+
+    @property
+    def can_sweep(self) -> bool:
+        return bool(self.vocabulary and not self.vocabulary.lexicon and not self.is_mix)
 
     def share_of(self, source: SourceSpec) -> float:
         return (source.weight or 1) / sum(each.weight or 1 for each in self.source)

@@ -50,6 +50,10 @@ class TokenizerSpec(Section):
         return self
 
     @property
+    def is_trained(self) -> bool:
+        return self.kind in _TRAINED
+
+    @property
     def shown(self) -> dict[str, object]:
         """The keys that apply to this kind, as a card shows them."""
         return self.model_dump(exclude_none=True)

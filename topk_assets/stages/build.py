@@ -14,7 +14,7 @@ from topk_assets.sources import Source
 from topk_assets.sources.chunks import Chunk, Extraction
 from topk_assets.sources.files import name_some
 from topk_assets.stages.inputs import Inputs
-from topk_assets.stages.plan import Plan, holds_stories
+from topk_assets.stages.plan import ON_REQUEST, Plan, holds_stories
 from topk_assets.store import Draft, Manifest, Store, find_strays
 from topk_assets.workers import Workers
 from topk_assets.workers.cluster import Cluster
@@ -130,8 +130,11 @@ class Build:
 
     def _is_left_over(self, name: str, manifest: Manifest | None) -> bool:
         """Blocks of a length that the recipe no longer lists stay while their inputs do."""
-        if name in self.plan.artifacts:
-            return False
+        if planned := self.plan.artifacts.get(name):
+            is_current = manifest is not None and manifest.fingerprint == planned.fingerprint
+            if is_stale := name in ON_REQUEST and not is_current:
+                log.warning("Removing the %s: it describes an earlier build.", name)
+            return is_stale
         if manifest is None or not name.startswith("blocks"):
             return True
         outdated = any(

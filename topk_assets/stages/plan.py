@@ -14,6 +14,9 @@ from topk_assets.stages.code_version import code_version
 from topk_assets.stages.inputs import Inputs
 from topk_assets.store import fingerprint
 
+# Built only when selected, and deleted when they no longer describe the build.
+ON_REQUEST = ("report", "sweep")
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -42,6 +45,10 @@ def blocks_artifact(seq_len: int) -> str:
     return f"blocks{seq_len}"
 
 
+def export_artifact(format: str) -> str:
+    return f"export_{format}"
+
+
 class Plan:
     """Workers, batch size and folders are in no fingerprint."""
 
@@ -68,6 +75,13 @@ class Plan:
         for seq_len in recipe.blocks.seq_len:
             settings = recipe.blocks.model_dump(exclude={"seq_len"})
             self._add(blocks_artifact(seq_len), "blocks", ["stories", "tokenizer"], settings)
+        for format in recipe.exports:
+            self._add(export_artifact(format), "export", ["stories", "tokenizer"])
+        self._add(
+            "report", "report", ["stories", "tokenizer"], recipe.settings_through("tokenizer")
+        )
+        if recipe.can_sweep:
+            self._add("sweep", "sweep", ["source"], described, recipe.sweep.model_dump())
 
     def _take_snapshot(self, extract: Extract) -> Snapshot:
         recipe = self.recipe

@@ -12,6 +12,7 @@ from topk_assets.hub.repo import Content, Published, Repo, Tree, prepare, publis
 from topk_assets.recipe import HubSpec, Recipe
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import blocks_artifact
+from topk_assets.stages.source import origin
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _REPOS = {
     "hub_blocks": ("-tokenized", "dataset"),
 }
 # What a build, or the research script before it, may have left in a repo.
-_STORY_SHARD = r"data/(train|validation)-\d{5,}\.parquet"
+_STORY_SHARD = r"data/(train|validation)-(\w+-)?\d{5,}\.parquet"
 _BLOCK_SHARD = r"(train|validation)-\d{5,}-of-\d{5,}\.parquet"
 _TOKENIZER_FILE = (
     r"(tokenizer\.(json|pkl|model)"
@@ -38,19 +39,18 @@ class Publisher:
             asset: Repo(f"{spec.user or owner}/{recipe.name}{suffix}", kind)
             for asset, (suffix, kind) in _REPOS.items()
         }
-        if recipe.source.path.lower() in (repo.id.lower() for repo in self._repos.values()):
-            raise TopkError(
-                f"Publishing would replace the source {recipe.source.path}. Change `name`."
-            )
+        for source in recipe.source:
+            if source.path.lower() in (repo.id.lower() for repo in self._repos.values()):
+                raise TopkError(
+                    f"Publishing would replace the source {source.path}. Change `name`."
+                )
         prepare([self._repos[asset] for asset in _REPOS if asset in assets], public=spec.public)
         self._published: dict[str, Published] = {}
 
     def stories(self, build: Build) -> Published:
         files = _files(build, "stories", *build.plan.artifacts["stories"].inputs)
         stats = json.loads(build.store.path("stories", "stats.json").read_bytes())
-        card = cards.stories_card(
-            build.recipe, _source(build), stats, self._repos["hub_stories"].id
-        )
+        card = cards.stories_card(build.recipe, origin(build), stats, self._repos["hub_stories"].id)
         files["README.md"] = card.encode()
 
         def unless_foreign(commit: str, tree: Tree) -> dict[str, Content]:
@@ -69,7 +69,7 @@ class Publisher:
         files = {p.removeprefix("tokenizer/"): f for p, f in _files(build, "tokenizer").items()}
         stats, repo = build.require("tokenizer").facts, self._repos["hub_tokenizer"]
         files["README.md"] = cards.tokenizer_card(
-            build.recipe, _source(build), stats, repo.id, has_json="tokenizer.json" in files
+            build.recipe, origin(build), stats, repo.id, has_json="tokenizer.json" in files
         ).encode()
         return self._publish(build, "hub_tokenizer", lambda *_: files, _TOKENIZER_FILE)
 
@@ -95,7 +95,7 @@ class Publisher:
                 for path in sorted(tree)
                 if (found := re.fullmatch(r"(blocks\d+)/meta\.json", path)) and path not in files
             }
-            card = cards.blocks_card(build.recipe, _source(build), metas | earlier, repo.id)
+            card = cards.blocks_card(build.recipe, origin(build), metas | earlier, repo.id)
             return files | {"README.md": card.encode()}
 
         ours = f"({'|'.join(names)})/({_BLOCK_SHARD}|tokenizer/{_TOKENIZER_FILE})"
@@ -111,13 +111,9 @@ class Publisher:
         if asset not in self._published:
             repo = self._repos[asset]
             log.info("Publishing to %s", repo.url)
-            message = f"Build {build.recipe.name} from source revision {_source(build)['revision']}"
+            message = f"Build {build.recipe.name} from source revision {origin(build)['revision']}"
             self._published[asset] = publish(repo, content, ours=ours, message=message)
         return self._published[asset]
-
-
-def _source(build: Build) -> dict[str, Any]:
-    return build.require("source").facts
 
 
 def _files(build: Build, *artifacts: str) -> dict[str, Content]:

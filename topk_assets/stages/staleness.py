@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from topk_assets.recipe import Recipe
 from topk_assets.sources.chunks import Chunk, Extraction
 from topk_assets.stages.inputs import Inputs
-from topk_assets.stages.plan import Plan
+from topk_assets.stages.plan import ON_REQUEST, Plan
 from topk_assets.store import Store, verify
 
 
@@ -20,6 +20,8 @@ def current_plan(recipe: Recipe) -> Plan:
         raise Outdated("source is not built")
     plan = Plan(recipe, inputs, _only_cached)
     for name, planned in plan.artifacts.items():
+        if name in ON_REQUEST:
+            continue
         if (manifest := installed.get(name)) is None:
             raise Outdated(f"{name} is not built")
         if manifest.fingerprint != planned.fingerprint:

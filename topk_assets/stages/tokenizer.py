@@ -14,6 +14,7 @@ from tokenizers import AddedToken
 from topk_assets.packing.stories import read_texts
 from topk_assets.recipe.tokenizer import DEFAULT_VOCAB_SIZE, TokenizerSpec
 from topk_assets.stages.build import Build
+from topk_assets.stages.sample import weighted_sample
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization import special
@@ -40,14 +41,14 @@ def build_tokenizer(build: Build) -> Manifest:
 
 
 def _compute(build: Build) -> Draft:
-    stories = {split: build.story_files(split) for split in SPLITS}
+    stories = _stories_for(build)
     draft = build.store.scratch()
     folder = draft / "tokenizer"
     folder.mkdir()
     if build.recipe.vocabulary:
         shutil.copy(build.store.path("lexicon", "lexicon.json"), folder)
     facts: dict[str, Any] = {}
-    if files := build.plan.given_tokenizer:
+    if files := build.plan.inputs.tokenizer:
         if build.recipe.vocabulary and b"<UNK_1>" not in files.content:
             log.warning("The given tokenizer has no placeholder tokens, so each takes several.")
         facts |= {"revision": files.commit} if files.commit else {}
@@ -61,9 +62,22 @@ def _compute(build: Build) -> Draft:
     if why_slow:
         log.warning("Encoding will be slow, with the same ids: %s.", why_slow)
     (folder / "tokenizer_stats.json").write_text(json.dumps(stats, indent=1))
-    log.info("tokenizer: %(vocab_size)d tokens, %(tokens_per_word)s tokens a word", stats)
-    ending = {"measured_on": split, "eos_token": files.end_token, "eos_token_id": end_id}
+    log.info("tokenizer: %(vocab_size)d tokens", stats)
+    ending = {
+        "measured_on": split if stories[split] else None,
+        "eos_token": files.end_token,
+        "eos_token_id": end_id,
+    }
     return seal(draft, stats | ending | facts)
+
+
+def _stories_for(build: Build) -> dict[str, list[Path]]:
+    """A mix's stories come after its tokenizer, and a given one does not wait for any source."""
+    if not build.recipe.is_mix:
+        return {split: build.story_files(split) for split in SPLITS}
+    if build.recipe.tokenizer.is_trained:
+        return weighted_sample(build, rewrite=True)
+    return {split: [] for split in SPLITS}
 
 
 def _train(

@@ -10,6 +10,8 @@ from topk_assets.tokenization.encode import Encoder
 
 
 def evaluate(encoder: Encoder, texts: list[str], forms: Collection[str]) -> dict[str, Any]:
+    if not texts:
+        return {"vocab_size": encoder.vocab_size}
     ids, lengths = encoder.encode(as_texts(texts))
     decoded = [encoder.decode(row.tolist()) for row in np.split(ids, np.cumsum(lengths)[:-1])]
     stats = {

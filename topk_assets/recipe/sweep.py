@@ -1,0 +1,7 @@
+"""The `sweep` of a recipe."""
+
+from topk_assets.recipe.section import Section
+
+
+class SweepSpec(Section):
+    pass
