@@ -16,7 +16,8 @@ MARKS = "🅁🅂🄿"
 
 
 def with_markers(tokenizer: Tokenizer):
-    tokenizer.add_special_tokens(["<|endoftext|>", *MARKS])
+    tokenizer.add_special_tokens(["<|endoftext|>"])
+    tokenizer.add_tokens(list(MARKS))
     encoder = Encoder(TokenizerFiles(tokenizer.to_str(), "<|endoftext|>"))
     encoder.marker_ids = {marker: tokenizer.token_to_id(marker) for marker in MARKS}
     return encoder
