@@ -8,12 +8,14 @@ from topk_assets.sources.formats.names import (
     looks_like_data,
 )
 from topk_assets.sources.formats.rows import Rows, read_rows
+from topk_assets.sources.formats.text import holds_a_document_a_file
 
 __all__ = [
     "FORMAT_NAMES",
     "READABLE",
     "Rows",
     "format_name",
+    "holds_a_document_a_file",
     "is_plain_parquet",
     "looks_like_data",
     "read_rows",

@@ -22,7 +22,8 @@ def choose_column(reading: Reading, holds_text: Mapping[str, bool]) -> str:
     if wanted and not found:
         raise missing_column(reading.file, wanted, holds_text)
     texts = [name for name in holds_text if holds_text[name]]
-    found = found or [name for name in texts if _plain(name) in _WELL_KNOWN] or texts
+    known = [name for name in holds_text if _plain(name) in _WELL_KNOWN]
+    found = found or [name for name in known if name in texts] or known or texts
     if len(found) != 1 or (not wanted and _plain(found[0]) in _LABELS):
         cause = (
             f"several columns that could be the text: {name_some(map(repr, found), 30)}"

@@ -17,12 +17,14 @@ ONE_COLUMN = "\0"  # a delimiter that no good row holds
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 20
 _DECLARED = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
+_SPACED = re.compile(r" \S.*(?<! )")
 _NAME = re.compile(r"\s*(?:[^\W\d]|[#%$])(?:\S* ){0,3}\S*(?<![.!?\"”])\s*|\s*0?")
 
 
 class Layout(NamedTuple):
     delimiter: str
     header_line: int  # 0 if there is no header
+    is_spaced: bool = False  # as in `id, text`
 
 
 class _Row(NamedTuple):
@@ -54,11 +56,14 @@ def find_layout(reading: Reading, sample: str, usual: str) -> Layout:
         reading.choices["delimiter"] = layout.delimiter
     if spec.header_line is None and layout.header_line != 1:
         reading.choices["header_line"] = str(layout.header_line)
-    return layout
+    header = sample.split("\n", layout.header_line)[layout.header_line - 1]
+    later = header.split(layout.delimiter)[1:] if layout.header_line else []
+    return layout._replace(is_spaced=bool(later) and all(map(_SPACED.fullmatch, later)))
 
 
 def _parse(sample: str, delimiter: str, first_line: int) -> list[_Row]:
-    reader = csv.reader(islice(io.StringIO(sample), first_line - 1, None), delimiter=delimiter)
+    lines = islice(io.StringIO(sample), first_line - 1, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows: list[_Row] = []
     line = first_line
     with suppress(csv.Error):  # the real pass meets it again, and names its line

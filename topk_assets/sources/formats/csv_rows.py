@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
+from topk_assets.sources.formats.csv_layout import Layout
 from topk_assets.sources.formats.reading import CUT_SHORT, Fault, Reading
 from topk_assets.sources.formats.splitting import Block
 from topk_assets.sources.formats.text import HAS_NUL
@@ -26,12 +27,12 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
 def parse_rows(
-    reading: Reading, blocks: Iterator[Block], delimiter: str, is_tsv: bool
+    reading: Reading, blocks: Iterator[Block], layout: Layout, *, is_tsv: bool
 ) -> Iterator[Row]:
     """A TSV file may or may not quote its fields. Its first quotes decide."""
     quoted = reading.spec.quoted
     if quoted is not None or not is_tsv:
-        yield from _Parser(reading, blocks).rows(delimiter, quoted=quoted is not False)
+        yield from _Parser(reading, blocks).rows(layout, quoted=quoted is not False)
         return
     for block in blocks:
         if block.data and b'"' in block.data:
@@ -41,9 +42,9 @@ def parse_rows(
                 size += len(later.data) if later.data else _SAMPLE_BYTES
             quoted = _is_quoted(b"".join(part.data or b"" for part in sample))
             reading.choices["quoted"] = str(quoted).lower()
-            yield from _Parser(reading, chain(sample, blocks)).rows(delimiter, quoted=quoted)
+            yield from _Parser(reading, chain(sample, blocks)).rows(layout, quoted=quoted)
         else:
-            yield from _Parser(reading, iter([block])).rows(delimiter, quoted=False)
+            yield from _Parser(reading, iter([block])).rows(layout, quoted=False)
 
 
 def _is_quoted(sample: bytes) -> bool:
@@ -58,9 +59,14 @@ class _Parser:
         self._line = 0
         self._fault: str | None = None
 
-    def rows(self, delimiter: str, *, quoted: bool) -> Iterator[Row]:
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        reader = csv.reader(self._lines(), delimiter=delimiter, quoting=quoting, strict=True)
+    def rows(self, layout: Layout, *, quoted: bool) -> Iterator[Row]:
+        reader = csv.reader(
+            self._lines(),
+            delimiter=layout.delimiter,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            skipinitialspace=layout.is_spaced,
+            strict=True,
+        )
         while True:
             self._row_line, self._fault = 0, None
             try:

@@ -36,7 +36,7 @@ _NOT_WINDOWS_1252 = "|".join(
     ]
 )
 _MARK_ERRORS = "topk_assets.mark"
-codecs.register_error(_MARK_ERRORS, lambda error: ("\ud800", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK_ERRORS, lambda error: ("\ud800", error.end))
 
 
 def utf8_blocks(reading: Reading, stream: BinaryIO) -> Iterator[bytes]:

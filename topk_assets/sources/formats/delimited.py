@@ -9,7 +9,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from topk_assets.sources.formats.columns import choose_column, find_extra, repeated_column
-from topk_assets.sources.formats.csv_layout import find_layout
+from topk_assets.sources.formats.csv_layout import ONE_COLUMN, find_layout
 from topk_assets.sources.formats.csv_rows import Row, parse_rows
 from topk_assets.sources.formats.decoding import peek, utf8_blocks
 from topk_assets.sources.formats.names import format_name
@@ -27,9 +27,11 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
     csv.field_size_limit(max(csv.field_size_limit(), min(reading.max_record_bytes, 2**31 - 1)))
     head, content = peek(utf8_blocks(reading, stream), _SAMPLE_BYTES)
     usual = "\t" if format_name(reading.file.name, reading.spec) == "tsv" else ","
-    delimiter, header_line = find_layout(reading, head.decode(errors="replace"), usual)
+    layout = find_layout(reading, head.decode(errors="replace"), usual)
+    delimiter, header_line, _ = layout
+    is_tsv = (usual if delimiter == ONE_COLUMN else delimiter) == "\t"
     blocks = whole_records(reading, content, b"\n", reading.max_record_bytes)
-    parsed = parse_rows(reading, blocks, delimiter, is_tsv="\t" in (usual, delimiter))
+    parsed = parse_rows(reading, blocks, layout, is_tsv=is_tsv)
     rows = dropwhile(lambda row: row[0] < header_line, filter(_is_filled, parsed))
     if (first := next(rows, None)) is None:
         return

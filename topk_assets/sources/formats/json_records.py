@@ -1,6 +1,7 @@
 """Turns values from Python's JSON parser into rows, and says what is wrong with a bad one."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
@@ -22,9 +23,7 @@ def _make_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(record := dict(pairs)) == len(pairs):
         return record
     record = _Repeating(record)
-    record.repeated, seen = set(), set()
-    for key, _ in pairs:
-        (record.repeated if key in seen else seen).add(key)
+    record.repeated = {key for key, n in Counter(key for key, _ in pairs).items() if n > 1}
     return record
 
 
@@ -139,4 +138,6 @@ def _paths(record: dict[str, object], depth: int = 8) -> Iterator[tuple[str, ...
 
 
 def _show(value: object) -> str:
-    return {list: "a list", dict: "an object"}.get(type(value)) or f"{json.dumps(value):.40}"
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    return f"{json.dumps(value):.40}"

@@ -22,6 +22,7 @@ _SAMPLE_BYTES = 1 << 20
 _OBJECT_A_LINE = re.compile(rb"\s*+\{[^\n]*+(?<![\[,])\n\s*+(?<=\n)\{")
 _SPACE = re.compile(r"[ \t\n]*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_REPAIR = f"Repair it there. {CUT_SHORT}"
 _LONGEST_TOKEN = 16  # an error this near the window's end may be only the window's end
 
 _Item = tuple[int, object]  # a line, and the value that starts on it
@@ -93,7 +94,8 @@ def _array(window: "_Window") -> Iterator[_Item]:
 
 def _wrapped(reading: Reading, window: "_Window") -> Iterator[_Item]:
     """The items of an object's only array; or the object itself, if it turns out to be a row."""
-    line, members, array = window.line(), {}, None
+    members: dict[str, object] = {}
+    line, array = window.line(), None
     window.expect("{")
     while True:
         if window.next_mark() != '"':
@@ -154,7 +156,7 @@ class _Window:
     def expect(self, marks: str) -> str:
         if not (mark := self.next_mark()) or mark not in marks:
             wanted, found = " or ".join(marks), ascii(mark) if mark else "the end of the file"
-            raise self.error(f"not valid JSON (expected {wanted}, found {found}).\n{CUT_SHORT}")
+            raise self.error(f"not valid JSON (expected {wanted}, found {found}).\n{_REPAIR}")
         self._at += 1
         return mark
 
@@ -176,7 +178,7 @@ class _Window:
                 at_end = error.pos + _LONGEST_TOKEN > len(self._text)
                 if not ((at_end or error.msg.startswith("Unterminated")) and self._double()):
                     self._at = error.pos
-                    raise self.error(f"{invalid_json(error)}\n{CUT_SHORT}") from error
+                    raise self.error(f"{invalid_json(error)}\n{_REPAIR}") from error
             except (ValueError, RecursionError) as error:
                 raise self.error(f"{invalid_json(error)}\nFix or remove the item.") from error
             else:

@@ -1,5 +1,6 @@
 """Parquet, streamed or read in place. A piece is the text column's chunk in one row group."""
 
+import io
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
@@ -9,7 +10,7 @@ import pyarrow.parquet as pq
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile, Piece, Scan, read_span
 from topk_assets.sources.formats.inflating import seekable
-from topk_assets.sources.formats.parquet_pages import inflated_page_sizes
+from topk_assets.sources.formats.parquet_checks import ColumnChunks, inflated_page_sizes
 from topk_assets.sources.formats.reading import Batch, Reading, longer_than
 from topk_assets.sources.formats.tables import BATCH_BYTES, Columns, reporting_damage
 
@@ -82,23 +83,24 @@ class _Table:
         self._reading, self._stream = reading, stream
         with reporting_damage(reading.file, "footer", "Parquet"):
             self._plain = self._open()
-            self._footer = footer = self._plain.metadata
+            footer = self._plain.metadata
             self.columns = Columns.find(reading, self._plain.schema_arrow)
             leaves = [(leaf.name, leaf.path) for leaf in self._plain.schema]
-            self._leaf = leaves.index((self.columns.text, self.columns.text))
-            self._as_dictionary = self._open(metadata=footer, read_dictionary=[self._leaf])
+            if (self.columns.text, self.columns.text) not in leaves:
+                raise pa.ArrowInvalid("its two schemas disagree")
+            leaf = leaves.index((self.columns.text, self.columns.text))
+            self._chunks = ColumnChunks(footer, leaf, stream.seek(0, io.SEEK_END))
+            self._as_dictionary = self._open(metadata=footer, read_dictionary=[leaf])
             groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
             self.group_rows: list[int] = [group.num_rows for group in groups]
-            if min(self.group_rows, default=0) < 0 or any(
-                group.num_columns != len(leaves) for group in groups
-            ):
+            if sum(self.group_rows) != footer.num_rows:
+                raise pa.ArrowInvalid("its row counts disagree")
+            if any(group.num_columns != len(leaves) for group in groups):
                 raise pa.ArrowInvalid("its row groups do not match its schema")
 
     def span(self, index: int) -> tuple[int, int]:
-        chunk = self._footer.row_group(index).column(self._leaf)
+        chunk = self._chunks[index]
         offset = chunk.dictionary_page_offset or chunk.data_page_offset
-        if offset < 0 or chunk.total_compressed_size < 0:
-            raise pa.ArrowInvalid("a column lies outside the file")
         return offset, chunk.total_compressed_size
 
     def batches(self, index: int) -> Iterator[Batch]:
@@ -114,7 +116,7 @@ class _Table:
 
     def _plan(self, index: int) -> tuple[pq.ParquetFile, int]:
         """How to decode a row group in bounded memory, and how many rows at a time."""
-        chunk = self._footer.row_group(index).column(self._leaf)
+        chunk = self._chunks[index]
         offset, stored = self.span(index)
         rows, inflated = self.group_rows[index], max(chunk.total_uncompressed_size, 1)
         limit, room = self._reading.spec.max_document_bytes, self._reading.max_record_bytes

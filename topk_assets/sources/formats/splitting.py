@@ -47,9 +47,7 @@ def whole_records(
             yield _take(reading, held, match.end())
         known = max(len(held) - _OVERLAP, 0)
         if len(held) > max_bytes + _OVERLAP:
-            yield Block(
-                reading.line + len(held[:_OVERLAP]) - len(held[:_OVERLAP].lstrip(b"\n")), None
-            )
+            yield Block(reading.line + held.startswith(b"\n"), None)  # past a separator's own line
             discarding = True
     if held and not discarding:
         yield _take(reading, held, len(held))

@@ -1,7 +1,7 @@
 """Text, divided into documents by `<|endoftext|>`, blank lines, lines, or not at all."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -9,9 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topk_assets.errors import TopkError
+from topk_assets.recipe import ReadingSpec
+from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats.columns import find_extra
 from topk_assets.sources.formats.decoding import peek, utf8_blocks
-from topk_assets.sources.formats.reading import Batch, Reading
+from topk_assets.sources.formats.names import format_name
+from topk_assets.sources.formats.reading import Batch, Fault, Reading
 from topk_assets.sources.formats.splitting import Indices, cut, find_lines, whole_records
 
 MARKER = b"<|endoftext|>"
@@ -26,6 +29,7 @@ _PATTERNS = {
     "lines": b"\n",
     "files": rb"\A(?!)",  # never matches
 }
+_ONE_DOCUMENT_BYTES = 16_000
 _LINES_A_DOCUMENT = 50  # with more on average, the blank lines may be strays between rows
 
 
@@ -47,6 +51,22 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
                 f"{separator}.\nSet the source's `separator` to endoftext or {separator}.",
             )
         yield _divide(reading, separator, data, line)
+
+
+def holds_a_document_a_file(files: Sequence[DataFile], spec: ReadingSpec) -> bool:
+    """Whether `separator: files` is the obvious choice, which no file shows when read alone."""
+    if spec.separator or len(files) < 2 or any(format_name(f.name, spec) != "text" for f in files):
+        return False
+    middle = sorted(files, key=lambda file: file.size)[len(files) // 2]
+    if middle.size > _ONE_DOCUMENT_BYTES:
+        return False
+    reading = Reading(middle, spec)
+    with middle.open(share=1) as stream:
+        try:
+            head, _ = peek(utf8_blocks(reading, stream), _ONE_DOCUMENT_BYTES + 1)
+        except Fault as fault:
+            raise reading.error("line 1 or later", fault) from fault
+    return len(head) <= _ONE_DOCUMENT_BYTES and MARKER not in head
 
 
 def _detect_separator(reading: Reading, head: bytes) -> str:

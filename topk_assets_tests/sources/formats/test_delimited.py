@@ -23,6 +23,7 @@ def test_delimiters_and_titles(delimiter, key, above):
 @pytest.mark.parametrize(
     "content",
     [
+        'id, text\n1, "a, b"\n2, c',
         "sep=;\nid;text\n1;a, b\n2;c",
         'My stories\n\ntext\n"a, b"\n""\nc\n',
         "text\na, b\nc\n",  # where the delimiter is a semicolon, Excel does not quote a comma
@@ -37,6 +38,14 @@ def test_as_people_save_it(content):
 
 def test_text_stays_as_written():
     assert texts("a.csv", "id,text\n1,NA\n2,\n3, 007 \n") == ["NA", None, " 007 "]
+
+
+def test_commas_in_a_file_called_tsv():
+    assert texts("a.tsv", encode("a.csv", STORIES)) == STORIES
+
+
+def test_an_empty_story_column_is_not_passed_over():
+    assert texts("a.csv", "author,story\nAnn,\n") == [None]
 
 
 def test_tsv_without_quoting():

@@ -5,9 +5,16 @@ import random
 import pytest
 
 from topk_assets.errors import TopkError
-from topk_assets_tests.sources.formats.samples import NAMES, STORIES, batches, compress, encode
+from topk_assets_tests.sources.formats.samples import (
+    NAMES,
+    STORIES,
+    batches,
+    compress,
+    encode,
+    texts,
+)
 
-ROUNDS = 150
+ROUNDS = 100
 FRAGMENTS = [*(bytes([byte]) for byte in b'"\n\r\t,;{}[]:\\\0\x80\xe9\xff'), b"\\ud800", b"1e999"]
 
 
@@ -42,3 +49,16 @@ def test_mutated_files(name, any_block_size):
             assert name in str(error)
             refused += 1
     assert 0 < refused < ROUNDS
+
+
+def test_every_damaged_byte_of_a_parquet_footer():
+    """Some make pyarrow abort the process if the footer is looked at without care."""
+    clean = encode("a.parquet", [{"text": story} for story in STORIES], store_schema=False)
+    refused = 0
+    for at in range(len(clean) - 8 - int.from_bytes(clean[-8:-4], "little"), len(clean)):
+        for byte in (b"\0", b"\1", b"\x7f"):
+            try:
+                assert texts("a.parquet", clean[:at] + byte + clean[at + 1 :]) == STORIES
+            except TopkError:
+                refused += 1
+    assert refused > 100

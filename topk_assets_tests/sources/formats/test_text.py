@@ -1,8 +1,9 @@
 import pytest
 
 from topk_assets.errors import TopkError
+from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.formats import text
-from topk_assets_tests.sources.formats.samples import choices, column, texts
+from topk_assets_tests.sources.formats.samples import MemoryFile, choices, column, compress, texts
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,22 @@ def test_a_set_separator_is_obeyed(separator, expected, any_block_size):
     content = "a\nb\n\nc<|endoftext|>d\n"
     assert texts("a.txt", content, separator=separator) == expected
     assert choices("a.txt", content, separator=separator) == {}
+
+
+@pytest.mark.parametrize(
+    ("content", "count", "options", "expected"),
+    [
+        (b"A story.\n\nIts end.", 3, {}, True),
+        (b"A story.\n\nIts end.", 1, {}, False),
+        (b"A story.\n\nIts end.", 3, {"separator": "lines"}, False),
+        (b"A story.<|endoftext|>Another.", 3, {}, False),
+        (compress("gz", b"A story.\n" * 5000), 3, {}, False),
+    ],
+    ids=["small files", "one file", "set", "markers", "large once inflated"],
+)
+def test_a_folder_of_small_files(content, count, options, expected):
+    files = [MemoryFile(f"{number}.txt", content) for number in range(count)]
+    assert text.holds_a_document_a_file(files, ReadingSpec(**options)) is expected
 
 
 def test_a_stray_blank_line_is_unclear():

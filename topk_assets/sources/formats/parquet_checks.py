@@ -1,17 +1,52 @@
-"""The sizes of a Parquet column's pages, which Arrow inflates whole and does not report."""
+"""What must be known about a Parquet column before it is safe to let Arrow at it."""
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 # Types in Thrift's compact protocol. A page header is a struct of these alone.
 _BOOLEANS, _INTEGERS, _BINARY, _STRUCT = (1, 2), (4, 5, 6), 8, 12
 _INFLATED_SIZE, _STORED_SIZE = 2, 3  # fields of the header
 
 
+class ColumnChunks:
+    """The footer's entries for one column.
+
+    `RowGroupMetaData.column` aborts the process on a damaged entry, where Arrow's reader raises.
+    So the reader sees each entry first, and is stopped when it asks for the data.
+    """
+
+    def __init__(self, footer: pq.FileMetaData, leaf: int, file_size: int) -> None:
+        self._footer, self._leaf = footer, leaf
+        self._probe = pq.ParquetFile(_Unreadable(file_size), metadata=footer, pre_buffer=False)
+
+    def __getitem__(self, group: int) -> pq.ColumnChunkMetaData:
+        with suppress(_DataWanted):
+            next(self._probe.reader.iter_batches(1, [group], [self._leaf], use_threads=False), None)
+        return self._footer.row_group(group).column(self._leaf)
+
+
+class _DataWanted(Exception):
+    pass
+
+
+class _Unreadable(io.BytesIO):
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def tell(self) -> int:  # Arrow seeks to the end and asks, to learn the size
+        return self._size
+
+    def read(self, size: int | None = -1) -> bytes:
+        raise _DataWanted
+
+
 def inflated_page_sizes(stream: BinaryIO, offset: int, size: int) -> Iterator[int]:
+    """Arrow inflates a page whole, and does not say how large that will be."""
     position = offset
     while position < offset + size:
         stream.seek(position)
