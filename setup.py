@@ -1,4 +1,7 @@
-"""Adds a start-up file to editable installs, and only those. topk_assets/checkout.py says why."""
+"""An editable install gets a start-up file: topk_assets/checkout.py says why.
+
+A wheel gets the training example, since every build ends by naming it.
+"""
 
 import base64
 import hashlib
@@ -6,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 from setuptools import setup
+from setuptools.command.build_py import build_py
 from setuptools.command.editable_wheel import editable_wheel
 
 # Sorts after setuptools' own `__editable__` file, which makes the package importable. The guard
@@ -31,4 +35,11 @@ class EditableWithHook(editable_wheel):
                 archive.writestr(name, content)
 
 
-setup(cmdclass={"editable_wheel": EditableWithHook})
+class WithTrainingExample(build_py):
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:
+            self.copy_file("examples/train.py", str(Path(self.build_lib, "topk_assets", "sample")))
+
+
+setup(cmdclass={"editable_wheel": EditableWithHook, "build_py": WithTrainingExample})

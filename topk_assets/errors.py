@@ -1,6 +1,7 @@
 """Errors meant for users: shown as a few lines, without a traceback."""
 
 import errno
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +31,12 @@ def explain_disk_errors(folder: Path) -> Iterator[None]:
 
 
 def missing_extra(what: str, extra: str) -> TopkError:
-    return TopkError(
-        f"{what} needs the `{extra}` extra.\n"
-        f"In the topk_assets checkout: pip install -e '.[{extra}]'"
-    )
+    return TopkError(f"{what} needs the `{extra}` extra.\nRun: {install_command(extra)}")
+
+
+def install_command(extra: str) -> str:
+    """Once the package is installed, pip adds an extra by name without looking for it elsewhere."""
+    checkout = Path(__file__).parents[1]
+    if (checkout / "pyproject.toml").exists():
+        return f"pip install -e {shlex.quote(f'{checkout}[{extra}]')}"
+    return f"pip install 'topk_assets[{extra}]'"

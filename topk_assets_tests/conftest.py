@@ -27,6 +27,7 @@ for _name in list(os.environ):
 os.environ.update(
     HF_ENDPOINT=_HUB.url,
     HF_HOME=str(_HF_HOME),
+    TOPK_CACHE=str(_HF_HOME / "topk"),
     HF_HUB_DISABLE_XET="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_UPDATE_DOWNLOAD_COUNTS="0",

@@ -67,7 +67,11 @@ def first_partition_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
         description="Adds partition 00000 to a recipe that has none. It launches no run.",
     )
     def first_partition(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        names = [pipeline.partitions_name for pipeline in pipelines if not pipeline.recipe.is_mix]
+        names = [
+            pipeline.partitions_name
+            for pipeline in pipelines
+            if not (pipeline.recipe.is_mix or pipeline.recipe.reads_ids)
+        ]
         return dg.SensorResult(
             dynamic_partitions_requests=[
                 dg.AddDynamicPartitionsRequest(name, ["00000"])

@@ -16,7 +16,8 @@ from topk_assets.stages.build import Build
 from topk_assets.stages.export import build_export
 from topk_assets.stages.lexicon import build_lexicon
 from topk_assets.stages.mix import build_share
-from topk_assets.stages.plan import blocks_artifact, shard_artifact
+from topk_assets.stages.perturbed import build_id_blocks
+from topk_assets.stages.plan import shard_artifact
 from topk_assets.stages.source import build_mixed_source, build_source
 from topk_assets.stages.stories import build_stories
 from topk_assets.stages.summary import add_up, build_summary
@@ -85,12 +86,12 @@ def tokenizer(context: dg.AssetExecutionContext, build: Build) -> Outcome:
 
 
 def blocks(seq_len: int, context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    manifest = build_blocks(build, seq_len)
+    manifest = (build_id_blocks if build.recipe.reads_ids else build_blocks)(build, seq_len)
     shown = metadata.show_block(build, manifest.name)
     shown["dagster/row_count"] = (
         manifest.facts["train_blocks"] + manifest.facts["validation_blocks"]
     )
-    return outcome_of(build, manifest, shown, closing_lines(build, manifest))
+    return outcome_of(build, manifest, shown, [*closing_lines(build, manifest)])
 
 
 def export(format: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
@@ -113,7 +114,7 @@ def hub_tokenizer(context: dg.AssetExecutionContext, build: Build) -> Outcome:
 
 def hub_blocks(context: dg.AssetExecutionContext, build: Build) -> Outcome:
     published = session_of(context).publishers[build.recipe.name].blocks(build)
-    names = [blocks_artifact(seq_len) for seq_len in build.recipe.blocks.seq_len]
+    names = build.plan.block_artifacts
     counts = {
         f"{name}_{count}": build.require(name).facts[count]
         for name in names

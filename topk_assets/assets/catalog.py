@@ -10,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from topk_assets import stages
-from topk_assets.assets import bodies, checks
+from topk_assets.assets import bodies, checks, perturbed
 from topk_assets.assets.report import report
 from topk_assets.assets.sweep import sweep
 from topk_assets.packing.shards import COLUMN
@@ -25,7 +25,6 @@ from topk_assets.stages.plan import (
 )
 
 HUB_ASSETS = ("hub_stories", "hub_tokenizer", "hub_blocks")
-SHARDS = "shards"  # partitions that are known once the source is
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Node:
     description: str
     checked: Sequence[checks.Check] = ()
     columns: Sequence[dg.TableColumn] = ()
-    partitions: str | None = None
+    partitions: Sequence[str] | None = None  # empty if they are known only once the source is
 
     def options(self) -> dict[str, Any]:
         """Arguments for Dagster's asset decorator."""
@@ -81,23 +80,22 @@ _SWEEP = Node(
 
 def nodes_for(recipe: Recipe) -> list[Node]:
     """Each comes after those that it depends on."""
-    blocks = [_blocks_node(seq_len) for seq_len in recipe.blocks.seq_len]
-    press = f"To build everything, materialize {blocks[0].name} alone."
-    return [
-        *(_mix_nodes if recipe.is_mix else _corpus_nodes)(recipe, press),
-        *blocks,
-        *map(_export_node, recipe.exports),
-        _REPORT,
-        *[_SWEEP] * recipe.can_sweep,
-        _hub_node("hub_stories", bodies.hub_stories, ["stories"], "The stories and the lexicon"),
-        _hub_node("hub_tokenizer", bodies.hub_tokenizer, ["tokenizer"], "The tokenizer"),
-        _hub_node(
-            "hub_blocks",
-            bodies.hub_blocks,
-            [*(node.name for node in blocks), "hub_stories", "hub_tokenizer"],
-            "The blocks, pinned to the other two repos' commits,",
-        ),
-    ]
+    blocks = list(_block_nodes(recipe))
+    products = [node.name for node in blocks if node.partitions is None]
+    press = f"To build everything, materialize {products[0]} alone."
+    repos = [_hub_node("hub_tokenizer", bodies.hub_tokenizer, ["tokenizer"], "The tokenizer")]
+    if recipe.reads_ids:
+        nodes = [_source_node("source", bodies.source, press), _tokenizer_node([]), *blocks]
+    else:
+        nodes = [*(_mix_nodes if recipe.is_mix else _corpus_nodes)(recipe, press), *blocks]
+        nodes += [*map(_export_node, recipe.exports), _REPORT, *[_SWEEP] * recipe.can_sweep]
+        what = "The stories and the lexicon"
+        repos.insert(0, _hub_node("hub_stories", bodies.hub_stories, ["stories"], what))
+    pinned, what = (
+        [*products, *(repo.name for repo in repos)],
+        "The blocks, pinned to their inputs,",
+    )
+    return [*nodes, *repos, _hub_node("hub_blocks", bodies.hub_blocks, pinned, what)]
 
 
 def _corpus_nodes(recipe: Recipe, press: str) -> Iterator[Node]:
@@ -107,7 +105,7 @@ def _corpus_nodes(recipe: Recipe, press: str) -> Iterator[Node]:
         yield _lexicon_node(["source"])
     about = f"one partition for each {recipe.shard_size:,} source stories. {press}"
     stories = _stories_node(recipe, "stories", bodies.stories, ["source", *lexicon], about)
-    yield replace(stories, partitions=SHARDS)
+    yield replace(stories, partitions=())
     yield _tokenizer_node([*lexicon, "stories"])
 
 
@@ -118,10 +116,7 @@ def _mix_nodes(recipe: Recipe, press: str) -> Iterator[Node]:
         yield _source_node(name, partial(bodies.mixed_source, source.label), press)
     if lexicon:
         yield _lexicon_node(sources)
-    if recipe.tokenizer.is_trained:
-        yield _tokenizer_node([*sources, *lexicon])
-    else:
-        yield replace(_tokenizer_node(lexicon), checked=[])  # it has seen no text yet
+    yield _tokenizer_node([*sources, *lexicon] if recipe.tokenizer.is_trained else lexicon)
     earlier: list[str] = []
     for name, source in zip(sources, recipe.source, strict=True):
         deps, body = [name, *lexicon, "tokenizer", *earlier], partial(bodies.share, source.label)
@@ -181,24 +176,51 @@ def _tokenizer_node(deps: list[str]) -> Node:
         group="training_data",
         kinds={"python", "json"},
         description="The tokenizer, trained on the kept stories or given.",
-        checked=[checks.ROUND_TRIPS],
+        checked=[checks.ROUND_TRIPS] if set(deps) - {"lexicon"} else [],  # else it sees no text
     )
 
 
-def _blocks_node(seq_len: int) -> Node:
-    return Node(
-        blocks_artifact(seq_len),
-        partial(bodies.blocks, seq_len),
-        deps=["stories", "tokenizer"],
-        stage="blocks",
-        group="training_data",
-        kinds={"python", "parquet"},
-        description=f"Start here: this builds all it needs. Shuffled blocks of {seq_len} tokens.",
-        checked=[checks.EQUAL_SHARDS, checks.IDS_IN_RANGE, checks.SPLITS_DISJOINT],
-        columns=[
-            dg.TableColumn(COLUMN, f"fixed_size_list[{seq_len}]", "The token ids of one block")
-        ],
-    )
+def _block_nodes(recipe: Recipe) -> Iterator[Node]:
+    deps, spec = ["source" if recipe.reads_ids else "stories", "tokenizer"], recipe.perturbations
+    for seq_len in () if recipe.reads_ids and spec else recipe.blocks.seq_len:
+        yield Node(
+            blocks_artifact(seq_len),
+            partial(bodies.blocks, seq_len),
+            deps,
+            "perturbed" if recipe.reads_ids else "blocks",
+            "training_data",
+            {"python", "parquet"},
+            f"Start here: this builds all it needs. Shuffled blocks of {seq_len} tokens.",
+            checked=[
+                checks.EQUAL_SHARDS,
+                checks.IDS_IN_RANGE,
+                *[checks.SPLITS_DISJOINT] * (not recipe.reads_ids),
+            ],
+            columns=[
+                dg.TableColumn(COLUMN, f"fixed_size_list[{seq_len}]", "The token ids of one block")
+            ],
+        )
+    if spec:
+        yield Node(
+            "perturbed_blocks",
+            perturbed.perturbed_blocks,
+            deps,
+            "perturbed",
+            "languages",
+            {"python", "parquet"},
+            "Blocks of an impossible language, one partition for each language and seed.",
+            partitions=tuple(spec.partitions),
+        )
+        yield Node(
+            "perturbations",
+            perturbed.perturbations,
+            ["perturbed_blocks"],
+            "perturbed",
+            "languages",
+            {"python", "json"},
+            "This builds every language and seed, and compares their sentences.",
+            checked=[checks.SAME_SENTENCES],
+        )
 
 
 def _export_node(format: str) -> Node:

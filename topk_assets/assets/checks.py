@@ -63,3 +63,10 @@ SPLITS_DISJOINT = Check(
     lambda facts: facts["shared_texts"] == 0,
     blocks=False,
 )
+SAME_SENTENCES = Check(
+    "same_sentences",
+    "The languages of a family have, sentence by sentence, the same length and sum of ids.",
+    ("families", "sentence_sets"),
+    lambda facts: facts["families"] == facts["sentence_sets"],
+    blocks=False,  # files of ids may differ
+)

@@ -28,7 +28,8 @@ def lineage(plan: Plan, asset: str) -> str:
         return fingerprint(recipe.hub and recipe.hub.model_dump(), planned)
     # These two are made from some rows only, so their fingerprints miss changes upstream.
     before = {} if recipe.is_mix else {"lexicon": "source", "tokenizer": "stories"}
-    planned = [plan.artifacts[name].fingerprint for name in (before.get(asset, asset), asset)]
+    names = before.get(asset), "perturbations" if asset == "perturbed_blocks" else asset
+    planned = [plan.artifacts[name].fingerprint for name in names if name in plan.artifacts]
     return fingerprint(str(recipe.folder), planned)
 
 

@@ -9,7 +9,7 @@ import dagster as dg
 
 from topk_assets.assets import upstream
 from topk_assets.assets.bodies import Outcome
-from topk_assets.assets.catalog import HUB_ASSETS, SHARDS, Node, nodes_for
+from topk_assets.assets.catalog import HUB_ASSETS, Node, nodes_for
 from topk_assets.assets.session import RESOURCE, session_of
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
@@ -18,13 +18,15 @@ from topk_assets.store import fingerprint
 
 log = logging.getLogger(__name__)
 
+_PRODUCTS = ("blocks", "export_", "perturbations")  # what a whole build is asked for
+
 
 class Pipeline:
     def __init__(self, recipe: Recipe, *, prefixed: bool = False) -> None:
         self.recipe = recipe
         self.identifier = re.sub(r"\W", "_", recipe.name)
         nodes = nodes_for(recipe)
-        self.products = [node.name for node in nodes if node.stage in ("blocks", "export")]
+        self.products = [node.name for node in nodes if node.name.startswith(_PRODUCTS)]
         # Builds of one name into different folders may run at once, with different shards.
         is_usual = recipe.folder == recipe.model_copy(update={"out": None}).folder
         place = "" if is_usual else f"_{fingerprint(str(recipe.folder))[:8]}"
@@ -80,8 +82,12 @@ class Pipeline:
             return dict(zip(outputs, results, strict=True)) if specs else results
 
         options = node.options()
-        if node.partitions == SHARDS:
-            options["partitions_def"] = dg.DynamicPartitionsDefinition(name=self.partitions_name)
+        if node.partitions is not None:
+            options["partitions_def"] = (
+                dg.StaticPartitionsDefinition(node.partitions)
+                if node.partitions
+                else dg.DynamicPartitionsDefinition(name=self.partitions_name)
+            )
             options["backfill_policy"] = dg.BackfillPolicy.single_run()
         return dg.graph_asset(
             key=key,
@@ -155,5 +161,6 @@ class Pipeline:
 
     def _finish_if_all_built(self, context: dg.AssetExecutionContext, build: Build) -> None:
         done = session_of(context).done[self.recipe.name]
-        if all(map(build.is_built, self._selected(context) - set(HUB_ASSETS) - done)):
+        lacking = self._selected(context) - set(HUB_ASSETS) - done
+        if all(name in build.plan.artifacts and build.is_built(name) for name in lacking):
             build.finish()

@@ -7,13 +7,13 @@ of Dagster, and this is the only module that uses them.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import dagster as dg
 
 from topk_assets.assets.metadata import lineage
 from topk_assets.assets.session import NESTED_TAG, RESOURCE, session_of
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import shard_artifact
 from topk_assets.stages.stories import warm_up
 
 Assets = Mapping[str, dg.AssetsDefinition]
@@ -33,31 +33,35 @@ def register_partitions(instance: dg.DagsterInstance, name: str, keys: Sequence[
 def refresh(
     context: dg.AssetExecutionContext, build: Build, assets: Assets, upstream: Sequence[str]
 ) -> None:
-    def is_outdated(asset: str, artifact: str, recorded: object) -> bool:
-        return not build.current(artifact) or recorded != lineages[asset]
-
-    lineages = {name: lineage(build.plan, name) for name in upstream}
-    outdated, tags = [], {}
+    """A run can have one range of partitions, so a second partitioned asset starts another."""
+    outdated: list[str] = []
+    tags: dict[str, str] = {}
     for name in upstream:
-        if assets[name].partitions_def is None:
-            if is_outdated(
-                name, name, recorded_lineage(context.instance, assets[name].key).get(None)
-            ):
-                outdated.append(name)
+        if not (keys := _outdated_keys(context.instance, build, assets[name].key, name)):
             continue
-        shards = list(build.plan.shards)
-        recorded = recorded_lineage(context.instance, assets[name].key, shards)
-        keys = [key for key in shards if is_outdated(name, shard_artifact(key), recorded.get(key))]
-        if keys := keys or ([] if build.current("stories") else shards[-1:]):
-            outdated.append(name)
-            tags["dagster/asset_partition_range_start"] = keys[0]
-            tags["dagster/asset_partition_range_end"] = keys[-1]
-    if (
-        not all(build.current(shard_artifact(key)) for key in build.plan.shards)
-        and "stories" in outdated
-    ):
-        warm_up(build.workers, build.recipe, len(build.plan.shards))
+        if name in build.plan.partitions:
+            if tags:
+                run_nested(context, assets, outdated, tags)
+                outdated = []
+            tags = {
+                "dagster/asset_partition_range_start": str(keys[0]),
+                "dagster/asset_partition_range_end": str(keys[-1]),
+            }
+        if name == "stories" and not all(map(build.current, build.plan.story_artifacts)):
+            warm_up(build.workers, build.recipe, len(build.plan.shards))
+        outdated.append(name)
     run_nested(context, assets, outdated, tags)
+
+
+def _outdated_keys(
+    instance: dg.DagsterInstance, build: Build, asset: dg.AssetKey, name: str
+) -> list[str | None]:
+    """The partitions that are outdated on disk or in Dagster's records. None is the whole asset."""
+    made: Mapping[Any, list[str]] = build.plan.partitions.get(name) or {None: [name]}
+    recorded, wanted = recorded_lineage(instance, asset, [*made]), lineage(build.plan, name)
+    keys = [k for k in made if not all(map(build.current, made[k])) or recorded.get(k) != wanted]
+    # Any partition of `stories` also writes the totals.
+    return keys or ([*made][-1:] if name == "stories" and not build.current(name) else [])
 
 
 def run_nested(

@@ -10,6 +10,10 @@ from topk_assets.recipe import Recipe
 from topk_assets.text.split import SPLITS
 
 Facts = Mapping[str, Any]
+_OF_SENTENCES = (
+    " A config that is named for a language and a seed, or is made from files of ids, holds "
+    "shuffled sentences instead, each followed by the end token."
+)
 
 
 def code_span(text: str) -> str:
@@ -43,7 +47,7 @@ def mix_table(sources: Mapping[str, Facts]) -> str:
         for name, facts in sources.items()
     ]
     head = ["Source", "Revision", "Licence", "Wanted tokens", "Tokens", "Wanted share", "Share"]
-    return _table(head, rows)
+    return table(head, rows)
 
 
 def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
@@ -58,12 +62,12 @@ def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
         "Other words are deleted or become `<UNK_n>`, and other names become `<NAME_n>`."
         if stats["lexicon"]
         else "Documents with every word kept.",
-        _table(
+        table(
             ["Split", "Source stories", "Kept"],
             [[split, stats[split]["source_stories"], stats[split]["kept"]] for split in SPLITS],
         ),
         *([mix_table(stats["sources"])] if "sources" in stats else []),
-        _table(["Dropped as", "Stories"], [[why, n] for why, n in stats["dropped"].items()]),
+        table(["Dropped as", "Stories"], [[why, n] for why, n in stats["dropped"].items()]),
         code_block(
             f'from datasets import load_dataset\n\nstories = load_dataset("{repo}", split="train")',
             "python",
@@ -89,7 +93,7 @@ def tokenizer_card(
         source,
         recipe.settings_through("tokenizer"),
         f"The tokenizer of the {recipe.name} stories.",
-        _table(["Measure", "Value"], rows),
+        table(["Measure", "Value"], rows),
         code_block(usage, "python"),
     )
 
@@ -116,8 +120,10 @@ def blocks_card(recipe: Recipe, source: Facts, metas: Mapping[str, Facts], repo:
         source,
         recipe.settings_through("blocks"),
         "Training blocks in the column `input_ids`, one config for each length. Each story is "
-        "followed by the end token, and the train blocks are shuffled once.",
-        _table(["Config", "Train tokens", "Blocks", "Validation tokens", "Blocks"], rows),
+        "followed by the end token, and the train blocks are shuffled once."
+        + _OF_SENTENCES
+        * bool(recipe.perturbations or recipe.reads_ids),
+        table(["Config", "Train tokens", "Blocks", "Validation tokens", "Blocks"], rows),
         "Each config has its own copy of the tokenizer, and its `meta.json` pins what made it. "
         "One that the recipe below does not list comes from an earlier build.",
         code_block(pins),
@@ -147,7 +153,7 @@ def _config(name: str, folder: str, splits: list[str]) -> dict[str, Any]:
     return {"config_name": name, "data_files": files}
 
 
-def _table(head: list[str], rows: list[list[Any]]) -> str:
+def table(head: list[str], rows: list[list[Any]]) -> str:
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
     lines = [head, ["---", *["--:"] * (len(head) - 1)], *cells]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -13,18 +13,19 @@ def id_file(root: Path, language: str, part: Part, genre: str) -> Path:
 
 
 def list_id_files(root: Path, language: str, part: Part) -> list[Path]:
-    """Sorted by name. Hidden files, such as `.DS_Store`, are no part of the corpus."""
-    folder, suffix = _folder(root, language, part), _suffix(part)
-    try:
-        files = [folder / name for name in sorted(p.name for p in folder.iterdir())]
-    except OSError as error:
+    if not (folder := _folder(root, language, part)).is_dir():
         present = sorted(p.relative_to(root).as_posix() for p in root.glob("babylm_*/babylm_*"))
         raise TopkError(
-            f"Cannot list {folder}: {error.strerror}.\n"
+            f"Cannot list {folder}: there is no such folder.\n"
             f"The source must be the folder that holds babylm_{language}/babylm_{part}. "
             f"It has: {', '.join(present) or 'no such folders'}."
-        ) from None
-    files = [file for file in files if not file.name.startswith(".")]
+        )
+    return list_id_folder(folder, _suffix(part))
+
+
+def list_id_folder(folder: Path, suffix: str) -> list[Path]:
+    """Sorted by name. Hidden files, such as `.DS_Store`, are no part of the corpus."""
+    files = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
     for file in files:
         if file.suffix != suffix or not file.is_file():
             raise TopkError(

@@ -11,7 +11,7 @@ from topk_assets.recipe.section import Count, Positive, Section, Text
 
 class ReadingSpec(Section):
     column: Text | None = None
-    format: Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "text"] | None = None
+    format: Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "ids"] | None = None
     separator: Literal["endoftext", "blank_lines", "lines", "files"] | None = None
     encoding: Text | None = None
     delimiter: Annotated[str, Field(pattern=r'^[^"\r\n]$')] | None = None

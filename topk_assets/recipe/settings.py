@@ -8,6 +8,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from topk_assets.recipe.cleaning import CleanSpec
+from topk_assets.recipe.perturbations import PerturbationsSpec
 from topk_assets.recipe.section import Count, HubName, Positive, Section, Text, each_once, listed
 from topk_assets.recipe.source import SourceSpec
 from topk_assets.recipe.sweep import SweepSpec
@@ -16,6 +17,7 @@ from topk_assets.recipe.vocabulary import VocabularySpec
 
 TINYSTORIES = "karpathy/tinystories-gpt4-clean"
 SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
+_ID_KEYS = {"path", "format", "split", "name", "license"}
 _SAMPLE_LABEL = "topk_assets/sample"
 
 ExportFormat = Literal["nanogpt", "llmc", "megatron", "datatrove"]
@@ -49,6 +51,7 @@ class Recipe(Section):
     exports: Annotated[
         tuple[ExportFormat, ...], BeforeValidator(listed), AfterValidator(each_once)
     ] = ()
+    perturbations: PerturbationsSpec | None = None
     sweep: SweepSpec = SweepSpec()
     hub: HubSpec | None = None
     schedule: Annotated[str, Field(pattern=r"^(@[a-z]+|\S+( +\S+){4})$")] = "0 3 * * *"
@@ -89,6 +92,37 @@ class Recipe(Section):
             raise ValueError("In a mix, `sample_bytes` takes the place of `lexicon_sample`.")
         return self
 
+    @pydantic.model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        if not self.reads_ids:
+            return self
+        if self.tokenizer.is_trained:
+            raise ValueError("Files of ids need the `tokenizer` that made them.")
+        for_text = {
+            "a mix": self.is_mix,
+            "`vocabulary`": self.vocabulary,
+            "`clean`": self.clean != CleanSpec(),
+            "`limit`": self.limit,
+            "`exports` (use `topk export` on the blocks)": self.exports,
+            "`write_ids`": self.perturbations and self.perturbations.write_ids,
+            **dict.fromkeys(
+                (f"`{key}`" for key in settings_of(self.source[0]).keys() - _ID_KEYS), True
+            ),
+        }
+        if given := [what for what, is_set in for_text.items() if is_set]:
+            raise ValueError(f"Files of ids are used as they are. Remove {min(given)}.")
+        return self
+
+    @property
+    def reads_ids(self) -> bool:
+        return any(source.format == "ids" for source in self.source)
+
+    @property
+    def num_shards(self) -> int:
+        """Equal shards leave a few blocks over, and blocks of ids should be the script's."""
+        is_set = "num_shards" in self.blocks.model_fields_set
+        return 1 if self.reads_ids and not is_set else self.blocks.num_shards
+
     @property
     def is_mix(self) -> bool:
         """Whether each source is an asset of its own, and is measured in tokens."""
@@ -117,7 +151,11 @@ class Recipe(Section):
         """The keys that decide the data up to this stage, as a card shows them."""
         keys = {"name", "vocabulary", "val_frac", "shard_size"}
         keys |= {"total_tokens", "sample_bytes", "tokenizer"} if self.is_mix else {"limit"}
-        keys.update({"stories": (), "tokenizer": (stage,), "blocks": ("tokenizer", stage)}[stage])
+        keys.update(
+            {"stories": (), "tokenizer": (stage,), "blocks": ("tokenizer", stage, "perturbations")}[
+                stage
+            ]
+        )
         sources = [settings_of(source) for source in self.source]
         settings: dict[str, Any] = {
             "name": self.name,
@@ -131,6 +169,8 @@ class Recipe(Section):
             vocabulary["max_unk"] = self.vocabulary.unk_cap
             if self.is_mix:
                 del vocabulary["lexicon_sample"]
+        if "blocks" in settings:
+            settings["blocks"]["num_shards"] = self.num_shards
         if "tokenizer" in settings:
             settings["tokenizer"] = self.tokenizer.shown
         return settings

@@ -25,6 +25,8 @@ _log = logging.getLogger(__name__)
 
 def list_files(spec: SourceSpec) -> Listing:
     """A Hub revision is resolved once, here: every file of the listing is of that commit."""
+    if spec.format == "ids":
+        raise TopkError(f"{spec.shown_path} holds ids, not text. Build blocks from it first.")
     place = _locate(spec)
     if place.named is not None:
         listing = _listing(place.tree, _choose_named(spec, sorted(place.named)), spec)

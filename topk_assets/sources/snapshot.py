@@ -80,7 +80,7 @@ def _find_spans(
             )
             found, choices = [ChunkSpan(chunk, 0, chunk.rows) for chunk in mine], _choices(mine)
             complete = mine[-1].is_last
-        snapshot.choices[file] = choices
+        snapshot.choices[file] = source.choices | choices
         spans += found
         wanted -= sum(span.rows for span in found)
     return spans, not complete

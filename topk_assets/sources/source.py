@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import formats
 from topk_assets.sources.chunks import Extraction
-from topk_assets.sources.files import DataFile, hash_values
+from topk_assets.sources.files import DataFile, Listing, hash_values
 from topk_assets.sources.listing import list_files
 from topk_assets.store import fingerprint
 
@@ -15,6 +16,10 @@ from topk_assets.store import fingerprint
 class Source:
     def __init__(self, spec: SourceSpec, cache: Path, code_version: str = "") -> None:
         self.spec, self.listing = spec, list_files(spec)
+        self.choices: dict[str, str] = {}  # what was detected from the files as a whole
+        if formats.holds_a_document_a_file(_first_files(self.listing), spec):
+            self.choices = {"separator": "files"}
+            self.spec = spec.model_copy(update=self.choices)
         self.license = spec.license or self.listing.license
         self._cache, self._code_version = cache / spec.label, code_version
         self._identities: dict[DataFile, str] = {}
@@ -51,3 +56,8 @@ class Source:
         for path in self._cache.glob("*"):
             if path.name.partition("-")[0] not in self._keys:
                 path.unlink()
+
+
+def _first_files(listing: Listing) -> list[DataFile]:
+    """Those of a lazy listing cost a request for each folder."""
+    return list(listing.files if isinstance(listing.files, list) else islice(listing.files, 1))

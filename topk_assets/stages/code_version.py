@@ -9,6 +9,7 @@ _PACKAGE = Path(__file__).parent.parent
 
 _WORDS = ("text/*.py", "vocabulary/**/*.py", "sources/**/*.py")
 _STORIES = ("stages/rewriting.py", "stages/candidates.py", "packing/stories.py", *_WORDS)
+_BLOCKS = ("stages/block_folder.py", "packing/*.py", "tokenization/**/*.py")
 _FILES = {
     "source": ("stages/source.py", "sources/**/*.py"),
     "lexicon": ("stages/lexicon.py", *_WORDS),
@@ -22,7 +23,8 @@ _FILES = {
     ),
     "summary": ("stages/summary.py", "hub/cards.py"),
     "tokenizer": ("stages/tokenizer.py", "text/*.py", "tokenization/**/*.py"),
-    "blocks": ("stages/blocks.py", "packing/*.py", "tokenization/**/*.py"),
+    "blocks": ("stages/blocks.py", *_BLOCKS),
+    "perturbed": ("stages/perturbed.py", "stages/sentences.py", "perturbation/*.py", *_BLOCKS),
     "export": ("stages/export.py", "export/**/*.py", "packing/*.py", "tokenization/**/*.py"),
     "report": ("stages/report.py", "report/**/*.*"),
     "sweep": ("stages/sweep.py", *_WORDS),
@@ -37,6 +39,7 @@ _LIBRARIES = {
     "export": ("numpy",),
     "report": ("matplotlib",),
     "blocks": ("numpy", "pyarrow"),
+    "perturbed": ("numpy", "pyarrow"),
 }
 
 

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from topk_assets.errors import TopkError
+from topk_assets.perturbation.verbs import tagger_version
 from topk_assets.recipe import Recipe
 from topk_assets.sources import Source
 from topk_assets.stages.code_version import code_version
+from topk_assets.stages.id_source import IdSource
 from topk_assets.store import Store
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.vocabulary.lexicon import Lexicon
@@ -28,4 +30,8 @@ class Inputs:
             self.word_list = read_word_list(vocabulary.lexicon)
         self.tokenizer = TokenizerFiles.given(recipe.tokenizer)
         cache = Store(recipe.folder).cache
-        self.sources = [Source(spec, cache, code_version("source")) for spec in recipe.source]
+        self.ids = IdSource(recipe) if recipe.reads_ids else None
+        texts = () if self.ids else recipe.source
+        self.sources = [Source(spec, cache, code_version("source")) for spec in texts]
+        languages = recipe.perturbations.languages if recipe.perturbations and texts else ()
+        self.tagger = tagger_version() if any(name[:3] == "hop" for name in languages) else None

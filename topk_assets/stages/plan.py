@@ -7,6 +7,7 @@ depends on the tokenizer, so each source's stories are one artifact, and the tok
 import math
 from dataclasses import astuple, dataclass
 
+from topk_assets.perturbation.languages import LANGUAGES
 from topk_assets.recipe import Recipe, SourceSpec, label_of, settings_of
 from topk_assets.sources import DocumentReader, RowRange, Snapshot, Source, take_snapshot
 from topk_assets.sources.snapshot import Extract
@@ -41,8 +42,16 @@ def holds_stories(name: str) -> bool:
     return name.startswith(("stories-", "stories_"))
 
 
-def blocks_artifact(seq_len: int) -> str:
-    return f"blocks{seq_len}"
+def blocks_artifact(seq_len: int, partition: str | None = None) -> str:
+    return f"blocks{seq_len}_{partition}" if partition else f"blocks{seq_len}"
+
+
+def sentences_artifact(family: str, stories: str) -> str:
+    return family + stories.replace("stories", "_sentences", 1)
+
+
+def ids_artifact(language: str) -> str:
+    return f"ids_{language}"
 
 
 def export_artifact(format: str) -> str:
@@ -60,21 +69,35 @@ class Plan:
         self.lexicon_rows = 0
         self._lexicon = ["lexicon"] if recipe.vocabulary else []
         self._rewrite = recipe.vocabulary and recipe.vocabulary.rewrite_settings
+        self.story_artifacts: list[str] = []
+        # For each partitioned asset, the artifacts of each partition.
+        self.partitions: dict[str, dict[str, list[str]]] = {}
+        if inputs.ids:
+            self.revision = inputs.ids.revision
+            self._add("source", "source", [], settings_of(recipe.source[0]), self.revision)
+            self._add_tokenizer([])
+        else:
+            self._add_stories(extract)
+        self._add_blocks()
+
+    @property
+    def block_artifacts(self) -> list[str]:
+        return [name for name in self.artifacts if name.startswith("blocks")]
+
+    def _add_stories(self, extract: Extract) -> None:
+        recipe = self.recipe
         if recipe.is_mix:
-            self.revision = fingerprint([source.revision for source in inputs.sources])
+            self.revision = fingerprint([source.revision for source in self.inputs.sources])
             sources = self._add_mix()
         else:
             self.snapshot = self._take_snapshot(extract)
             self.revision = self.snapshot.revision
-            sources = self._add_shards(inputs.sources[0])
+            sources = self._add_shards(self.inputs.sources[0])
         self.story_artifacts = [*filter(holds_stories, self.artifacts)]
         described = recipe.settings_through("stories")
         self._add(
             "stories", "summary", [*sources, *self._lexicon, *self.story_artifacts], described
         )
-        for seq_len in recipe.blocks.seq_len:
-            settings = recipe.blocks.model_dump(exclude={"seq_len"})
-            self._add(blocks_artifact(seq_len), "blocks", ["stories", "tokenizer"], settings)
         for format in recipe.exports:
             self._add(export_artifact(format), "export", ["stories", "tokenizer"])
         self._add(
@@ -82,6 +105,39 @@ class Plan:
         )
         if recipe.can_sweep:
             self._add("sweep", "sweep", ["source"], described, recipe.sweep.model_dump())
+
+    def _add_blocks(self) -> None:
+        recipe, spec, ids = self.recipe, self.recipe.perturbations, self.inputs.ids
+        upstream, packing = (
+            ["source" if ids else "stories", "tokenizer"],
+            (recipe.name, recipe.num_shards),
+        )
+        for seq_len in () if ids and spec else recipe.blocks.seq_len:
+            stage = "perturbed" if ids else "blocks"
+            self._add(
+                blocks_artifact(seq_len), stage, upstream, packing, recipe.blocks.shuffle_seed
+            )
+        if not spec:
+            return
+        partitions = self.partitions["perturbed_blocks"] = {}
+        for key, (language, _) in spec.partitions.items():
+            family = LANGUAGES[language].family
+            sentences = [sentences_artifact(family, stories) for stories in self.story_artifacts]
+            for name, stories in zip(sentences, self.story_artifacts, strict=True):
+                self._add(
+                    name,
+                    "perturbed",
+                    [stories, "tokenizer"],
+                    family == "hop" and self.inputs.tagger,
+                )
+            made = [blocks_artifact(seq_len, key) for seq_len in recipe.blocks.seq_len]
+            made += [ids_artifact(language)] * bool(spec.write_ids)
+            for name in made:
+                settings = packing if name.startswith("blocks") else spec.write_ids
+                self._add(name, "perturbed", [*upstream, *sentences], settings)
+            partitions[key] = [*sentences, *made]
+        every = [name for names in partitions.values() for name in names]
+        self._add("perturbations", "perturbed", every, [*partitions], recipe.blocks.seq_len[0])
 
     def _take_snapshot(self, extract: Extract) -> Snapshot:
         recipe = self.recipe
@@ -97,6 +153,7 @@ class Plan:
         splits = [rows.range(0, recipe.limit or rows.stop) for rows in self.snapshot.splits]
         ranges = [shard for rows in splits for shard in rows.divide(recipe.shard_size)]
         self.shards = {f"{number:05d}": rows for number, rows in enumerate(ranges)}
+        self.partitions["stories"] = {key: [shard_artifact(key)] for key in self.shards}
         pinned = settings_of(source.spec), source.license, self.revision
         self._add("source", "source", [], pinned, [rows.stop for rows in ranges])
         self._add_lexicon(

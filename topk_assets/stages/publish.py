@@ -11,7 +11,6 @@ from topk_assets.hub import cards
 from topk_assets.hub.repo import Content, Published, Repo, Tree, prepare, publish, token_owner
 from topk_assets.recipe import HubSpec, Recipe
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import blocks_artifact
 from topk_assets.stages.source import origin
 
 log = logging.getLogger(__name__)
@@ -74,14 +73,13 @@ class Publisher:
         return self._publish(build, "hub_tokenizer", lambda *_: files, _TOKENIZER_FILE)
 
     def blocks(self, build: Build) -> Published:
-        stories, tokenizer = self.stories(build), self.tokenizer(build)
-        pins = {
-            "dataset": stories.repo.id,
-            "dataset_revision": stories.commit,
-            "tokenizer": tokenizer.repo.id,
-            "tokenizer_revision": tokenizer.commit,
-        }
-        names = [blocks_artifact(seq_len) for seq_len in build.recipe.blocks.seq_len]
+        pins = {"dataset": build.recipe.source_label, "dataset_revision": build.plan.revision}
+        if not build.recipe.reads_ids:
+            stories = self.stories(build)
+            pins = {"dataset": stories.repo.id, "dataset_revision": stories.commit}
+        tokenizer = self.tokenizer(build)
+        pins |= {"tokenizer": tokenizer.repo.id, "tokenizer_revision": tokenizer.commit}
+        names = build.plan.block_artifacts
         files, metas, repo = _files(build, *names), {}, self._repos["hub_blocks"]
         for name in names:
             metas[name] = (
@@ -93,7 +91,7 @@ class Publisher:
             earlier = {
                 found[1]: _read_meta(repo, commit, path)
                 for path in sorted(tree)
-                if (found := re.fullmatch(r"(blocks\d+)/meta\.json", path)) and path not in files
+                if (found := re.fullmatch(r"(blocks\d\w*)/meta\.json", path)) and path not in files
             }
             card = cards.blocks_card(build.recipe, origin(build), metas | earlier, repo.id)
             return files | {"README.md": card.encode()}

@@ -130,7 +130,9 @@ class Taking:
         """Take what was read of the file. True once no more of it is wanted."""
         while file.waiting:
             chunk, candidates = file.waiting.popleft()
-            self.choices.setdefault(file.extraction.file, {}).update(chunk.choices)
+            self.choices.setdefault(file.extraction.file, dict(self.source.choices)).update(
+                chunk.choices
+            )
             candidates = candidates.without_copies(self.seen, self.rewriting)
             running = np.cumsum(candidates.sizes * ~candidates.held_out)
             # A cap is never passed. A quota is reached, so passed by less than one story.

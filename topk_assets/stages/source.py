@@ -16,6 +16,9 @@ log = logging.getLogger(__name__)
 
 
 def build_source(build: Build) -> Manifest:
+    if ids := build.plan.inputs.ids:
+        sizes = {"source_files": len(ids.files), "source_bytes": sum(f.size for f in ids.files)}
+        return build.ensure("source", lambda: seal(build.store.scratch(), origin(build) | sizes))
     snapshot, shards = build.plan.snapshot, build.plan.shards.values()
     rows = sum(shard.stop - shard.start for shard in shards)
     facts = _describe(build.plan.inputs.sources[0], snapshot.revision) | {
@@ -47,7 +50,9 @@ def origin(build: Build) -> dict[str, Any]:
         "source": build.recipe.source_label,
         "revision": build.plan.revision,
         # In a mix, each source's own licence is in the card's table.
-        "license": "other" if len(licenses) > 1 else next(iter(licenses)),
+        "license": "other"
+        if len(licenses) > 1
+        else next(iter(licenses), build.recipe.source[0].license),
     }
 
 
