@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from topk_assets.cli import build, export, folders, text
+from topk_assets.cli import build, export, folders, sweep, text
 from topk_assets.errors import TopkError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(folders.init)
 app.command()(build.build)
+app.command()(sweep.sweep)
 app.command()(folders.verify)
 app.command()(export.export)
 app.command()(text.rewrite)

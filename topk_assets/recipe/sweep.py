@@ -1,7 +1,27 @@
-"""The `sweep` of a recipe."""
+"""The `sweep` of a recipe: the values of k and max_unk to try."""
 
-from topk_assets.recipe.section import Section
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from topk_assets.recipe.section import Count, Positive, Section, listed
+
+
+def _ascending(values: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted(set(values)))
 
 
 class SweepSpec(Section):
-    pass
+    k: Annotated[
+        tuple[Positive, ...],
+        BeforeValidator(listed),
+        Field(min_length=1),
+        AfterValidator(_ascending),
+    ] = (100, 200, 300, 500, 1000)
+    max_unk: Annotated[
+        tuple[Count, ...],
+        BeforeValidator(listed),
+        Field(min_length=1),
+        AfterValidator(_ascending),
+    ] = (0, 2, 4, 8, 16)
+    sample: Count = 0  # rows; 0 is all

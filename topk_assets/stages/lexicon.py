@@ -32,7 +32,7 @@ def build_lexicon(build: Build) -> Manifest:
 def _compute(build: Build) -> Draft:
     spec = build.recipe.vocabulary
     assert spec
-    lexicon = build.plan.inputs.lexicon or _choose(build, spec)
+    lexicon = build.plan.inputs.lexicon or choose(build, count_sample(build), spec)
     folder = build.store.scratch()
     (folder / "lexicon.json").write_text(lexicon.to_json())
     facts = {
@@ -45,9 +45,9 @@ def _compute(build: Build) -> Draft:
     return seal(folder, facts)
 
 
-def _choose(build: Build, spec: VocabularySpec) -> Lexicon:
+def choose(build: Build, census: Census, spec: VocabularySpec) -> Lexicon:
     recipe = build.recipe
-    census, listed = count_sample(build).without_rare_words(spec.k), build.plan.inputs.word_list
+    census, listed = census.without_rare_words(spec.k), build.plan.inputs.word_list
     if listed:
         lexicon = choose_lexicon(census, spec, recipe.lexicon_name, listed)
     else:

@@ -38,6 +38,9 @@ _NO_CAP = 1 << 40
 class Rewritten:
     verdicts: Array  # for each story given, an index into VERDICTS
     stories: pa.RecordBatch  # the kept ones, with every column but `id` and `status`
+    # For each story given, the <UNK>s that were held against its cap. That can be more than its
+    # `n_unk`, since the first scan comes before `Rules.prepare`.
+    charged: Array
     # What the splice was given and the placeholder numbers that it chose, for explanations.
     prepared: Texts
     edits: Edits
@@ -76,9 +79,14 @@ class Rewriter:
         n_words = count_words(originals)
         limits = self._limits(n_words)
         verdicts = np.full(len(originals), _CODE[KEPT])
+        charged = np.zeros(len(originals), np.int64)
 
         def drop(chosen: Array, reason: str) -> None:
             verdicts[chosen & (verdicts == _CODE[KEPT])] = _CODE[reason]
+
+        def charge(unks: Array) -> None:
+            np.maximum(charged, unks, out=charged)
+            drop(unks > limits, "too_many_unk")
 
         def wanted() -> Array:
             return np.asarray((verdicts == _CODE[KEPT]) | keep_dropped)
@@ -86,7 +94,8 @@ class Rewriter:
         def scan_wanted(texts: Texts) -> tuple[Scan, Array]:
             budgets = np.where(wanted(), limits + _NO_CAP * keep_dropped, -1)
             scan, changed, certain = self._scan(texts, budgets)
-            drop(scan.abandoned | (certain > limits), "too_many_unk")
+            drop(scan.abandoned, "too_many_unk")
+            charge(certain)
             return scan, changed
 
         for row, reason in self.rules.screen(originals).items():
@@ -101,7 +110,7 @@ class Rewriter:
 
         edits = self._plan(texts, scan, changed, wanted())
         made, covered = edits.tally(len(texts))
-        drop(made[:, Outcome.UNK] > limits, "too_many_unk")
+        charge(made[:, Outcome.UNK])
 
         kept = wanted()
         texts, edits = texts.filter(kept), edits.of_rows(kept)
@@ -123,7 +132,7 @@ class Rewriter:
         drop(invalid, "invalid")
         if invalid.any():
             stories = stories.filter(wanted()[kept])
-        return Rewritten(verdicts, stories, texts, edits, spliced.numbers)
+        return Rewritten(verdicts, stories, charged, texts, edits, spliced.numbers)
 
     def inside_vocabulary(self, texts: Texts) -> Array:
         """Which texts have a word or number, and nothing that is outside the vocabulary."""

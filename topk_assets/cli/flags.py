@@ -1,0 +1,107 @@
+"""The flags that `build` and `sweep` share, and how flags override a recipe."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from topk_assets.recipe import Recipe
+
+
+def flag(description: str, default: object = None) -> Any:
+    return typer.Option(help=description, show_default=default is not None and str(default))
+
+
+RecipeFile = Annotated[Path | None, typer.Argument(help="A recipe. Flags override it.")]
+Source = Annotated[
+    str | None, flag("Hub dataset, file, folder or glob.", "karpathy/tinystories-gpt4-clean")
+]
+Column = Annotated[str | None, flag("The column with the text.", "detected")]
+Separator = Annotated[
+    str | None, flag("In text files: endoftext, blank_lines, lines or files.", "detected")
+]
+Encoding = Annotated[str | None, flag("Of the source's files.", "detected")]
+SkipBadRows = Annotated[
+    bool, typer.Option("--skip-bad-rows", help="Count bad rows instead of stopping.")
+]
+Deduplicate = Annotated[
+    bool, typer.Option("--deduplicate", help="Keep the first copy of each text.")
+]
+Rules = Annotated[str | None, flag("careful or original.", "careful")]
+NNames = Annotated[int | None, flag("Names that are kept as they are.", 50)]
+LexiconSample = Annotated[int | None, flag("Stories counted for the lexicon.", 300_000)]
+ValFrac = Annotated[float | None, flag("Share of stories held out.", 0.005)]
+Workers = Annotated[int | None, flag("Processes.", "the usable cores")]
+Scheduler = Annotated[str | None, flag("Address of a Dask scheduler to work on.")]
+ShardSize = Annotated[int | None, flag("Source stories a story shard.", 100_000)]
+BatchSize = Annotated[int | None, flag("Stories a worker holds at once.", 4096)]
+Limit = Annotated[int | None, flag("Use only this many source stories; 0 is all.", 0)]
+
+# Where each of these flags goes in a recipe.
+_SHARED_KEYS = {
+    "source": "source.path",
+    **{key: f"source.{key}" for key in ("column", "separator", "encoding", "skip_bad_rows")},
+    "deduplicate": "clean.deduplicate",
+    **{key: f"vocabulary.{key}" for key in ("rules", "n_names", "lexicon_sample")},
+    **{key: key for key in ("val_frac", "out", "workers", "scheduler")},
+    **{key: key for key in ("shard_size", "batch_size", "limit")},
+}
+
+
+def given_flags(context: typer.Context) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in context.params.items()
+        if value not in (None, (), []) and value is not False
+    }
+
+
+def base_settings(recipe: Path | None, default_name: str) -> dict[str, Any]:
+    from topk_assets.recipe import TINYSTORIES, read_settings
+
+    if recipe:
+        return read_settings(recipe)
+    return {"name": default_name, "source": TINYSTORIES, "vocabulary": {}}
+
+
+def apply_flags(
+    settings: dict[str, Any], given: Mapping[str, Any], own_keys: Mapping[str, str]
+) -> None:
+    """`own_keys` says where the flags go that only this command has."""
+    for name, key in {**_SHARED_KEYS, **own_keys}.items():
+        if name in given:
+            _override(settings, key, given[name])
+
+
+def validated(settings: dict[str, Any], recipe: Path | None) -> "Recipe":
+    from topk_assets.recipe import Recipe
+
+    origin = f"{recipe} with these flags" if recipe else "These flags"
+    return Recipe.from_settings(settings, origin=origin)
+
+
+def _override(settings: dict[str, Any], key: str, value: object) -> None:
+    section, _, name = key.rpartition(".")
+    if not section:
+        settings[name] = value
+    elif name == "path":
+        settings[section] = value  # another source or tokenizer has options of its own
+    elif settings.get(section) is None:
+        settings[section] = {name: value}
+    elif section == "source":
+        sources = settings[section] if isinstance(settings[section], list) else [settings[section]]
+        settings[section] = [_with_option(source, name, value) for source in sources]
+    elif isinstance(settings[section], str):
+        settings[section] = {"path": settings[section], name: value}
+    elif isinstance(settings[section], dict):
+        settings[section][name] = value
+
+
+def _with_option(source: object, name: str, value: object) -> object:
+    from topk_assets.recipe.adapters import ADAPTERS
+
+    if isinstance(source, str):
+        source = {"adapter" if source in ADAPTERS else "path": source}
+    return source | {name: value} if isinstance(source, dict) else source

@@ -1,0 +1,66 @@
+"""`topk sweep`: what each k and max-unk would keep, without a build or a Dagster run."""
+
+import json
+import logging
+from typing import Annotated
+
+import typer
+
+from topk_assets.cli import flags
+from topk_assets.cli.flags import flag
+from topk_assets.cli.progress import show_progress
+from topk_assets.errors import TopkError
+
+log = logging.getLogger(__name__)
+
+_KEYS = {key: f"sweep.{key}" for key in ("k", "max_unk", "sample")}
+
+
+def sweep(
+    context: typer.Context,
+    recipe: flags.RecipeFile = None,
+    source: flags.Source = None,
+    k: Annotated[list[str] | None, flag("Vocabulary sizes.", "100,200,300,500,1000")] = None,
+    max_unk: Annotated[list[str] | None, flag("Caps on a story's <UNK>s.", "0,2,4,8,16")] = None,
+    sample: Annotated[int | None, flag("Judge only this many random stories; 0 is all.", 0)] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
+    column: flags.Column = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+    skip_bad_rows: flags.SkipBadRows = False,
+    deduplicate: flags.Deduplicate = False,
+    rules: flags.Rules = None,
+    n_names: flags.NNames = None,
+    lexicon_sample: flags.LexiconSample = None,
+    val_frac: flags.ValFrac = None,
+    limit: flags.Limit = None,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
+    out: Annotated[str | None, flag("With --scheduler, a folder that its workers share.")] = None,
+    shard_size: flags.ShardSize = None,
+    batch_size: flags.BatchSize = None,
+) -> None:
+    """Show what a build would keep for each k and max-unk, reading the source once."""
+    from topk_assets.stages.sweep import sweep_aside
+    from topk_assets.stages.sweep_table import as_lines
+
+    settings, given = flags.base_settings(recipe, "sweep"), flags.given_flags(context)
+    given |= {name: _numbers(name, given[name]) for name in ("k", "max_unk") if name in given}
+    settings.setdefault("vocabulary", {})
+    flags.apply_flags(settings, given, _KEYS)
+    show_progress()
+    chosen = flags.validated(settings, recipe)
+    if out and not chosen.scheduler:
+        log.warning("--out is for --scheduler. Nothing is written there; redirect --json instead.")
+    rows = sweep_aside(chosen)
+    print(json.dumps(rows, indent=1) if as_json else "\n".join(as_lines(rows)))
+
+
+def _numbers(name: str, values: list[str]) -> list[int]:
+    try:
+        return [int(number) for value in values for number in value.split(",")]
+    except ValueError:
+        raise TopkError(
+            f"--{name.replace('_', '-')} is {','.join(values)!r}. "
+            "Give whole numbers with commas between them, such as 4,8."
+        ) from None
