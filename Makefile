@@ -1,7 +1,8 @@
 PYTHON ?= python3
+TORCH ?= torch==2.13.0
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: build test lint dev
+.PHONY: build test lint dev models readers
 
 build: .venv/.installed
 	"$(BIN)/dagster" asset materialize --select blocks512
@@ -17,6 +18,19 @@ lint: .venv/.installed-dev
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+
+# What some tests need besides. They skip without it.
+models: .venv/.installed-dev
+	"$(BIN)/hf" download --quiet openai-community/gpt2 tokenizer.json tokenizer_config.json \
+		vocab.json merges.txt --local-dir .venv/share/gpt2
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/share/spacy" --channel conda-forge \
+		--no-deps spacy-model-en_core_web_sm
+	cp -r .venv/share/spacy/en_core_web_sm* .venv/lib/python*/site-packages
+
+readers: .venv/.installed-dev
+	"$(BIN)/pip" install --quiet '$(TORCH)'
+	"$(BIN)/pip" install --quiet --no-deps --upgrade --target .venv/share/readers \
+		'datatrove>=0.10,<0.11' 'megatron-core>=0.16,<0.17' 'loguru>=0.7,<1'
 
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv

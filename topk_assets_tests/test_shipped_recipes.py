@@ -44,11 +44,7 @@ def test_the_seven_source_mix_downloads_only_what_it_needs(project, hub, monkeyp
         facts = stats["sources"][source["adapter"]]
         assert facts["tokens"] >= facts["wanted_tokens"] == pytest.approx(6000 * source["weight"])
         assert facts["revision"] == hub.repo(facts["source"]).head
-    fetched = {
-        r.path
-        for r in hub.requests
-        if r.path.endswith((".parquet", ".zst")) and "/resolve/" in r.path
-    }
+    fetched = {request.path for request in hub.requests(r"GET .*/resolve/.*\.(parquet|zst)")}
     assert len(fetched) == 7
     stories = load_dataset("ada/seven-source-mix", split="train", cache_dir=project / "hf")
     assert len(stories) == stats["train"]["kept"]

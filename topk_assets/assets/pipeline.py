@@ -81,7 +81,7 @@ class Pipeline:
             results = run_stage(refreshed=refresh_upstream(**upstream_assets))
             return dict(zip(outputs, results, strict=True)) if specs else results
 
-        options = node.options()
+        options, mapping = node.options(), dg.AllPartitionMapping() if node.partitions else None
         if node.partitions is not None:
             options["partitions_def"] = (
                 dg.StaticPartitionsDefinition(node.partitions)
@@ -91,7 +91,10 @@ class Pipeline:
             options["backfill_policy"] = dg.BackfillPolicy.single_run()
         return dg.graph_asset(
             key=key,
-            ins={dep: dg.AssetIn(self.key(dep), dagster_type=dg.Nothing) for dep in node.deps},
+            ins={
+                dep: dg.AssetIn(self.key(dep), dagster_type=dg.Nothing, partition_mapping=mapping)
+                for dep in node.deps
+            },
             check_specs=specs,
             group_name=prefix + node.group,
             **options,
