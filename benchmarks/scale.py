@@ -35,13 +35,13 @@ def awkward_corpora(corpus: Path) -> dict[str, tuple[list[str], list[str]]]:
     }
 
 
-def growing(bench: Bench, k: int, sizes: list[int]) -> None:
-    first = None
+def growing(bench: Bench, flags: list[object], sizes: list[int]) -> None:
+    first, name = None, " ".join(map(str, flags))
     for size in sizes:
-        run = bench.ours("--k", k, "--limit", size)
+        run = bench.ours(*flags, "--limit", size)
         first = first or run.seconds / size
         ratio = run.seconds / size / first
-        print(f"k={k}, {size:,} stories: {run}; {ratio:.2f}x the first, a story", flush=True)
+        print(f"{name}, {size:,} stories: {run}; {ratio:.2f}x the first, a story", flush=True)
 
 
 def awkward(bench: Bench) -> None:
@@ -65,7 +65,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--sizes", type=int, nargs="*", default=[])
-    parser.add_argument("--k", type=int, nargs="+", default=[300, 1000])
+    parser.add_argument("--k", type=int, nargs="*", default=[300, 1000])
+    parser.add_argument("--tokenizer", help="also build with it and no vocabulary")
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -73,7 +74,9 @@ def main() -> None:
         if not args.sizes:
             awkward(bench)
         for k in args.k:
-            growing(bench, k, args.sizes)
+            growing(bench, ["--k", k], args.sizes)
+        if args.tokenizer:
+            growing(bench, ["--no-vocabulary", "--tokenizer", args.tokenizer], args.sizes)
 
 
 if __name__ == "__main__":

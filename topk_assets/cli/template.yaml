@@ -2,9 +2,11 @@
 # Relative paths start from the folder that the command runs in.
 name: tinystories-top300
 
-# A Hub dataset, or a Parquet or JSON Lines file, folder or glob. With options:
+# A Hub dataset, or a file, folder, glob or URL of Parquet, JSON, CSV or text. With options:
 #   source: {path: karpathy/tinystories-gpt4-clean, revision: main, column: text}
 source: karpathy/tinystories-gpt4-clean
+
+# clean: {whitespace: true, min_chars: 20, language: en, deduplicate: true}
 
 # Leave `vocabulary` out to keep every word.
 vocabulary:
@@ -13,9 +15,9 @@ vocabulary:
   rules: careful    # or `original`, for exactly the research script's data
   n_names: 50       # the most frequent names are kept; the others become <NAME_n>
 
-# Or use an existing one:  tokenizer: path/to/tokenizer.json
+# Or use an existing one:  tokenizer: openai-community/gpt2
 tokenizer:
-  kind: bpe
+  kind: bpe         # or word, rustbpe, bytes
   vocab_size: 4096  # at most; training stops when no pair is left to merge
 
 blocks:
