@@ -13,9 +13,12 @@ from topk_assets.assets.session import session_of
 from topk_assets.errors import TopkError
 from topk_assets.stages.blocks import build_blocks
 from topk_assets.stages.build import Build
+from topk_assets.stages.export import build_export
 from topk_assets.stages.lexicon import build_lexicon
-from topk_assets.stages.plan import blocks_artifact, shard_artifact
-from topk_assets.stages.source import build_source
+from topk_assets.stages.mix import build_share
+from topk_assets.stages.perturbed import build_id_blocks
+from topk_assets.stages.plan import shard_artifact
+from topk_assets.stages.source import build_mixed_source, build_source
 from topk_assets.stages.stories import build_stories
 from topk_assets.stages.summary import add_up, build_summary
 from topk_assets.stages.tokenizer import build_tokenizer
@@ -37,11 +40,11 @@ Body = Callable[[dg.AssetExecutionContext, Build], Outcome]
 
 
 def source(context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    return _outcome(build, build_source(build))
+    return outcome_of(build, build_source(build))
 
 
 def lexicon(context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    return _outcome(build, build_lexicon(build), metadata.show_lexicon(build))
+    return outcome_of(build, build_lexicon(build), metadata.show_lexicon(build))
 
 
 def stories(context: dg.AssetExecutionContext, build: Build) -> Outcome:
@@ -55,24 +58,45 @@ def stories(context: dg.AssetExecutionContext, build: Build) -> Outcome:
     if all(build.current(shard_artifact(key)) for key in build.plan.shards):
         build_summary(build)
     for key, manifest in shards.items():
-        shown = metadata.show_stories(build, key) | metadata.describe(build, "stories", manifest)
+        shown = metadata.show_stories(build, manifest.name)
+        shown |= metadata.describe(build, "stories", manifest)
         shown["dagster/partition_row_count"] = manifest.facts["kept"]
         context.add_asset_metadata(shown, partition_key=key)
     # A range run gives all its partitions one version, so it is that of the whole asset.
     return Outcome(build.plan.artifacts["stories"].fingerprint, {}, add_up(shards.values()))
 
 
+def mixed_source(label: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
+    return outcome_of(build, build_mixed_source(build, label))
+
+
+def share(label: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
+    manifest = build_share(build, label)
+    shown = metadata.show_stories(build, manifest.name)
+    return outcome_of(build, manifest, shown | {"dagster/row_count": manifest.facts["kept"]})
+
+
+def mix(context: dg.AssetExecutionContext, build: Build) -> Outcome:
+    manifest = build_summary(build)
+    return outcome_of(build, manifest, metadata.show_mix(manifest.facts["sources"]))
+
+
 def tokenizer(context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    return _outcome(build, build_tokenizer(build))
+    return outcome_of(build, build_tokenizer(build))
 
 
 def blocks(seq_len: int, context: dg.AssetExecutionContext, build: Build) -> Outcome:
-    manifest = build_blocks(build, seq_len)
+    manifest = (build_id_blocks if build.recipe.reads_ids else build_blocks)(build, seq_len)
     shown = metadata.show_block(build, manifest.name)
     shown["dagster/row_count"] = (
         manifest.facts["train_blocks"] + manifest.facts["validation_blocks"]
     )
-    return _outcome(build, manifest, shown, closing_lines(build, manifest))
+    return outcome_of(build, manifest, shown, [*closing_lines(build, manifest)])
+
+
+def export(format: str, context: dg.AssetExecutionContext, build: Build) -> Outcome:
+    line = f"{format} files in {build.store.root / 'exports' / format}"
+    return outcome_of(build, build_export(build, format), lines=[line])
 
 
 def hub_stories(context: dg.AssetExecutionContext, build: Build) -> Outcome:
@@ -90,7 +114,7 @@ def hub_tokenizer(context: dg.AssetExecutionContext, build: Build) -> Outcome:
 
 def hub_blocks(context: dg.AssetExecutionContext, build: Build) -> Outcome:
     published = session_of(context).publishers[build.recipe.name].blocks(build)
-    names = [blocks_artifact(seq_len) for seq_len in build.recipe.blocks.seq_len]
+    names = build.plan.block_artifacts
     counts = {
         f"{name}_{count}": build.require(name).facts[count]
         for name in names
@@ -101,7 +125,7 @@ def hub_blocks(context: dg.AssetExecutionContext, build: Build) -> Outcome:
     return _published(build, "hub_blocks", published, shown, *addresses)
 
 
-def _outcome(
+def outcome_of(
     build: Build,
     manifest: Manifest,
     shown: metadata.Metadata | None = None,

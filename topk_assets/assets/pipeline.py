@@ -14,17 +14,19 @@ from topk_assets.assets.session import RESOURCE, session_of
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import blocks_artifact
 from topk_assets.store import fingerprint
 
 log = logging.getLogger(__name__)
+
+_PRODUCTS = ("blocks", "export_", "perturbations")  # what a whole build is asked for
 
 
 class Pipeline:
     def __init__(self, recipe: Recipe, *, prefixed: bool = False) -> None:
         self.recipe = recipe
         self.identifier = re.sub(r"\W", "_", recipe.name)
-        self.blocks = [blocks_artifact(seq_len) for seq_len in recipe.blocks.seq_len]
+        nodes = nodes_for(recipe)
+        self.products = [node.name for node in nodes if node.name.startswith(_PRODUCTS)]
         # Builds of one name into different folders may run at once, with different shards.
         is_usual = recipe.folder == recipe.model_copy(update={"out": None}).folder
         place = "" if is_usual else f"_{fingerprint(str(recipe.folder))[:8]}"
@@ -32,7 +34,7 @@ class Pipeline:
         self.build_job, self.publish_job = f"{self.identifier}_build", f"{self.identifier}_publish"
         self._prefixed = prefixed
         self._ancestors: dict[str, set[str]] = {}
-        self.assets = {node.name: self._declare(node) for node in nodes_for(recipe)}
+        self.assets = {node.name: self._declare(node) for node in nodes}
 
     def key(self, name: str) -> dg.AssetKey:
         return dg.AssetKey([self.recipe.name, name] if self._prefixed else name)
@@ -79,13 +81,20 @@ class Pipeline:
             results = run_stage(refreshed=refresh_upstream(**upstream_assets))
             return dict(zip(outputs, results, strict=True)) if specs else results
 
-        options = node.options()
-        if node.name == "stories":
-            options["partitions_def"] = dg.DynamicPartitionsDefinition(name=self.partitions_name)
+        options, mapping = node.options(), dg.AllPartitionMapping() if node.partitions else None
+        if node.partitions is not None:
+            options["partitions_def"] = (
+                dg.StaticPartitionsDefinition(node.partitions)
+                if node.partitions
+                else dg.DynamicPartitionsDefinition(name=self.partitions_name)
+            )
             options["backfill_policy"] = dg.BackfillPolicy.single_run()
         return dg.graph_asset(
             key=key,
-            ins={dep: dg.AssetIn(self.key(dep), dagster_type=dg.Nothing) for dep in node.deps},
+            ins={
+                dep: dg.AssetIn(self.key(dep), dagster_type=dg.Nothing, partition_mapping=mapping)
+                for dep in node.deps
+            },
             check_specs=specs,
             group_name=prefix + node.group,
             **options,
@@ -155,5 +164,6 @@ class Pipeline:
 
     def _finish_if_all_built(self, context: dg.AssetExecutionContext, build: Build) -> None:
         done = session_of(context).done[self.recipe.name]
-        if all(map(build.is_built, self._selected(context) - set(HUB_ASSETS) - done)):
+        lacking = self._selected(context) - set(HUB_ASSETS) - done
+        if all(name in build.plan.artifacts and build.is_built(name) for name in lacking):
             build.finish()

@@ -2,29 +2,36 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
-from topk_assets.recipe.section import Count, HubName, Positive, Section, Text, listed
+from topk_assets.recipe.cleaning import CleanSpec
+from topk_assets.recipe.perturbations import PerturbationsSpec
+from topk_assets.recipe.section import Count, HubName, Positive, Section, Text, each_once, listed
 from topk_assets.recipe.source import SourceSpec
+from topk_assets.recipe.sweep import SweepSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
 from topk_assets.recipe.vocabulary import VocabularySpec
 
 TINYSTORIES = "karpathy/tinystories-gpt4-clean"
 SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
+_ID_KEYS = {"path", "format", "split", "name", "license"}
+_SAMPLE_LABEL = "topk_assets/sample"
+
+ExportFormat = Literal["nanogpt", "llmc", "megatron", "datatrove"]
 
 
 class BlocksSpec(Section):
-    seq_len: Annotated[tuple[Positive, ...], BeforeValidator(listed), Field(min_length=1)] = (512,)
+    seq_len: Annotated[
+        tuple[Positive, ...],
+        BeforeValidator(listed),
+        Field(min_length=1),
+        AfterValidator(each_once),
+    ] = (512,)
     num_shards: Positive = 16
     shuffle_seed: Count = 0
-
-    @pydantic.field_validator("seq_len")
-    @classmethod
-    def _each_once(cls, lengths: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(dict.fromkeys(lengths))
 
 
 class HubSpec(Section):
@@ -34,10 +41,18 @@ class HubSpec(Section):
 
 class Recipe(Section):
     name: HubName
-    source: SourceSpec
+    source: Annotated[tuple[SourceSpec, ...], BeforeValidator(listed), Field(min_length=1)]
+    total_tokens: Positive | None = None
+    sample_bytes: Positive = 200_000_000
+    clean: CleanSpec = CleanSpec()
     vocabulary: VocabularySpec | None = None
     tokenizer: TokenizerSpec = TokenizerSpec()
     blocks: BlocksSpec = BlocksSpec()
+    exports: Annotated[
+        tuple[ExportFormat, ...], BeforeValidator(listed), AfterValidator(each_once)
+    ] = ()
+    perturbations: PerturbationsSpec | None = None
+    sweep: SweepSpec = SweepSpec()
     hub: HubSpec | None = None
     schedule: Annotated[str, Field(pattern=r"^(@[a-z]+|\S+( +\S+){4})$")] = "0 3 * * *"
     val_frac: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.005
@@ -59,23 +74,103 @@ class Recipe(Section):
     def folder(self) -> Path:
         return Path(os.path.expanduser(self.out or f"out/{self.name}")).absolute()
 
+    @pydantic.model_validator(mode="after")
+    def _check_mix(self) -> Self:
+        labels = [source.label for source in self.source]
+        if repeated := [label for label in labels if labels.count(label) > 1]:
+            raise ValueError(f"Two sources are called {repeated[0]}. Give each its own `name`.")
+        weighted = [source.weight is not None for source in self.source]
+        if any(weighted) and not self.total_tokens:
+            raise ValueError("A `weight` is a share of `total_tokens`. Set that too.")
+        if any(weighted) and not all(weighted):
+            raise ValueError(
+                f"Give {labels[weighted.index(False)]} a `weight`, as the others have."
+            )
+        if self.is_mix and self.limit:
+            raise ValueError("`limit` is for one source. For a small mix, lower `total_tokens`.")
+        if self.is_mix and self.vocabulary and "lexicon_sample" in self.vocabulary.model_fields_set:
+            raise ValueError("In a mix, `sample_bytes` takes the place of `lexicon_sample`.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        if not self.reads_ids:
+            return self
+        if self.tokenizer.is_trained:
+            raise ValueError("Files of ids need the `tokenizer` that made them.")
+        for_text = {
+            "a mix": self.is_mix,
+            "`vocabulary`": self.vocabulary,
+            "`clean`": self.clean != CleanSpec(),
+            "`limit`": self.limit,
+            "`exports` (use `topk export` on the blocks)": self.exports,
+            "`write_ids`": self.perturbations and self.perturbations.write_ids,
+            **dict.fromkeys(
+                (f"`{key}`" for key in settings_of(self.source[0]).keys() - _ID_KEYS), True
+            ),
+        }
+        if given := [what for what, is_set in for_text.items() if is_set]:
+            raise ValueError(f"Files of ids are used as they are. Remove {min(given)}.")
+        return self
+
+    @property
+    def reads_ids(self) -> bool:
+        return any(source.format == "ids" for source in self.source)
+
+    @property
+    def num_shards(self) -> int:
+        """Equal shards leave a few blocks over, and blocks of ids should be the script's."""
+        is_set = "num_shards" in self.blocks.model_fields_set
+        return 1 if self.reads_ids and not is_set else self.blocks.num_shards
+
+    @property
+    def is_mix(self) -> bool:
+        """Whether each source is an asset of its own, and is measured in tokens."""
+        first = self.source[0]
+        return bool(self.source[1:] or self.total_tokens or first.per_shard_cap_tokens)
+
+    @property
+    def can_sweep(self) -> bool:
+        return bool(self.vocabulary and not self.vocabulary.lexicon and not self.is_mix)
+
+    def share_of(self, source: SourceSpec) -> float:
+        return (source.weight or 1) / sum(each.weight or 1 for each in self.source)
+
+    def quota_of(self, source: SourceSpec) -> int | None:
+        return self.total_tokens and max(round(self.total_tokens * self.share_of(source)), 1)
+
     @property
     def is_sample(self) -> bool:
-        return Path(self.source.path).parent == SAMPLE_FOLDER
+        return label_of(self.source[0]) == _SAMPLE_LABEL
 
     @property
     def source_label(self) -> str:
-        """The source as outputs name it. Where the package is installed is not part of the data."""
-        return "topk_assets/sample" if self.is_sample else self.source.path
+        return ", ".join(map(label_of, self.source))
 
     def settings_through(self, stage: Literal["stories", "tokenizer", "blocks"]) -> dict[str, Any]:
         """The keys that decide the data up to this stage, as a card shows them."""
-        keys = {"name", "source", "vocabulary", "val_frac", "shard_size", "limit"}
-        keys.update({"stories": (), "tokenizer": (stage,), "blocks": ("tokenizer", stage)}[stage])
-        settings = self.model_dump(mode="json", include=keys, exclude_none=True)
-        settings["source"]["path"] = self.source_label
+        keys = {"name", "vocabulary", "val_frac", "shard_size"}
+        keys |= {"total_tokens", "sample_bytes", "tokenizer"} if self.is_mix else {"limit"}
+        keys.update(
+            {"stories": (), "tokenizer": (stage,), "blocks": ("tokenizer", stage, "perturbations")}[
+                stage
+            ]
+        )
+        sources = [settings_of(source) for source in self.source]
+        settings: dict[str, Any] = {
+            "name": self.name,
+            "source": sources if self.is_mix else sources[0],
+        }
+        if cleaning := self.clean.model_dump(exclude_defaults=True):
+            settings["clean"] = cleaning
+        settings |= self.model_dump(mode="json", include=keys, exclude_none=True)
         if self.vocabulary:
-            settings["vocabulary"]["max_unk"] = self.vocabulary.unk_cap
+            vocabulary = settings["vocabulary"]
+            vocabulary["max_unk"] = self.vocabulary.unk_cap
+            if self.is_mix:
+                del vocabulary["lexicon_sample"]
+        if "blocks" in settings:
+            settings["blocks"]["num_shards"] = self.num_shards
         if "tokenizer" in settings:
             settings["tokenizer"] = self.tokenizer.shown
         return settings
@@ -85,4 +180,15 @@ class Recipe(Section):
         assert self.vocabulary
         if self.vocabulary.lexicon:
             return Path(self.vocabulary.lexicon).stem
-        return f"{Path(self.source_label).name}_top{self.vocabulary.k}"
+        origin = self.name if self.is_mix else Path(self.source_label).name
+        return f"{origin}_top{self.vocabulary.k}"
+
+
+def label_of(source: SourceSpec) -> str:
+    """The source as outputs name it. Where the package is installed is not part of the data."""
+    return _SAMPLE_LABEL if Path(source.path).parent == SAMPLE_FOLDER else source.shown_path
+
+
+def settings_of(source: SourceSpec) -> dict[str, Any]:
+    """The source's keys that are not at their defaults, fit to be shown."""
+    return source.model_dump(mode="json", exclude_defaults=True) | {"path": label_of(source)}

@@ -1,0 +1,72 @@
+"""From rows of token ids to what a model takes: labels, position ids and document ids."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topk_assets.errors import TopkError
+
+Batch = dict[str, Any]  # int64 arrays or tensors, all of one shape
+Labels = Literal["shifted", "hf"] | None
+
+IGNORED = -100  # the label that torch's cross-entropy skips
+
+
+@dataclass(frozen=True)
+class BatchMaker:
+    """No two fields overlap, so changing one in place leaves the others alone.
+
+    >>> make = BatchMaker(eos_id=0, labels="shifted", position_ids=True, document_ids=True)
+    >>> for name, rows in make(np.array([[7, 0, 5, 6, 0, 9]])).items():
+    ...     print(name, *rows[0])
+    input_ids 7 0 5 6 0 9
+    labels 0 5 6 0 9 -100
+    position_ids 0 1 0 1 2 0
+    document_ids 0 0 1 1 1 2
+    """
+
+    eos_id: int
+    labels: Labels = None
+    position_ids: bool = False
+    document_ids: bool = False
+
+    def __post_init__(self) -> None:
+        if self.labels not in ("shifted", "hf", None):
+            raise TopkError(
+                f"labels={self.labels!r} is unknown. Use 'shifted' if your loss takes the next "
+                "token, 'hf' if the model shifts them itself, or None."
+            )
+
+    def __call__(self, blocks: NDArray[Any]) -> Batch:
+        wanted = {
+            "input_ids": True,
+            "labels": self.labels,
+            "position_ids": self.position_ids,
+            "document_ids": self.document_ids,
+        }
+        names = [name for name, is_wanted in wanted.items() if is_wanted]
+        # One allocation: with several, malloc gives the pages back after every batch.
+        batch = dict(zip(names, np.empty((len(names), *blocks.shape), np.int64), strict=True))
+        batch["input_ids"][:] = blocks
+        if self.labels == "hf":
+            batch["labels"][:] = blocks
+        elif self.labels == "shifted":
+            batch["labels"][:, :-1], batch["labels"][:, -1] = blocks[:, 1:], IGNORED
+        if self.position_ids or self.document_ids:
+            is_first = np.ones(blocks.shape, np.bool_)
+            is_first[:, 1:] = blocks[:, :-1] == self.eos_id
+            starts, width = np.flatnonzero(is_first), blocks.shape[1]
+            lengths = np.append(starts[1:], blocks.size) - starts
+
+            def spread(values: NDArray[Any]) -> NDArray[Any]:
+                """One value for each document, over its tokens: faster than a running sum."""
+                return values.repeat(lengths).reshape(blocks.shape)
+
+            if self.position_ids:
+                np.subtract(np.arange(width), spread(starts % width), out=batch["position_ids"])
+            if self.document_ids:
+                documents = spread(np.arange(len(starts)))
+                np.subtract(documents, documents[:, :1], out=batch["document_ids"])
+        return batch
