@@ -2,9 +2,10 @@
 
 import sys
 from contextlib import closing
+from pathlib import Path
 
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources import RowRange, take_snapshot
+from topk_assets.sources import RowRange, Source, take_snapshot
 from topk_assets.text.scan import Scanner
 from topk_assets.text.split import in_validation
 from topk_assets.vocabulary.careful import CarefulRules
@@ -13,13 +14,13 @@ from topk_assets.workers.local import Processes
 
 def read_once(rows: RowRange) -> None:
     scanner = Scanner(CarefulRules.character_classes())
-    for texts in rows.read(4096):
-        in_validation(texts, 0.005)
-        scanner.scan(texts)
+    for batch in rows.read(4096):
+        in_validation(batch["text"], 0.005)
+        scanner.scan(batch["text"])
 
 
 if __name__ == "__main__":
-    snapshot = take_snapshot(SourceSpec(path=sys.argv[1]), rows=None)
-    ranges = [snapshot.range(start, start + 100_000) for start in range(0, snapshot.rows, 100_000)]
+    snapshot = take_snapshot(Source(SourceSpec(path=sys.argv[1]), Path()), list)
+    ranges = snapshot.splits[0].divide(100_000)
     with closing(Processes(int(sys.argv[2]))) as workers:
         list(workers.map(read_once, ranges))

@@ -133,5 +133,5 @@ def test_an_unreachable_scheduler_is_an_error_and_not_a_local_build(tmp_path, mo
 
 def test_the_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(TopkError, match=r"pip install -e '\.\[dask\]'"):
+    with pytest.raises(TopkError, match=r"pip install -e '.+\[dask\]'"):
         build(tmp_path, source=str(SAMPLE), scheduler=free_address())

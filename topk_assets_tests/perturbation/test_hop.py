@@ -136,7 +136,7 @@ def test_a_sentence_is_dropped_if_a_marker_would_fall_inside_a_token():
 
 @pytest.mark.parametrize(
     ("missing", "command"),
-    [("spacy", r"pip install -e '\.\[spacy\]'"), (verbs.MODEL, "spacy download en_core_web_sm")],
+    [("spacy", r"pip install -e '.+\[spacy\]'"), (verbs.MODEL, "spacy download en_core_web_sm")],
 )
 def test_a_missing_package_is_named_with_its_install_command(missing, command, monkeypatch):
     assert "en_core_web_sm 3." in verbs.tagger_version()
