@@ -10,18 +10,15 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from topk_assets.errors import TopkError, explain_disk_errors
-from topk_assets.recipe import Recipe, TokenizerSpec, VocabularySpec
+from topk_assets.recipe import VocabularySpec
 from topk_assets.sources.selection import Selection, sample_rows
-from topk_assets.stages.build import Build, open_build
+from topk_assets.stages.build import Build
 from topk_assets.stages.lexicon import choose, count_sample
 from topk_assets.stages.rewriting import DUPLICATE, Rewriting
-from topk_assets.stages.source import build_source
 from topk_assets.stages.summary import dropped_by_reason
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.columns import Array
@@ -78,39 +75,6 @@ def build_sweep(build: Build) -> Manifest:
 def read_sweep(build: Build) -> list[Row]:
     build.require("sweep")
     return list(json.loads(build.store.path("sweep", "sweep.json").read_text()))
-
-
-def sweep_aside(recipe: Recipe) -> list[Row]:
-    """Sweep in a temporary folder, so that the recipe's own is left as it is."""
-    _require_sweepable(recipe)
-    # A cluster's workers share the file system of `out`, but not the system's temporary folder.
-    near_out = next(path for path in (recipe.folder, *recipe.folder.parents) if path.is_dir())
-    try:
-        aside = TemporaryDirectory(prefix=".topk-sweep-", dir=recipe.scheduler and near_out)
-    except OSError as error:
-        raise TopkError(
-            f"Cannot make a temporary folder: {error}.\n"
-            f"Set {'`out` (--out)' if recipe.scheduler else 'TMPDIR'} to a writable one."
-        ) from None
-    changes = {"out": aside.name, "tokenizer": TokenizerSpec()}  # a given one would be fetched
-    moved = recipe.model_copy(update=changes)
-    with aside, explain_disk_errors(moved.folder), open_build(moved) as build:
-        build_source(build)
-        build_sweep(build)
-        return read_sweep(build)
-
-
-def _require_sweepable(recipe: Recipe) -> None:
-    if recipe.is_mix:
-        raise TopkError(
-            f"{recipe.name} is a mix, which is read up to quotas of tokens, and a sweep has no "
-            "tokenizer.\nSweep one source at a time, with --source and no recipe."
-        )
-    if recipe.vocabulary and recipe.vocabulary.lexicon:
-        raise TopkError(
-            f"{recipe.name} takes its words from {recipe.vocabulary.lexicon}, so there is no k "
-            "to choose.\nRemove `vocabulary.lexicon` from the recipe to sweep."
-        )
 
 
 def _compute(build: Build) -> Draft:
