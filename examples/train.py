@@ -2,14 +2,12 @@
 
 import argparse
 import sys
-from functools import partial
 from pathlib import Path
 
 import torch
-from tokenizers import Tokenizer
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from topk_assets import Lexicon, TopkError, check
+from topk_assets import Lexicon, Tokenizer, TopkError, check
 from topk_assets.loader import TorchBlockLoader, torch_loaders
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -25,9 +23,7 @@ def main(argv: list[str] | None = None) -> None:
 
     train, validation, data = torch_loaders(args.data, args.batch_size, labels="hf")
     folder, end = Path(data["tokenizer"]), data["eos_id"]
-    decode = partial(
-        Tokenizer.from_file(f"{folder}/tokenizer.json").decode, skip_special_tokens=False
-    )
+    tokenizer = Tokenizer(folder)
     print(f"{data['train_tokens']:,} training tokens, {len(train):,} steps an epoch")
 
     torch.manual_seed(0)
@@ -67,7 +63,7 @@ def main(argv: list[str] | None = None) -> None:
     start, length = torch.tensor([[end]], device=DEVICE), min(data["seq_len"], 128)
     lengths = {"min_length": length // 2, "max_length": length, "pad_token_id": end}
     [ids] = model.generate(start, attention_mask=torch.ones_like(start), do_sample=True, **lengths)
-    sample = decode(ids[ids != end].tolist())
+    sample = tokenizer.decode(ids)
     print(f"sample: {sample}\ninside the vocabulary: {share_inside(sample, folder)}")
 
 
@@ -81,8 +77,8 @@ def mean_loss(model: GPT2LMHeadModel, loader: TorchBlockLoader) -> float:
 
 
 def share_inside(text: str, tokenizer: Path) -> str:
-    places = (tokenizer / "lexicon.json", tokenizer.parents[1] / "lexicon.json")
-    if not (found := next(filter(Path.is_file, places), None)):
+    places = (tokenizer, tokenizer.parents[1])  # the research script keeps it in the second
+    if not (found := next(filter(Path.is_file, (at / "lexicon.json" for at in places)), None)):
         return f"unknown, with no lexicon.json in {tokenizer} or beside its blocks folder"
     lexicon, words = Lexicon.read(found), text.split()
     inside = sum(not check(word, lexicon) for word in words)
