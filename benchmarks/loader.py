@@ -2,13 +2,16 @@
 
     python -m benchmarks.loader BLOCKS [--copies N] [--batch-size N] [--workers N]
 
-Each reader has a process of its own and gives shuffled int64 tensors. Its first epoch includes all
-its set-up (decoding into its cache) but not its imports. `--copies` repeats the shards, to show
-that memory does not grow with the data.
+Each reader has a process of its own and gives shuffled int64 tensors: the ids alone, and then with
+shifted labels, position ids and document ids. Its first epoch includes all its set-up (decoding
+into its cache) but not its imports. Ratios are given by the clock and by CPU time, which other work
+on the machine disturbs less but which counts every decoding thread. `--copies` repeats the shards,
+to show that memory does not grow with the data.
 """
 
 import argparse
 import json
+import resource
 import shutil
 import sys
 import tempfile
@@ -18,52 +21,95 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from benchmarks.measure import measure
 from topk_assets.packing.folder import BlockFolder
 
 Epoch = Callable[[], Iterable[dict[str, Any]]]
-BASELINE = "datasets + DataLoader"
+BASELINE, OURS = "datasets + DataLoader", "TorchBlockLoader"
 
 
-def with_datasets(folder: Path, batch_size: int, workers: int) -> Epoch:
+def with_datasets(folder: Path, batch_size: int, workers: int, all_fields: bool) -> Epoch:
     import datasets
     from torch.utils.data import DataLoader
 
     files = sorted(map(str, folder.glob("train-*.parquet")))
     rows = datasets.Dataset.from_parquet(files).with_format("torch")
-    loader = DataLoader(rows, batch_size, shuffle=True, drop_last=True, num_workers=workers)
-    return lambda: ({"input_ids": batch["input_ids"].long()} for batch in loader)
-
-
-def with_ours(folder: Path, batch_size: int, workers: int, **options: Any) -> Epoch:
-    from topk_assets.loader import TorchBlockLoader
-
-    loader = TorchBlockLoader(folder, batch_size=batch_size, **options)
+    eos_id = json.loads((folder / "meta.json").read_text())["eos_token_id"]
+    collate = partial(collate_fields, eos_id if all_fields else None)
+    loader = DataLoader(
+        rows, batch_size, shuffle=True, drop_last=True, num_workers=workers, collate_fn=collate
+    )
     return lambda: loader
 
 
-READERS: dict[str, Callable[[Path, int, int], Epoch]] = {
-    BASELINE: with_datasets,
-    "TorchBlockLoader": with_ours,
-    "  with labels, position and document ids": partial(
-        with_ours, labels="shifted", position_ids=True, document_ids=True
-    ),
-}
+def collate_fields(eos_id: int | None, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """The fields as one would make them in torch, a whole batch at a time."""
+    import torch
+
+    ids = torch.stack([row["input_ids"] for row in rows]).long()
+    if eos_id is None:
+        return {"input_ids": ids}
+    follows_end = torch.nn.functional.pad(ids[:, :-1] == eos_id, (1, 0))
+    columns = torch.arange(ids.shape[1])
+    return {
+        "input_ids": ids,
+        "labels": torch.nn.functional.pad(ids[:, 1:], (0, 1), value=-100),
+        "position_ids": columns - (columns * follows_end).cummax(1).values,
+        "document_ids": follows_end.cumsum(1),
+    }
 
 
-def time_reader(name: str, folder: Path, batch_size: int, workers: int) -> None:
+def with_ours(folder: Path, batch_size: int, workers: int, all_fields: bool) -> Epoch:
+    from topk_assets.loader import TorchBlockLoader
+
+    fields = {"labels": "shifted", "position_ids": True, "document_ids": True} if all_fields else {}
+    loader = TorchBlockLoader(folder, batch_size=batch_size, **fields)
+    return lambda: loader
+
+
+READERS = {BASELINE: with_datasets, OURS: with_ours}
+
+
+def clocks() -> tuple[float, float]:
+    """The clock, and the CPU time of this process and of the workers that have ended."""
+    workers = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.perf_counter(), time.process_time() + workers.ru_utime + workers.ru_stime
+
+
+def time_reader(name: str, folder: Path, batch_size: int, workers: int, all_fields: bool) -> None:
     for module in ("torch", "datasets", "topk_assets.loader"):
         __import__(module)
-    memory = psutil.Process().memory_info()
-    started, speeds = time.perf_counter(), []
-    epoch = READERS[name](folder, batch_size, workers)
+    memory, times = psutil.Process().memory_info(), [clocks()]
+    epoch = READERS[name](folder, batch_size, workers, all_fields)
     for _ in range(2):
         tokens = sum(batch["input_ids"].numel() for batch in epoch())
-        speeds.append(tokens / (time.perf_counter() - started))
-        started = time.perf_counter()
-    print(json.dumps([tokens, *speeds, (memory.rss - memory.shared) / 1e6]))
+        times.append(clocks())
+    print(json.dumps([tokens, np.diff(times, axis=0).tolist(), (memory.rss - memory.shared) / 1e6]))
+
+
+def compare(command: list[object], cache: Path) -> None:
+    # One thread, or torch's would spin over these small batches and be counted as CPU time.
+    env = {"TOPK_CACHE": str(cache), "HF_DATASETS_CACHE": str(cache), "OMP_NUM_THREADS": "1"}
+    results = {}
+    for name in READERS:
+        run = measure([*command, "--reader", name], env)
+        shutil.rmtree(cache)
+        [line] = (line for _, line in run.lines if line.startswith("["))
+        tokens, seconds, imports_mb = results[name] = json.loads(line)
+        base_tokens, base_seconds, _ = results[BASELINE]
+        if tokens != base_tokens:
+            sys.exit(f"{name} gave {tokens:,} tokens, the baseline {base_tokens:,}")
+        first, later = (
+            f"{tokens / clock / 1e6:5.1f} M tokens/s ({by_clock:4.1f}x, {by_cpu:4.1f}x by CPU)"
+            for (clock, _), (by_clock, by_cpu) in zip(
+                seconds, np.divide(base_seconds, seconds), strict=True
+            )
+        )
+        memory = f"{max(run.peak_mb - imports_mb, 0):,.0f} MB beyond imports"
+        print(f"  {name:<23}first epoch {first}, next {later}, {memory}")
 
 
 def repeat_shards(source: BlockFolder, copies: int, folder: Path) -> Path:
@@ -84,31 +130,20 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--workers", type=int, default=0, help="for the baseline; ours has none")
     parser.add_argument("--reader", choices=READERS, help=argparse.SUPPRESS)
+    parser.add_argument("--all-fields", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.reader:
-        return time_reader(args.reader, args.blocks, args.batch_size, args.workers)
+        return time_reader(args.reader, args.blocks, args.batch_size, args.workers, args.all_fields)
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = repeat_shards(BlockFolder.open(args.blocks), args.copies, Path(scratch, "blocks"))
         cache = Path(scratch, "cache")
         command = [sys.executable, "-m", "benchmarks.loader", folder]
         command += ["--batch-size", args.batch_size, "--workers", args.workers]
-        results = {}
-        for name in READERS:
-            env = {"TOPK_CACHE": str(cache), "HF_DATASETS_CACHE": str(cache)}
-            run = measure([*command, "--reader", name], env)
-            shutil.rmtree(cache)
-            [line] = (line for _, line in run.lines if line.startswith("["))
-            tokens, first, later, imports_mb = results[name] = json.loads(line)
-            base_tokens, base_first, base_later, _ = results[BASELINE]
-            if tokens != base_tokens:
-                sys.exit(f"{name} gave {tokens:,} tokens, the baseline {base_tokens:,}")
-            print(
-                f"{name:<42}first epoch {first / 1e6:6.1f} M tokens/s ({first / base_first:4.1f}x),"
-                f" next {later / 1e6:6.1f} ({later / base_later:5.1f}x),"
-                f" {max(run.peak_mb - imports_mb, 0):,.0f} MB beyond imports"
-            )
-        print(f"{tokens:,} tokens an epoch")
+        print(f"{BlockFolder.open(folder).count('train'):,} blocks, as ids alone")
+        compare(command, cache)
+        print("With labels, position ids and document ids")
+        compare([*command, "--all-fields"], cache)
 
 
 if __name__ == "__main__":

@@ -55,18 +55,22 @@ class BatchMaker:
         elif self.labels == "shifted":
             batch["labels"][:, :-1], batch["labels"][:, -1] = blocks[:, 1:], IGNORED
         if self.position_ids or self.document_ids:
-            is_first = np.ones(blocks.shape, np.bool_)
-            is_first[:, 1:] = blocks[:, :-1] == self.eos_id
-            starts, width = np.flatnonzero(is_first), blocks.shape[1]
-            lengths = np.append(starts[1:], blocks.size) - starts
-
-            def spread(values: NDArray[Any]) -> NDArray[Any]:
-                """One value for each document, over its tokens: faster than a running sum."""
-                return values.repeat(lengths).reshape(blocks.shape)
-
-            if self.position_ids:
-                np.subtract(np.arange(width), spread(starts % width), out=batch["position_ids"])
-            if self.document_ids:
-                documents = spread(np.arange(len(starts)))
-                np.subtract(documents, documents[:, :1], out=batch["document_ids"])
+            self._mark_documents(blocks, batch)
         return batch
+
+    def _mark_documents(self, blocks: NDArray[Any], batch: Batch) -> None:
+        """A value for each document, repeated over its tokens: faster than a running sum."""
+        width = blocks.shape[1]
+        narrow = np.min_scalar_type(width)  # int64 temporaries would overflow the CPU's cache
+        is_last = blocks == self.eos_id
+        is_last[:, -1] = True
+        bounds = np.concatenate(([0], np.flatnonzero(is_last) + 1))
+        lengths, (rows, starts) = bounds[1:] - bounds[:-1], np.divmod(bounds[:-1], width)
+
+        def spread(values: NDArray[Any]) -> NDArray[Any]:
+            return values.astype(narrow).repeat(lengths).reshape(blocks.shape)
+
+        if self.position_ids:
+            batch["position_ids"][:] = np.arange(width, dtype=narrow) - spread(starts)
+        if self.document_ids:
+            batch["document_ids"][:] = spread(np.arange(len(rows)) - rows.searchsorted(rows))

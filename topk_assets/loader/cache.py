@@ -25,7 +25,7 @@ from topk_assets.packing.folder import BlockFolder
 
 log = logging.getLogger(__name__)
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 16  # a larger one would get fresh pages from malloc each time
 _MOST_THREADS = 8  # each holds one row group
 
 

@@ -15,7 +15,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
-from topk_assets.packing.shards import COLUMN
+from topk_assets.packing.shards import COLUMN, ROW_GROUP
 from topk_assets.store.manifest import BOOKKEEPING
 
 FORMAT = "packed-blocks-v1"
@@ -82,17 +82,15 @@ class BlockFolder:
         return int(self._split(split)["blocks"])
 
     def read(self, split: str) -> Iterator[NDArray[Any]]:
-        """The blocks in stored order, as one read-only 2-D array for each row group."""
+        """The blocks in stored order, as read-only 2-D arrays of at most 1,024."""
         for file in self.files(split):
             yield from self.read_shard(file)
 
     def read_shard(self, file: Path) -> Iterator[NDArray[Any]]:
         with self._open(file) as stream:
             shard = pq.ParquetFile(stream, pre_buffer=False)
-            for group in range(shard.num_row_groups):
-                table = shard.read_row_group(group, [COLUMN], use_threads=False)
-                for column in table[COLUMN].chunks:
-                    yield self._as_array(column, file)
+            for rows in shard.iter_batches(ROW_GROUP, columns=[COLUMN], use_threads=False):
+                yield self._as_array(rows[COLUMN], file)
 
     def count_shard(self, file: Path) -> int:
         """The number of blocks in one shard, whose column must be as `meta.json` says."""
@@ -113,7 +111,7 @@ class BlockFolder:
         hasher = xxhash.xxh3_128()
         for file in self.files(split):
             with self._open(file) as stream:
-                while chunk := stream.read(1 << 20):
+                while chunk := stream.read(1 << 16):
                     hasher.update(chunk)
         return hasher.hexdigest()
 

@@ -125,3 +125,11 @@ def test_mistakes_are_named(folder, options, message):
 def test_no_validation_block_is_an_error(tmp_path):
     with pytest.raises(TopkError, match="no validation block"):
         BlockLoader(write_folder(tmp_path / "blocks", numbered(9)), "validation")
+
+
+@pytest.mark.parametrize("width", [1, 255, 256, 257, 65_537])
+def test_positions_and_document_ids_do_not_wrap_in_long_blocks(width):
+    make = BatchMaker(eos_id=0, position_ids=True, document_ids=True)
+    batch, counting = make(np.repeat([[1], [0]], width, axis=1)), np.arange(width)
+    np.testing.assert_equal(batch["position_ids"], np.array([counting, 0 * counting]))
+    np.testing.assert_equal(batch["document_ids"], np.array([0 * counting, counting]))
