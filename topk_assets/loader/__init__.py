@@ -1,6 +1,15 @@
 """Batches for training. Importing this loads neither Dagster, Numba nor torch."""
 
 from topk_assets.loader.blocks import BlockLoader
+from topk_assets.loader.stream import StreamLoader
 from topk_assets.loader.torch_blocks import TorchBlockLoader, torch_loaders
+from topk_assets.loader.torch_stream import TorchStreamLoader, torch_stream_loaders
 
-__all__ = ["BlockLoader", "TorchBlockLoader", "torch_loaders"]
+__all__ = [
+    "BlockLoader",
+    "StreamLoader",
+    "TorchBlockLoader",
+    "TorchStreamLoader",
+    "torch_loaders",
+    "torch_stream_loaders",
+]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from itertools import repeat
 from typing import Any
 
 from topk_assets.loader.address import Address, open_blocks
@@ -45,23 +44,12 @@ class TorchBlockLoader(BlockLoader):
             position_ids=position_ids,
             document_ids=document_ids,
         )
-        self._sampler = _Sampler()
-        self._data_loader = self._fetching.data_loader(self._steps, self._sampler)
+        self._in_workers = self._fetching.mapper(self._steps.__getitem__, as_tensors)
 
-    def _fetch(self, epoch: int, steps: range) -> Iterator[Batch]:
+    def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
         if not self._fetching.needs_data_loader:
-            return map(as_tensors, super()._fetch(epoch, steps))
-        self._sampler.epoch, self._sampler.steps = epoch, steps
-        return iter(self._data_loader)
-
-
-class _Sampler:
-    """A sampler runs in the main process, so it can steer persistent workers too."""
-
-    epoch, steps = 0, range(0)
-
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        return zip(repeat(self.epoch), self.steps, strict=False)
+            return map(as_tensors, super()._fetch(epoch, first))
+        return self._in_workers((epoch, step) for step in range(first, len(self)))
 
 
 def torch_loaders(

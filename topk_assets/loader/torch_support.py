@@ -1,7 +1,7 @@
 """What any loader needs from torch: its rank, and a `DataLoader` that leaves training alone."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,22 +52,49 @@ class Fetching:
         """If not, use `as_tensors` alone: a `DataLoader` costs more than making a batch does."""
         return bool(self.num_workers or self.pin_memory)
 
-    def data_loader(self, batches: object, sampler: object = None) -> Iterable[Batch]:
-        """Over a dataset whose items are whole NumPy batches. It gives them as tensors."""
-        torch = import_torch()
+    def mapper(
+        self, function: Callable[[Any], Any], finish: Callable[[Any], Any]
+    ) -> Callable[[Iterable[Any]], Iterator[Any]]:
+        """Like `map` over `function` and then `finish`, in the workers and in order."""
+        torch, tasks = import_torch(), _Tasks()
         try:
-            loader: Iterable[Batch] = torch.utils.data.DataLoader(
-                batches,
+            loader = torch.utils.data.DataLoader(
+                _Results(function),
                 batch_size=None,
-                sampler=sampler,
-                collate_fn=as_tensors,
+                sampler=tasks,
+                collate_fn=finish,
                 # Or each loop would draw from the global generator, and shift dropout on resuming.
                 generator=torch.Generator(),
                 **vars(self),
             )
         except ValueError as error:
             raise TopkError(f"torch's DataLoader refuses the options: {error}") from None
-        return loader
+
+        def in_workers(upcoming: Iterable[Any]) -> Iterator[Any]:
+            tasks.upcoming = upcoming
+            results: Iterator[Any] = iter(loader)
+            return results
+
+        return in_workers
+
+
+@dataclass
+class _Results:
+    """A dataset whose keys are tasks."""
+
+    function: Callable[[Any], Any]
+
+    def __getitem__(self, task: object) -> Any:
+        return self.function(task)
+
+
+class _Tasks:
+    """A sampler runs in the main process, so it can steer persistent workers too."""
+
+    upcoming: Iterable[Any] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.upcoming)
 
 
 def as_tensors(batch: Batch) -> Batch:

@@ -115,17 +115,23 @@ class Extraction:
         yield pa.concat_batches(held), True, choices
 
     def _read(self, skip: int) -> Iterator[tuple[pa.RecordBatch, dict[str, str]]]:
-        spec, file = self.spec, self.file
         wanted = min(self.size, self.rows * 1000)  # a row is taken to be about a kilobyte
-        share = min((wanted + sum(chunk.size for chunk in self.after)) / max(file.size, 1), 1)
-        extra = filters.columns_needed(spec)
-        for rows in formats.read_rows(file, spec, extra=extra, skip=skip, share=share):
-            file.check_unchanged()
-            texts, failed = filters.apply_filters(spec, file, rows)
-            dropped = np.where(rows.bad, len(reasons(spec)) - 1, failed).astype(np.int16)
-            if (dropped >= 0).any():
-                texts = texts.take(pa.array(np.arange(len(texts)), mask=dropped >= 0))
-            yield pa.record_batch([texts, dropped], ROWS), rows.choices
+        share = min((wanted + sum(chunk.size for chunk in self.after)) / max(self.file.size, 1), 1)
+        return read_filtered(self.file, self.spec, skip=skip, share=share)
+
+
+def read_filtered(
+    file: DataFile, spec: SourceSpec, *, skip: int = 0, share: float = 1
+) -> Iterator[tuple[pa.RecordBatch, dict[str, str]]]:
+    """The rows after the first `skip`, as ROWS, each batch with what has been detected so far."""
+    extra = filters.columns_needed(spec)
+    for rows in formats.read_rows(file, spec, extra=extra, skip=skip, share=share):
+        file.check_unchanged()
+        texts, failed = filters.apply_filters(spec, file, rows)
+        dropped = np.where(rows.bad, len(reasons(spec)) - 1, failed).astype(np.int16)
+        if (dropped >= 0).any():
+            texts = texts.take(pa.array(np.arange(len(texts)), mask=dropped >= 0))
+        yield pa.record_batch([texts, dropped], ROWS), rows.choices
 
 
 def _save(path: Path, rows: pa.RecordBatch, is_last: bool, choices: dict[str, str]) -> Chunk:

@@ -1,0 +1,92 @@
+"""One source with its files pinned, read straight through as pieces of about a megabyte."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import SourceSpec
+from topk_assets.sources.chunks import read_filtered
+from topk_assets.sources.files import DataFile, name_some
+from topk_assets.sources.listing import list_files
+
+log = logging.getLogger(__name__)
+
+PIECE_BYTES = 1 << 20
+
+
+class Piece(NamedTuple):
+    rows: pa.RecordBatch  # as `chunks.ROWS`
+    held_out: bool | None  # None leaves it to each text's hash
+
+
+@dataclass(frozen=True)
+class StreamSource:
+    spec: SourceSpec
+    files: tuple[DataFile, ...]
+    validation: tuple[DataFile, ...]  # its own split, if it has one
+    commit: str | None
+
+    @classmethod
+    def open(cls, source: "SourceLike") -> "StreamSource":
+        if isinstance(source, StreamSource):
+            return source
+        listing = list_files(spec := _only_spec(source))
+        if skipped := listing.skipped:
+            log.warning(
+                "%d file(s) of the source are not read: %s", len(skipped), name_some(skipped)
+            )
+        return cls(spec, tuple(listing.files), tuple(listing.validation), listing.commit)
+
+    def training(self, random: np.random.RandomState | None) -> Iterator[Piece]:
+        """All but its own validation split. With `random`, files and pieces are shuffled."""
+        held_out = False if self.spec.validation_split else None
+        order = random.permutation(len(self.files)) if random else range(len(self.files))
+        for rows in self._read(self.files[number] for number in order):
+            yield Piece(rows.take(random.permutation(len(rows))) if random else rows, held_out)
+
+    def own_validation(self) -> Iterator[Piece]:
+        return (Piece(rows, True) for rows in self._read(self.validation))
+
+    def _read(self, files: Iterable[DataFile]) -> Iterator[pa.RecordBatch]:
+        held, size, reported = [], 0, {("column", "text")}
+        for file in files:
+            # A share of 0 reads a Hub file by ranges, where more would download it to disk.
+            for rows, choices in read_filtered(file, self.spec, share=0):
+                for choice in choices.items() - reported:
+                    log.info("detected %s: %s (first in %s)", *choice, file.name)
+                    reported.add(choice)
+                held.append(rows)
+                if (size := size + rows.nbytes) >= PIECE_BYTES:
+                    yield pa.concat_batches(held)
+                    held, size = [], 0
+        if held:
+            yield pa.concat_batches(held)
+
+
+SourceLike = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any] | StreamSource
+
+
+def _only_spec(source: object) -> SourceSpec:
+    given = source if isinstance(source, list | tuple) else [source]
+    specs = [SourceSpec.from_settings(_plain(each), origin="`source`") for each in given]
+    if len(specs) != 1 or specs[0].weight or specs[0].per_shard_cap_tokens:
+        raise TopkError(
+            "A stream reads one source, with no `weight` or `per_shard_cap_tokens`.\n"
+            "To mix sources, run `topk build` on a recipe that lists them, and use BlockLoader."
+        )
+    return specs[0]
+
+
+def _plain(value: object) -> object:
+    """As a recipe file would hold it. A `Path` is never taken for an adapter or a Hub id."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.path.abspath(os.path.expanduser(value))
+    return value
