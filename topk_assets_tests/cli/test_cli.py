@@ -13,7 +13,7 @@ def test_help_imports_nothing_heavy():
 
 def test_init_writes_the_full_build_and_never_overwrites(project):
     assert run("topk", "init").returncode == 0
-    assert load_recipe("topk.yaml").source.path == TINYSTORIES
+    assert load_recipe("topk.yaml").source[0].path == TINYSTORIES
     (project / "topk.yaml").write_text("mine")
     assert "already exists" in run("topk", "init").stderr
     assert (project / "topk.yaml").read_text() == "mine"
