@@ -8,11 +8,12 @@ that more ranks do not encode faster: only more workers do.
 
 import logging
 import os
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -159,13 +160,14 @@ class StreamLoader(Epochs):
             return np.random.RandomState(bits) if self._is_train else None
 
         source, deduplicate = self._source, self._encoding.deduplicate
-        pieces = source.training(random(0))
-        if not self._is_train and source.spec.validation_split:
-            # As in a build, a copy of a training document is not held out.
-            pieces = chain(pieces if deduplicate else (), source.own_validation())
+        pieces = (
+            source.training(random(0)) if self._is_train else source.holding_validation(deduplicate)
+        )
         encoded, self._counts = self._encode(pieces), Counter()
         encoded = without_copies(encoded) if deduplicate else encoded
         reading = _Pass(epoch, self._steps.of(encoded, random(1), self._counts))
+        # An unfinished pass must close its file before Python's exit takes the readers apart.
+        weakref.finalize(reading, pieces.close)
         if first:
             log.info("Reading %s again up to step %d of epoch %d.", self._origin, first, epoch)
             next(islice(reading, first - 1, None), None)

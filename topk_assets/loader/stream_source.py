@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -25,6 +25,9 @@ class Piece(NamedTuple):
     held_out: bool | None  # None leaves it to each text's hash
 
 
+Pieces = Generator[Piece, None, None]
+
+
 @dataclass(frozen=True)
 class StreamSource:
     spec: SourceSpec
@@ -43,15 +46,18 @@ class StreamSource:
             )
         return cls(spec, tuple(listing.files), tuple(listing.validation), listing.commit)
 
-    def training(self, random: np.random.RandomState | None) -> Iterator[Piece]:
+    def training(self, random: np.random.RandomState | None) -> Pieces:
         """All but its own validation split. With `random`, files and pieces are shuffled."""
         held_out = False if self.spec.validation_split else None
         order = random.permutation(len(self.files)) if random else range(len(self.files))
         for rows in self._read(self.files[number] for number in order):
             yield Piece(rows.take(random.permutation(len(rows))) if random else rows, held_out)
 
-    def own_validation(self) -> Iterator[Piece]:
-        return (Piece(rows, True) for rows in self._read(self.validation))
+    def holding_validation(self, deduplicate: bool) -> Pieces:
+        """As in a build, its own split is deduplicated against the training documents."""
+        if deduplicate or not self.spec.validation_split:
+            yield from self.training(None)
+        yield from (Piece(rows, True) for rows in self._read(self.validation))
 
     def _read(self, files: Iterable[DataFile]) -> Iterator[pa.RecordBatch]:
         held, size, reported = [], 0, {("column", "text")}

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import pickle
+import sys
 import tempfile
 import tracemalloc
 from collections import Counter
@@ -24,7 +25,7 @@ from topk_assets.loader import (
     stream_source,
     torch_stream_loaders,
 )
-from topk_assets_tests.helpers import STORIES, build, kept, write_jsonl
+from topk_assets_tests.helpers import STORIES, build, kept, run, write_jsonl
 from topk_assets_tests.loader.folders import rows
 
 BYTES, END = Tokenizer("bytes"), 256
@@ -191,6 +192,16 @@ def test_an_own_validation_split_is_read_without_the_training_files(tmp_path):
     (tmp_path / "in/train.parquet").write_text("damaged")
     source = {"path": tmp_path / "in", "validation_split": "test"}
     assert texts_of(stream(source, "validation")) == texts
+
+
+def test_a_program_can_end_in_the_middle_of_an_epoch(tmp_path):
+    path = write_parquet(tmp_path / "in.parquet", ["word " * 2000] * 300)
+    code = "import sys, pyarrow as pa, topk_assets.loader as l\n"
+    code += "pa.held = l.StreamLoader(sys.argv[1], 'bytes', shuffle_buffer=64, val_frac=0)\n"
+    code += "sys.held = pa\n"  # so that the loader is freed only as pyarrow is taken apart
+    code += "print(len(next(iter(pa.held))['input_ids']), {'dagster', 'torch'} & set(sys.modules))"
+    result = run(sys.executable, "-c", code, path)
+    assert (result.stdout, result.stderr) == ("32 set()\n", "")
 
 
 def test_a_hub_source_leaves_no_file_behind(hub, tmp_path, monkeypatch):
