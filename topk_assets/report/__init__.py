@@ -1,0 +1,1 @@
+"""The report's page and plots, from plain data."""

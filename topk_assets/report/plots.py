@@ -1,0 +1,132 @@
+"""The report's plots. Equal findings give equal bytes, whatever the user's matplotlibrc."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMethodFormatter
+
+from topk_assets.report.findings import Coverage, Findings
+from topk_assets.report.skew import Skew
+
+Panel = Callable[[Axes], None]
+
+_KEPT, _DROPPED, _SOURCE, _INK = "#1f7a8c", "#d9822b", "#c5ccd3", "#22303c"
+_STYLE: dict[str, Any] = {
+    "svg.hashsalt": "topk",  # or the ids in an SVG are random
+    "text.parse_math": False,  # a name with two $ in it stays text
+    "font.size": 9,
+    "text.color": _INK,
+    "axes.edgecolor": _SOURCE,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "axes.titlepad": 10,
+    "legend.edgecolor": "white",
+    "xtick.color": _SOURCE,
+    "xtick.labelcolor": _INK,
+    "ytick.color": _SOURCE,
+    "ytick.labelcolor": _INK,
+}
+_NO_STAMPS: dict[str, dict[str, Any]] = {
+    "svg": {"Date": None, "Creator": None},
+    "png": {"Software": None},
+}
+
+
+def percent(share: float) -> str:
+    """Never rounded to none or to all.
+
+    >>> [percent(share) for share in (0, 0.0001, 0.254, 0.9999, 1)]
+    ['0%', '<0.1%', '25.4%', '>99.9%', '100%']
+    """
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def overview_png(findings: Findings) -> bytes:
+    """The main plot. Of a mix's sources, the lengths are those of the largest."""
+    panels: list[Panel] = [partial(_fates, findings)]
+    if findings.coverage:
+        panels.append(partial(_coverage, findings.coverage))
+    largest = max(findings.sources, key=lambda source: source.share_of_mix or 0)
+    of_source = f": {largest.label}" * findings.is_mix
+    panels.append(partial(_keep_rate, largest.skew, of_source=of_source))
+    return _draw(panels, "png", width=3.8 * len(panels))
+
+
+def fates_svg(findings: Findings) -> bytes:
+    return _draw([partial(_fates, findings)], height=0.9 + 0.3 * (len(findings.dropped) + 1))
+
+
+def coverage_svg(coverage: Coverage) -> bytes:
+    return _draw([partial(_coverage, coverage)])
+
+
+def lengths_svg(skew: Skew) -> bytes:
+    return _draw([partial(_lengths, skew), partial(_keep_rate, skew)])
+
+
+def _draw(
+    panels: list[Panel], kind: Literal["svg", "png"] = "svg", width: float = 9, height: float = 3
+) -> bytes:
+    with style.context(_STYLE, after_reset=True):
+        figure = Figure((width, height), layout=ConstrainedLayoutEngine(wspace=0.06))
+        for panel, axes in zip(
+            panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True
+        ):
+            panel(axes)
+        figure.savefig(image := io.BytesIO(), format=kind, dpi=100, metadata=_NO_STAMPS[kind])
+    return image.getvalue()
+
+
+def _fates(findings: Findings, axes: Axes) -> None:
+    names, counts = zip(("kept", findings.kept), *findings.dropped.most_common(), strict=True)
+    bars = axes.barh(names, counts, 0.65, color=[_KEPT, *[_DROPPED] * (len(names) - 1)])
+    axes.bar_label(bars, [f"{n:,} ({percent(n / findings.read)})" for n in counts], padding=4)
+    axes.set(title=f"Where {findings.read:,} stories went", xticks=[], xlim=(0, max(counts) * 1.5))
+    axes.spines["bottom"].set_visible(False)
+    axes.invert_yaxis()
+
+
+def _coverage(coverage: Coverage, axes: Axes) -> None:
+    axes.plot([*coverage.curve], [*coverage.curve.values()], ".-", color=_KEPT, clip_on=False)
+    point = max(coverage.lemmas, 1), coverage.covered
+    axes.plot(*point, "o", color=_DROPPED, markersize=8, clip_on=False)
+    axes.axvline(point[0], color=_DROPPED, linewidth=1, linestyle=":")
+    label = f"this build: {coverage.lemmas:,}, {percent(coverage.covered)}"
+    axes.legend(axes.lines[:2], ["the top k lemmas", label], loc="lower right", framealpha=1)
+    axes.set(title="Share of words inside the lexicon", xlabel="k", xscale="log")
+    axes.set_ylim(top=1)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_locator=NullLocator())
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.grid(axis="y", color="#eceff2")
+
+
+def _lengths(skew: Skew, axes: Axes) -> None:
+    edges, source, kept = skew.histogram
+    axes.stairs(source, edges, fill=True, color=_SOURCE, label="source")
+    axes.stairs(kept, edges, color=_KEPT, linewidth=2, label="kept")
+    axes.set(title="Share of stories at each length", xlabel="words", xlim=(0, edges[-1]))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.legend()
+
+
+def _keep_rate(skew: Skew, axes: Axes, of_source: str = "") -> None:
+    bands = skew.bands
+    names = [f"{band.shortest:,}–\n{band.longest:,}" for band in bands]
+    bars = axes.bar(names, [band.rate for band in bands], 0.65, color=_KEPT)
+    axes.bar_label(bars, [percent(band.rate) for band in bands], padding=3)
+    axes.set(title=f"Share kept, by length{of_source}", xlabel="words", yticks=[])
+    axes.set_ylim(0, 1.15 * max([0.01, *(band.rate for band in bands)]))
+    axes.spines["left"].set_visible(False)

@@ -1,0 +1,44 @@
+"""The `report` asset: its files, and what its materialization carries."""
+
+import base64
+import html
+import json
+from urllib.parse import parse_qsl, urlsplit
+
+import dagster as dg
+import matplotlib
+
+from topk_assets.assets.project import materialize
+from topk_assets.report.page import render_page
+from topk_assets.store import verify
+from topk_assets_tests.helpers import recipe_for
+
+
+def test_the_asset_carries_the_plot_and_the_page(findings, tmp_path, monkeypatch):
+    out, instance = tmp_path / "out", dg.DagsterInstance.ephemeral()
+
+    def metadata_from(folder):
+        monkeypatch.chdir(folder)
+        materialize(recipe_for(out, vocabulary={"k": 200}), report=True, instance=instance)
+        event = instance.get_latest_materialization_event(dg.AssetKey("report"))
+        return event.asset_materialization.metadata
+
+    shown = metadata_from(tmp_path)
+    # The same bytes from another folder, at another time, and under a user's plot settings.
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "0")
+    with matplotlib.rc_context({"axes.facecolor": "black"}):
+        page = render_page(findings)
+    assert (out / "report.html").read_text("utf-8") == page
+    assert shown["path"] == dg.MetadataValue.path(out / "report.html") and not verify(out)[1]
+    plot = shown["plot"].value.partition("data:image/png;base64,")[2].removesuffix(")")
+    assert base64.b64decode(plot).startswith(b"\x89PNG")
+    link = urlsplit(shown["page"].url)
+    query = dict(parse_qsl(link.query))
+    assert (link.path, query["repoLocName"]) == ("/notebook", "topk_assets.definitions")
+    with open(query["path"]) as notebook:
+        [cell] = json.load(notebook)["cells"]
+    assert f'srcdoc="{html.escape(page)}"' in cell["outputs"][0]["data"]["text/html"]
+
+    again = metadata_from(out / "data")  # from here the UI could not serve the notebook
+    assert again["reused"].value and again["plot"] == shown["plot"]
+    assert "Copy `path`" in again["page"].value

@@ -1,0 +1,91 @@
+"""The page in headless Chromium."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from topk_assets.report.findings import Drop, Example, Hidden, Passage
+from topk_assets.report.page import render_page
+from topk_assets.report.skew import WordRate
+from topk_assets_tests.helpers import STORIES, write_jsonl
+from topk_assets_tests.report.builds import findings_of
+
+MARKUP = (
+    '</pre></title>"><script>document.title="ran"</script><img src="missing.png"> '
+    r"&amp; {{ 7 * 7 }} $\frac{$"
+)
+
+
+@pytest.fixture(scope="module")
+def show(tmp_path_factory):
+    """Opens a page, and checks that it ran nothing, fetched nothing and drew its plots."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-component-update", "--disable-sync"]
+    file = tmp_path_factory.mktemp("page") / "report.html"
+
+    def show(text, plots):
+        file.write_text(text, "utf-8")
+        requests.clear()
+        page.goto(file.as_uri())
+        assert requests == [file.as_uri()]
+        assert page.locator("script").count() == 0 and page.title().endswith("data report")
+        drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+        assert drawn == [True] * plots
+        return page
+
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=quiet)
+        # The page's own policy would hide a fault in its escaping.
+        page, requests = browser.new_page(bypass_csp=True, offline=True), []
+        page.on("request", lambda request: requests.append(request.url))
+        yield show
+        browser.close()
+
+
+def test_the_page_shows_its_figures(findings, show):
+    page = show(render_page(findings), plots=3)
+    dropped, (lemma, stories) = findings.dropped["too_many_unk"], findings.hidden.lemmas[0]
+    shortest, example = findings.sources[0].skew.bands[0], findings.examples[0]
+    for section, figure in {
+        "drops": f"too_many_unk\t{dropped}\t{dropped / len(STORIES):.1%}\tIt needs more <UNK>s",
+        "coverage": f"{findings.coverage.covered:.1%}",
+        "hidden": f"{lemma}\t{stories}",
+        "skew": f"keeps {shortest.rate:.1%} of the stories of up to {shortest.longest} words",
+        "tokenizer": f"{findings.tokenizer.facts['tokens_per_word']}\ntokens a word",
+        "recipe": findings.sources[0].revision,
+    }.items():
+        assert figure in page.inner_text(f"#{section}")
+    edits = [each for each in example.passages if each.rule]
+    before, after = page.locator(".before").first, page.locator(".after").first
+    assert before.locator("del").all_text_contents() == [e.before for e in edits if e.before]
+    assert after.locator("ins").all_text_contents() == [e.after for e in edits if e.after]
+    assert after.locator("small").all_text_contents() == [e.rule for e in edits]
+
+
+def test_stories_full_of_html_stay_text(tmp_path, show):
+    source = write_jsonl(tmp_path / "<b>&.jsonl", [f"{MARKUP} {n}" for n in range(5)])
+    found = findings_of(tmp_path / "out", source=source, vocabulary=None, tokenizer="bytes")
+    page = show(render_page(found), plots=2)
+    assert MARKUP in page.text_content(".tokens") and "<b>&.jsonl" in page.inner_text("pre")
+
+
+def test_every_text_stays_text_in_the_page_and_the_plots(findings, show):
+    [source] = findings.sources
+    skew = replace(source.skew, over=[WordRate(MARKUP, 1, 2)])
+    named = dict.fromkeys(("label", "path", "revision", "license"), MARKUP)
+    source = replace(
+        source, **named, drops=[Drop(r"$\frac{$", 1, MARKUP)], skew=skew, share_of_mix=1
+    )
+    marked = replace(
+        findings,
+        name=MARKUP,
+        is_mix=True,
+        sources=[source],
+        hidden=Hidden([(MARKUP, 1)], 1),
+        examples=[Example(MARKUP, [Passage(MARKUP, MARKUP), Passage(MARKUP, MARKUP, "rule")])],
+        recipe=MARKUP,
+    )
+    assert show(render_page(marked), plots=3).text_content("body").count(MARKUP) == 16
