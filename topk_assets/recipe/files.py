@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from topk_assets.errors import TopkError
+from topk_assets.recipe.bounded_yaml import BoundedLoader, refusal
 from topk_assets.recipe.settings import SAMPLE_FOLDER, Recipe
 
 
@@ -18,7 +19,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise TopkError(
             f"Cannot read the recipe {path}: {error.strerror}. `topk init` writes one."
         ) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise TopkError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(settings, dict):
         raise TopkError(f"{path} must hold `key: value` lines. `topk init` writes an example.")
@@ -42,15 +43,14 @@ def find_recipes() -> list[Recipe]:
     return [load_recipe("topk.yaml") if os.path.lexists("topk.yaml") else sample_recipe()]
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
+class _UniqueKeyLoader(BoundedLoader):
     """PyYAML lets a repeated key silently replace the first."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    problem = f"`{key.value}` is given twice; remove one"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                    raise refusal(key, f"`{key.value}` is given twice; remove one")
                 seen.add(key.value)
         return super().construct_mapping(node, deep)

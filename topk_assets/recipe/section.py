@@ -3,14 +3,21 @@
 from typing import Annotated, Self
 
 import pydantic
-from pydantic import Field, StrictInt
+from pydantic import AfterValidator, Field, StrictInt
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe.problems import describe_all
 
-Positive = Annotated[StrictInt, Field(gt=0)]
-Count = Annotated[StrictInt, Field(ge=0)]
-Text = Annotated[str, Field(min_length=1)]
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:  # no path can hold one
+        raise ValueError("has a NUL character. For a backslash before 0, use single quotes.")
+    return text
+
+
+Positive = Annotated[StrictInt, Field(gt=0, lt=1 << 63)]
+Count = Annotated[StrictInt, Field(ge=0, lt=1 << 63)]
+Text = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
 HubName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$", max_length=80)]
 WORD_PATTERN = r"^[^\W\d_]+(['-][^\W\d_]+)*$"
 Words = tuple[Annotated[str, Field(pattern=WORD_PATTERN)], ...]

@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError
 
 from topk_assets.errors import TopkError
+from topk_assets.recipe.bounded_yaml import BoundedLoader
 from topk_assets.sources.files import Tree, name_some
 
 CARD_NAME = "README.md"
@@ -90,7 +91,7 @@ def _parse_card(readme: bytes, source: str) -> Card:
     # Only the header matters, so stray bytes in the prose are no reason to stop.
     header = _HEADER.match(readme.decode("utf-8-sig", errors="replace"))
     try:
-        fields = yaml.safe_load(header[1]) if header else None
+        fields = yaml.load(header[1], BoundedLoader) if header else None
         return Card.model_validate(fields if isinstance(fields, dict) else {})
     except yaml.YAMLError as error:
         cause = " ".join(str(error).split())

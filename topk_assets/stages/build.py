@@ -105,6 +105,8 @@ class Build:
         """A source of a mix that was not read in this run keeps all that it has."""
         sources = {source.spec.label: source for source in self.plan.inputs.sources}
         for folder in self.store.cache.glob("*"):
+            if not folder.is_dir():  # a file manager's, and no business of the build
+                continue
             if folder.name not in sources:
                 shutil.rmtree(folder)
             elif (source := sources[folder.name]).was_read or not self.recipe.is_mix:

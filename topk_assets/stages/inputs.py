@@ -1,5 +1,6 @@
 """What a recipe names outside itself. It is looked at first, so that a mistake leaves no folder."""
 
+import os
 from pathlib import Path
 
 from topk_assets.errors import TopkError
@@ -16,9 +17,9 @@ from topk_assets.vocabulary.word_list import read_word_list
 
 class Inputs:
     def __init__(self, recipe: Recipe) -> None:
-        out, vocabulary = recipe.folder.resolve(), recipe.vocabulary
+        out, vocabulary = _real(recipe.folder), recipe.vocabulary
         for spec in recipe.source:
-            path = Path(spec.path).expanduser().resolve()
+            path = _real(spec.path)
             if path == out or path.is_relative_to(out / "data"):
                 raise TopkError(
                     f"A build in {out} would change its source. Set another `out` (--out)."
@@ -35,3 +36,8 @@ class Inputs:
         self.sources = [Source(spec, cache, code_version("source")) for spec in texts]
         languages = recipe.perturbations.languages if recipe.perturbations and texts else ()
         self.tagger = tagger_version() if any(name[:3] == "hop" for name in languages) else None
+
+
+def _real(path: str | Path) -> Path:
+    """pathlib raises RuntimeError for an unknown `~user` or a loop of links."""
+    return Path(os.path.realpath(os.path.expanduser(path)))

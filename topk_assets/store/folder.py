@@ -74,6 +74,8 @@ class Store:
                     pass
         except filelock.Timeout:
             return True
+        except OSError as error:
+            log.warning("Cannot tell whether %s is being built: %s.", self.root, error.strerror)
         return False
 
     def scratch(self) -> Path:

@@ -39,11 +39,14 @@ class FileRecord(pydantic.BaseModel, frozen=True):
 
     def difference(self, path: Path) -> str | None:
         """How the file at `path` differs from this record, if it does."""
-        if not path.is_file():
-            return "is missing"
-        if (size := path.stat().st_size) != self.size:
-            return f"has {size:,} bytes instead of {self.size:,}"
-        return None if self.of(path) == self else "has changed (its SHA-256 differs)"
+        try:
+            if not path.is_file():
+                return "is missing"
+            if (size := path.stat().st_size) != self.size:
+                return f"has {size:,} bytes instead of {self.size:,}"
+            return None if self.of(path) == self else "has changed (its SHA-256 differs)"
+        except OSError as error:
+            return f"cannot be read ({error.strerror})"
 
 
 class Manifest(pydantic.BaseModel, frozen=True):
@@ -78,6 +81,11 @@ class Manifest(pydantic.BaseModel, frozen=True):
             return cls.model_validate(content)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise damaged from None
+        except OSError as error:
+            raise TopkError(
+                f"Cannot read {path}: {error.strerror}.\n"
+                "Check that it is a file that you may read, and that no build is running."
+            ) from None
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,6 @@ def verify(folder: Path) -> tuple[int, list[str]]:
     """
     root = _find_root(folder)
     problems, manifests = [], {}
-    if (root / BOOKKEEPING / UNFINISHED).exists():
-        problems.append("the last build did not finish")
     for name, path in manifest_paths(root).items():
         try:
             manifests[name] = Manifest.read(path)
@@ -25,6 +23,9 @@ def verify(folder: Path) -> tuple[int, list[str]]:
     for manifest in manifests.values():
         problems += _differences(root, manifest, manifests)
     problems += [f"{file} is in no manifest" for file in find_strays(root, manifests.values())]
+    # Last, so that a build that began to install meanwhile is noticed too.
+    if (root / BOOKKEEPING / UNFINISHED).exists():
+        problems.insert(0, "the last build did not finish")
     return sum(len(manifest.files) for manifest in manifests.values()), problems
 
 

@@ -1,15 +1,15 @@
 """Builds that are killed, starved of disk or run twice at once."""
 
-import os
-import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
-from topk_assets.store import Store, verify
+from benchmarks.faults.disk import why_no_mounts
+from topk_assets.store import verify
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -22,6 +22,8 @@ from topk_assets_tests.helpers import (
     write_jsonl,
     write_recipe,
 )
+
+CHECKOUT = Path(__file__).parents[2]
 
 
 def start(recipe):
@@ -38,6 +40,11 @@ def visible(out):
 def many(project):
     """Settings for a build with enough shards to be caught midway."""
     return {"source": write_jsonl(project / "many.jsonl", STORIES * 40), "workers": 2}
+
+
+def test_a_few_rounds_of_each_fault():
+    result = run(sys.executable, "-m", "benchmarks.faults", "--rounds", 2, cwd=CHECKOUT)
+    assert result.returncode == 0, result.stderr
 
 
 def test_bytes_do_not_depend_on_the_workers(tmp_path):
@@ -60,41 +67,6 @@ def test_after_kill_9_a_rerun_keeps_finished_shards(project, many):
     assert digests(out) == digests(build(project / "calm", **many))
 
 
-class Died(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("over_an_old_build", [False, True])
-def test_dying_at_a_rename_is_never_taken_for_a_build(tmp_path, monkeypatch, over_an_old_build):
-    new = {"shard_size": 100, "vocabulary": {"k": 280}}
-    expected = digests(build(tmp_path / "calm", **new))
-    for survived in range(0, 100, 5):
-        out, renames = tmp_path / f"out{survived}", iter(range(survived))
-        old = digests(build(out)) if over_an_old_build else None
-
-        def dying(move, renames=renames):
-            def moved(path, target):
-                if ".topk" in path.parts and next(renames, None) is None:
-                    raise Died
-                return move(path, target)
-
-            return moved
-
-        with monkeypatch.context() as patch:
-            patch.setattr(Path, "rename", dying(Path.rename))
-            patch.setattr(Path, "replace", dying(Path.replace))
-            try:
-                build(out, **new)
-            except Died:
-                pass
-            else:
-                break
-        if list(out.glob(".topk/manifests/*")):
-            assert verify(out)[1] or visible(out) == old
-        assert digests(build(out, **new)) == expected
-    assert 20 < survived < 95
-
-
 def test_a_killed_worker_fails_the_run_and_leaves_the_last_build(project, many):
     good = digests(out := build(project / "out"))
     process = start(write_recipe("r.yaml", out, **many))
@@ -107,41 +79,12 @@ def test_a_killed_worker_fails_the_run_and_leaves_the_last_build(project, many):
     assert visible(out) == good and verify(out)[1] == []
 
 
-def test_a_full_disk_fails_the_run_and_leaves_the_last_build(project, many, monkeypatch):
-    good = digests(out := build(project / "out"))
-    monkeypatch.setenv("DAGSTER_HOME", "")  # only the build's own files meet the limit
-
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
-
-    recipe = write_recipe("r.yaml", out, **many, shard_size=10_000)
-    result = run("topk", "build", recipe, preexec_fn=limit_file_size)
-    assert result.returncode == 1
-    assert "No room to write" in result.stderr and "Traceback" not in result.stderr
-    assert visible(out) == good and verify(out)[1] == []
-
-
 def test_a_failed_rebuild_is_forgotten_when_the_old_recipe_returns(tmp_path):
     good = digests(out := build(tmp_path / "out"))
     before = stamps(out)
     failure(out, vocabulary={"k": 250}, blocks={"num_shards": 500})
     assert not rewritten(before, build(out))
     assert digests(out) == good
-
-
-def test_two_builds_of_one_folder_take_turns(project):
-    out = project / "out"
-    recipes = [write_recipe(f"{k}.yaml", out, vocabulary={"k": k}) for k in (250, 300)]
-    assert run("topk", "build", recipes[0], "--out", "first").returncode == 0  # sets up Dagster
-    with Store(out).locked():
-        processes = [start(recipe) for recipe in recipes]
-        for process in processes:
-            assert "Waiting for it to end" in process.stdout.readline()
-        assert os.listdir(out) == [".topk"]
-    for process in processes:
-        process.communicate()
-        assert process.returncode == 0
-    assert digests(out) in (digests(project / "first"), digests(build(project / "second")))
 
 
 def test_ctrl_c_stops_without_a_traceback(project, many):

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import random
 import re
 import tracemalloc
 
@@ -182,20 +181,3 @@ def test_a_huge_file_is_not_read_whole(tmp_path):
         file.truncate(1 << 36)
     with pytest.raises(TopkError, match="larger than 32 MB"):
         Tokenizer(tmp_path)
-
-
-@pytest.mark.filterwarnings("ignore:invalid (octal )?escape")
-def test_a_damaged_pickle_loads_or_is_explained(tmp_path):
-    rng, file, refused = random.Random(0), tmp_path / "tokenizer.pkl", 0
-    whole = [pickle.dumps(encoding(), protocol) for protocol in range(6)]
-    for _ in range(150):
-        data = bytearray(rng.choice(whole))
-        at = rng.choice([rng.randrange(len(data)), rng.randrange(200), -rng.randrange(3, 60)])
-        data[at : at + rng.randrange(3)] = rng.randbytes(rng.randrange(3))
-        file.write_bytes(data)
-        try:
-            assert Tokenizer(file).encode("ab 1")
-        except TopkError as error:
-            refused += 1
-            assert "tokenizer.pkl" in str(error)
-    assert 50 < refused < 150

@@ -46,7 +46,7 @@ class Columns(NamedTuple):
         extra = {name: _follow(table, path) for name, path in self.extra.items()}
         for values in [texts, *extra.values()]:
             values.validate(full=True)  # Arrow's readers take UTF-8 and offsets on trust
-        # A dictionary can repeat a long document for nothing, so it is expanded in parts.
+        # A dictionary or a view can repeat a long document for nothing, so it is expanded in parts.
         sizes = np.cumsum(_lengths(texts))
         starts = np.unique(sizes // BATCH_BYTES, return_index=True)[1].tolist()
         for start, stop in zip(starts, [*starts[1:], len(texts)], strict=False):
@@ -93,5 +93,9 @@ def _follow(table: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
 def _lengths(texts: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(texts.type):
         return _lengths(texts.dictionary).take(texts.indices).fill_null(0)
+    if texts.type == pa.string_view() and len(texts):  # a cast would expand every repeat at once
+        views = np.frombuffer(texts.buffers()[1], np.int32, 4 * (texts.offset + len(texts)))
+        is_valid = texts.is_valid().to_numpy(zero_copy_only=False)
+        return pa.array(views[4 * texts.offset :: 4] * is_valid, pa.int64())
     plain = texts if texts.type == pa.string() else texts.cast(pa.large_string())
     return pc.binary_length(plain).cast(pa.int64()).fill_null(0)

@@ -74,7 +74,8 @@ def _encode_table(kind, table, **options):
     if kind == "parquet":
         pq.write_table(table, sink, **{"row_group_size": 7, **options})
     else:
-        with (pa.ipc.new_stream if kind == "arrow" else pa.ipc.new_file)(sink, table.schema) as out:
+        new = pa.ipc.new_stream if kind == "arrow" else pa.ipc.new_file
+        with new(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as out:
             out.write_table(table, max_chunksize=3)
     return sink.getvalue()
 

@@ -1,0 +1,109 @@
+"""One recipe's undisturbed builds, and the checks of a disturbed one against them."""
+
+import hashlib
+import io
+import shutil
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from benchmarks.faults.child import Child, running
+from benchmarks.faults.corpora import CORPORA, source_bytes, write_recipes, write_sources
+from topk_assets.assets.project import materialize, user_instance
+from topk_assets.errors import TopkError
+from topk_assets.recipe import load_recipe
+from topk_assets.store import verify
+
+Digests = dict[str, str]
+_NOT_YET_IN_PLACE = (".topk/pending/", ".topk/scratch/")
+
+
+class Broken(Exception):
+    """A promise that a round found not to hold."""
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise Broken(problem)
+
+
+class Bench:
+    """It works in the current folder, and builds into `disk/out`."""
+
+    def __init__(self, recipe: str) -> None:
+        self.corpus, self.disk = CORPORA[recipe], Path("disk").absolute()
+        self.out, self._old = self.disk / "out", Path(f"old-{recipe}")
+        self._stages: dict[bool, list[str]] = {}
+        self.reset(over_old=False)
+        with user_instance() as instance, redirect_stdout(io.StringIO()):
+            # In this process, so that every child starts with all of it loaded.
+            materialize(load_recipe("old.yaml"), instance=instance)
+        shutil.copytree(self.out, self._old)
+        self.whole = {"old": digests(self.out)}
+        self.whole["new"], self._stages[False] = self._build_calmly(over_old=False)
+
+    def reset(self, *, over_old: bool) -> None:
+        write_sources()
+        write_recipes(self.corpus, self.out)
+        if self.out.exists():
+            shutil.rmtree(self.out)
+        if over_old:
+            shutil.copytree(self._old, self.out)
+
+    def change_source(self) -> None:
+        Path(self.corpus.changing).write_bytes(source_bytes(self.corpus.changing, changed=True))
+
+    def stages(self, *, over_old: bool) -> list[str]:
+        """The stage of each file operation of an undisturbed build."""
+        if over_old not in self._stages:
+            built, self._stages[over_old] = self._build_calmly(over_old=over_old)
+            require(built == self.whole["new"], "a rebuild differs from a first build")
+        return self._stages[over_old]
+
+    def learn_changed_build(self) -> None:
+        if "changed" not in self.whole:
+            self.whole["changed"] = self._build_calmly(over_old=False, changed=True)[0]
+
+    def check_verify(self, *allowed: str) -> str:
+        """Which whole build `topk verify` passed, or "refused"."""
+        try:
+            if verify(self.out)[1]:
+                return "refused"
+        except TopkError:
+            return "refused"
+        found = {f: d for f, d in digests(self.out).items() if not f.startswith(_NOT_YET_IN_PLACE)}
+        passed = [name for name in allowed if self.whole[name] == found]
+        require(passed, f"verify passed a folder that is not a whole build ({', '.join(allowed)})")
+        return passed[0]
+
+    def check_rerun(self, expected: str) -> None:
+        with running("old.yaml" if expected == "old" else "new.yaml") as child:
+            require(child.wait() == 0, f"the rerun failed:\n{child.output}")
+        differing = sorted({f for f, _ in digests(self.out).items() ^ self.whole[expected].items()})
+        require(not differing, f"the rerun differs from the {expected} build in {differing}")
+        require(not verify(self.out)[1], "verify refuses the rerun")
+
+    def _build_calmly(self, *, over_old: bool, changed: bool = False) -> tuple[Digests, list[str]]:
+        self.reset(over_old=over_old)
+        if changed:
+            self.change_source()
+        with running("new.yaml") as child:
+            require(child.wait() == 0, f"an undisturbed build failed:\n{child.output}")
+        return digests(self.out), child.stages
+
+
+def check_ending(child: Child, *causes: str) -> None:
+    """It succeeded, or it named one of these causes. Either way it showed no traceback."""
+    output = child.output
+    error = output.partition("Error: ")[2]
+    is_explained = child.status == 1 and any(cause in error for cause in causes)
+    is_clean = "Traceback" not in output and (child.status == 0 or is_explained)
+    require(is_clean, f"it ended with status {child.status} and:\n{output[-1500:]}")
+
+
+def digests(folder: Path) -> Digests:
+    files = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.is_file()}
+    return {
+        name: hashlib.sha256(path.read_bytes()).hexdigest()
+        for name, path in files.items()
+        if not name.startswith(".topk/cache/")
+    }

@@ -1,0 +1,88 @@
+"""A small tmpfs that only this process and its children see, to fill or to make read-only."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_UNSHARE = ["unshare", "--map-root-user", "--mount"]
+_INSIDE = "TOPK_FAULTS_NAMESPACE"
+_BYTES, _INODES = 8 << 20, 10_000
+
+
+def why_no_mounts() -> str | None:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            mount = ["mount", "-t", "tmpfs", "tmpfs", folder]
+            trial = subprocess.run([*_UNSHARE, *mount], capture_output=True, text=True)
+    except FileNotFoundError as error:
+        return str(error)
+    return trial.stderr.strip() if trial.returncode else None
+
+
+def enter_namespace() -> None:
+    """Start the program again where its mounts end with it, however it ends."""
+    if _INSIDE not in os.environ:
+        if reason := why_no_mounts():
+            sys.exit(f"A tmpfs cannot be mounted here ({reason}). Choose faults with --fault.")
+        command = [*_UNSHARE, sys.executable, *sys.orig_argv[1:]]
+        os.execvpe(command[0], command, os.environ | {_INSIDE: "1"})
+
+
+@contextmanager
+def small_disk(folder: Path) -> Iterator[None]:
+    with _mounted(folder, "-t", "tmpfs", "-o", f"size={_BYTES},nr_inodes={_INODES}", "tmpfs"):
+        yield
+
+
+@contextmanager
+def without_space(disk: Path, *, spare_blocks: int) -> Iterator[None]:
+    status = os.statvfs(disk)
+    (disk / "filler").write_bytes(bytes((status.f_bavail - spare_blocks) * status.f_frsize))
+    try:
+        yield
+    finally:
+        (disk / "filler").unlink()
+
+
+@contextmanager
+def without_inodes(disk: Path) -> Iterator[None]:
+    """A folder takes no space on a tmpfs. Here, as on a full ext4, making one fails too."""
+    status = os.statvfs(disk)
+    _mount(disk, "-o", f"remount,nr_inodes={status.f_files - status.f_ffree}")
+    try:
+        yield
+    finally:
+        _mount(disk, "-o", f"remount,nr_inodes={_INODES}")
+
+
+@contextmanager
+def mounted_read_only(disk: Path) -> Iterator[None]:
+    """Over itself, because a remount is refused while a file is open for writing."""
+    with _mounted(disk, "--bind", "-o", "ro", str(disk)):
+        yield
+
+
+@contextmanager
+def without_permission(folder: Path) -> Iterator[None]:
+    subprocess.run(["chmod", "-R", "a-w", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", folder], check=True)
+
+
+@contextmanager
+def _mounted(folder: Path, *arguments: str) -> Iterator[None]:
+    _mount(folder, *arguments)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def _mount(folder: Path, *arguments: str) -> None:
+    subprocess.run(["mount", "--options-source", "disable", *arguments, folder], check=True)

@@ -1,0 +1,71 @@
+"""python -m benchmarks.fuzz [--rounds 2000] [--seed 0] [--target ...]
+
+Linux only. Exits with 1 if any input got neither a result nor a TopkError that names its file.
+"""
+
+import argparse
+import logging
+import os
+import sys
+from collections import Counter
+
+import numpy as np
+
+from benchmarks.fuzz import outputs, settings, sources
+from benchmarks.fuzz.capped import Target, outcomes
+from topk_assets import api
+from topk_assets.perturbation.id_files import read_ids
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets_tests.sources.formats.samples import NAMES
+
+TARGETS = {
+    **{name.partition(".")[2]: Target(name, sources.data_file) for name in NAMES},
+    "cache_chunk": Target("chunks", sources.cache_chunk),
+    "dataset_card": Target("dataset", sources.dataset_card),
+    "id_file": Target("a.train", sources.id_file),
+    "recipe": Target("topk.yaml", settings.recipe),
+    "lexicon": Target("lexicon.json", settings.lexicon),
+    "word_list": Target("words.txt", settings.word_list),
+    "pickle": Target("tokenizer.pkl", settings.pickled_tokenizer),
+    "manifest": Target("built", outputs.manifest),
+    "blocks_meta": Target("blocks8", outputs.blocks_meta),
+    "loader_state": Target("blocks8", outputs.loader_state),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2000, help="for each target")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--target", nargs="+", choices=TARGETS, default=[*TARGETS])
+    options = parser.parse_args()
+    logging.getLogger("topk_assets").setLevel(logging.ERROR)
+    _compile_kernels()
+    print("| Target | Read | Refused | Failed | Slowest, ms of CPU | Peak MB |")
+    print("|---" * 6 + "|")
+    failures = sum(_fuzz(name, options.seed, options.rounds) for name in options.target)
+    print(f"{sum(os.times()[:4]):.0f} s of CPU")
+    sys.exit(failures > 0)
+
+
+def _compile_kernels() -> None:
+    """On first use that takes longer than an input is allowed."""
+    with open(os.devnull, "rb") as empty:
+        list(read_ids(empty, "", vocab_size=1, dtype=np.dtype(np.uint16)))
+    api.rewrite("An owl.", Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset()))
+
+
+def _fuzz(name: str, seed: int, rounds: int) -> int:
+    found = list(outcomes(TARGETS[name], [f"{seed} {name} {n}" for n in range(rounds)]))
+    for number, outcome in enumerate(found):
+        if outcome.kind == "failed":
+            print(f"FAILED: {name} round {number}: {outcome.detail!a:.2000}", file=sys.stderr)
+    counts = Counter(outcome.kind for outcome in found)
+    slowest, peak = max(o.cpu_seconds for o in found), max(o.peak_mb for o in found)
+    figures = counts["read"], counts["refused"], counts["failed"], slowest * 1000, peak
+    print(f"| {name} |", *(f"{figure:,.0f} |" for figure in figures))
+    return counts["failed"]
+
+
+if __name__ == "__main__":
+    main()

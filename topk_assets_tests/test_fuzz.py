@@ -1,0 +1,106 @@
+"""A few rounds of the fuzz harness, and each kind of input that once got no clear error."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import SourceSpec, load_recipe
+from topk_assets.sources.listing import list_files
+from topk_assets_tests.helpers import failure, run
+
+CHECKOUT = Path(__file__).parents[1]
+MISBEHAVING = """
+import os
+from benchmarks.fuzz import capped
+from topk_assets.errors import TopkError
+
+def refuse(message):
+    raise TopkError(message)
+
+def misbehave(path, random):
+    next(act for seed, act in ACTS.items() if type(random)(seed).getstate() == random.getstate())()
+
+ACTS = {
+    "read": lambda: None,
+    "refused": lambda: refuse("a.txt is bad"),
+    "unnamed": lambda: refuse("bad"),
+    "raises": lambda: [][0],
+    "aborts": os.abort,
+    "hungry": lambda: bytearray(2 * capped.MOST_BYTES),
+    "slow": lambda: sum(range(1 << 60)),
+}
+capped.MOST_CPU_SECONDS = 0.2
+for outcome in capped.outcomes(capped.Target("a.txt", misbehave), [*ACTS]):
+    print(outcome.kind, outcome.detail[:25].partition("\\\\n")[0])
+"""
+
+
+def bomb(first, later):
+    levels = (f"&b{n + 1} " + later % ", ".join([f"*b{n}"] * 9) for n in range(12))
+    return f"[&b0 {first}, {', '.join(levels)}]"
+
+
+def test_a_few_rounds_of_each_target():
+    result = run(sys.executable, "-m", "benchmarks.fuzz", "--rounds", 60, cwd=CHECKOUT)
+    assert result.returncode == 0, result.stderr
+    counts = re.findall(r"^\| \w+ \| (\d+) \| (\d+) \| 0 \|", result.stdout, re.MULTILINE)
+    assert len(counts) == 18 and all(int(read) and int(refused) for read, refused in counts)
+
+
+def test_the_harness_notices_each_way_to_fail():
+    assert run(sys.executable, "-c", MISBEHAVING, cwd=CHECKOUT).stdout.splitlines() == [
+        "read ",
+        "refused ",
+        "failed the error does not name a",
+        "failed IndexError: list index ou",
+        "failed the process ended: Aborte",
+        "failed MemoryError: ",
+        "failed the process ended: Profil",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "problem"),
+    [
+        (bomb("[a]", "[%s]"), "aliases repeat too much"),
+        (bomb("{a: b}", "{<<: [%s]}"), "aliases repeat too much"),
+        ("&me [*me]", "contains itself"),
+        ("[" * 2000 + "]" * 2000, "nested too deeply"),
+        ("\n" + "- " * 2000 + "a", "nested too deeply"),
+        ("2001-13-45", "no valid timestamp"),
+        ("!!bool maybe", "no valid bool"),
+        ("!!int ''", "no valid int"),
+        ("!!set [a]", "expected a mapping"),
+        ("0x" + "f" * 5000, "number is too long"),
+        ('"\\UFFFFFFFF"', "out of range"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_odd_yaml_in_a_recipe_or_a_card(tmp_path, value, problem):
+    (tmp_path / "topk.yaml").write_text(f"name: {value}")
+    with pytest.raises(TopkError, match=rf"(?s)topk\.yaml.*{problem}.*line [12]"):
+        load_recipe(tmp_path / "topk.yaml")
+    (tmp_path / "README.md").write_text(f"---\nlicense: {value}\n---\n")
+    with pytest.raises(TopkError, match=rf"README\.md.*{problem}"):
+        list_files(SourceSpec(path=str(tmp_path)))
+
+
+def test_ordinary_aliases_are_read(tmp_path):
+    sources = "[&a {path: a, column: story}, {<<: *a, path: b}]"
+    (tmp_path / "topk.yaml").write_text(f"name: a\nsource: {sources}")
+    assert [each.column for each in load_recipe(tmp_path / "topk.yaml").source] == ["story"] * 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [
+        ({"source": "a\0b"}, "source.path: has a NUL"),
+        ({"source": "~no-such-user/a.txt"}, "does not exist"),
+        ({"total_tokens": 10**400}, "total_tokens: Input should be less than"),
+    ],
+)
+def test_odd_settings(tmp_path, changes, problem):
+    assert problem in failure(tmp_path / "out", **changes)
