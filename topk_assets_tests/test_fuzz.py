@@ -34,7 +34,7 @@ ACTS = {
 }
 capped.MOST_CPU_SECONDS = 0.2
 for outcome in capped.outcomes(capped.Target("a.txt", misbehave), [*ACTS]):
-    print(outcome.kind, outcome.detail[:25].partition("\\\\n")[0])
+    print(outcome.kind, *outcome.detail[:25].splitlines()[:1])
 """
 
 
@@ -52,8 +52,8 @@ def test_a_few_rounds_of_each_target():
 
 def test_the_harness_notices_each_way_to_fail():
     assert run(sys.executable, "-c", MISBEHAVING, cwd=CHECKOUT).stdout.splitlines() == [
-        "read ",
-        "refused ",
+        "read",
+        "refused",
         "failed the error does not name a",
         "failed IndexError: list index ou",
         "failed the process ended: Aborte",

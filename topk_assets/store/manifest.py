@@ -13,8 +13,17 @@ from topk_assets.errors import TopkError
 FORMAT = 1
 BOOKKEEPING = ".topk"
 
+
+def _can_exist(path: str) -> str:
+    if max(map(len, path.encode().split(b"/"))) > 255:
+        raise ValueError("a part is longer than a file name can be")
+    return path
+
+
 # No part may start with a dot, so a manifest cannot point outside its folder.
-RelativePath = Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+RelativePath = Annotated[
+    str, pydantic.Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$"), pydantic.AfterValidator(_can_exist)
+]
 ArtifactName = Annotated[str, pydantic.Field(pattern=r"^\w[\w-]*$")]
 
 

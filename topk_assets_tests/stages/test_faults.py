@@ -1,15 +1,17 @@
 """Builds that are killed, starved of disk or run twice at once."""
 
+import itertools
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from benchmarks.faults.disk import why_no_mounts
-from topk_assets.store import verify
+from topk_assets.store import Store, seal, verify
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -42,9 +44,70 @@ def many(project):
     return {"source": write_jsonl(project / "many.jsonl", STORIES * 40), "workers": 2}
 
 
-def test_a_few_rounds_of_each_fault():
-    result = run(sys.executable, "-m", "benchmarks.faults", "--rounds", 2, cwd=CHECKOUT)
+@pytest.mark.parametrize(
+    ("recipe", "faults"),
+    [
+        ("plain", ["changed_source", "two_builds"]),
+        ("mixed", ["full_disk", "read_only"]),
+        ("perturbed", ["kill"]),
+    ],
+)
+def test_a_few_rounds_of_each_fault(recipe, faults):
+    if "full_disk" in faults and (reason := why_no_mounts()):
+        pytest.skip(f"needs to mount a tmpfs in a user namespace: {reason}")
+    options = "--rounds", 2, "--recipe", recipe, "--fault", *faults
+    result = run(sys.executable, "-m", "benchmarks.faults", *options, cwd=CHECKOUT)
     assert result.returncode == 0, result.stderr
+    assert result.stderr.count("Result(") == 2 * len(faults) and "stopped=True" in result.stderr
+
+
+class Died(BaseException):
+    pass
+
+
+def test_dying_at_any_rename_leaves_the_old_build_or_one_that_verify_refuses(tmp_path, monkeypatch):
+    """Every such moment, where the harness draws some. The artifacts do not name each other, so
+    old and new ones side by side are consistent, and only the store can know."""
+
+    def build_files(out, version):
+        with (store := Store(out)).locked():
+            for name in ("a", "b", version):
+                if not store.current(name, version):
+                    draft = store.scratch()
+                    for file in (f"{name}.both", f"{name}.{version}"):
+                        (draft / file).write_text(version)
+                    store.commit(name, version, {}, seal(draft, {}))
+            store.install_pending()
+            store.retire(store.installed().keys() - {"a", "b", version})
+            store.mark_finished()
+        return digests(out)
+
+    def dying(change, allowed):
+        def changed(path, *arguments, **options):
+            if path.name != "lock" and next(allowed, None) is None:
+                raise Died
+            return change(path, *arguments, **options)
+
+        return changed
+
+    expected, refused = build_files(tmp_path / "calm", "new"), 0
+    for survived in itertools.count():
+        old, allowed = build_files(out := tmp_path / str(survived), "old"), iter(range(survived))
+        with monkeypatch.context() as patch, suppress(Died):
+            for name in ("rename", "replace", "unlink"):
+                patch.setattr(Path, name, dying(getattr(Path, name), allowed))
+            build_files(out, "new")
+            break
+        refused += bool(problems := verify(out)[1])
+        assert problems or visible(out) == old
+        assert build_files(out, "new") == expected
+    assert 10 < refused < survived
+
+
+def test_a_stray_file_in_the_cache_is_left_alone(tmp_path):
+    (stray := tmp_path / "out/.topk/cache/.DS_Store").parent.mkdir(parents=True)
+    stray.touch()
+    assert verify(build(tmp_path / "out"))[1] == [] and stray.exists()
 
 
 def test_bytes_do_not_depend_on_the_workers(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import random
 import re
 import tracemalloc
 
