@@ -13,8 +13,17 @@ from topk_assets.errors import TopkError
 FORMAT = 1
 BOOKKEEPING = ".topk"
 
+
+def _can_exist(path: str) -> str:
+    if max(map(len, path.encode().split(b"/"))) > 255:
+        raise ValueError("a part is longer than a file name can be")
+    return path
+
+
 # No part may start with a dot, so a manifest cannot point outside its folder.
-RelativePath = Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+RelativePath = Annotated[
+    str, pydantic.Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$"), pydantic.AfterValidator(_can_exist)
+]
 ArtifactName = Annotated[str, pydantic.Field(pattern=r"^\w[\w-]*$")]
 
 
@@ -39,11 +48,14 @@ class FileRecord(pydantic.BaseModel, frozen=True):
 
     def difference(self, path: Path) -> str | None:
         """How the file at `path` differs from this record, if it does."""
-        if not path.is_file():
-            return "is missing"
-        if (size := path.stat().st_size) != self.size:
-            return f"has {size:,} bytes instead of {self.size:,}"
-        return None if self.of(path) == self else "has changed (its SHA-256 differs)"
+        try:
+            if not path.is_file():
+                return "is missing"
+            if (size := path.stat().st_size) != self.size:
+                return f"has {size:,} bytes instead of {self.size:,}"
+            return None if self.of(path) == self else "has changed (its SHA-256 differs)"
+        except OSError as error:
+            return f"cannot be read ({error.strerror})"
 
 
 class Manifest(pydantic.BaseModel, frozen=True):
@@ -78,6 +90,11 @@ class Manifest(pydantic.BaseModel, frozen=True):
             return cls.model_validate(content)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise damaged from None
+        except OSError as error:
+            raise TopkError(
+                f"Cannot read {path}: {error.strerror}.\n"
+                "Check that it is a file that you may read, and that no build is running."
+            ) from None
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """Builds that are killed, starved of disk or run twice at once."""
 
-import os
-import resource
+import itertools
 import signal
 import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
-from topk_assets.store import Store, verify
+from benchmarks.faults.disk import why_no_mounts
+from topk_assets.store import Store, seal, verify
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -22,6 +24,8 @@ from topk_assets_tests.helpers import (
     write_jsonl,
     write_recipe,
 )
+
+CHECKOUT = Path(__file__).parents[2]
 
 
 def start(recipe):
@@ -38,6 +42,72 @@ def visible(out):
 def many(project):
     """Settings for a build with enough shards to be caught midway."""
     return {"source": write_jsonl(project / "many.jsonl", STORIES * 40), "workers": 2}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "faults"),
+    [
+        ("plain", ["changed_source", "two_builds"]),
+        ("mixed", ["full_disk", "read_only"]),
+        ("perturbed", ["kill"]),
+    ],
+)
+def test_a_few_rounds_of_each_fault(recipe, faults):
+    if "full_disk" in faults and (reason := why_no_mounts()):
+        pytest.skip(f"needs to mount a tmpfs in a user namespace: {reason}")
+    options = "--rounds", 2, "--recipe", recipe, "--fault", *faults
+    result = run(sys.executable, "-m", "benchmarks.faults", *options, cwd=CHECKOUT)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("Result(") == 2 * len(faults) and "stopped=True" in result.stderr
+
+
+class Died(BaseException):
+    pass
+
+
+def test_dying_at_any_rename_leaves_the_old_build_or_one_that_verify_refuses(tmp_path, monkeypatch):
+    """Every such moment, where the harness draws some. The artifacts do not name each other, so
+    old and new ones side by side are consistent, and only the store can know."""
+
+    def build_files(out, version):
+        with (store := Store(out)).locked():
+            for name in ("a", "b", version):
+                if not store.current(name, version):
+                    draft = store.scratch()
+                    for file in (f"{name}.both", f"{name}.{version}"):
+                        (draft / file).write_text(version)
+                    store.commit(name, version, {}, seal(draft, {}))
+            store.install_pending()
+            store.retire(store.installed().keys() - {"a", "b", version})
+            store.mark_finished()
+        return digests(out)
+
+    def dying(change, allowed):
+        def changed(path, *arguments, **options):
+            if path.name != "lock" and next(allowed, None) is None:
+                raise Died
+            return change(path, *arguments, **options)
+
+        return changed
+
+    expected, refused = build_files(tmp_path / "calm", "new"), 0
+    for survived in itertools.count():
+        old, allowed = build_files(out := tmp_path / str(survived), "old"), iter(range(survived))
+        with monkeypatch.context() as patch, suppress(Died):
+            for name in ("rename", "replace", "unlink"):
+                patch.setattr(Path, name, dying(getattr(Path, name), allowed))
+            build_files(out, "new")
+            break
+        refused += bool(problems := verify(out)[1])
+        assert problems or visible(out) == old
+        assert build_files(out, "new") == expected
+    assert 10 < refused < survived
+
+
+def test_a_stray_file_in_the_cache_is_left_alone(tmp_path):
+    (stray := tmp_path / "out/.topk/cache/.DS_Store").parent.mkdir(parents=True)
+    stray.touch()
+    assert verify(build(tmp_path / "out"))[1] == [] and stray.exists()
 
 
 def test_bytes_do_not_depend_on_the_workers(tmp_path):
@@ -60,41 +130,6 @@ def test_after_kill_9_a_rerun_keeps_finished_shards(project, many):
     assert digests(out) == digests(build(project / "calm", **many))
 
 
-class Died(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("over_an_old_build", [False, True])
-def test_dying_at_a_rename_is_never_taken_for_a_build(tmp_path, monkeypatch, over_an_old_build):
-    new = {"shard_size": 100, "vocabulary": {"k": 280}}
-    expected = digests(build(tmp_path / "calm", **new))
-    for survived in range(0, 100, 5):
-        out, renames = tmp_path / f"out{survived}", iter(range(survived))
-        old = digests(build(out)) if over_an_old_build else None
-
-        def dying(move, renames=renames):
-            def moved(path, target):
-                if ".topk" in path.parts and next(renames, None) is None:
-                    raise Died
-                return move(path, target)
-
-            return moved
-
-        with monkeypatch.context() as patch:
-            patch.setattr(Path, "rename", dying(Path.rename))
-            patch.setattr(Path, "replace", dying(Path.replace))
-            try:
-                build(out, **new)
-            except Died:
-                pass
-            else:
-                break
-        if list(out.glob(".topk/manifests/*")):
-            assert verify(out)[1] or visible(out) == old
-        assert digests(build(out, **new)) == expected
-    assert 20 < survived < 95
-
-
 def test_a_killed_worker_fails_the_run_and_leaves_the_last_build(project, many):
     good = digests(out := build(project / "out"))
     process = start(write_recipe("r.yaml", out, **many))
@@ -107,41 +142,12 @@ def test_a_killed_worker_fails_the_run_and_leaves_the_last_build(project, many):
     assert visible(out) == good and verify(out)[1] == []
 
 
-def test_a_full_disk_fails_the_run_and_leaves_the_last_build(project, many, monkeypatch):
-    good = digests(out := build(project / "out"))
-    monkeypatch.setenv("DAGSTER_HOME", "")  # only the build's own files meet the limit
-
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
-
-    recipe = write_recipe("r.yaml", out, **many, shard_size=10_000)
-    result = run("topk", "build", recipe, preexec_fn=limit_file_size)
-    assert result.returncode == 1
-    assert "No room to write" in result.stderr and "Traceback" not in result.stderr
-    assert visible(out) == good and verify(out)[1] == []
-
-
 def test_a_failed_rebuild_is_forgotten_when_the_old_recipe_returns(tmp_path):
     good = digests(out := build(tmp_path / "out"))
     before = stamps(out)
     failure(out, vocabulary={"k": 250}, blocks={"num_shards": 500})
     assert not rewritten(before, build(out))
     assert digests(out) == good
-
-
-def test_two_builds_of_one_folder_take_turns(project):
-    out = project / "out"
-    recipes = [write_recipe(f"{k}.yaml", out, vocabulary={"k": k}) for k in (250, 300)]
-    assert run("topk", "build", recipes[0], "--out", "first").returncode == 0  # sets up Dagster
-    with Store(out).locked():
-        processes = [start(recipe) for recipe in recipes]
-        for process in processes:
-            assert "Waiting for it to end" in process.stdout.readline()
-        assert os.listdir(out) == [".topk"]
-    for process in processes:
-        process.communicate()
-        assert process.returncode == 0
-    assert digests(out) in (digests(project / "first"), digests(build(project / "second")))
 
 
 def test_ctrl_c_stops_without_a_traceback(project, many):
