@@ -35,14 +35,18 @@ EVERY_ASSET = [
 
 def arguments(function):
     signature = inspect.signature(function)
-    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
+    bare = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
     return str(inspect.Signature(bare))
 
 
 def members(kind):
     """Those that this package defines, and not pydantic or tuple."""
     ours = [base for base in kind.__mro__ if base.__module__.startswith("topk_assets")]
-    names = {name for base in ours for name in (*vars(base), *vars(base).get("__annotations__", ()))}
+    names = {
+        name for base in ours for name in (*vars(base), *vars(base).get("__annotations__", ()))
+    }
     return sorted(name for name in names if not name.startswith(("_", "model_config")))
 
 
@@ -51,7 +55,8 @@ def python_names():
         for name in module.__all__:
             found, path = getattr(module, name), f"{module.__name__}.{name}"
             is_record = inspect.isclass(found) and (
-                dataclasses.is_dataclass(found) or issubclass(found, tuple | Exception | pydantic.BaseModel)
+                dataclasses.is_dataclass(found)
+                or issubclass(found, tuple | Exception | pydantic.BaseModel)
             )
             yield f"python {path}{'' if is_record else arguments(found)}"
             for member in members(found) if inspect.isclass(found) else ():
@@ -79,7 +84,12 @@ def recipe_keys(model=Recipe, prefix=""):
 def flags():
     for name, command in typer.main.get_command(cli.app).commands.items():
         yield f"command topk {name}"
-        yield from (f"command topk {name} {flag}" for each in command.params for flag in each.opts if flag[0] == "-")
+        yield from (
+            f"command topk {name} {flag}"
+            for each in command.params
+            for flag in each.opts
+            if flag[0] == "-"
+        )
 
 
 def dagster_names():

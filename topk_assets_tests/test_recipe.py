@@ -25,6 +25,7 @@ START = "name: a\nsource: b.jsonl\n"
         (START + "name: again", "`name` is given twice"),
         ("name: ../up\nsource: b\nvocabulary: {}", "name: '../up' is not made of letters"),
         ("name: a\nvocabulary: {}", "source: this key is required"),
+        ("name: a\nsource: {path: 'http://a:s3cret@b/c', format: ids}", "Download http://b/c."),
         ("name: [", "not valid YAML"),
         ("", "must hold `key: value` lines"),
     ],

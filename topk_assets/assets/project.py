@@ -40,6 +40,8 @@ def materialize(
     workers: Workers | None = None,
 ) -> None:
     """Build the recipe's blocks and exports in this process, and publish them if asked."""
+    if report and recipe.reads_ids:
+        raise TopkError("Files of ids hold no stories to report on. Leave out --report.")
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
     pipeline, session = Pipeline(recipe), Session(workers=workers)

@@ -1,10 +1,12 @@
 """`topk export`."""
 
-import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from topk_assets.cli.progress import show_progress
 
 
 def export(
@@ -22,11 +24,9 @@ def export(
     """Write token files for another trainer."""
     from topk_assets.export import export_folder
 
-    log = logging.getLogger("topk_assets")
-    log.setLevel(logging.INFO)
-    log.addHandler(logging.StreamHandler())
-    out = out.expanduser().absolute()
-    done, manifest = export_folder(folder.expanduser(), format, out, workers=workers)
+    show_progress()
+    out = Path(os.path.expanduser(out)).absolute()
+    done, manifest = export_folder(Path(os.path.expanduser(folder)), format, out, workers=workers)
 
     print(f"Exported to {out}:")
     width = max(map(len, manifest.files))

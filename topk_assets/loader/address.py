@@ -18,7 +18,9 @@ def open_blocks(address: Address) -> BlockFolder:
     if isinstance(address, BlockFolder):
         return address
     text = os.fspath(address)
-    return BlockFolder.open(_download(text) if text.startswith("hf:/") else Path(text).expanduser())
+    return BlockFolder.open(
+        _download(text) if text.startswith("hf:/") else Path(os.path.expanduser(text))
+    )
 
 
 def _download(address: str) -> Path:

@@ -96,6 +96,8 @@ class Recipe(Section):
     def _check_ids(self) -> Self:
         if not self.reads_ids:
             return self
+        if "://" in self.source[0].path:
+            raise ValueError(f"Files of ids must be local. Download {self.source[0].shown_path}.")
         if self.tokenizer.is_trained:
             raise ValueError("Files of ids need the `tokenizer` that made them.")
         for_text = {

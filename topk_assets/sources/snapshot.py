@@ -4,8 +4,10 @@ Plain Parquet is only scanned, and later read in place. Anything else is extract
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from topk_assets.errors import TopkError
 from topk_assets.sources import chunks, filters, formats
@@ -63,26 +65,30 @@ def _find_spans(
         return formats.is_plain_parquet(file.name, spec) and not is_filtered
 
     extracted: dict[DataFile, list[Chunk]] = {}
-    if wanted == math.inf:  # every file is needed, so they can be extracted side by side
-        others = [file for file in files if not is_in_place(file)]
-        extracted = dict(zip(others, extract([*map(source.extraction, others)]), strict=True))
-    for file in files:
+    upcoming, ahead, most_rows = iter(files), deque[DataFile](), math.inf
+    while file := ahead.popleft() if ahead else next(upcoming, None):
         if wanted <= 0:
             return spans, True
+        if not is_in_place(file) and file not in extracted:
+            # The files that will be needed, going by those so far, are extracted side by side.
+            more = (
+                None if wanted == math.inf else int(min(wanted // most_rows, len(snapshot.choices)))
+            )
+            ahead += islice(upcoming, more and more - 1)
+            group = [each for each in (file, *ahead) if not is_in_place(each)]
+            tasks = [replace(source.extraction(each), rows=wanted) for each in group]
+            extracted = dict(zip(group, extract(tasks), strict=True))
         if is_in_place(file):
             span, complete = _scan(source, file, wanted)
             found, choices = list[Span]([span]), {} if spec.column else {"column": span.column}
         else:
-            [mine] = (
-                [extracted[file]]
-                if extracted
-                else extract([replace(source.extraction(file), rows=wanted)])
-            )
+            mine = extracted[file]
             found, choices = [ChunkSpan(chunk, 0, chunk.rows) for chunk in mine], _choices(mine)
             complete = mine[-1].is_last
         snapshot.choices[file] = source.choices | choices
         spans += found
-        wanted -= sum(span.rows for span in found)
+        wanted -= (rows := sum(span.rows for span in found))
+        most_rows = max(rows, 1 if most_rows == math.inf else most_rows)
     return spans, not complete
 
 

@@ -21,9 +21,9 @@ class Source:
             self.choices = {"separator": "files"}
             self.spec = spec.model_copy(update=self.choices)
         self.license = spec.license or self.listing.license
-        self._cache, self._code_version = cache / spec.label, code_version
-        self._identities: dict[DataFile, str] = {}
-        self._keys: set[str] = set()  # of the files that were asked for
+        self._cache = cache / spec.label
+        self._reading = fingerprint(self.spec.reading_settings, code_version)[:16]
+        self._contents: dict[DataFile, str] = {}
 
     def splits(self) -> list[tuple[Iterable[DataFile], bool | None]]:
         """The files in reading order, and whether they are held out. None: the hash decides."""
@@ -34,28 +34,27 @@ class Source:
     @cached_property
     def revision(self) -> str:
         """The Hub commit, or else a digest of every file."""
-        files = (file for files, _ in self.splits() for file in files)
-        return self.listing.commit or hash_values(map(self.identity, files))
-
-    def identity(self, file: DataFile) -> str:
-        if file not in self._identities:
-            self._identities[file] = file.identity()
-        return self._identities[file]
+        every = ((file, held_out) for files, held_out in self.splits() for file in files)
+        parts = (f"{self._content(file)} {held_out}" for file, held_out in every)
+        return self.listing.commit or hash_values(parts)
 
     def extraction(self, file: DataFile) -> Extraction:
-        how = formats.format_name(file.name, self.spec), self.spec.reading_settings
-        self._keys.add(key := fingerprint(self.identity(file), how, self._code_version))
-        return Extraction(file, self.spec, self._cache / key)
+        return Extraction(file, self.spec, self._cache / f"{self._reading}.{self._content(file)}")
 
-    @property
-    def was_read(self) -> bool:
-        return bool(self._keys)
-
-    def prune_cache(self) -> None:
-        """Delete the chunks of every file, or version of one, that was not asked for."""
+    def prune_cache(self, *, saw_every_file: bool) -> None:
+        """Delete chunks that were read in another way, or whose file has changed or gone."""
+        contents = set(self._contents.values())
         for path in self._cache.glob("*"):
-            if path.name.partition("-")[0] not in self._keys:
+            reading, _, content = path.name.partition("-")[0].partition(".")
+            if reading != self._reading or (saw_every_file and content not in contents):
                 path.unlink()
+
+    def _content(self, file: DataFile) -> str:
+        if file not in self._contents:
+            self._contents[file] = fingerprint(
+                file.identity(), formats.format_name(file.name, self.spec)
+            )
+        return self._contents[file]
 
 
 def _first_files(listing: Listing) -> list[DataFile]:

@@ -22,6 +22,8 @@ from topk_assets.workers.local import Processes
 
 log = logging.getLogger(__name__)
 
+_WORTH_A_LINE = 10 << 20  # bytes of source files
+
 
 @dataclass
 class Build:
@@ -102,15 +104,15 @@ class Build:
         self.store.mark_finished()
 
     def _prune_cache(self) -> None:
-        """A source of a mix that was not read in this run keeps all that it has."""
         sources = {source.spec.label: source for source in self.plan.inputs.sources}
         for folder in self.store.cache.glob("*"):
             if not folder.is_dir():  # a file manager's, and no business of the build
                 continue
-            if folder.name not in sources:
+            if source := sources.get(folder.name):
+                saw_some = source.listing.commit if self.recipe.is_mix else self.recipe.limit
+                source.prune_cache(saw_every_file=not saw_some)
+            else:
                 shutil.rmtree(folder)
-            elif (source := sources[folder.name]).was_read or not self.recipe.is_mix:
-                source.prune_cache()
 
     def _outdated(self, *, missing: bool) -> list[str]:
         """The planned artifacts of which another version is in place, or if asked, none."""
@@ -161,7 +163,7 @@ def _extract(workers: Workers, extractions: Sequence[Extraction]) -> Iterator[li
     """Only files that are not cached go to the workers, so an unchanged rerun starts none."""
     cached = [extraction.cached() for extraction in extractions]
     lacking = [each for each, chunks in zip(extractions, cached, strict=True) if not chunks]
-    if lacking:
+    if sum(each.file.size for each in lacking) > _WORTH_A_LINE:
         log.info("reading %s", name_some((each.file.name for each in lacking), 3))
     fresh = workers.map(Extraction.run, lacking)
     return (chunks or next(fresh) for chunks in cached)

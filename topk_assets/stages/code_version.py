@@ -11,7 +11,7 @@ _WORDS = ("text/*.py", "vocabulary/**/*.py", "sources/**/*.py")
 _STORIES = ("stages/rewriting.py", "stages/candidates.py", "packing/stories.py", *_WORDS)
 _BLOCKS = ("stages/block_folder.py", "packing/*.py", "tokenization/**/*.py")
 _FILES = {
-    "source": ("stages/source.py", "sources/**/*.py"),
+    "source": ("stages/source.py", "stages/id_source.py", "sources/**/*.py"),
     "lexicon": ("stages/lexicon.py", *_WORDS),
     "stories": ("stages/stories.py", *_STORIES),
     "mix": (

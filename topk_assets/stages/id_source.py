@@ -1,5 +1,6 @@
 """A source of `format: ids`: sentences that were tokenized, and maybe perturbed, elsewhere."""
 
+import os
 from pathlib import Path
 
 from topk_assets.errors import TopkError
@@ -17,7 +18,7 @@ class IdSource:
 
     def __init__(self, recipe: Recipe) -> None:
         spec = recipe.source[0]
-        path = Path(spec.path).expanduser().absolute()
+        path = Path(os.path.expanduser(spec.path)).absolute()
         self.by_language: dict[str | None, Splits] = {}
         with reporting_os_errors(path):
             if recipe.perturbations:

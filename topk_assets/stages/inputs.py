@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from topk_assets.errors import TopkError
+from topk_assets.perturbation.languages import LANGUAGES
 from topk_assets.perturbation.verbs import tagger_version
 from topk_assets.recipe import Recipe
 from topk_assets.sources import Source
@@ -35,7 +36,9 @@ class Inputs:
         texts = () if self.ids else recipe.source
         self.sources = [Source(spec, cache, code_version("source")) for spec in texts]
         languages = recipe.perturbations.languages if recipe.perturbations and texts else ()
-        self.tagger = tagger_version() if any(name[:3] == "hop" for name in languages) else None
+        self.tagger = (
+            tagger_version() if any(LANGUAGES[name].family == "hop" for name in languages) else None
+        )
 
 
 def _real(path: str | Path) -> Path:

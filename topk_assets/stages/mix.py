@@ -17,10 +17,13 @@ from topk_assets.stages.plan import share_artifact
 from topk_assets.stages.quota import Taking
 from topk_assets.stages.rewriting import Rewriting
 from topk_assets.stages.source import report_choices
+from topk_assets.stages.summary import describe_drops
 from topk_assets.stages.tokenizer import encoder_for
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.columns import Array, Texts
+from topk_assets.tokenization.encode import Encoder
 from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.workers import reused
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,10 @@ def build_share(build: Build, label: str) -> Manifest:
             f"{label} ran short: {facts['tokens']:,} of {facts['wanted_tokens']:,} tokens. "
             "No other source makes up for it."
         )
+    elif not facts["kept"]:
+        log.warning(
+            f"{label} gave no story of its {facts['read']:,} (dropped: {describe_drops(facts)})."
+        )
     return manifest
 
 
@@ -42,7 +49,11 @@ def _compute(build: Build, source: Source) -> Draft:
     rewriting = replace(Rewriting.of(build, spec), unusable=_unusable_placeholders(build))
     earlier = takewhile(share_artifact(spec).__ne__, build.plan.story_artifacts)
     seen = seen_in(build, [*earlier]) if recipe.clean.deduplicate else None
-    measure = partial(_count_tokens, build.store.path("tokenizer", "tokenizer"))
+    measure = partial(
+        _count_tokens,
+        build.store.path("tokenizer", "tokenizer"),
+        build.require("tokenizer").fingerprint,
+    )
     quota, cap = recipe.quota_of(spec), spec.per_shard_cap_tokens
     taking = Taking(build, source, rewriting, measure, seen, quota or math.inf, cap or math.inf)
     for files, held_out in source.splits():
@@ -74,6 +85,11 @@ def _unusable_placeholders(build: Build) -> str | None:
     return "|".join(f"<{kind}_{count + 1}>" for kind, count in reserved.items())
 
 
-def _count_tokens(tokenizer: Path, texts: Texts) -> Array:
+@reused
+def _encoder_at(folder: Path, fingerprint: str) -> Encoder:
+    return encoder_for(TokenizerFiles.read(folder))
+
+
+def _count_tokens(tokenizer: Path, fingerprint: str, texts: Texts) -> Array:
     """With the end token that follows each."""
-    return np.asarray(encoder_for(TokenizerFiles.read(tokenizer)).encode(texts)[1] + 1)
+    return np.asarray(_encoder_at(tokenizer, fingerprint).encode(texts)[1] + 1)

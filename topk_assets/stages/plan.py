@@ -155,7 +155,8 @@ class Plan:
         self.shards = {f"{number:05d}": rows for number, rows in enumerate(ranges)}
         self.partitions["stories"] = {key: [shard_artifact(key)] for key in self.shards}
         pinned = settings_of(source.spec), source.license, self.revision
-        self._add("source", "source", [], pinned, [rows.stop for rows in ranges])
+        files = [(file.name, file.size, found) for file, found in self.snapshot.choices.items()]
+        self._add("source", "source", [], pinned, [rows.stop for rows in ranges], files)
         self._add_lexicon(
             [], self.snapshot.splits[0].range(0, self.lexicon_rows).fingerprint, reading
         )
@@ -173,7 +174,15 @@ class Plan:
         for name, source in zip(names, sources, strict=True):
             pinned = label_of(source.spec), source.license, source.revision
             wanted = recipe.share_of(source.spec), recipe.quota_of(source.spec)
-            self._add(name, "source", [], pinned, settings_of(source.spec), wanted)
+            self._add(
+                name,
+                "source",
+                [],
+                pinned,
+                settings_of(source.spec),
+                source.spec.reading_settings,
+                wanted,
+            )
         sample = (
             recipe.sample_bytes,
             [self._reading(source) for source in sources],

@@ -38,6 +38,14 @@ class _File:
     waiting: deque[tuple[Chunk, Candidates]] = field(default_factory=deque)
     taken: int = 0
 
+    @property
+    def parked(self) -> int:
+        return sum(int(each.sizes[~each.held_out].sum()) for _, each in self.waiting)
+
+    @property
+    def is_read(self) -> bool:
+        return any(chunk.is_last for chunk in self.extraction.after[-1:])
+
 
 @dataclass
 class Taking:
@@ -93,8 +101,8 @@ class Taking:
                     break
                 queue.append(_File(self.source.extraction(found)))
             file = queue[number]
-            if not file.waiting:
-                wanted.append((file, min(lacking, cap - file.taken)))
+            if (amount := min(lacking, cap - file.taken) - file.parked) >= 0 and not file.is_read:
+                wanted.append((file, amount))
             if quota < math.inf:
                 whole = (self._best_yield or math.inf) * max(file.extraction.file.size, 1) * _MARGIN
                 lacking -= min(cap, whole if whole > file.taken else math.inf) - file.taken
@@ -105,7 +113,7 @@ class Taking:
     def _bytes_for(self, amount: float) -> float:
         if amount == math.inf:
             return amount
-        estimate = (amount + 1) * self._bytes_read / (self.taken or 1)
+        estimate = (amount + 1) * _MARGIN * self._bytes_read / (self.taken or 1)
         return max(min(estimate, _MOST_GROWTH * self._bytes_read), 1)
 
     def _read(self, wanted: list[tuple[_File, float]], held_out: bool | None) -> None:

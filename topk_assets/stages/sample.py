@@ -31,9 +31,11 @@ def weighted_sample(build: Build, *, rewrite: bool) -> dict[str, list[Path]]:
         quota, spec = size * recipe.share_of(source.spec), source.spec
         cap = (spec.per_shard_cap_tokens or math.inf) * _SAMPLE_BYTES_A_TOKEN
         if recipe.total_tokens:  # shrunk like the quota, so that the sample is of as many files
-            cap = max(cap * size / (_SAMPLE_BYTES_A_TOKEN * recipe.total_tokens), _LEAST_SAMPLE_CAP)
+            cap *= size / (_SAMPLE_BYTES_A_TOKEN * recipe.total_tokens)
         rewriting = Rewriting.of(build, spec, rewrite=rewrite)
-        taking = Taking(build, source, rewriting, _count_bytes, seen, quota, cap)
+        taking = Taking(
+            build, source, rewriting, _count_bytes, seen, quota, max(cap, _LEAST_SAMPLE_CAP)
+        )
         taking.take(*source.splits()[0])
         taking.write(folder)
         kept += taking.counts["kept_train"]

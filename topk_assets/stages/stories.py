@@ -1,10 +1,12 @@
 """`stories`: each range of one source's rows is cleaned and rewritten into two Parquet files."""
 
 import logging
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,6 +27,8 @@ from topk_assets.workers import Workers
 
 log = logging.getLogger(__name__)
 
+_MOST_PARKED = 128  # shards
+
 
 @dataclass(frozen=True)
 class _Shard:
@@ -38,18 +42,20 @@ def build_stories(build: Build, keys: Sequence[str]) -> dict[str, Manifest]:
     """Each shard is committed as it ends, so a run that dies keeps the finished ones."""
     rewriting, every = Rewriting.of(build, build.recipe.source[0]), [*build.plan.shards]
     needed = every[: max(map(every.index, keys)) + 1] if rewriting.deduplicate else keys
-    shards = [
-        _Shard(key, build.plan.shards[key], build.store.scratch())
-        for key in needed
-        if not build.current(shard_artifact(key))
-    ]
+    lacking = [key for key in needed if not build.current(shard_artifact(key))]
     if rewriting.deduplicate:
-        shards = list(_deduplicate(build, rewriting, shards))
-    drafts = build.workers.map(partial(_write_shard, rewriting), shards)
-    for done, (shard, draft) in enumerate(zip(shards, drafts, strict=True), start=1):
-        build.commit(shard_artifact(shard.key), draft)
-        kept, read = draft.facts["kept"], draft.facts["read"]
-        log.info(f"stories {done}/{len(shards)}: shard {shard.key} kept {kept:,} of {read:,}")
+        groups = _deduplicated(build, rewriting, lacking)
+    else:
+        groups = iter(
+            [[_Shard(key, build.plan.shards[key], build.store.scratch()) for key in lacking]]
+        )
+    done = 0
+    for shards in groups:
+        drafts = build.workers.map(partial(_write_shard, rewriting), shards)
+        for shard, draft in zip(shards, drafts, strict=True):
+            build.commit(shard_artifact(shard.key), draft)
+            done, kept, read = done + 1, draft.facts["kept"], draft.facts["read"]
+            log.info(f"stories {done}/{len(lacking)}: shard {shard.key} kept {kept:,} of {read:,}")
     return {key: build.require(shard_artifact(key)) for key in keys}
 
 
@@ -66,17 +72,23 @@ def _load_kernels(spec: VocabularySpec | None) -> None:
         Rewriter(nothing, spec).rewrite(texts)
 
 
-def _deduplicate(build: Build, rewriting: Rewriting, shards: list[_Shard]) -> Iterator[_Shard]:
-    scratch, every, passed, seen = build.store.scratch(), [*build.plan.shards], 0, None
-    parked = build.workers.map(
-        partial(park, rewriting, None), [(shard.rows, scratch / shard.key) for shard in shards]
-    )
-    for shard, candidates in zip(shards, parked, strict=True):
-        number = int(shard.key)
-        seen = seen_in(build, [*map(shard_artifact, every[passed:number])], seen)
-        candidates, passed = candidates.without_copies(seen, rewriting), number + 1
-        counts = rewriting.tally(candidates.verdicts, candidates.held_out)
-        yield replace(shard, deduplicated=(candidates.choose(counts["read"], seen), counts))
+def _deduplicated(build: Build, rewriting: Rewriting, keys: list[str]) -> Iterator[list[_Shard]]:
+    """A run of consecutive shards at a time. Their parked stories go when the next is asked for."""
+    every, passed, seen = [*build.plan.shards], 0, None
+    runs = groupby(enumerate(keys), lambda pair: (int(pair[1]) - pair[0], pair[0] // _MOST_PARKED))
+    for run in ([key for _, key in pairs] for _, pairs in runs):
+        seen = seen_in(build, [*map(shard_artifact, every[passed : int(run[0])])], seen)
+        passed, scratch, shards = int(run[-1]) + 1, build.store.scratch(), []
+        tasks = [(build.plan.shards[key], scratch / key) for key in run]
+        for key, parked in zip(
+            run, build.workers.map(partial(park, rewriting, None), tasks), strict=True
+        ):
+            candidates = parked.without_copies(seen, rewriting)
+            counts = rewriting.tally(candidates.verdicts, candidates.held_out)
+            chosen = candidates.choose(counts["read"], seen), counts
+            shards.append(_Shard(key, build.plan.shards[key], build.store.scratch(), chosen))
+        yield shards
+        shutil.rmtree(scratch)
 
 
 def _write_shard(rewriting: Rewriting, shard: _Shard) -> Draft:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources import Source, chunks
+from topk_assets.sources import Source, chunks, take_snapshot
 from topk_assets_tests.sources.corpora import read_all, rows_of, snapshot, stories, texts_of, write
 
 each_format = pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
@@ -152,6 +152,19 @@ def test_extracting_in_steps_or_after_damage_gives_the_same_chunks(tmp_path):
             stepped[3].read()
         assert whole.cached() is None and whole.run() == stepped
     assert [chunk.digest for chunk in stepped] == [s.chunk.digest for s in rows_of(path).spans]
+
+
+def test_small_files_under_a_limit_are_extracted_in_growing_groups(tmp_path):
+    for number in range(40):
+        write(tmp_path / "s" / f"{number:02d}.jsonl", stories(2) if number < 30 else b"rubbish")
+    groups = []
+
+    def extract(tasks):
+        groups.append(len(tasks))
+        return [task.run() for task in tasks]
+
+    taken = take_snapshot(Source(SourceSpec(path=str(tmp_path / "s")), tmp_path), extract, rows=60)
+    assert (groups, taken.splits[0].stop) == ([1, 1, 2, 4, 8, 14], 60)
 
 
 def test_local_sources_import_no_hub_client(tmp_path):

@@ -116,3 +116,12 @@ def test_seen_agrees_with_a_set(tmp_path, batch):
     seen = Seen(tmp_path)
     new = [seen.keep_new(as_texts(texts[at : at + batch])) for at in range(0, len(texts), batch)]
     assert [text for each in new for text in each.to_pylist()] == list(dict.fromkeys(texts))
+
+
+def test_appending_with_more_workers_than_new_shards(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    write_jsonl(source / "a.jsonl", STORIES[:100])
+    settings = {"source": str(source), "clean": {"deduplicate": True}, **PLAIN}
+    out = build(tmp_path / "out", **settings)
+    write_jsonl(source / "b.jsonl", STORIES[90:])
+    assert dropped(build(out, workers=3, **settings)) == {"duplicate": 10}

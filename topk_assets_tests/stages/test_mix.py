@@ -167,3 +167,21 @@ def test_a_mix_with_a_vocabulary_and_its_card(tmp_path):
 def test_a_mix_that_makes_no_sense(change, told):
     with pytest.raises(TopkError, match=told):
         recipe_for("out", **change)
+
+
+def test_moving_a_file_to_the_validation_split_is_noticed(tmp_path, mix):
+    for number, name in enumerate(["train/a", "train/b", "validation/c"]):
+        (path := tmp_path / f"s/{name}.jsonl").parent.mkdir(parents=True, exist_ok=True)
+        write_jsonl(path, STORIES[20 * number :][:20])
+    mix["source"] = [{"path": str(tmp_path / "s"), "validation_split": "validation"}]
+    assert len(kept(out := build(tmp_path / "out", **mix), "validation")) == 20
+    (tmp_path / "s/train/b.jsonl").rename(tmp_path / "s/validation/b.jsonl")
+    assert len(kept(build(out, **mix), "validation")) == 40
+
+
+def test_a_trial_keeps_the_cache_and_a_small_cap_fits_the_sample(tmp_path, mix, opened):
+    mix["source"] = [{"path": str(tmp_path / "a"), "per_shard_cap_tokens": 300}]
+    out = build(tmp_path / "out", **mix | {"total_tokens": None})
+    build(out, **mix | {"total_tokens": 600})
+    opened.clear()
+    assert len(kept(build(out, **mix | {"total_tokens": None}))) >= 10 and not opened
