@@ -1,8 +1,11 @@
 PYTHON ?= python3
-TORCH ?= torch==2.13.0
 BIN := $(CURDIR)/.venv/bin
+# .ci/run sets INSTALL to uv, which is faster but does not read pip's settings.
+INSTALL ?= "$(BIN)/pip" install --quiet
+INSTALL_TORCH ?= "$(BIN)/pip" install --quiet --no-compile
+TORCH ?= torch==2.13.0
 
-.PHONY: build test lint dev models readers
+.PHONY: build dev test lint models readers
 
 build: .venv/.installed
 	"$(BIN)/dagster" asset materialize --select blocks512
@@ -23,22 +26,23 @@ lint: .venv/.installed-dev
 models: .venv/.installed-dev
 	"$(BIN)/hf" download --quiet openai-community/gpt2 tokenizer.json tokenizer_config.json \
 		vocab.json merges.txt --local-dir .venv/share/gpt2
+	rm -rf .venv/share/spacy
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/share/spacy" --channel conda-forge \
 		--no-deps spacy-model-en_core_web_sm
 	cp -r .venv/share/spacy/en_core_web_sm* .venv/lib/python*/site-packages
 
 readers: .venv/.installed-dev
-	"$(BIN)/pip" install --quiet '$(TORCH)'
-	"$(BIN)/pip" install --quiet --no-deps --upgrade --target .venv/share/readers \
+	$(INSTALL_TORCH) '$(TORCH)'
+	$(INSTALL) --no-deps --upgrade --target .venv/share/readers \
 		'datatrove>=0.10,<0.11' 'megatron-core>=0.16,<0.17' 'loguru>=0.7,<1'
 
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml setup.py | .venv/bin/pip
-	"$(BIN)/pip" install --quiet -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/.installed-dev: pyproject.toml setup.py | .venv/bin/pip
-	"$(BIN)/pip" install --quiet -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
 	touch .venv/.installed $@

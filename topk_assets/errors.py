@@ -1,7 +1,9 @@
 """Errors meant for users: shown as a few lines, without a traceback."""
 
 import errno
+import importlib.util
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,8 +37,13 @@ def missing_extra(what: str, extra: str) -> TopkError:
 
 
 def install_command(extra: str) -> str:
-    """Once the package is installed, pip adds an extra by name without looking for it elsewhere."""
+    """Names this Python: the `pip` on PATH may be another's, and uv's environments have none.
+
+    Once the package is installed, both add an extra by name without looking for it elsewhere.
+    """
     checkout = Path(__file__).parents[1]
-    if (checkout / "pyproject.toml").exists():
-        return f"pip install -e {shlex.quote(f'{checkout}[{extra}]')}"
-    return f"pip install 'topk_assets[{extra}]'"
+    editable = (checkout / "pyproject.toml").exists()
+    package = ["-e", f"{checkout}[{extra}]"] if editable else [f"topk_assets[{extra}]"]
+    if importlib.util.find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", *package])
+    return shlex.join(["uv", "pip", "install", *package, "--python", sys.executable])
