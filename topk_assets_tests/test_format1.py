@@ -24,26 +24,26 @@ def stored(project):
 
 
 def test_it_verifies_and_its_stories_are_inside_its_lexicon(stored):
-    assert verify(stored / "build") == (FILES, [])
-    lexicon, stories = Lexicon.read(stored / "build/lexicon.json"), kept(stored / "build")
+    assert verify(stored / "stored") == (FILES, [])
+    lexicon, stories = Lexicon.read(stored / "stored/lexicon.json"), kept(stored / "stored")
     assert len(stories) == STORIES and not any(check(story, lexicon) for story in stories)
 
 
 @pytest.mark.parametrize("blocks", ["blocks32", "blocks32_reverse_full_seed0"])
 def test_a_saved_state_resumes_at_its_next_batch(stored, blocks):
     saved = read_json(stored / "states.json")[blocks]
-    loader = BlockLoader(stored / "build" / blocks, batch_size=2, seed=7)
+    loader = BlockLoader(stored / "stored" / blocks, batch_size=2, seed=7)
     loader.load_state_dict(saved["state"])
     assert next(iter(loader))["input_ids"].tolist() == saved["next"]
 
 
 def test_its_tokenizer_and_stories_export(stored):
-    tokenizer = Tokenizer.from_config(stored / "build/tokenizer", stored / "tokenizer-config.json")
-    export_folder(stored / "build", "nanogpt", stored / "export", workers=1)
+    tokenizer = Tokenizer.from_config(stored / "stored/tokenizer", stored / "tokenizer-config.json")
+    export_folder(stored / "stored", "nanogpt", stored / "export", workers=1)
     ids = np.fromfile(stored / "export/train.bin", "<u2")
-    assert tokenizer.decode(ids) == "".join(kept(stored / "build", "train"))
+    assert tokenizer.decode(ids) == "".join(kept(stored / "stored", "train"))
 
 
 def test_its_recipe_builds_over_it(stored):
     materialize(load_recipe("recipe.yaml"))
-    assert verify(stored / "build") == (FILES, [])
+    assert verify(stored / "stored") == (FILES, [])

@@ -11,13 +11,13 @@ from topk_assets.assets.checks import Facts
 from topk_assets.assets.closing import closing_lines
 from topk_assets.assets.session import session_of
 from topk_assets.errors import TopkError
+from topk_assets.stages.artifacts import shard_artifact
 from topk_assets.stages.blocks import build_blocks
 from topk_assets.stages.build import Build
 from topk_assets.stages.export import build_export
 from topk_assets.stages.lexicon import build_lexicon
-from topk_assets.stages.mix import build_share
-from topk_assets.stages.perturbed import build_id_blocks
-from topk_assets.stages.plan import shard_artifact
+from topk_assets.stages.mix.share import build_share
+from topk_assets.stages.perturbed.blocks import build_id_blocks
 from topk_assets.stages.source import build_mixed_source, build_source
 from topk_assets.stages.stories import build_stories
 from topk_assets.stages.summary import add_up, build_summary

@@ -4,25 +4,23 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from topk_assets import stages
 from topk_assets.assets import bodies, checks, perturbed
 from topk_assets.assets.report import report
 from topk_assets.assets.sweep import sweep
 from topk_assets.packing.shards import COLUMN
 from topk_assets.packing.stories import MEANINGS, SCHEMA
 from topk_assets.recipe import Recipe
-from topk_assets.stages.code_version import code_version
-from topk_assets.stages.plan import (
+from topk_assets.stages.artifacts import (
     blocks_artifact,
     export_artifact,
     share_artifact,
     source_artifact,
 )
+from topk_assets.stages.code_version import code_version, main_file
 
 HUB_ASSETS = ("hub_stories", "hub_tokenizer", "hub_blocks")
 
@@ -32,7 +30,7 @@ class Node:
     name: str
     body: bodies.Body
     deps: Sequence[str]
-    stage: str  # its module in `stages`
+    stage: str  # its name in `stages/code_version.py`
     group: str
     kinds: set[str]
     description: str
@@ -43,7 +41,7 @@ class Node:
     def options(self) -> dict[str, Any]:
         """Arguments for Dagster's asset decorator."""
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-            file = str(Path(stages.__file__).with_name(f"{self.stage}.py"))
+            file = str(main_file(self.stage))
             code = [dg.LocalFileCodeReference(file_path=file, line_number=1, label="stage")]
             shown: dict[str, Any] = {
                 "dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[*code])

@@ -6,9 +6,9 @@ from topk_assets.assets import metadata
 from topk_assets.assets.bodies import Outcome, outcome_of
 from topk_assets.assets.closing import how_to_train
 from topk_assets.hub.cards import table
+from topk_assets.stages.artifacts import blocks_artifact
 from topk_assets.stages.build import Build
-from topk_assets.stages.perturbed import build_overview, build_perturbed
-from topk_assets.stages.plan import blocks_artifact
+from topk_assets.stages.perturbed.blocks import build_overview, build_perturbed
 
 _COUNTS = ("train_sentences", "train_tokens", "train_blocks", "validation_blocks")
 

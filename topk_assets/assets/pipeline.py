@@ -14,6 +14,7 @@ from topk_assets.assets.session import RESOURCE, session_of
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
 from topk_assets.stages.build import Build
+from topk_assets.stages.finish import finish
 from topk_assets.store import fingerprint
 
 log = logging.getLogger(__name__)
@@ -166,4 +167,4 @@ class Pipeline:
         done = session_of(context).done[self.recipe.name]
         lacking = self._selected(context) - set(HUB_ASSETS) - done
         if all(name in build.plan.artifacts and build.is_built(name) for name in lacking):
-            build.finish()
+            finish(build)

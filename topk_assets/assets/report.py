@@ -9,7 +9,7 @@ import dagster as dg
 
 from topk_assets.assets.bodies import Outcome, outcome_of
 from topk_assets.stages.build import Build
-from topk_assets.stages.report import NOTEBOOK, PAGE, PLOT, build_report
+from topk_assets.stages.report.page import NOTEBOOK, PAGE, PLOT, build_report
 
 _LOCATION = "topk_assets.definitions"  # as workspace.yaml has it, for runs from outside the UI
 

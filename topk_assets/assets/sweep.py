@@ -4,8 +4,8 @@ import dagster as dg
 
 from topk_assets.assets.bodies import Outcome, outcome_of
 from topk_assets.stages.build import Build
-from topk_assets.stages.sweep import build_sweep, read_sweep
-from topk_assets.stages.sweep_table import as_lines, as_markdown
+from topk_assets.stages.sweep.count import build_sweep, read_sweep
+from topk_assets.stages.sweep.table import as_lines, as_markdown
 
 
 def sweep(context: dg.AssetExecutionContext, build: Build) -> Outcome:

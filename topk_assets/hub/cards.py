@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from topk_assets.recipe import Recipe
+from topk_assets.recipe.shown import settings_through
 from topk_assets.text.split import SPLITS
 
 Facts = Mapping[str, Any]
@@ -57,7 +58,7 @@ def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
         recipe.name,
         {"configs": configs},
         source,
-        recipe.settings_through("stories"),
+        settings_through(recipe, "stories"),
         f"Stories rewritten into the {stats['lexicon']['lemmas']:,} lemmas of `lexicon.json`. "
         "Other words are deleted or become `<UNK_n>`, and other names become `<NAME_n>`."
         if stats["lexicon"]
@@ -91,7 +92,7 @@ def tokenizer_card(
         f"{recipe.name}-tokenizer",
         {"library_name": "transformers" if has_json else "topk_assets"},
         source,
-        recipe.settings_through("tokenizer"),
+        settings_through(recipe, "tokenizer"),
         f"The tokenizer of the {recipe.name} stories.",
         table(["Measure", "Value"], rows),
         code_block(usage, "python"),
@@ -118,7 +119,7 @@ def blocks_card(recipe: Recipe, source: Facts, metas: Mapping[str, Facts], repo:
         f"{recipe.name}-tokenized",
         {"configs": configs},
         source,
-        recipe.settings_through("blocks"),
+        settings_through(recipe, "blocks"),
         "Training blocks in the column `input_ids`, one config for each length. Each story is "
         "followed by the end token, and the train blocks are shuffled once."
         + _OF_SENTENCES

@@ -149,34 +149,6 @@ class Recipe(Section):
     def source_label(self) -> str:
         return ", ".join(map(label_of, self.source))
 
-    def settings_through(self, stage: Literal["stories", "tokenizer", "blocks"]) -> dict[str, Any]:
-        """The keys that decide the data up to this stage, as a card shows them."""
-        keys = {"name", "vocabulary", "val_frac", "shard_size"}
-        keys |= {"total_tokens", "sample_bytes", "tokenizer"} if self.is_mix else {"limit"}
-        keys.update(
-            {"stories": (), "tokenizer": (stage,), "blocks": ("tokenizer", stage, "perturbations")}[
-                stage
-            ]
-        )
-        sources = [settings_of(source) for source in self.source]
-        settings: dict[str, Any] = {
-            "name": self.name,
-            "source": sources if self.is_mix else sources[0],
-        }
-        if cleaning := self.clean.model_dump(exclude_defaults=True):
-            settings["clean"] = cleaning
-        settings |= self.model_dump(mode="json", include=keys, exclude_none=True)
-        if self.vocabulary:
-            vocabulary = settings["vocabulary"]
-            vocabulary["max_unk"] = self.vocabulary.unk_cap
-            if self.is_mix:
-                del vocabulary["lexicon_sample"]
-        if "blocks" in settings:
-            settings["blocks"]["num_shards"] = self.num_shards
-        if "tokenizer" in settings:
-            settings["tokenizer"] = self.tokenizer.shown
-        return settings
-
     @property
     def lexicon_name(self) -> str:
         assert self.vocabulary

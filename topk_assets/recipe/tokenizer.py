@@ -53,11 +53,6 @@ class TokenizerSpec(Section):
     def is_trained(self) -> bool:
         return self.kind in _TRAINED
 
-    @property
-    def shown(self) -> dict[str, object]:
-        """The keys that apply to this kind, as a card shows them."""
-        return self.model_dump(exclude_none=True)
-
 
 def _kind_at(path: str) -> str:
     def holds(name: str) -> bool:

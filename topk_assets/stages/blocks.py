@@ -15,9 +15,9 @@ import xxhash
 
 from topk_assets.packing.stories import read_texts
 from topk_assets.packing.stream import TokenStream
+from topk_assets.stages.artifacts import blocks_artifact
 from topk_assets.stages.block_folder import warn_without_validation, write_block_folder
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import blocks_artifact
 from topk_assets.stages.tokenizer import encoder_for
 from topk_assets.store import Draft, Manifest
 from topk_assets.text.columns import Texts, slices

@@ -5,8 +5,8 @@ from functools import partial
 
 from topk_assets.export import check_holds, export_stories
 from topk_assets.export.folder import MIX_SEED
+from topk_assets.stages.artifacts import export_artifact
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import export_artifact
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.split import SPLITS
 

@@ -9,7 +9,7 @@ from topk_assets.perturbation.verbs import tagger_version
 from topk_assets.recipe import Recipe
 from topk_assets.sources import Source
 from topk_assets.stages.code_version import code_version
-from topk_assets.stages.id_source import IdSource
+from topk_assets.stages.perturbed.id_source import IdSource
 from topk_assets.store import Store
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.vocabulary.lexicon import Lexicon

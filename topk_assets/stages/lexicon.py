@@ -11,7 +11,7 @@ from topk_assets.packing.stories import read_texts
 from topk_assets.recipe import VocabularySpec
 from topk_assets.sources import DocumentReader, RowRange
 from topk_assets.stages.build import Build
-from topk_assets.stages.sample import weighted_sample
+from topk_assets.stages.mix.sample import weighted_sample
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.columns import Texts
 from topk_assets.text.seen import Seen

@@ -8,54 +8,29 @@ import math
 from dataclasses import astuple, dataclass
 
 from topk_assets.perturbation.languages import LANGUAGES
-from topk_assets.recipe import Recipe, SourceSpec, label_of, settings_of
+from topk_assets.recipe import Recipe, label_of, settings_of
+from topk_assets.recipe.shown import settings_through
 from topk_assets.sources import DocumentReader, RowRange, Snapshot, Source, take_snapshot
 from topk_assets.sources.snapshot import Extract
+from topk_assets.stages.artifacts import (
+    blocks_artifact,
+    export_artifact,
+    holds_stories,
+    ids_artifact,
+    sentences_artifact,
+    shard_artifact,
+    share_artifact,
+    source_artifact,
+)
 from topk_assets.stages.code_version import code_version
 from topk_assets.stages.inputs import Inputs
 from topk_assets.store import fingerprint
-
-# Built only when selected, and deleted when they no longer describe the build.
-ON_REQUEST = ("report", "sweep")
 
 
 @dataclass(frozen=True)
 class Planned:
     fingerprint: str
     inputs: dict[str, str]
-
-
-def shard_artifact(key: str) -> str:
-    return f"stories-{key}"
-
-
-def source_artifact(source: SourceSpec) -> str:
-    return f"source_{source.label}"
-
-
-def share_artifact(source: SourceSpec) -> str:
-    """The stories that one source gives to a mix."""
-    return f"stories_{source.label}"
-
-
-def holds_stories(name: str) -> bool:
-    return name.startswith(("stories-", "stories_"))
-
-
-def blocks_artifact(seq_len: int, partition: str | None = None) -> str:
-    return f"blocks{seq_len}_{partition}" if partition else f"blocks{seq_len}"
-
-
-def sentences_artifact(family: str, stories: str) -> str:
-    return family + stories.replace("stories", "_sentences", 1)
-
-
-def ids_artifact(language: str) -> str:
-    return f"ids_{language}"
-
-
-def export_artifact(format: str) -> str:
-    return f"export_{format}"
 
 
 class Plan:
@@ -94,14 +69,14 @@ class Plan:
             self.revision = self.snapshot.revision
             sources = self._add_shards(self.inputs.sources[0])
         self.story_artifacts = [*filter(holds_stories, self.artifacts)]
-        described = recipe.settings_through("stories")
+        described = settings_through(recipe, "stories")
         self._add(
             "stories", "summary", [*sources, *self._lexicon, *self.story_artifacts], described
         )
         for format in recipe.exports:
             self._add(export_artifact(format), "export", ["stories", "tokenizer"])
         self._add(
-            "report", "report", ["stories", "tokenizer"], recipe.settings_through("tokenizer")
+            "report", "report", ["stories", "tokenizer"], settings_through(recipe, "tokenizer")
         )
         if recipe.can_sweep:
             self._add("sweep", "sweep", ["source"], described, recipe.sweep.model_dump())

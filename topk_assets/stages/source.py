@@ -8,8 +8,8 @@ from typing import Any
 from topk_assets.recipe import label_of
 from topk_assets.sources import Source
 from topk_assets.sources.files import DataFile, name_some
+from topk_assets.stages.artifacts import source_artifact
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import source_artifact
 from topk_assets.store import Manifest, seal
 
 log = logging.getLogger(__name__)

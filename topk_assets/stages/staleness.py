@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from topk_assets.recipe import Recipe
 from topk_assets.sources.chunks import Chunk, Extraction
+from topk_assets.stages.artifacts import ON_REQUEST
 from topk_assets.stages.inputs import Inputs
-from topk_assets.stages.plan import ON_REQUEST, Plan
+from topk_assets.stages.plan import Plan
 from topk_assets.store import Store, verify
 
 

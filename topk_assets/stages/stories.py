@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.sources import RowRange
+from topk_assets.stages.artifacts import shard_artifact
 from topk_assets.stages.build import Build
 from topk_assets.stages.candidates import Chosen, park, seen_in
-from topk_assets.stages.plan import shard_artifact
 from topk_assets.stages.rewriting import Rewriting
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.columns import as_texts

@@ -10,8 +10,8 @@ from typing import Any
 from topk_assets.errors import TopkError
 from topk_assets.hub.cards import stories_card
 from topk_assets.recipe import VocabularySpec, label_of
+from topk_assets.stages.artifacts import share_artifact
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import share_artifact
 from topk_assets.stages.source import origin
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.split import SPLITS

@@ -14,7 +14,7 @@ from tokenizers import AddedToken
 from topk_assets.packing.stories import read_texts
 from topk_assets.recipe.tokenizer import DEFAULT_VOCAB_SIZE, TokenizerSpec
 from topk_assets.stages.build import Build
-from topk_assets.stages.sample import weighted_sample
+from topk_assets.stages.mix.sample import weighted_sample
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization import special

@@ -2,8 +2,8 @@
 
 from topk_assets.stages.build import open_build
 from topk_assets.stages.lexicon import build_lexicon
-from topk_assets.stages.mix import build_share
-from topk_assets.stages.report import gather
+from topk_assets.stages.mix.share import build_share
+from topk_assets.stages.report.page import gather
 from topk_assets.stages.source import build_mixed_source, build_source
 from topk_assets.stages.stories import build_stories
 from topk_assets.stages.summary import build_summary

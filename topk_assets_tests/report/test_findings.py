@@ -11,7 +11,7 @@ from topk_assets.recipe import SourceSpec
 from topk_assets.report.page import render_page
 from topk_assets.report.reasons import explain_drops
 from topk_assets.report.skew import Skew
-from topk_assets.stages import report_source, report_stories
+from topk_assets.stages.report import kept_sample, source_sample
 from topk_assets.stages.rewriting import DUPLICATE, TOO_MANY_PLACEHOLDERS
 from topk_assets.vocabulary.rewriter import VERDICTS
 from topk_assets_tests.helpers import STORIES, kept, read_json, recipe_for, write_jsonl
@@ -43,10 +43,10 @@ def test_a_small_source_gives_exact_figures(tmp_path, rules):
 
 
 def test_a_large_source_is_sampled_from_end_to_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(report_source, "RUNS", 4)
-    monkeypatch.setattr(report_source, "RUN_ROWS", 10)
-    monkeypatch.setattr(report_source, "RUN_BYTES", 5000)
-    monkeypatch.setattr(report_stories, "ROW_GROUPS", 2)
+    monkeypatch.setattr(source_sample, "RUNS", 4)
+    monkeypatch.setattr(source_sample, "RUN_ROWS", 10)
+    monkeypatch.setattr(source_sample, "RUN_BYTES", 5000)
+    monkeypatch.setattr(kept_sample, "ROW_GROUPS", 2)
     source = write_jsonl(tmp_path / "s.jsonl", ["go " * (row + 1) for row in range(400)])
     found = findings_of(tmp_path / "out", source=source, tokenizer="bytes")
     rows = found.sources[0].skew.lengths - 1

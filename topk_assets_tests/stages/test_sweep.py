@@ -11,8 +11,8 @@ from topk_assets.stages.lexicon import build_lexicon
 from topk_assets.stages.source import build_source
 from topk_assets.stages.stories import build_stories
 from topk_assets.stages.summary import add_up, dropped_by_reason
-from topk_assets.stages.sweep_aside import sweep_aside
-from topk_assets.stages.sweep_table import as_lines
+from topk_assets.stages.sweep.aside import sweep_aside
+from topk_assets.stages.sweep.table import as_lines
 from topk_assets.store import verify
 from topk_assets.text.seen import Seen
 from topk_assets_tests.assets.instance import recorded

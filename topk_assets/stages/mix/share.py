@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from topk_assets.sources import Source
+from topk_assets.stages.artifacts import share_artifact
 from topk_assets.stages.build import Build
 from topk_assets.stages.candidates import seen_in
-from topk_assets.stages.plan import share_artifact
-from topk_assets.stages.quota import Taking
+from topk_assets.stages.mix.quota import Taking
 from topk_assets.stages.rewriting import Rewriting
 from topk_assets.stages.source import report_choices
 from topk_assets.stages.summary import describe_drops

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from topk_assets.stages.sweep import Row
+from topk_assets.stages.sweep.count import Row
 
 
 def as_lines(rows: Sequence[Row]) -> list[str]:

@@ -17,10 +17,10 @@ from topk_assets.perturbation.id_files import write_ids
 from topk_assets.perturbation.id_folders import Part, id_file
 from topk_assets.perturbation.languages import LANGUAGES
 from topk_assets.perturbation.pieces import Piece, pack
+from topk_assets.stages.artifacts import blocks_artifact, ids_artifact
 from topk_assets.stages.block_folder import warn_without_validation, write_block_folder
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import blocks_artifact, ids_artifact
-from topk_assets.stages.sentences import (
+from topk_assets.stages.perturbed.sentences import (
     ensure_sentences,
     family_artifacts,
     pieces_of,

@@ -20,8 +20,8 @@ from topk_assets.perturbation.pieces import Piece, write_piece
 from topk_assets.perturbation.prepare import prepare
 from topk_assets.perturbation.prepared import Family, Prepared
 from topk_assets.sources.local import LocalFile
+from topk_assets.stages.artifacts import sentences_artifact
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import sentences_artifact
 from topk_assets.stages.tokenizer import encoder_for
 from topk_assets.store import seal
 from topk_assets.tokenization.files import TokenizerFiles

@@ -14,7 +14,7 @@ from topk_assets.recipe import VocabularySpec
 from topk_assets.report.findings import Example, Hidden, Passage, TokenizerFit
 from topk_assets.stages.build import Build
 from topk_assets.stages.previews import lexicon_of
-from topk_assets.stages.report_source import spread
+from topk_assets.stages.report.source_sample import spread
 from topk_assets.stages.tokenizer import encoder_for
 from topk_assets.text.columns import as_texts
 from topk_assets.tokenization.evaluate import evaluate

@@ -16,8 +16,8 @@ from topk_assets.recipe import VocabularySpec
 from topk_assets.report.skew import Skew
 from topk_assets.sources import RowRange, Source
 from topk_assets.sources.ranges import ChunkSpan
+from topk_assets.stages.artifacts import shard_artifact, share_artifact
 from topk_assets.stages.build import Build
-from topk_assets.stages.plan import shard_artifact, share_artifact
 from topk_assets.stages.rewriting import Rewriting
 from topk_assets.text.clean import normalize
 from topk_assets.text.columns import Array, Texts, as_texts
@@ -89,9 +89,7 @@ def _runs_of_share(build: Build, source: Source) -> list[_Run]:
     """From chunks that the build has cached, so that next to nothing is downloaded."""
     facts = build.require(share_artifact(source.spec)).facts
     files, held_out = source.splits()[0]
-    # Every file that was read is asked for, since the cache is pruned of the others.
-    validation = [*map(source.extraction, source.listing.validation)]
-    count = max(facts["files_read"] - len(validation), 1)
+    count = max(facts["files_read"] - len([*source.listing.validation]), 1)
     extractions = spread([*map(source.extraction, islice(files, count))], _FILES_OF_A_MIX)
     wanted = min(max(facts["read"] // facts["files_read"], 1), _ROWS_OF_A_FILE)
     openings = []

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from topk_assets.errors import TopkError
 from topk_assets.stages.build import Build
 from topk_assets.stages.candidates import seen_in
-from topk_assets.stages.quota import Taking
+from topk_assets.stages.mix.quota import Taking
 from topk_assets.stages.rewriting import Rewriting
 from topk_assets.stages.summary import describe_drops
 from topk_assets.text.columns import Array, Texts

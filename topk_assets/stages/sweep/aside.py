@@ -7,7 +7,7 @@ from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe, TokenizerSpec
 from topk_assets.stages.build import open_build
 from topk_assets.stages.source import build_source
-from topk_assets.stages.sweep import Row, build_sweep, read_sweep
+from topk_assets.stages.sweep.count import Row, build_sweep, read_sweep
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

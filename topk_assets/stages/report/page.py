@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from topk_assets.recipe import VocabularySpec, label_of
+from topk_assets.recipe.shown import settings_through
 from topk_assets.report.findings import Coverage, Findings, SourceFindings
 from topk_assets.report.reasons import explain_drops
 from topk_assets.sources import Source
@@ -16,8 +17,8 @@ from topk_assets.stages.build import Build
 from topk_assets.stages.code_version import code_version
 from topk_assets.stages.lexicon import count_sample
 from topk_assets.stages.previews import lexicon_of
-from topk_assets.stages.report_source import Sample, sample_source
-from topk_assets.stages.report_stories import choose_examples, sample_kept, tokenizer_fit
+from topk_assets.stages.report.kept_sample import choose_examples, sample_kept, tokenizer_fit
+from topk_assets.stages.report.source_sample import Sample, sample_source
 from topk_assets.stages.summary import dropped_by_reason
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.vocabulary.census import Census
@@ -50,7 +51,7 @@ def _compute(build: Build) -> Draft:
 def gather(build: Build) -> Findings:
     recipe, spec, sources = build.recipe, build.recipe.vocabulary, build.plan.inputs.sources
     samples, kept = [sample_source(build, source) for source in sources], sample_kept(build)
-    settings = _without_folders(recipe.settings_through("tokenizer"))
+    settings = _without_folders(settings_through(recipe, "tokenizer"))
     return Findings(
         name=recipe.name,
         sources=[*map(partial(_describe, build), sources, samples)],

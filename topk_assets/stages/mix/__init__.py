@@ -1,0 +1,1 @@
+"""A mix: its weighted sample, and each source's share."""

@@ -1,0 +1,1 @@
+"""Blocks of sentences: impossible languages, and files of ids."""

@@ -1,0 +1,1 @@
+"""`report`: gather the figures, and have the page drawn."""

@@ -1,0 +1,1 @@
+"""`sweep`: what each k and max_unk would keep."""
