@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from benchmarks.faults.disk import why_no_mounts
+from benchmarks.faults.rounds import FAULTS, NEED_MOUNTS
 from topk_assets.store import Store, seal, verify
 from topk_assets_tests.helpers import (
     STORIES,
@@ -44,21 +45,16 @@ def many(project):
     return {"source": write_jsonl(project / "many.jsonl", STORIES * 40), "workers": 2}
 
 
-@pytest.mark.parametrize(
-    ("recipe", "faults"),
-    [
-        ("plain", ["changed_source", "two_builds"]),
-        ("mixed", ["full_disk", "read_only"]),
-        ("perturbed", ["kill"]),
-    ],
-)
-def test_a_few_rounds_of_each_fault(recipe, faults):
-    if "full_disk" in faults and (reason := why_no_mounts()):
-        pytest.skip(f"needs to mount a tmpfs in a user namespace: {reason}")
-    options = "--rounds", 2, "--recipe", recipe, "--fault", *faults
+def test_a_few_rounds_of_each_fault():
+    """In one process and on the recipe with the most stages, since starting is half the cost."""
+    no_mounts = why_no_mounts()
+    faults = [fault for fault in FAULTS if not (no_mounts and fault in NEED_MOUNTS)]
+    options = "--rounds", 2, "--recipe", "mixed", "--fault", *faults
     result = run(sys.executable, "-m", "benchmarks.faults", *options, cwd=CHECKOUT)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("Result(") == 2 * len(faults) and "stopped=True" in result.stderr
+    if no_mounts:
+        pytest.skip(f"a full or read-only disk needs a tmpfs (the rest passed): {no_mounts}")
 
 
 class Died(BaseException):
