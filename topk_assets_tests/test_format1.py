@@ -24,9 +24,9 @@ def stored(project):
 
 
 def test_it_verifies_and_its_stories_are_inside_its_lexicon(stored):
-    assert verify(stored / "stored") == (FILES, [])
+    assert verify(stored / "stored") == (30, [])
     lexicon, stories = Lexicon.read(stored / "stored/lexicon.json"), kept(stored / "stored")
-    assert len(stories) == STORIES and not any(check(story, lexicon) for story in stories)
+    assert len(stories) == 32 and not any(check(story, lexicon) for story in stories)
 
 
 @pytest.mark.parametrize("blocks", ["blocks32", "blocks32_reverse_full_seed0"])
@@ -46,4 +46,4 @@ def test_its_tokenizer_and_stories_export(stored):
 
 def test_its_recipe_builds_over_it(stored):
     materialize(load_recipe("recipe.yaml"))
-    assert verify(stored / "stored") == (FILES, [])
+    assert verify(stored / "stored") == (30, [])

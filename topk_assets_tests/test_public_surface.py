@@ -51,6 +51,8 @@ def members(kind):
 
 
 def python_names():
+    attributes = vars(topk_assets.Tokenizer("bytes"))
+    yield from (f"python topk_assets.Tokenizer.{name}" for name in attributes if name[0] != "_")
     for module in (topk_assets, loader):
         for name in module.__all__:
             found, path = getattr(module, name), f"{module.__name__}.{name}"

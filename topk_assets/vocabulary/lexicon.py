@@ -21,37 +21,6 @@ class Lexicon(pydantic.BaseModel, frozen=True):
     top_oov: tuple[str, ...] = ()  # the most frequent words left out
     stats: dict[str, Any] = {}
 
-    @classmethod
-    def from_choice(
-        cls,
-        name: str,
-        *,
-        lemmas: Iterable[str],
-        forms: Collection[str],
-        names: Iterable[str],
-        left_out: Iterable[str],
-        k: int,
-        texts: int,
-        coverage: float,
-        distinct_words: int,
-        detected_names: int,
-    ) -> "Lexicon":
-        return cls(
-            name=name,
-            lemmas=tuple(lemmas),
-            forms=frozenset(forms),
-            names=frozenset(names),
-            top_oov=tuple(islice(left_out, _LEFT_OUT_SHOWN)),
-            stats={
-                "k": k,
-                "n_texts": texts,
-                "n_forms": len(forms),
-                "token_coverage": round(coverage, 4),
-                "distinct_words": distinct_words,
-                "n_detected_names": detected_names,
-            },
-        )
-
     def to_json(self) -> str:
         content = self.model_dump() | {"forms": sorted(self.forms), "names": sorted(self.names)}
         return json.dumps(content, indent=0)
@@ -71,3 +40,33 @@ class Lexicon(pydantic.BaseModel, frozen=True):
             f"Cannot use the lexicon {path}: {problem}.\n"
             "Give the lexicon.json of a build: an object with name, lemmas, forms and names."
         )
+
+
+def chosen_lexicon(
+    name: str,
+    *,
+    lemmas: Iterable[str],
+    forms: Collection[str],
+    names: Iterable[str],
+    left_out: Iterable[str],
+    k: int,
+    texts: int,
+    coverage: float,
+    distinct_words: int,
+    detected_names: int,
+) -> Lexicon:
+    return Lexicon(
+        name=name,
+        lemmas=tuple(lemmas),
+        forms=frozenset(forms),
+        names=frozenset(names),
+        top_oov=tuple(islice(left_out, _LEFT_OUT_SHOWN)),
+        stats={
+            "k": k,
+            "n_texts": texts,
+            "n_forms": len(forms),
+            "token_coverage": round(coverage, 4),
+            "distinct_words": distinct_words,
+            "n_detected_names": detected_names,
+        },
+    )

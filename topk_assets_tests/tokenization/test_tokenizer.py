@@ -111,7 +111,7 @@ def test_a_config_accepts_only_its_own_tokenizer(built, tmp_path, caplog):
     ],
 )
 def test_the_kind_is_inferred(settings, shown):
-    assert spec(settings).shown == shown and spec(shown) == spec(settings)
+    assert spec(settings).model_dump(exclude_none=True) == shown and spec(shown) == spec(settings)
 
 
 @pytest.mark.parametrize(

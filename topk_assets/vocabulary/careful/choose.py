@@ -19,7 +19,7 @@ from topk_assets.vocabulary.careful.lemmas import (
 )
 from topk_assets.vocabulary.careful.spelling import americanize, form_of, split_clitic, with_ize
 from topk_assets.vocabulary.census import Census, Contexts
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.lexicon import Lexicon, chosen_lexicon
 
 OPENING, INSIDE, AFTER_DETERMINER, AFTER_TITLE = range(4)
 
@@ -83,7 +83,7 @@ def choose_lexicon(
     names = [each for each in _rank(usage.names) if each.lower() not in excluded][: spec.n_names]
 
     covered = sum(usage.uses[form] for form in forms) + sum(usage.names[each] for each in names)
-    return Lexicon.from_choice(
+    return chosen_lexicon(
         name,
         lemmas=lemmas,
         forms=forms - excluded,

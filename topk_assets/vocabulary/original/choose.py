@@ -6,7 +6,7 @@ from topk_assets.recipe import VocabularySpec
 from topk_assets.vocabulary.census import Census, Contexts
 from topk_assets.vocabulary.dictionary import inflections_of, lemmas_of
 from topk_assets.vocabulary.english import PRONOUN_FORMS
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.lexicon import Lexicon, chosen_lexicon
 from topk_assets.vocabulary.original.words import CLITICS, NEVER_NAMES
 
 OPENING, INSIDE = range(2)
@@ -36,7 +36,7 @@ def choose_lexicon(census: Census, spec: VocabularySpec, name: str) -> Lexicon:
     # Equally frequent names are taken alphabetically, where the script's order is random.
     chosen = set(sorted(names, key=lambda word: (-uses[word], word))[: spec.n_names])
     covered = sum(uses[word] for word in forms | chosen)
-    return Lexicon.from_choice(
+    return chosen_lexicon(
         name,
         lemmas=lemmas,
         forms=forms,
