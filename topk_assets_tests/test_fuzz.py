@@ -77,6 +77,7 @@ def test_the_harness_notices_each_way_to_fail():
         ("!!set [a]", "expected a mapping"),
         ("0x" + "f" * 5000, "number is too long"),
         ('"\\UFFFFFFFF"', "out of range"),
+        ('"\\ud800"', "half a character"),
     ],
     ids=lambda value: value[:20],
 )
@@ -89,10 +90,10 @@ def test_odd_yaml_in_a_recipe_or_a_card(tmp_path, value, problem):
         list_files(SourceSpec(path=str(tmp_path)))
 
 
-def test_ordinary_aliases_are_read(tmp_path):
-    sources = "[&a {path: a, column: story}, {<<: *a, path: b}]"
+def test_ordinary_aliases_and_escapes_are_read(tmp_path):
+    sources = r'[&a {path: a, column: "\\ud83d\\ude00"}, {<<: *a, path: b}]'
     (tmp_path / "topk.yaml").write_text(f"name: a\nsource: {sources}")
-    assert [each.column for each in load_recipe(tmp_path / "topk.yaml").source] == ["story"] * 2
+    assert [each.column for each in load_recipe(tmp_path / "topk.yaml").source] == ["😀"] * 2
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def _summarize(results: dict[tuple[str, str], list[Result | None]]) -> None:
         held = [result for result in every if result]
         counts = len(every), len(every) - len(held), sum(result.stopped for result in held)
         verified, stages = _tally([r.verified for r in held]), _tally([r.stage for r in held])
-        print("", fault, recipe, *counts, verified, stages, "", sep=" | ")
+        print("|", *(f"{cell} |" for cell in (fault, recipe, *counts, verified, stages)))
     print(f"{sum(os.times()[:4]):.0f} s of CPU")
 
 

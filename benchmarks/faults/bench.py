@@ -32,14 +32,14 @@ class Bench:
     def __init__(self, recipe: str) -> None:
         self.corpus, self.disk = CORPORA[recipe], Path("disk").absolute()
         self.out, self._old = self.disk / "out", Path(f"old-{recipe}")
-        self._stages: dict[bool, list[str]] = {}
+        self._stages: dict[tuple[bool, int], list[str]] = {}
         self.reset(over_old=False)
         with user_instance() as instance, redirect_stdout(io.StringIO()):
             # In this process, so that every child starts with all of it loaded.
             materialize(load_recipe("old.yaml"), instance=instance)
         shutil.copytree(self.out, self._old)
         self.whole = {"old": digests(self.out)}
-        self.whole["new"], self._stages[False] = self._build_calmly(over_old=False)
+        self.whole["new"], self._stages[False, 1] = self._build_calmly(over_old=False)
 
     def reset(self, *, over_old: bool) -> None:
         write_sources()
@@ -52,12 +52,12 @@ class Bench:
     def change_source(self) -> None:
         Path(self.corpus.changing).write_bytes(source_bytes(self.corpus.changing, changed=True))
 
-    def stages(self, *, over_old: bool) -> list[str]:
-        """The stage of each file operation of an undisturbed build."""
-        if over_old not in self._stages:
-            built, self._stages[over_old] = self._build_calmly(over_old=over_old)
-            require(built == self.whole["new"], "a rebuild differs from a first build")
-        return self._stages[over_old]
+    def stages(self, *, over_old: bool, workers: int) -> list[str]:
+        """The stage of each file operation of an undisturbed build's main process."""
+        if (key := (over_old, workers)) not in self._stages:
+            built, self._stages[key] = self._build_calmly(over_old=over_old, workers=workers)
+            require(built == self.whole["new"], "two undisturbed builds differ")
+        return self._stages[key]
 
     def learn_changed_build(self) -> None:
         if "changed" not in self.whole:
@@ -82,11 +82,13 @@ class Bench:
         require(not differing, f"the rerun differs from the {expected} build in {differing}")
         require(not verify(self.out)[1], "verify refuses the rerun")
 
-    def _build_calmly(self, *, over_old: bool, changed: bool = False) -> tuple[Digests, list[str]]:
+    def _build_calmly(
+        self, *, over_old: bool, workers: int = 1, changed: bool = False
+    ) -> tuple[Digests, list[str]]:
         self.reset(over_old=over_old)
         if changed:
             self.change_source()
-        with running("new.yaml") as child:
+        with running("new.yaml", workers=workers) as child:
             require(child.wait() == 0, f"an undisturbed build failed:\n{child.output}")
         return digests(self.out), child.stages
 

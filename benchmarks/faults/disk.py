@@ -1,6 +1,8 @@
 """A small tmpfs that only this process and its children see, to fill or to make read-only."""
 
+import errno
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,7 +12,7 @@ from pathlib import Path
 
 _UNSHARE = ["unshare", "--map-root-user", "--mount"]
 _INSIDE = "TOPK_FAULTS_NAMESPACE"
-_BYTES, _INODES = 8 << 20, 10_000
+_BYTES, _INODES = 8 << 20, 1000
 
 
 def why_no_mounts() -> str | None:
@@ -40,8 +42,9 @@ def small_disk(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def without_space(disk: Path, *, spare_blocks: int) -> Iterator[None]:
-    status = os.statvfs(disk)
-    (disk / "filler").write_bytes(bytes((status.f_bavail - spare_blocks) * status.f_frsize))
+    with (disk / "filler").open("wb", buffering=0) as filler:
+        written = filler.write(bytes(_BYTES))  # as much as fits, even while workers write too
+        filler.truncate(written - spare_blocks * os.statvfs(disk).f_frsize)
     try:
         yield
     finally:
@@ -51,12 +54,17 @@ def without_space(disk: Path, *, spare_blocks: int) -> Iterator[None]:
 @contextmanager
 def without_inodes(disk: Path) -> Iterator[None]:
     """A folder takes no space on a tmpfs. Here, as on a full ext4, making one fails too."""
-    status = os.statvfs(disk)
-    _mount(disk, "-o", f"remount,nr_inodes={status.f_files - status.f_ffree}")
+    (disk / "filler").mkdir()
+    try:
+        for number in range(_INODES):
+            (disk / "filler" / str(number)).touch()
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
     try:
         yield
     finally:
-        _mount(disk, "-o", f"remount,nr_inodes={_INODES}")
+        shutil.rmtree(disk / "filler")
 
 
 @contextmanager
@@ -67,22 +75,23 @@ def mounted_read_only(disk: Path) -> Iterator[None]:
 
 
 @contextmanager
-def without_permission(folder: Path) -> Iterator[None]:
-    subprocess.run(["chmod", "-R", "a-w", folder], check=True)
+def without_permission(disk: Path) -> Iterator[None]:
+    _set_folder_modes(disk, 0o555)
     try:
         yield
     finally:
-        subprocess.run(["chmod", "-R", "u+w", folder], check=True)
+        _set_folder_modes(disk, 0o755)
+
+
+def _set_folder_modes(disk: Path, mode: int) -> None:
+    for folder, _, _ in os.walk(disk):
+        os.chmod(folder, mode)
 
 
 @contextmanager
 def _mounted(folder: Path, *arguments: str) -> Iterator[None]:
-    _mount(folder, *arguments)
+    subprocess.run(["mount", *arguments, folder], check=True)
     try:
         yield
     finally:
         subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def _mount(folder: Path, *arguments: str) -> None:
-    subprocess.run(["mount", "--options-source", "disable", *arguments, folder], check=True)

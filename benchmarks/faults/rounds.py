@@ -80,12 +80,12 @@ NEED_MOUNTS = {"full_disk", "read_only"}
 def play(bench: Bench, fault: str, number: int, random: Random) -> Result:
     """Odd rounds build over an older build. A stage is drawn first, so short ones are hit too."""
     over_old, changes = number % 2 == 1, fault == "changed_source"
-    stages = bench.stages(over_old=over_old)
+    workers = 1 + (number % _TWO_WORKERS_EVERY == 4)
+    stages = bench.stages(over_old=over_old, workers=workers)
     if changes:
         bench.learn_changed_build()
     stage = random.choice(sorted(set(stages)))
     halt_at = random.choice([at for at, each in enumerate(stages) if each == stage])
-    workers = 1 + (number % _TWO_WORKERS_EVERY == 4)
     bench.reset(over_old=over_old)
     with running("new.yaml", workers=workers, halt_at=halt_at) as child:
         child.wait_for_halt(later=random.choice([0, random.uniform(0, 0.005)]))

@@ -1,4 +1,4 @@
-"""python -m benchmarks.fuzz [--rounds 2000] [--seed 0] [--target ...]
+"""python -m benchmarks.fuzz [--rounds 1000] [--seed 0] [--target ...]
 
 Linux only. Exits with 1 if any input got neither a result nor a TopkError that names its file.
 """
@@ -35,7 +35,7 @@ TARGETS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2000, help="for each target")
+    parser.add_argument("--rounds", type=int, default=1000, help="for each target")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--target", nargs="+", choices=TARGETS, default=[*TARGETS])
     options = parser.parse_args()

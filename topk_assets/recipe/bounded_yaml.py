@@ -22,17 +22,16 @@ class BoundedLoader(yaml.SafeLoader):
             problem = "it is nested too deeply"
         except (ValueError, OverflowError):
             problem = "an escape or a number is out of range"
-        raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
 
     def fetch_flow_collection_start(self, token: Any) -> None:
         if self.flow_level > _DEEPEST:  # the scanner's time grows with the square of this
             raise RecursionError
-        super().fetch_flow_collection_start(token)  # type: ignore[no-untyped-call]
+        super().fetch_flow_collection_start(token)
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         is_alias = self.check_event(yaml.AliasEvent)
         node = super().compose_node(parent, index)
-        assert node
         if not is_alias:
             self._extents[node] = self._measure(node)
         elif node not in self._extents:
@@ -48,6 +47,13 @@ class BoundedLoader(yaml.SafeLoader):
         except (ValueError, LookupError, AttributeError, TypeError, OverflowError):
             # PyYAML converts on trust: `2001-13-45`, `0b_`, `!!bool maybe`.
             raise refusal(node, f"this is no valid {kind}; if it is text, quote it") from None
+
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
+        """JSON writes an emoji as two escapes. PyYAML leaves them apart, as text with no UTF-8."""
+        try:
+            return super().construct_scalar(node).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise refusal(node, "an escape stands for half a character; remove it") from None
 
     def _measure(self, node: yaml.Node) -> tuple[int, int]:
         if isinstance(node, yaml.ScalarNode):
