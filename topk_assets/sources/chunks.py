@@ -3,7 +3,7 @@
 Most formats can only be read from their start, and a remote file should be fetched once. So a file
 is extracted as far as it is needed, into `<key>-<number>` files in the build's cache. The key
 covers the file's content and how it is read, and a chunk ends at a row that depends on nothing
-else. A chunk file is one line of JSON with a checksum, then an Arrow stream.
+else. A chunk file is a checksum, one line of JSON, then an Arrow stream.
 """
 
 import json
@@ -21,6 +21,7 @@ from topk_assets.errors import TopkError
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import filters, formats
 from topk_assets.sources.files import DataFile, hash_bytes
+from topk_assets.text.columns import buffers
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
@@ -40,7 +41,7 @@ class Chunk:
     size: int  # of its texts, in bytes
     is_last: bool
     choices: dict[str, str]  # what was detected about the file
-    digest: str
+    digest: str  # of its rows, whatever version of Arrow stored them
 
     @classmethod
     def at(cls, path: Path) -> "Chunk | None":
@@ -139,12 +140,14 @@ def _save(path: Path, rows: pa.RecordBatch, is_last: bool, choices: dict[str, st
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(sink, ROWS, options=options) as writer:
         writer.write_batch(rows)
-    stream, size = sink.getvalue(), pc.sum(pc.binary_length(rows["text"])).as_py() or 0
-    facts = len(rows), size, is_last, choices, hash_bytes([stream])
-    header = json.dumps(facts).encode() + b"\n"
+    data, offsets = buffers(rows["text"].fill_null(""))
+    texts, dropped = data[offsets[0] : offsets[-1]], np.from_dlpack(rows["dropped"])
+    digest = hash_bytes(part.tobytes() for part in (np.diff(offsets), dropped, texts))
+    facts = len(rows), len(texts), is_last, choices, digest
+    content = json.dumps(facts).encode() + b"\n", sink.getvalue()
     aside = path.with_name(f".{uuid.uuid4().hex}")
     with aside.open("wb") as file:
-        file.writelines([hash_bytes([header]).encode(), header, stream])
+        file.writelines([hash_bytes(content).encode(), *content])
     aside.replace(path)
     return Chunk(path, *facts)
 
@@ -154,7 +157,5 @@ def _load(path: Path) -> tuple[Chunk, bytes] | None:
         return None
     with path.open("rb") as file:
         checksum, header, stream = file.read(32), file.readline(), file.read()
-    if checksum != hash_bytes([header]).encode():
-        return None
-    chunk = Chunk(path, *json.loads(header))
-    return (chunk, stream) if chunk.digest == hash_bytes([stream]) else None
+    is_whole = checksum == hash_bytes([header, stream]).encode()
+    return (Chunk(path, *json.loads(header)), stream) if is_whole else None

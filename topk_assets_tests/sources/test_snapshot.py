@@ -5,8 +5,10 @@ import sys
 import time
 from dataclasses import replace
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import xxhash
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -165,6 +167,13 @@ def test_small_files_under_a_limit_are_extracted_in_growing_groups(tmp_path):
 
     taken = take_snapshot(Source(SourceSpec(path=str(tmp_path / "s")), tmp_path), extract, rows=60)
     assert (groups, taken.splits[0].stop) == ([1, 1, 2, 4, 8, 14], 60)
+
+
+def test_a_revision_is_of_the_texts_alone(tmp_path):
+    (tmp_path / "a.txt").write_text("One.\nTwo.\n")
+    lengths_and_drops = np.array([4, 4], "<i8").tobytes() + np.array([-1, -1], "<i2").tobytes()
+    [span] = rows_of(tmp_path / "a.txt").spans
+    assert span.chunk.digest == xxhash.xxh3_128_hexdigest(lengths_and_drops + b"One.Two.")
 
 
 def test_local_sources_import_no_hub_client(tmp_path):
