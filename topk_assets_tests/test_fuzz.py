@@ -91,7 +91,7 @@ def test_odd_yaml_in_a_recipe_or_a_card(tmp_path, value, problem):
 
 
 def test_ordinary_aliases_and_escapes_are_read(tmp_path):
-    sources = r'[&a {path: a, column: "\\ud83d\\ude00"}, {<<: *a, path: b}]'
+    sources = '[&a {path: a, column: "\\ud83d\\ude00"}, {<<: *a, path: b}]'
     (tmp_path / "topk.yaml").write_text(f"name: a\nsource: {sources}")
     assert [each.column for each in load_recipe(tmp_path / "topk.yaml").source] == ["😀"] * 2
 
