@@ -19,14 +19,23 @@ def explain_disk_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        # `shutil.rmtree` gives a bare name, which says less than the folder does.
+        path = Path(str(error.filename))
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise TopkError(
                 f"No room to write in {folder}: {error.strerror}.\n"
                 "Free some space or set another `out`, then run again. Finished work is kept."
             ) from None
-        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+        is_refused = error.errno in (
+            errno.EACCES,
+            errno.EPERM,
+            errno.EROFS,
+            errno.ENOTDIR,
+            errno.EEXIST,
+        )
+        if is_refused or path.is_relative_to(folder):
             raise TopkError(
-                f"Cannot use {error.filename or folder}: {error.strerror}.\n"
+                f"Cannot use {path if path.is_absolute() else folder}: {error.strerror}.\n"
                 "Set `out` (or --out) to a folder that you can write to."
             ) from None
         raise

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from topk_assets.errors import TopkError
+from topk_assets.packing.folder import BlockFolder
 from topk_assets.recipe import SourceSpec, load_recipe
 from topk_assets.sources.listing import list_files
 from topk_assets_tests.helpers import failure, run
+from topk_assets_tests.loader.folders import numbered, write_folder
 
 CHECKOUT = Path(__file__).parents[1]
 MISBEHAVING = """
@@ -106,3 +108,24 @@ def test_ordinary_aliases_and_escapes_are_read(tmp_path):
 )
 def test_odd_settings(tmp_path, changes, problem):
     assert problem in failure(tmp_path / "out", **changes)
+
+
+def test_an_out_that_cannot_be_made(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    assert "symbolic links" in failure(tmp_path / "loop")
+    assert "File name too long" in failure(tmp_path / ("a" * 300))
+
+
+@pytest.mark.parametrize("vocab_size", ["true", "9" * 400, "[" * 5000], ids=len)
+def test_odd_numbers_in_meta_json(tmp_path, vocab_size):
+    meta = write_folder(tmp_path, numbered(8)) / "meta.json"
+    meta.write_text(meta.read_text().replace("60000", vocab_size))
+    with pytest.raises(TopkError, match=r"meta\.json"):
+        BlockFolder.open(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\ud800", 1], ids=ascii)
+def test_odd_file_names_in_meta_json(tmp_path, name):
+    write_folder(tmp_path, numbered(8), splits={"train": {"blocks": 8, "files": [name]}})
+    with pytest.raises(TopkError, match=r"splits\.train\.files"):
+        BlockFolder.open(tmp_path)

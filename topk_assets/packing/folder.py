@@ -191,6 +191,11 @@ def _find(path: Path) -> Path:
     )
 
 
+def _is_file_name(name: object) -> bool:
+    """One with a folder in it would reach outside this one."""
+    return isinstance(name, str) and name.isprintable() and Path(name).name == name
+
+
 def _read_meta(file: Path) -> dict[str, Any]:
     def require(is_valid: bool, key: str) -> None:
         if not is_valid:
@@ -198,18 +203,17 @@ def _read_meta(file: Path) -> dict[str, Any]:
 
     try:
         meta = json.loads(file.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise TopkError(f"Cannot read {file}: {error}\n{_AGAIN}") from None
     require(isinstance(meta, dict) and meta.get("format") == FORMAT, "format")
     for key, least in {"seq_len": 1, "vocab_size": 1, "eos_token_id": 0}.items():
-        require(isinstance(meta.get(key), int) and meta[key] >= least, key)
+        require(type(meta.get(key)) is int and least <= meta[key] <= 1 << 32, key)
     require(meta.get("dtype") in ("uint16", "uint32"), "dtype")
     require(isinstance(meta.get("splits"), dict) and "train" in meta["splits"], "splits.train")
     for name, split in meta["splits"].items():
         require(isinstance(split, dict), f"splits.{name}")
         require(isinstance(split.get("blocks"), int), f"splits.{name}.blocks")
         files = split.get("files")
-        # A name with a folder in it would reach outside this one.
-        is_plain = isinstance(files, list) and all(Path(str(n)).name == n for n in files)
+        is_plain = isinstance(files, list) and all(map(_is_file_name, files))
         require(is_plain and len(set(files)) == len(files), f"splits.{name}.files")
     return dict(meta)
