@@ -63,7 +63,8 @@ def python_names():
             yield f"python {path}{'' if is_record else arguments(found)}"
             for member in members(found) if inspect.isclass(found) else ():
                 method = getattr(found, member, None)
-                yield f"python {path}.{member}{arguments(method) if inspect.isroutine(method) else ''}"
+                taken = arguments(method) if inspect.isroutine(method) else ""
+                yield f"python {path}.{member}{taken}"
 
 
 def kinds_in(annotation):

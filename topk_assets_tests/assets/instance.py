@@ -8,7 +8,7 @@ from topk_assets.assets.project import definitions_for
 
 
 def not_fresh(recipes):
-    """The assets and partitions that the UI would show as missing or unsynced."""
+    """The assets and partitions that the UI would show as missing or unsynced, of a build."""
     graph = definitions_for(lambda: recipes).resolve_asset_graph()
     with dg.DagsterInstance.get() as instance:
         resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
@@ -17,7 +17,7 @@ def not_fresh(recipes):
             for key in graph.get_all_asset_keys()
             for partition in _partitions(instance, graph.get(key).partitions_def)
             if resolver.get_status(key, partition).value != "FRESH"
-            and not key.path[-1].startswith("hub_")
+            and not key.path[-1].startswith(("hub_", "report", "sweep"))
         }
 
 

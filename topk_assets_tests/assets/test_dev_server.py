@@ -71,7 +71,7 @@ def page(project):
     quiet = ["--disable-gpu", "--disable-quic", "--disable-component-update", "--disable-sync"]
     with dagster_dev(project) as url, playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=quiet)
-        page = browser.new_page(base_url=url, viewport={"width": 2500, "height": 1200})
+        page = browser.new_page(base_url=url, viewport={"width": 2500, "height": 2000})
         page.set_default_timeout(90_000)
         page.route(lambda address: not address.startswith(url), lambda route: route.abort())
         with dg.DagsterInstance.get() as instance:
@@ -123,4 +123,5 @@ def test_materialize_all_on_a_fresh_instance(project, page, hub):
     launch_from_dialog(page)
     wait_for_runs(1)
     assert not_fresh(find_recipes()) == set() and len(recorded("stories")) == 4
+    assert (project / "out/sample/report.html").exists() and len(recorded("sweep")) == 1
     assert verify(project / "out/sample")[1] == [] and not hub.requests("/api/")

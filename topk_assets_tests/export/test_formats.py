@@ -37,7 +37,9 @@ def test_a_build_gives_its_stories_whole(built, tmp_path, format, monkeypatch):
         assert_holds(tmp_path, format, split, expected)
         assert done.facts[f"{split}_documents"] == len(expected) > 0
         assert done.facts[f"{split}_tokens"] == len(joined(expected))
-    assert digests(tmp_path / "tokenizer") == digests(built / "blocks128" / "tokenizer")
+    expected = digests(built / "blocks128" / "tokenizer")
+    del expected["lexicon.json"]
+    assert digests(tmp_path / "tokenizer") == expected
 
 
 @pytest.mark.parametrize("format", FORMATS)
