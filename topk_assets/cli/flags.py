@@ -86,6 +86,8 @@ def _override(settings: dict[str, Any], key: str, value: object) -> None:
     section, _, name = key.rpartition(".")
     if not section:
         settings[name] = value
+    elif value in ("bpe", "word", "rustbpe") and section == "tokenizer" and _size_in(settings):
+        settings[section] = {"kind": value, "vocab_size": _size_in(settings)}
     elif name == "path":
         settings[section] = value  # another source or tokenizer has options of its own
     elif settings.get(section) is None:
@@ -97,6 +99,11 @@ def _override(settings: dict[str, Any], key: str, value: object) -> None:
         settings[section] = {"path": settings[section], name: value}
     elif isinstance(settings[section], dict):
         settings[section][name] = value
+
+
+def _size_in(settings: dict[str, Any]) -> object:
+    tokenizer = settings.get("tokenizer")
+    return tokenizer.get("vocab_size") if isinstance(tokenizer, dict) else None
 
 
 def _with_option(source: object, name: str, value: object) -> object:

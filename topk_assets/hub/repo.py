@@ -14,7 +14,7 @@ from pathlib import Path
 import huggingface_hub as hf
 
 from topk_assets.errors import TopkError
-from topk_assets.sources.hub_client import LOG_IN, RepoNotFound, call_hub
+from topk_assets.hub_client import LOG_IN, RepoNotFound, call_hub
 
 log = logging.getLogger(__name__)
 

@@ -38,7 +38,7 @@ def _download(address: str) -> Path:
 
     from huggingface_hub import snapshot_download  # slow to import
 
-    from topk_assets.sources.hub_client import call_hub
+    from topk_assets.hub_client import call_hub
 
     def download() -> str:
         wanted = f"{glob.escape(folder)}/*"

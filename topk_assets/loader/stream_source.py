@@ -14,6 +14,7 @@ from topk_assets.recipe import SourceSpec
 from topk_assets.sources.chunks import read_filtered
 from topk_assets.sources.files import DataFile, name_some
 from topk_assets.sources.listing import list_files
+from topk_assets.sources.source import detect_across_files
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class StreamSource:
         if isinstance(source, StreamSource):
             return source
         listing = list_files(spec := _only_spec(source))
+        spec = spec.model_copy(update=detect_across_files(listing, spec))
         if skipped := listing.skipped:
             log.warning(
                 "%d file(s) of the source are not read: %s", len(skipped), name_some(skipped)

@@ -19,8 +19,8 @@ from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from topk_assets.errors import TopkError
+from topk_assets.hub_client import RepoNotFound, call_hub
 from topk_assets.sources.files import Place, hash_values
-from topk_assets.sources.hub_client import RepoNotFound, call_hub
 from topk_assets.sources.local import reporting_os_errors
 from topk_assets.sources.remote import open_ranges
 from topk_assets.sources.splits import match_globs, names_near

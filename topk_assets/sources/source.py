@@ -15,11 +15,9 @@ from topk_assets.store import fingerprint
 
 class Source:
     def __init__(self, spec: SourceSpec, cache: Path, code_version: str = "") -> None:
-        self.spec, self.listing = spec, list_files(spec)
-        self.choices: dict[str, str] = {}  # what was detected from the files as a whole
-        if formats.holds_a_document_a_file(_first_files(self.listing), spec):
-            self.choices = {"separator": "files"}
-            self.spec = spec.model_copy(update=self.choices)
+        self.listing = list_files(spec)
+        self.choices = detect_across_files(self.listing, spec)
+        self.spec = spec.model_copy(update=self.choices)
         self.license = spec.license or self.listing.license
         self._cache = cache / spec.label
         self._reading = fingerprint(self.spec.reading_settings, code_version)[:16]
@@ -57,6 +55,8 @@ class Source:
         return self._contents[file]
 
 
-def _first_files(listing: Listing) -> list[DataFile]:
-    """Those of a lazy listing cost a request for each folder."""
-    return list(listing.files if isinstance(listing.files, list) else islice(listing.files, 1))
+def detect_across_files(listing: Listing, spec: SourceSpec) -> dict[str, str]:
+    """The keys that no file shows when it is read alone."""
+    # Of a lazy listing only the first, since each folder costs a request.
+    files = listing.files if isinstance(listing.files, list) else [*islice(listing.files, 1)]
+    return {"separator": "files"} if formats.holds_a_document_a_file(files, spec) else {}

@@ -13,6 +13,7 @@ from topk_assets.errors import TopkError
 from topk_assets.packing.shards import COLUMN, BlockShard, deal
 from topk_assets.packing.stream import TokenStream
 from topk_assets.stages.build import Build
+from topk_assets.stages.summary import k_of
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.store.manifest import FileRecord
 from topk_assets.text.split import SPLITS
@@ -127,7 +128,7 @@ def _describe(build: Build, seq_len: int, stream: TokenStream) -> dict[str, Any]
         "vocab_size": tokenizer["vocab_size"],
         "eos_token_id": tokenizer["eos_token_id"],
         "bos_token_id": tokenizer["eos_token_id"],
-        "k": vocabulary and vocabulary.k,
+        "k": k_of(build),
         "source": recipe.source_label,
         "source_revision": build.plan.revision,
     }

@@ -41,6 +41,12 @@ def add_up(shards: Iterable[Manifest]) -> dict[str, int]:
     return dict(totals)
 
 
+def k_of(build: Build) -> int | None:
+    """A given lexicon has as many lemmas as it has, whatever the recipe's `k`."""
+    spec = build.recipe.vocabulary
+    return spec and (build.require("lexicon").facts["lemmas"] if spec.lexicon else spec.k)
+
+
 def dropped_by_reason(facts: Mapping[str, Any]) -> dict[str, int]:
     return {k.removeprefix("dropped_"): n for k, n in facts.items() if k.startswith("dropped_")}
 
@@ -60,7 +66,7 @@ def _compute(build: Build) -> Draft:
     lexicon = build.require("lexicon").facts if spec else None
     stats = {
         **{s: {"source_stories": totals[f"read_{s}"], "kept": totals[f"kept_{s}"]} for s in SPLITS},
-        "k": spec and spec.k,
+        "k": k_of(build),
         "max_unk": spec and spec.unk_cap,
         "source": recipe.source_label,
         "invalid_dropped": totals["dropped_invalid"],
@@ -99,6 +105,6 @@ def _how_to_keep_more(spec: VocabularySpec | None) -> str:
         return "Check the source's `column` and `filters`, `clean` and `val_frac`."
     cap = "max_unk" if spec.max_unk_share is None else "max_unk_share"
     return (
-        f"Raise vocabulary.k (--k, now {spec.k}) or vocabulary.{cap} "
+        f"Raise {'' if spec.lexicon else f'vocabulary.k (--k, now {spec.k}) or '}vocabulary.{cap} "
         f"(--{cap.replace('_', '-')}, now {getattr(spec, cap)}), or read more stories."
     )

@@ -131,7 +131,6 @@ def _transformers_config(model: str, end_token: str) -> dict[str, Any]:
             for token in added
             if token["special"] and token["content"] != end_token
         ],
-        "model_max_length": 1024,
         "clean_up_tokenization_spaces": False,
         "model_input_names": ["input_ids", "attention_mask"],
     }

@@ -5,11 +5,11 @@ import errno
 import dagster as dg
 import pytest
 
+from topk_assets import hub_client
 from topk_assets.assets.project import definitions_for, materialize
 from topk_assets.errors import TopkError
 from topk_assets.packing.shards import BlockShard
 from topk_assets.recipe import find_recipes
-from topk_assets.sources import hub_client
 from topk_assets.store import verify
 from topk_assets_tests.assets.instance import check_results
 from topk_assets_tests.assets.test_materialize import materialized

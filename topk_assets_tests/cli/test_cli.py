@@ -1,6 +1,7 @@
 import re
 import sys
 
+from topk_assets.cli.flags import apply_flags
 from topk_assets.recipe import TINYSTORIES, load_recipe
 from topk_assets_tests.helpers import SAMPLE, build, read_json, run, write_recipe
 
@@ -40,6 +41,14 @@ def test_a_given_lexicon_and_the_default_folder(project):
     result = run("topk", "build", "--source", SAMPLE, "--lexicon", lexicon, "--num-shards", 2)
     assert "320 lemmas" in result.stdout and "Warning: No validation block" in result.stderr
     assert (project / "out/tinystories-top300/lexicon.json").read_text() == lexicon.read_text()
+    for file in ("stats.json", "blocks512/meta.json"):
+        assert read_json(project / "out/tinystories-top300" / file)["k"] == 320
+
+
+def test_another_trained_kind_keeps_the_recipes_size():
+    settings = {"tokenizer": {"vocab_size": 900}}
+    apply_flags(settings, {"tokenizer": "word"}, {"tokenizer": "tokenizer.path"})
+    assert settings == {"tokenizer": {"kind": "word", "vocab_size": 900}}
 
 
 def test_mistakes_have_no_traceback_and_no_fallback(project, hub):

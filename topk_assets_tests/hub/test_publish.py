@@ -6,10 +6,10 @@ import re
 import pytest
 import yaml
 
+from topk_assets import hub_client
 from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe, find_recipes
-from topk_assets.sources import hub_client
 from topk_assets.store import verify
 from topk_assets_tests.assets.instance import recorded
 from topk_assets_tests.helpers import SAMPLE, read_json, recipe_for, run, write_recipe

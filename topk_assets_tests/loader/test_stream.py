@@ -285,3 +285,16 @@ def test_one_call_gives_both_loaders_and_a_summary(source, caplog):
     assert expected.items() <= summary.items()
     assert torch_stream_loaders(source, "bytes", val_frac=0)[1] is None
     assert "val_frac is 0" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("corpus", "documents"),
+    [("", 3), ("A.\n<|endoftext|>\n" * 5000, 5006)],
+    ids=["alone", "beside a corpus"],
+)
+def test_small_text_files_are_a_document_each(tmp_path, corpus, documents):
+    for name, text in {"a": "1\n\n2", "b": "3\n\n4", "c": "5\n\n6", "d": corpus}.items():
+        if text:
+            (tmp_path / f"{name}.txt").write_text(text)
+    loader = StreamLoader(str(tmp_path), "bytes", batch_size=1, seq_len=4, val_frac=0)
+    assert list(loader) and loader.counts["kept"] == documents

@@ -57,7 +57,10 @@ def holds_a_document_a_file(files: Sequence[DataFile], spec: ReadingSpec) -> boo
     """Whether `separator: files` is the obvious choice, which no file shows when read alone."""
     if spec.separator or len(files) < 2 or any(format_name(f.name, spec) != "text" for f in files):
         return False
-    middle = sorted(files, key=lambda file: file.size)[len(files) // 2]
+    # The file with the middle byte, so that a few notes do not speak for one large corpus.
+    by_size = sorted(files, key=lambda file: file.size)
+    ends = np.cumsum([file.size for file in by_size])
+    middle = by_size[int(np.searchsorted(ends, ends[-1] / 2))]
     if middle.size > _ONE_DOCUMENT_BYTES:
         return False
     reading = Reading(middle, spec)

@@ -3,15 +3,13 @@
 The token is left to the client's own lookup, so it is never held here.
 """
 
-import functools
 import logging
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 import httpx2
-from huggingface_hub import errors, set_client_factory
-from huggingface_hub.utils._http import default_client_factory
+from huggingface_hub import errors, get_session
 
 from topk_assets.errors import TopkError
 
@@ -38,9 +36,9 @@ def call_hub(
 
     `doing` completes "Could not ...". A lazy listing must be consumed inside `action`.
     """
-    _install_timeouts()
     waits = iter(RETRY_WAITS)
     while True:
+        _install_timeouts()
         try:
             return action()
         except (httpx2.HTTPError, OSError, RuntimeError, ValueError) as error:
@@ -101,19 +99,17 @@ def _explain(error: BaseException) -> str:
     return str(error)
 
 
-@functools.cache
 def _install_timeouts() -> None:
+    """On the client that is in use, which may be one that the user's program has set up."""
+    hooks = get_session().event_hooks["request"]
+    if _limit_waiting not in hooks:
+        hooks.append(_limit_waiting)
+
+
+def _limit_waiting(request: httpx2.Request) -> None:
     # Most calls pass `timeout=None` themselves, so a default on the client would not apply.
-    def limit(request: httpx2.Request) -> None:
-        limits = request.extensions.get("timeout", {})
-        request.extensions["timeout"] = {
-            phase: limits.get(phase) or TIMEOUT_SECONDS
-            for phase in ("connect", "read", "write", "pool")
-        }
-
-    def make_client() -> httpx2.Client:
-        client = default_client_factory()
-        client.event_hooks["request"].append(limit)
-        return client
-
-    set_client_factory(make_client)
+    limits = request.extensions.get("timeout", {})
+    request.extensions["timeout"] = {
+        phase: limits.get(phase) or TIMEOUT_SECONDS
+        for phase in ("connect", "read", "write", "pool")
+    }
