@@ -43,8 +43,9 @@ def add_up(shards: Iterable[Manifest]) -> dict[str, int]:
 
 def k_of(build: Build) -> int | None:
     """A given lexicon has as many lemmas as it has, whatever the recipe's `k`."""
-    spec = build.recipe.vocabulary
-    return spec and (build.require("lexicon").facts["lemmas"] if spec.lexicon else spec.k)
+    if not (spec := build.recipe.vocabulary):
+        return None
+    return int(build.require("lexicon").facts["lemmas"]) if spec.lexicon else spec.k
 
 
 def dropped_by_reason(facts: Mapping[str, Any]) -> dict[str, int]:
