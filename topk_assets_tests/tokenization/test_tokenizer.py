@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 
-from topk_assets import Tokenizer, TopkError
+from topk_assets import Tokenizer, TopkError, hub_client
 from topk_assets.assets.project import materialize
 from topk_assets.recipe import TokenizerSpec
 from topk_assets.tokenization.files import TokenizerFiles
@@ -168,7 +168,10 @@ def test_a_hub_tokenizer_is_pinned_to_a_commit(hub, built, project, monkeypatch)
     assert not hub.requests("/resolve/main")
 
     hub.commit("ada/weights", {"model.bin": b"0"}, kind="model")
-    hub.inject("ada/busy", status=503)
+    monkeypatch.setattr(hub_client, "RETRY_WAITS", (0,))
+    hub.inject("ada/words", status=503)
+    assert Tokenizer("ada/words").vocab_size == 257
+    hub.inject("ada/busy", status=503, times=2)
     for name, told in {
         "ada/gone": "does not exist",
         "ada/words@nope": "no such revision",
