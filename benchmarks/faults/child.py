@@ -113,12 +113,10 @@ def running(recipe: str, *, workers: int = 1, halt_at: int | None = None) -> Ite
 
 
 def _stage() -> str:
-    """The outermost module of `stages` at work, unless the build is opening or being installed."""
+    """The outermost module of `stages` at work, unless the build is opening."""
     stage = "other"
     for frame, _ in traceback.walk_stack(sys._getframe()):
         code = frame.f_code
-        if code.co_qualname == "Build.finish":
-            return "finish"
         if code.co_name == "open_build":
             return "start"
         if code.co_filename.startswith(_STAGES) and not code.co_filename.endswith("build.py"):
