@@ -140,4 +140,6 @@ def _published(
 ) -> Outcome:
     verb = "Published" if published.uploaded or published.deleted else "Unchanged:"
     described = metadata.describe_repo(build, asset, published) | shown
-    return Outcome(published.commit, described, {}, [f"{verb} {published.repo.url}", *lines])
+    deletions = (f"  deleted {path}" for path in published.deleted)
+    closing = [f"{verb} {published.repo.url}", *deletions, *lines]
+    return Outcome(published.commit, described, {}, closing)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from topk_assets.hub.cards import code_block, mix_table
+from topk_assets.hub.cards import mix_table
+from topk_assets.hub.markdown import code_block
 from topk_assets.stages import previews
 from topk_assets.stages.build import Build
 from topk_assets.stages.plan import Plan
@@ -53,7 +54,7 @@ def describe_repo(build: Build, asset: str, published: "Published") -> Metadata:
         "link": dg.MetadataValue.url(f"{published.repo.url}/tree/{published.commit}"),
         "file_count": published.files,
         "files_uploaded": published.uploaded,
-        "files_deleted": published.deleted,
+        "files_deleted": len(published.deleted),
         **_origin(build, asset, lineage(build.plan, asset)),
     }
 

@@ -5,7 +5,7 @@ import dagster as dg
 from topk_assets.assets import metadata
 from topk_assets.assets.bodies import Outcome, outcome_of
 from topk_assets.assets.closing import how_to_train
-from topk_assets.hub.cards import table
+from topk_assets.hub.markdown import table
 from topk_assets.stages.artifacts import blocks_artifact
 from topk_assets.stages.build import Build
 from topk_assets.stages.perturbed.blocks import build_overview, build_perturbed

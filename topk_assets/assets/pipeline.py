@@ -114,11 +114,10 @@ class Pipeline:
                     f"The recipe {self.recipe.name} has no `hub`, so its jobs do not upload.\n"
                     "Add `hub: {user: <your user>}` to it, or launch the build job."
                 )
-            is_launched_by_dagster = (
-                context.run.parent_run_id or "dagster/backfill" in context.run.tags
-            )
+            # A run from the UI or the daemon has an origin. One from a terminal has none.
+            is_launched_by_dagster = context.run.remote_job_origin or context.run.parent_run_id
             if is_launched_by_dagster or not selected <= set(HUB_ASSETS):
-                return set()  # "Materialize all", `tokenizer*`, and what is left of them
+                return set()
         return selected.union(*(self._ancestors[name] for name in selected)) & set(HUB_ASSETS)
 
     def _prepare(self, context: dg.AssetExecutionContext, name: str) -> bool:
@@ -129,7 +128,8 @@ class Pipeline:
                 session.prepare_publishing(self.recipe, repos)
         if name in HUB_ASSETS and not repos:
             context.log.warning(
-                f"Nothing is uploaded: add `hub` to the recipe, or select {name} alone."
+                "Nothing is uploaded: add `hub` to the recipe, or run "
+                f"`dagster asset materialize --select {name}`."
             )
             return False
         with session.step(context, self.recipe) as build:

@@ -38,13 +38,14 @@ def materialize(
     report: bool = False,
     instance: dg.DagsterInstance | None = None,
     workers: Workers | None = None,
+    spare_others: bool = False,
 ) -> None:
     """Build the recipe's blocks and exports in this process, and publish them if asked."""
     if report and recipe.reads_ids:
         raise TopkError("Files of ids hold no stories to report on. Leave out --report.")
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
-    pipeline, session = Pipeline(recipe), Session(workers=workers)
+    pipeline, session = Pipeline(recipe), Session(workers=workers, spare_others=spare_others)
     targets = [*pipeline.products, *["report"] * report, *["hub_blocks"] * upload]
     try:
         with session.stack:

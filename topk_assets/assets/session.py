@@ -30,6 +30,7 @@ class Session:
 
     overrides: dict[str, object] = field(default_factory=dict)
     workers: Workers | None = None  # started ahead of the run, for its one recipe
+    spare_others: bool = False  # the user chose neither a recipe nor a folder
     stack: ExitStack = field(default_factory=ExitStack)
     builds: dict[str, Build] = field(default_factory=dict)
     publishers: dict[str, "Publisher"] = field(default_factory=dict)
@@ -71,7 +72,8 @@ class Session:
 
     def print_closing_lines(self) -> None:
         if self.closing_lines and not self.failure:
-            print("", *self.closing_lines, sep="\n", flush=True)
+            notices = (notice for build in self.builds.values() for notice in build.notices)
+            print("", *notices, *self.closing_lines, sep="\n", flush=True)
 
     def print_failure(self) -> None:
         if self.failure:
@@ -81,7 +83,8 @@ class Session:
         if recipe.name not in self.builds:
             if any(build.store.root == recipe.folder for build in self.builds.values()):
                 raise TopkError("`out` is one folder, so select the assets of one recipe only.")
-            self.builds[recipe.name] = self.stack.enter_context(open_build(recipe, self.workers))
+            opened = open_build(recipe, self.workers, spare_others=self.spare_others)
+            self.builds[recipe.name] = self.stack.enter_context(opened)
         return self.builds[recipe.name]
 
 

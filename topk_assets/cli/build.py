@@ -82,10 +82,11 @@ def build(
         raise TopkError("--no-vocabulary keeps every word. Leave out --k, --rules and their like.")
     chosen = flags.validated(settings, recipe)
 
-    _run(chosen, upload=bool(upload or user or public) and not no_upload, report=report)
+    upload = bool(upload or user or public) and not no_upload
+    _run(chosen, upload=upload, report=report, spare_others=not (recipe or out))
 
 
-def _run(recipe: "Recipe", *, upload: bool, report: bool) -> None:
+def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) -> None:
     from topk_assets.stages.stories import warm_up
     from topk_assets.workers.local import Processes
 
@@ -97,4 +98,11 @@ def _run(recipe: "Recipe", *, upload: bool, report: bool) -> None:
         from topk_assets.assets.project import materialize, user_instance
 
         with user_instance() as instance:
-            materialize(recipe, upload=upload, report=report, instance=instance, workers=workers)
+            materialize(
+                recipe,
+                upload=upload,
+                report=report,
+                instance=instance,
+                workers=workers,
+                spare_others=spare_others,
+            )

@@ -1,12 +1,12 @@
 """`topk export`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from topk_assets.cli.progress import show_progress
+from topk_assets.paths import local_path
 
 
 def export(
@@ -25,8 +25,8 @@ def export(
     from topk_assets.export import export_folder
 
     show_progress()
-    out = Path(os.path.expanduser(out)).absolute()
-    done, manifest = export_folder(Path(os.path.expanduser(folder)), format, out, workers=workers)
+    out = local_path(out).absolute()
+    done, manifest = export_folder(local_path(folder), format, out, workers=workers)
 
     print(f"Exported to {out}:")
     width = max(map(len, manifest.files))

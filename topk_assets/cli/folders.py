@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from topk_assets.errors import TopkError
+from topk_assets.paths import local_path
 
 
 def init() -> None:
@@ -25,7 +26,7 @@ def verify(folder: Annotated[Path, typer.Argument(help="The output folder of a b
     """Check every file of a build against its manifest. Exits with 1 if anything differs."""
     from topk_assets import store
 
-    checked, problems = store.verify(folder)
+    checked, problems = store.verify(local_path(folder))
     if problems:
         print(*problems, sep="\n")
         raise TopkError(f"{folder} has {len(problems)} problem(s). Build again to mend it.")

@@ -2,9 +2,14 @@
 # Relative paths start from the folder that the command runs in.
 name: tinystories-top300
 
-# A Hub dataset, or a file, folder, glob or URL of Parquet, JSON, CSV or text. With options:
-#   source: {path: karpathy/tinystories-gpt4-clean, revision: main, column: text}
-source: karpathy/tinystories-gpt4-clean
+# A Hub dataset, or a file, folder, glob or URL of Parquet, JSON, CSV or text. For your own
+# files, replace this whole section with one line, such as  source: my/stories
+source:
+  path: karpathy/tinystories-gpt4-clean
+  # As its card advises: the first 10,000 rows are left for testing, and the next are validation.
+  validation_rows: [10000, 20000]
+  rows: [20000, null]  # null is the end
+  credit: TinyStories, by Ronen Eldan and Yuanzhi Li (2023)
 
 # clean: {whitespace: true, min_chars: 20, language: en, deduplicate: true}
 
@@ -25,7 +30,7 @@ blocks:
   num_shards: 16    # a multiple of GPUs x loader workers
   shuffle_seed: 0
 
-val_frac: 0.005     # the share of stories held out, by a hash of their text
+# val_frac: 0.005   # without validation_rows, the share held out, by a hash of each story
 shard_size: 100000  # source stories in each partition of `stories`
 # limit: 20000      # only the first stories, for a trial
 out: out/tinystories-top300

@@ -1,36 +1,42 @@
 """The README.md of each repo."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
+from topk_assets.hub.licenses import HUB_LICENSES
+from topk_assets.hub.markdown import code_block, code_span, table
 from topk_assets.recipe import Recipe
-from topk_assets.recipe.shown import settings_through
 from topk_assets.text.split import SPLITS
 
 Facts = Mapping[str, Any]
+SIGNATURE = "Built by topk_assets from"
 _OF_SENTENCES = (
     " A config that is named for a language and a seed, or is made from files of ids, holds "
     "shuffled sentences instead, each followed by the end token."
 )
 
 
-def code_span(text: str) -> str:
-    """Markdown that shows `text` as it is, on one line.
+@dataclass(frozen=True)
+class Credit:
+    """One source, as its makers would have it named."""
 
-    >>> code_span("a`b")
-    '`` a`b ``'
-    """
-    text = " ".join(text.splitlines())
-    fence = _fence(text, 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    path: str
+    revision: str
+    license: str | None
+    makers: str | None
+    citation: str | None
 
 
-def code_block(text: str, language: str = "text") -> str:
-    fence = _fence(text, 3)
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+@dataclass(frozen=True)
+class Origin:
+    """What all three cards say of where the build comes from."""
+
+    sources: Sequence[Credit]
+    settings: Facts  # a recipe that builds the same data
 
 
 def mix_table(sources: Mapping[str, Facts]) -> str:
@@ -51,14 +57,13 @@ def mix_table(sources: Mapping[str, Facts]) -> str:
     return table(head, rows)
 
 
-def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
+def stories_card(recipe: Recipe, origin: Origin, stats: Facts, repo: str) -> str:
     # `datasets` refuses a split without rows, so an empty one is not declared.
     configs = [_config("default", "data", [split for split in SPLITS if stats[split]["kept"]])]
     return _card(
         recipe.name,
         {"configs": configs},
-        source,
-        settings_through(recipe, "stories"),
+        origin,
         f"Stories rewritten into the {stats['lexicon']['lemmas']:,} lemmas of `lexicon.json`. "
         "Other words are deleted or become `<UNK_n>`, and other names become `<NAME_n>`."
         if stats["lexicon"]
@@ -77,7 +82,7 @@ def stories_card(recipe: Recipe, source: Facts, stats: Facts, repo: str) -> str:
 
 
 def tokenizer_card(
-    recipe: Recipe, source: Facts, stats: Facts, repo: str, *, has_json: bool = True
+    recipe: Recipe, origin: Origin, stats: Facts, repo: str, *, has_json: bool = True
 ) -> str:
     """Only a repo with a tokenizer.json loads with `AutoTokenizer`."""
     rows = [[k, v] for k, v in stats.items() if k not in ("eos_token", "placeholders")]
@@ -91,15 +96,14 @@ def tokenizer_card(
     return _card(
         f"{recipe.name}-tokenizer",
         {"library_name": "transformers" if has_json else "topk_assets"},
-        source,
-        settings_through(recipe, "tokenizer"),
+        origin,
         f"The tokenizer of the {recipe.name} stories.",
         table(["Measure", "Value"], rows),
         code_block(usage, "python"),
     )
 
 
-def blocks_card(recipe: Recipe, source: Facts, metas: Mapping[str, Facts], repo: str) -> str:
+def blocks_card(recipe: Recipe, origin: Origin, metas: Mapping[str, Facts], repo: str) -> str:
     """`metas` has the meta.json of every config in the repo; the first is the default."""
     configs = [
         _config(name, name, [split for split in SPLITS if meta["splits"][split]["blocks"]])
@@ -118,8 +122,7 @@ def blocks_card(recipe: Recipe, source: Facts, metas: Mapping[str, Facts], repo:
     return _card(
         f"{recipe.name}-tokenized",
         {"configs": configs},
-        source,
-        settings_through(recipe, "blocks"),
+        origin,
         "Training blocks in the column `input_ids`, one config for each length. Each story is "
         "followed by the end token, and the train blocks are shuffled once."
         + _OF_SENTENCES
@@ -136,29 +139,48 @@ def blocks_card(recipe: Recipe, source: Facts, metas: Mapping[str, Facts], repo:
     )
 
 
-def _card(title: str, header: dict[str, Any], source: Facts, settings: Facts, *body: str) -> str:
-    licence = source["license"]
-    header = ({"license": licence} if licence else {}) | header
-    origin = (
-        f"Built by topk_assets from {code_span(source['source'])} at revision "
-        f"{code_span(source['revision'])}. "
-        + (f"Its licence is {code_span(licence)}." if licence else "It states no licence.")
-    )
-    recipe = code_block(yaml.safe_dump(dict(settings), sort_keys=False), "yaml")
-    parts = [f"# {title}", *body, "## Source and recipe", origin, recipe]
+def recipe_in(card: str) -> Any:
+    """The settings that a card of ours shows, in this release or the first. None if it has none."""
+    found = re.search(rf"^{SIGNATURE}.*?^(`{{3,}})yaml\n(.*?)^\1$", card, re.DOTALL | re.MULTILINE)
+    return found and yaml.safe_load(found[2])
+
+
+def _card(title: str, header: dict[str, Any], origin: Origin, *body: str) -> str:
+    header = _license_header([source.license for source in origin.sources]) | header
+    parts = [f"# {title}", *body, "## Source and recipe"]
+    for source in origin.sources:
+        licence = source.license and f"Its licence is {code_span(source.license)}."
+        parts.append(
+            f"{SIGNATURE} {code_span(source.path)} at revision {code_span(source.revision)}. "
+            + (licence or "It states no licence.")
+            + (f" Credit: {code_span(source.makers)}." if source.makers else "")
+        )
+        if source.citation:
+            parts += ["Please cite it:", code_block(source.citation, "bibtex")]
+    parts += [
+        "`topk build` on this recipe makes the same data. A path that starts with `./` is a local "
+        "file or folder, which must be in the folder that the command runs in.",
+        code_block(yaml.safe_dump(dict(origin.settings), sort_keys=False), "yaml"),
+    ]
     return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n" + "\n\n".join(parts) + "\n"
+
+
+def _license_header(stated: Sequence[str | None]) -> dict[str, Any]:
+    """The Hub takes only its own ids. Anything else is `other`, with a name.
+
+    >>> _license_header(["CC BY-SA 3.0, gfdl"]), _license_header(["My Terms!"])
+    ({'license': ['cc-by-sa-3.0', 'gfdl']}, {'license': 'other', 'license_name': 'my-terms'})
+    """
+    if not any(stated):
+        return {}
+    names = (name for each in stated for name in (each or "unknown").lower().split(","))
+    ids = list(dict.fromkeys("-".join(name.split()) for name in names))
+    if HUB_LICENSES.issuperset(ids):
+        return {"license": ids if len(ids) > 1 else ids[0]}
+    name = "-".join(re.findall(r"[a-z0-9]+(?:\.[a-z0-9]+)*", "-".join(ids)))
+    return {"license": "other", "license_name": name[:60] or "see-the-card"}
 
 
 def _config(name: str, folder: str, splits: list[str]) -> dict[str, Any]:
     files = [{"split": split, "path": f"{folder}/{split}-*.parquet"} for split in splits]
     return {"config_name": name, "data_files": files}
-
-
-def table(head: list[str], rows: list[list[Any]]) -> str:
-    cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
-    lines = [head, ["---", *["--:"] * (len(head) - 1)], *cells]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

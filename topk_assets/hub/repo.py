@@ -4,28 +4,29 @@ An attempt lists the tree at the head, and commits the difference with that head
 After a conflict or a failure it starts over, so a commit that landed unacknowledged is a no-op.
 """
 
-import hashlib
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import huggingface_hub as hf
 
 from topk_assets.errors import TopkError
+from topk_assets.hub import ownership
+from topk_assets.hub.cards import SIGNATURE
+from topk_assets.hub.ownership import CARD, RECORD, Content, Digests, Tree
 from topk_assets.hub_client import LOG_IN, RepoNotFound, call_hub
 
 log = logging.getLogger(__name__)
-
-Content = Path | bytes
-Tree = Mapping[str, hf.RepoFile]
 
 
 @dataclass(frozen=True)
 class Repo:
     id: str
     kind: str  # dataset or model
+    claimed: str  # a pattern of the paths that we may write, or that readers take with ours
 
     @property
     def url(self) -> str:
@@ -34,13 +35,37 @@ class Repo:
     def head(self) -> str:
         return str(hf.HfApi().repo_info(self.id, repo_type=self.kind).sha)
 
-    def tree(self, commit: str) -> Tree:
-        entries = hf.list_repo_tree(self.id, repo_type=self.kind, revision=commit, recursive=True)
+    def tree(self, commit: str, *, with_commits: bool = False) -> Tree:
+        entries = hf.list_repo_tree(
+            self.id, repo_type=self.kind, revision=commit, recursive=True, expand=with_commits
+        )
         return {entry.path: entry for entry in entries if isinstance(entry, hf.RepoFile)}
 
     def read(self, commit: str, file: str) -> bytes:
         path = hf.hf_hub_download(self.id, file, repo_type=self.kind, revision=commit)
         return Path(path).read_bytes()
+
+    def our_files(self, commit: str, tree: Tree) -> dict[str, Digests]:
+        """The files that we wrote. Any other file on a claimed path is a refusal."""
+        ours: dict[str, Digests] = {}
+        if RECORD in tree:
+            record = self.read(commit, RECORD)
+            try:
+                ours = ownership.recorded_files(record, tree)
+            except ValueError:
+                raise TopkError(
+                    f"{RECORD} in {self.url} is not a record of the files that we wrote.\n"
+                    "Restore it from the repo's history, or choose another `name`."
+                ) from None
+        elif CARD in tree and SIGNATURE.encode() in self.read(commit, CARD):
+            ours = ownership.release_1_files(self.tree(commit, with_commits=True))
+        if others := [p for p in sorted(tree) if p not in ours and re.fullmatch(self.claimed, p)]:
+            raise TopkError(
+                f"{self.url} holds {len(others)} file(s) that we did not write, or that were "
+                f"changed since: {', '.join(others[:5])}. Publishing would replace them, or mix "
+                "them with ours.\nChoose another `name` (--name), or move them in that repo."
+            )
+        return ours
 
 
 @dataclass(frozen=True)
@@ -49,7 +74,7 @@ class Published:
     commit: str
     files: int
     uploaded: int
-    deleted: int
+    deleted: tuple[str, ...]
 
 
 def token_owner() -> str:
@@ -95,27 +120,35 @@ def _check(repo: Repo, public: bool) -> None:
     if info.private and public:
         log.warning("%s is private and stays so. Change that in its settings on the Hub.", repo.id)
     call_hub(lambda: hf.auth_check(repo.id, repo_type=repo.kind, write=True), f"write to {repo.id}")
+    commit = str(info.sha)
+    call_hub(lambda: repo.our_files(commit, repo.tree(commit)), f"list {repo.id}")
 
 
 def publish(
-    repo: Repo,
-    content: Callable[[str, Tree], Mapping[str, Content]],
-    *,
-    ours: str,
-    message: str,
+    repo: Repo, content: Callable[[str, Collection[str]], Mapping[str, Content]], *, message: str
 ) -> Published:
-    """`content` gives the files, from the head commit and its tree. Other files whose path
-    matches the pattern `ours` are deleted; the rest stay."""
+    """`content` gives the files, from the head commit and the paths that we wrote earlier.
+
+    Of those, the claimed ones that it leaves out are deleted.
+    """
     uploaded: set[str] = set()
     deleted: set[str] = set()
+    digests_of = cache(Digests.of)
+
+    def differing(files: Mapping[str, Content], tree: Tree) -> list[str]:
+        return [path for path in files if not digests_of(files[path]).describe(tree.get(path))]
 
     def attempt() -> Published:
         commit = repo.head()
         tree = repo.tree(commit)
-        files = content(commit, tree)
-        changed = _differing(files, tree)
-        stale = [path for path in tree if path not in files and re.fullmatch(ours, path)]
-        if changed or stale:
+        ours = repo.our_files(commit, tree)
+        files = dict(content(commit, ours))
+        assert all(path == CARD or re.fullmatch(repo.claimed, path) for path in files)
+        stale = [path for path in ours if path not in files and re.fullmatch(repo.claimed, path)]
+        staying = {path: ours[path] for path in ours.keys() - stale}
+        written = {path: digests_of(files[path]) for path in files.keys() - {CARD}}
+        files[RECORD] = ownership.write_record(staying | written)
+        if (changed := differing(files, tree)) or stale:
             uploaded.update(changed)
             deleted.update(stale)
             operations: list[hf.CommitOperation] = [
@@ -129,29 +162,12 @@ def publish(
                 commit_message=message,
                 parent_commit=commit,
             ).oid
-            if lost := _differing({path: files[path] for path in changed}, repo.tree(commit)):
+            if lost := differing(files, repo.tree(commit)):
                 raise TopkError(
                     f"{repo.id} lacks {len(lost)} file(s) after commit {commit}, such as {lost[0]}."
                     "\nThe Hub drops what the repo's .gitignore matches: remove that line and "
                     "publish again."
                 )
-        return Published(repo, commit, len(files), len(uploaded), len(deleted))
+        return Published(repo, commit, len(files), len(uploaded), tuple(sorted(deleted)))
 
     return call_hub(attempt, f"publish to {repo.id}", also_retry=(409, 412))
-
-
-def _differing(files: Mapping[str, Content], tree: Tree) -> list[str]:
-    return [path for path in files if path not in tree or not _same(files[path], tree[path])]
-
-
-def _same(content: Content, remote: hf.RepoFile) -> bool:
-    size = len(content) if isinstance(content, bytes) else content.stat().st_size
-    if size != remote.size:
-        return False
-    digest = hashlib.sha256() if remote.lfs else hashlib.sha1(b"blob %d\0" % size)
-    if isinstance(content, bytes):
-        digest.update(content)
-    else:
-        with content.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest() == (remote.lfs.sha256 if remote.lfs else remote.blob_id)

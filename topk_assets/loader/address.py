@@ -7,6 +7,7 @@ from pathlib import Path
 
 from topk_assets.errors import TopkError
 from topk_assets.packing.folder import BlockFolder
+from topk_assets.paths import local_path
 
 Address = str | os.PathLike[str] | BlockFolder
 
@@ -18,9 +19,7 @@ def open_blocks(address: Address) -> BlockFolder:
     if isinstance(address, BlockFolder):
         return address
     text = os.fspath(address)
-    return BlockFolder.open(
-        _download(text) if text.startswith("hf:/") else Path(os.path.expanduser(text))
-    )
+    return BlockFolder.open(_download(text) if text.startswith("hf:/") else local_path(text))
 
 
 def _download(address: str) -> Path:

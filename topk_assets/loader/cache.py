@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
 from topk_assets.packing.folder import BlockFolder
+from topk_assets.paths import local_path
 
 log = logging.getLogger(__name__)
 
@@ -111,4 +112,4 @@ class DecodedBlocks:
 
 def _cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "topk_assets"
-    return Path(os.environ.get("TOPK_CACHE") or default).expanduser().resolve() / "blocks"
+    return local_path(os.environ.get("TOPK_CACHE") or default).resolve() / "blocks"

@@ -97,7 +97,7 @@ class StreamLoader(Epochs):
         self._origin = source.spec.shown_path
         settings = {"source": source.spec, "clean": clean or {}, "val_frac": val_frac}
         recipe = Recipe.from_settings({"name": "stream", **settings}, origin="The arguments")
-        self._has_validation = bool(source.spec.validation_split or recipe.val_frac)
+        self._has_validation = bool(source.spec.has_own_validation or recipe.val_frac)
         if not (self._is_train or self._has_validation):
             raise TopkError(f"Nothing of {self._origin} is held out. Set val_frac above 0.")
 
@@ -114,6 +114,8 @@ class StreamLoader(Epochs):
             "seq_len": self._steps.seq_len,
             "shuffle_buffer": self._steps.shuffle_buffer,
         }
+        if source.spec.has_rows:
+            self._identity["rows"] = fingerprint(source.spec.rows, source.spec.validation_rows)
         self._counts = Counter[str]()
         self._digest: object = None  # of the epoch's global batches, up to the current step
         self._paused: _Pass | None = None  # so that a `for` after a `break` reads nothing again

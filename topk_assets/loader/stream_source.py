@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from topk_assets.errors import TopkError
+from topk_assets.paths import local_path
 from topk_assets.recipe import SourceSpec
+from topk_assets.recipe.source import Window
 from topk_assets.sources.chunks import read_filtered
 from topk_assets.sources.files import DataFile, name_some
 from topk_assets.sources.listing import list_files
@@ -50,29 +52,47 @@ class StreamSource:
 
     def training(self, random: np.random.RandomState | None) -> Pieces:
         """All but its own validation split. With `random`, files and pieces are shuffled."""
-        held_out = False if self.spec.validation_split else None
-        order = random.permutation(len(self.files)) if random else range(len(self.files))
-        for rows in self._read(self.files[number] for number in order):
-            yield Piece(rows.take(random.permutation(len(rows))) if random else rows, held_out)
+        files: Sequence[DataFile] = self.files
+        if random and not self.spec.has_rows:  # rows are counted through the files in order
+            files = [files[number] for number in random.permutation(len(files))]
+        for window in (window for window in self.spec.windows if not window.held_out):
+            for rows in self._read(files, window):
+                rows = rows.take(random.permutation(len(rows))) if random else rows
+                yield Piece(rows, window.held_out)
 
     def holding_validation(self, deduplicate: bool) -> Pieces:
         """As in a build, its own split is deduplicated against the training documents."""
-        if deduplicate or not self.spec.validation_split:
+        if deduplicate or not self.spec.has_own_validation:
             yield from self.training(None)
-        yield from (Piece(rows, True) for rows in self._read(self.validation))
+        if self.spec.validation_rows:
+            held_out = self._read(self.files, self.spec.windows[-1])
+        else:
+            held_out = self._read(self.validation, Window())
+        yield from (Piece(rows, True) for rows in held_out)
 
-    def _read(self, files: Iterable[DataFile]) -> Iterator[pa.RecordBatch]:
+    def _read(self, files: Iterable[DataFile], window: Window) -> Iterator[pa.RecordBatch]:
         held, size, reported = [], 0, {("column", "text")}
-        for file in files:
-            # A share of 0 reads a Hub file by ranges, where more would download it to disk.
-            for rows, choices in read_filtered(file, self.spec, share=0):
-                for choice in choices.items() - reported:
-                    log.info("detected %s: %s (first in %s)", *choice, file.name)
-                    reported.add(choice)
+        # A share of 0 reads a Hub file by ranges, where more would download it to disk.
+        batches = (
+            (file, *read) for file in files for read in read_filtered(file, self.spec, share=0)
+        )
+        position = 0
+        for file, batch, choices in batches:
+            rows = batch[
+                max(window.start - position, 0) : int(min(window.stop - position, len(batch)))
+            ]
+            position += len(batch)
+            for choice in choices.items() - reported:
+                log.info("detected %s: %s (first in %s)", *choice, file.name)
+                reported.add(choice)
+            if len(rows):
                 held.append(rows)
-                if (size := size + rows.nbytes) >= PIECE_BYTES:
-                    yield pa.concat_batches(held)
-                    held, size = [], 0
+                size += rows.nbytes
+            if size >= PIECE_BYTES:
+                yield pa.concat_batches(held)
+                held, size = [], 0
+            if position >= window.stop:
+                break
         if held:
             yield pa.concat_batches(held)
 
@@ -96,5 +116,5 @@ def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, os.PathLike):
-        return os.path.abspath(os.path.expanduser(value))
+        return os.path.abspath(local_path(value))
     return value

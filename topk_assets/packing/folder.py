@@ -35,15 +35,16 @@ class BlockFolder:
     @classmethod
     def open(cls, path: Path) -> Self:
         """`path` is a blocks folder, or a build that has only one."""
-        path = _find(path).resolve()
+        named = _find(path).absolute()
+        path = named.resolve()
         meta = _read_meta(path / "meta.json")
         stamps = {}
         for name in (name for split in meta["splits"].values() for name in split["files"]):
             with _explaining(path / name):
                 stamps[name] = _stamp((path / name).stat())
         # Shards move in one by one, so an old and a new one can stand side by side.
-        incoming = path.parent / BOOKKEEPING / "installing" / path.name
-        if incoming.exists() or _read_meta(path / "meta.json") != meta:
+        incoming = (each.parent / BOOKKEEPING / "installing" / each.name for each in (named, path))
+        if any(map(Path.exists, incoming)) or _read_meta(path / "meta.json") != meta:
             raise TopkError(
                 f"A build is replacing {path}, or was killed while doing so.\n"
                 "Wait for it to end, or run it again."

@@ -5,14 +5,12 @@ from topk_assets.recipe.files import find_recipes, load_recipe, read_settings
 from topk_assets.recipe.reading import ReadingSpec
 from topk_assets.recipe.section import WORD_PATTERN
 from topk_assets.recipe.settings import (
-    SAMPLE_FOLDER,
     TINYSTORIES,
     HubSpec,
     Recipe,
-    label_of,
     settings_of,
 )
-from topk_assets.recipe.source import SourceSpec
+from topk_assets.recipe.source import SAMPLE_FOLDER, SourceSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
 from topk_assets.recipe.vocabulary import VocabularySpec
 
@@ -29,7 +27,6 @@ __all__ = [
     "TokenizerSpec",
     "VocabularySpec",
     "find_recipes",
-    "label_of",
     "load_recipe",
     "read_settings",
     "settings_of",

@@ -7,20 +7,22 @@ from typing import Any
 import yaml
 
 from topk_assets.errors import TopkError
+from topk_assets.paths import local_path, without_secrets
 from topk_assets.recipe.bounded_yaml import BoundedLoader, refusal
-from topk_assets.recipe.settings import SAMPLE_FOLDER, Recipe
+from topk_assets.recipe.settings import Recipe
+from topk_assets.recipe.source import SAMPLE_FOLDER
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     """The mapping in a recipe file, not yet validated."""
     try:
-        settings = yaml.load(path.read_bytes(), _UniqueKeyLoader)
+        settings = yaml.load(local_path(path).read_bytes(), _UniqueKeyLoader)
     except OSError as error:
         raise TopkError(
             f"Cannot read the recipe {path}: {error.strerror}. `topk init` writes one."
         ) from None
     except yaml.YAMLError as error:
-        raise TopkError(f"{path} is not valid YAML: {error}") from None
+        raise TopkError(f"{path} is not valid YAML: {without_secrets(str(error))}") from None
     if not isinstance(settings, dict):
         raise TopkError(f"{path} must hold `key: value` lines. `topk init` writes an example.")
     return settings
@@ -30,17 +32,12 @@ def load_recipe(path: str | Path) -> Recipe:
     return Recipe.from_settings(read_settings(Path(path)), origin=str(path))
 
 
-def sample_recipe() -> Recipe:
-    settings = read_settings(SAMPLE_FOLDER / "recipe.yaml")
-    settings["source"] = str(SAMPLE_FOLDER / settings["source"])
-    return Recipe.from_settings(settings, origin="The packaged sample")
-
-
 def find_recipes() -> list[Recipe]:
     """What Dagster loads: the files in $TOPK_RECIPE, else ./topk.yaml, else the packaged sample."""
     if named := os.environ.get("TOPK_RECIPE"):
         return [load_recipe(path) for path in named.split(os.pathsep) if path]
-    return [load_recipe("topk.yaml") if os.path.lexists("topk.yaml") else sample_recipe()]
+    is_own = os.path.lexists("topk.yaml")
+    return [load_recipe("topk.yaml" if is_own else SAMPLE_FOLDER / "recipe.yaml")]
 
 
 class _UniqueKeyLoader(BoundedLoader):

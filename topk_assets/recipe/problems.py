@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from topk_assets.recipe.urls import without_secrets
+from topk_assets.paths import without_secrets
 
 _NAME_WORDS = "made of letters and digits, with single dots, hyphens or underscores between"
 _PATTERN_WORDS = {

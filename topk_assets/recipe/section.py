@@ -6,6 +6,7 @@ import pydantic
 from pydantic import AfterValidator, Field, StrictInt
 
 from topk_assets.errors import TopkError
+from topk_assets.paths import local_path
 from topk_assets.recipe.problems import describe_all
 
 
@@ -15,9 +16,18 @@ def _without_nul(text: str) -> str:
     return text
 
 
+def _not_a_url(text: str) -> str:
+    try:
+        local_path(text)
+    except TopkError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
 Positive = Annotated[StrictInt, Field(gt=0, lt=1 << 63)]
 Count = Annotated[StrictInt, Field(ge=0, lt=1 << 63)]
 Text = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
+LocalPath = Annotated[Text, AfterValidator(_not_a_url)]
 HubName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$", max_length=80)]
 WORD_PATTERN = r"^[^\W\d_]+(['-][^\W\d_]+)*$"
 Words = tuple[Annotated[str, Field(pattern=WORD_PATTERN)], ...]

@@ -1,24 +1,31 @@
 """The keys of a recipe, with their defaults and the rules between them."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
+from topk_assets.paths import local_path
 from topk_assets.recipe.cleaning import CleanSpec
 from topk_assets.recipe.perturbations import PerturbationsSpec
-from topk_assets.recipe.section import Count, HubName, Positive, Section, Text, each_once, listed
-from topk_assets.recipe.source import SourceSpec
+from topk_assets.recipe.section import (
+    Count,
+    HubName,
+    LocalPath,
+    Positive,
+    Section,
+    Text,
+    each_once,
+    listed,
+)
+from topk_assets.recipe.source import SAMPLE, SourceSpec
 from topk_assets.recipe.sweep import SweepSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
 from topk_assets.recipe.vocabulary import VocabularySpec
 
 TINYSTORIES = "karpathy/tinystories-gpt4-clean"
-SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
-_ID_KEYS = {"path", "format", "split", "name", "license"}
-_SAMPLE_LABEL = "topk_assets/sample"
+_ID_KEYS = {"path", "format", "split", "name", "license", "credit", "citation"}
 
 ExportFormat = Literal["nanogpt", "llmc", "megatron", "datatrove"]
 
@@ -58,7 +65,7 @@ class Recipe(Section):
     val_frac: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.005
     shard_size: Positive = 100_000
     limit: Count = 0
-    out: Text | None = None
+    out: LocalPath | None = None
     workers: Positive | None = None
     scheduler: Text | None = None
     batch_size: Positive = 4096
@@ -72,7 +79,7 @@ class Recipe(Section):
 
     @property
     def folder(self) -> Path:
-        return Path(os.path.expanduser(self.out or f"out/{self.name}")).absolute()
+        return local_path(self.out or f"out/{self.name}").absolute()
 
     @pydantic.model_validator(mode="after")
     def _check_mix(self) -> Self:
@@ -143,11 +150,11 @@ class Recipe(Section):
 
     @property
     def is_sample(self) -> bool:
-        return label_of(self.source[0]) == _SAMPLE_LABEL
+        return self.source[0].shared_path == SAMPLE
 
     @property
     def source_label(self) -> str:
-        return ", ".join(map(label_of, self.source))
+        return ", ".join(source.shared_path for source in self.source)
 
     @property
     def lexicon_name(self) -> str:
@@ -158,11 +165,6 @@ class Recipe(Section):
         return f"{origin}_top{self.vocabulary.k}"
 
 
-def label_of(source: SourceSpec) -> str:
-    """The source as outputs name it. Where the package is installed is not part of the data."""
-    return _SAMPLE_LABEL if Path(source.path).parent == SAMPLE_FOLDER else source.shown_path
-
-
 def settings_of(source: SourceSpec) -> dict[str, Any]:
     """The source's keys that are not at their defaults, fit to be shown."""
-    return source.model_dump(mode="json", exclude_defaults=True) | {"path": label_of(source)}
+    return source.model_dump(mode="json", exclude_defaults=True) | {"path": source.shared_path}

@@ -1,34 +1,54 @@
-"""A recipe as cards and the report show it: only what decides the data, and no secrets."""
+"""A recipe as others may see it: all that decides the data, and no secret or local path."""
 
-from typing import Any, Literal
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from topk_assets.paths import shared_name
 from topk_assets.recipe.settings import Recipe, settings_of
 
-_LATER_KEYS = {
-    "stories": set[str](),
-    "tokenizer": {"tokenizer"},
-    "blocks": {"tokenizer", "blocks", "perturbations"},
-}
+_OF_THIS_RUN = {"hub", "schedule", "out", "workers", "scheduler", "batch_size", "sweep"}
+_HUB_REVISION = re.compile(r"^((?:hf://datasets/)?[^/@]+/[^/@]+)@(?:refs/\w+/\w+|[^/]+)")
 
 
-def settings_through(
-    recipe: Recipe, stage: Literal["stories", "tokenizer", "blocks"]
+def shared_settings(
+    recipe: Recipe, commits: Mapping[str, str | None] | None = None
 ) -> dict[str, Any]:
-    """The keys that decide the data up to this stage. They are a recipe themselves."""
-    keys = {"vocabulary", "val_frac", "shard_size", *_LATER_KEYS[stage]}
-    keys |= {"total_tokens", "sample_bytes", "tokenizer"} if recipe.is_mix else {"limit"}
-    sources = [settings_of(source) for source in recipe.source]
-    settings: dict[str, Any] = {
-        "name": recipe.name,
-        "source": sources if recipe.is_mix else sources[0],
-    }
-    if cleaning := recipe.clean.model_dump(exclude_defaults=True):
-        settings["clean"] = cleaning
-    settings |= recipe.model_dump(mode="json", include=keys, exclude_none=True)
-    if recipe.vocabulary:
-        settings["vocabulary"]["max_unk"] = recipe.vocabulary.unk_cap
-        if recipe.is_mix:
-            del settings["vocabulary"]["lexicon_sample"]
-    if "blocks" in settings:
-        settings["blocks"]["num_shards"] = recipe.num_shards
-    return settings
+    """They are a recipe themselves. `commits` pins Hub repos, by the path that the recipe gives."""
+    commits = commits or {}
+    unused = {"limit"} if recipe.is_mix else {"total_tokens", "sample_bytes"}
+    settings = recipe.model_dump(mode="json", exclude=_OF_THIS_RUN | unused, exclude_none=True)
+    sources = [_pinned(settings_of(each), commits.get(each.path)) for each in recipe.source]
+    settings["source"] = sources if recipe.is_mix else sources[0]
+    settings["clean"] = recipe.clean.model_dump(exclude_defaults=True)
+    settings["blocks"]["num_shards"] = recipe.num_shards
+    if path := recipe.tokenizer.path:
+        given = settings["tokenizer"] | {"path": shared_name(path)}
+        settings["tokenizer"] = _pinned(given, commits.get(path))
+    if spec := recipe.vocabulary:
+        vocabulary = settings["vocabulary"] | {"max_unk": spec.unk_cap}
+        unused = {"lexicon_sample"} if recipe.is_mix else set()
+        if spec.lexicon:
+            vocabulary["lexicon"] = shared_name(spec.lexicon)
+            unused |= {"k", "n_names", "lexicon_sample"} if spec.has_lexicon_file else {"k"}
+        settings["vocabulary"] = {key: vocabulary[key] for key in vocabulary if key not in unused}
+    return {key: value for key, value in settings.items() if value not in ({}, [])}
+
+
+def changed_settings(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    """
+    >>> [*changed_settings({"a": {"k": 3, "n": 1}}, {"a": {"k": 4, "n": 1}, "b": [1]})]
+    ['a.k from 3 to 4', 'b from none to [1]']
+    """
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from changed_settings(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    elif old != new:
+        before, after = ("none" if each is None else f"{each!s:.80}" for each in (old, new))
+        yield f"{key} from {before} to {after}"
+
+
+def _pinned(settings: dict[str, Any], commit: str | None) -> dict[str, Any]:
+    if not commit:
+        return settings
+    return settings | {"path": _HUB_REVISION.sub(r"\1", settings["path"]), "revision": commit}

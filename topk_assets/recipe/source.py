@@ -1,19 +1,48 @@
 """One `source` of a recipe: where its files are, and which of their rows are wanted."""
 
+import math
 import os
 import re
-from pathlib import PurePosixPath
-from typing import Annotated, Any, Self
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, NamedTuple, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
+from topk_assets.paths import shared_name, without_secrets
 from topk_assets.recipe.adapters import ADAPTERS, OPTIONS
 from topk_assets.recipe.filters import Filter, Number
 from topk_assets.recipe.problems import nearest
 from topk_assets.recipe.reading import ReadingSpec
 from topk_assets.recipe.section import Count, Positive, Text, listed
-from topk_assets.recipe.urls import without_secrets
+
+SAMPLE = "topk_assets/sample"  # the packaged sample's name, wherever the package is installed
+SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
+
+
+class Window(NamedTuple):
+    """The rows of a split from `start` up to `stop`, counted from 0 in reading order."""
+
+    start: int = 0
+    stop: float = math.inf
+    held_out: bool | None = None  # None leaves it to each text's hash
+
+
+def _is_a_pair(value: object) -> object:
+    if not (isinstance(value, list | tuple) and len(value) == 2):
+        raise ValueError("needs [start, stop], such as [0, 1000]. A stop of null is the end.")
+    return value
+
+
+def _holds_a_row(rows: tuple[int, int | None]) -> tuple[int, int | None]:
+    if rows[1] is not None and rows[1] <= rows[0]:
+        raise ValueError(f"{list(rows)} holds no row. The stop is the first row that is left out.")
+    return rows
+
+
+StartAndStop = Annotated[
+    tuple[Count, Count | None], BeforeValidator(_is_a_pair), AfterValidator(_holds_a_row)
+]
 
 
 class SourceSpec(ReadingSpec):
@@ -22,11 +51,15 @@ class SourceSpec(ReadingSpec):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$", max_length=80)] | None = None
     revision: Text | None = None
     license: Text | None = None
+    credit: Text | None = None
+    citation: Text | None = None
 
     config: Text | None = None
     prefix: Text | None = None
     split: Text = "train"
     validation_split: Text | None = None
+    rows: StartAndStop | None = None
+    validation_rows: StartAndStop | None = None
     seed: Count | None = None
     max_shards: Positive | None = None
 
@@ -61,6 +94,8 @@ class SourceSpec(ReadingSpec):
             if "path" in given:
                 raise ValueError("`repo` is another name for `path`. Give one of them.")
             given["path"] = given.pop("repo")
+        if given.get("path") == SAMPLE:
+            given["path"] = str(SAMPLE_FOLDER / "stories.jsonl")
         name = given.get("adapter")
         if name is not None and not (isinstance(name, str) and name in ADAPTERS):
             raise ValueError(f"{name!r:.80} is not an adapter. {nearest(str(name), ADAPTERS)}")
@@ -91,6 +126,15 @@ class SourceSpec(ReadingSpec):
             raise ValueError(f"`config` and `{other}` both choose the files. Remove `config`.")
         if self.validation_split == self.split:
             raise ValueError(f"`split` and `validation_split` are both {self.split}. Change one.")
+        if self.validation_split and self.validation_rows:
+            raise ValueError("`validation_split` and `validation_rows` both hold out. Remove one.")
+        if self.has_rows and self.per_shard_cap_tokens:
+            raise ValueError(
+                "`per_shard_cap_tokens` skips the rest of each file, so rows cannot be counted. "
+                "Remove it, or `rows` and `validation_rows`."
+            )
+        if all(window.held_out for window in self.windows):
+            raise ValueError("`validation_rows` takes all of `rows`, and leaves none to train on.")
         if self.max_chars and (self.min_chars or 0) > self.max_chars:
             raise ValueError("`min_chars` is above `max_chars`, so nothing is kept. Swap them.")
         _ = self.all_filters  # an adapter may refuse its options
@@ -123,6 +167,35 @@ class SourceSpec(ReadingSpec):
         return without_secrets(self.path)
 
     @property
+    def shared_path(self) -> str:
+        """The source as outputs name it."""
+        return SAMPLE if Path(self.path).parent == SAMPLE_FOLDER else shared_name(self.path)
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.rows or self.validation_rows)
+
+    @property
+    def has_own_validation(self) -> bool:
+        return bool(self.validation_split or self.validation_rows)
+
+    @property
+    def windows(self) -> list[Window]:
+        """What is read of `split`: the training rows, then any that are held out by position.
+
+        >>> SourceSpec(path="a", validation_rows=(5, 8)).windows  # doctest: +ELLIPSIS
+        [Window(start=0, stop=5, ...), Window(start=8, stop=inf, ...), Window(start=5, stop=8, ...)]
+        """
+        start, stop = _bounds(self.rows or (0, None))
+        if not self.validation_rows:
+            return [Window(start, stop, False if self.validation_split else None)]
+        held = Window(*_bounds(self.validation_rows), True)
+        training = [Window(start, min(stop, held.start), False)]
+        if held.stop < math.inf:
+            training.append(Window(max(start, int(held.stop)), stop, False))
+        return [*(window for window in training if window.start < window.stop), held]
+
+    @property
     def label(self) -> str:
         """The source's name in asset keys.
 
@@ -139,6 +212,10 @@ class SourceSpec(ReadingSpec):
         keys = self.model_dump(mode="json", include={*ReadingSpec.model_fields, "title_column"})
         filters = [rule.model_dump(mode="json", exclude_none=True) for rule in self.all_filters]
         return {**keys, "filters": filters}
+
+
+def _bounds(rows: tuple[int, int | None]) -> tuple[int, float]:
+    return rows[0], math.inf if rows[1] is None else rows[1]
 
 
 def _from_word(word: str) -> dict[str, str]:

@@ -5,7 +5,8 @@ from typing import Literal, Self
 
 import pydantic
 
-from topk_assets.recipe.section import Positive, Section, Text
+from topk_assets.paths import local_path
+from topk_assets.recipe.section import LocalPath, Positive, Section, Text
 
 DEFAULT_VOCAB_SIZE = 4096
 
@@ -18,7 +19,7 @@ class TokenizerSpec(Section):
         "bpe"
     )
     vocab_size: Positive | None = None  # for `word`, None is whatever the lexicon needs
-    path: Text | None = None
+    path: LocalPath | None = None
     revision: Text | None = None
     eos_token: Text | None = None
 
@@ -56,7 +57,7 @@ class TokenizerSpec(Section):
 
 def _kind_at(path: str) -> str:
     def holds(name: str) -> bool:
-        return os.path.exists(os.path.join(os.path.expanduser(path), name))
+        return ":/" not in path and os.path.exists(local_path(path) / name)
 
     if path.startswith("tiktoken:") or path.endswith(".pkl") or holds("tokenizer.pkl"):
         return "tiktoken"

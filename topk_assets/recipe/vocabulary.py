@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, StrictBool
 
-from topk_assets.recipe.section import Count, Positive, Section, Text, Words
+from topk_assets.recipe.section import Count, LocalPath, Positive, Section, Words
 
 
 class VocabularySpec(Section):
     k: Positive = 300
     rules: Literal["careful", "original"] = "careful"
     n_names: Count = 50
-    lexicon: Text | None = None
+    lexicon: LocalPath | None = None
     lexicon_sample: Positive = 300_000
     include: Words = ()
     exclude: Words = ()

@@ -1,6 +1,6 @@
 # The packaged sample: 170 model-written stories.
 name: sample
-source: stories.jsonl
+source: topk_assets/sample
 vocabulary: {k: 300, max_unk: 8}
 val_frac: 0.1
 shard_size: 50

@@ -1,4 +1,4 @@
-"""A dataset card's YAML header: its licence, and the files that its `configs` name."""
+"""A dataset card's licence, credit and citation, and the files that its `configs` name."""
 
 import difflib
 import posixpath
@@ -14,6 +14,12 @@ from topk_assets.sources.files import Tree, name_some
 
 CARD_NAME = "README.md"
 _HEADER = re.compile(r"\s*---[ \t]*\r?\n(.*?\n)---[ \t]*(?:\r?\n|$)", re.DOTALL)
+# The Hub's card template has this line. Left unfilled, it says "[More Information Needed]".
+_CREDIT = re.compile(
+    r"^[-* ]*(?:curated by|created by|authors?)\**:\** *+(?!\[More Information)(\S.*?)\s*$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_BIBTEX = re.compile(r"^ *@[A-Za-z]+ *\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}", re.MULTILINE)
 
 
 class SplitFiles(BaseModel, coerce_numbers_to_str=True):
@@ -48,11 +54,22 @@ class Config(BaseModel, coerce_numbers_to_str=True):
 
 class Card(BaseModel, coerce_numbers_to_str=True):
     licenses: str | list[str] | None = Field(None, alias="license")
+    license_name: str | None = None  # says what `other` is
     configs: list[Config] | None = None
+    prose: str = ""
 
     @property
     def license(self) -> str | None:
-        return ", ".join(_as_list(self.licenses)) or None
+        named = (self.license_name or n if n == "other" else n for n in _as_list(self.licenses))
+        return ", ".join(named) or None
+
+    @property
+    def credit(self) -> str | None:
+        return "; ".join(_CREDIT.findall(self.prose)) or None
+
+    @property
+    def citation(self) -> str | None:
+        return "\n\n".join(entry.strip() for entry in _BIBTEX.findall(self.prose)) or None
 
     def config(self, name: str | None, source: str) -> Config:
         """The config called `name`, or the default one."""
@@ -88,11 +105,13 @@ def read_card(tree: Tree) -> Card:
 
 
 def _parse_card(readme: bytes, source: str) -> Card:
-    # Only the header matters, so stray bytes in the prose are no reason to stop.
-    header = _HEADER.match(readme.decode("utf-8-sig", errors="replace"))
+    # The header chooses the data, so stray bytes in the prose are no reason to stop.
+    text = readme.decode("utf-8-sig", errors="replace")
+    header = _HEADER.match(text)
+    prose = {"prose": text[header.end() if header else 0 :].replace("\r\n", "\n")}
     try:
         fields = yaml.load(header[1], BoundedLoader) if header else None
-        return Card.model_validate(fields if isinstance(fields, dict) else {})
+        return Card.model_validate(fields | prose if isinstance(fields, dict) else prose)
     except yaml.YAMLError as error:
         cause = " ".join(str(error).split())
     except ValidationError as error:

@@ -81,6 +81,8 @@ class Listing:
     skipped: Sequence[str] = ()  # seen, but of another split or format
     commit: str | None = None
     license: str | None = None
+    credit: str | None = None
+    citation: str | None = None
 
 
 def hash_bytes(content: Iterable[bytes]) -> str:

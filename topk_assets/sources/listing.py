@@ -43,7 +43,14 @@ def list_files(spec: SourceSpec) -> Listing:
     else:
         choice = layout.choose_folder(folder) if folder else layout.choose_config()
         listing = _listing(place.tree, choice, spec)
-    return replace(listing, commit=place.commit, license=layout.card.license)
+    card = layout.card
+    return replace(
+        listing,
+        commit=place.commit,
+        license=card.license,
+        credit=card.credit,
+        citation=card.citation,
+    )
 
 
 def is_hub_id(path: str) -> bool:

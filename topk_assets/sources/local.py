@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from topk_assets.errors import TopkError
+from topk_assets.paths import local_path
 from topk_assets.sources.files import Place, hash_bytes, read_span
 from topk_assets.sources.splits import is_ignored_file, is_ignored_folder
 
@@ -99,7 +100,7 @@ class LocalTree:
 
 
 def locate_on_disk(source: str) -> Place:
-    path = Path(os.path.expanduser(source))
+    path = local_path(source)
     with reporting_os_errors(path):
         if path.is_dir():
             return Place(LocalTree(path))

@@ -4,7 +4,7 @@ Plain Parquet is only scanned, and later read in place. Anything else is extract
 """
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -23,29 +23,59 @@ Extract = Callable[[Sequence[Extraction]], Iterable[list[Chunk]]]
 @dataclass
 class Snapshot:
     revision: str = ""  # the Hub commit, or a digest of the content looked at
-    splits: list[RowRange] = field(default_factory=list)  # train, then its own validation split
+    splits: list[RowRange] = field(default_factory=list)  # training rows, then those held out
     has_more: bool = False  # training rows may exist beyond those asked for
     # The files looked at, with what was detected about each.
     choices: dict[DataFile, dict[str, str]] = field(default_factory=dict)
 
+    @property
+    def training(self) -> RowRange:
+        """The rows that are not held out by position or file, numbered from 0."""
+        parts = [rows for rows in self.splits if not rows.held_out]
+        spans = tuple(span for rows in parts for span in rows.spans)
+        return RowRange(0, sum(span.rows for span in spans), spans, parts[0].held_out)
+
+    def first(self, count: int | None) -> list[RowRange]:
+        """The first `count` rows of each split. None is all of them."""
+        taken, parts = Counter[bool | None](), []
+        for rows in self.splits:
+            stop = rows.start + count - taken[rows.held_out] if count else rows.stop
+            parts.append(part := rows.range(0, stop))
+            taken[rows.held_out] += part.stop - part.start
+        return parts
+
 
 def take_snapshot(source: Source, extract: Extract, *, rows: int | None = None) -> Snapshot:
     """Pin the first `rows` rows of each split (None: all). Files past them are not opened."""
-    snapshot = Snapshot()
-    for files, held_out in source.splits():
-        spans, has_more = _find_spans(source, extract, files, rows or math.inf, snapshot)
-        total = sum(span.rows for span in spans)
-        if not total:
-            raise TopkError(
-                f"The source {source.spec.shown_path} has no {'validation ' * bool(held_out)}rows "
-                f"(read: {name_some(file.name for file in snapshot.choices)}). Name one with text."
-            )
-        snapshot.splits.append(RowRange(0, total, tuple(spans), held_out).range(0, rows or total))
-        snapshot.has_more |= not held_out and (has_more or total > (rows or total))
+    snapshot, totals = Snapshot(), dict[bool, int]()
+    for files, (start, stop, held_out) in source.splits():
+        wanted = min(stop, start + (rows or math.inf))
+        spans, has_more = _find_spans(source, extract, files, wanted, snapshot)
+        total = totals[bool(held_out)] = sum(span.rows for span in spans)
+        found = RowRange(0, total, tuple(spans), held_out).range(start, int(min(wanted, total)))
+        if found.spans:
+            snapshot.splits.append(found)
+        snapshot.has_more |= not held_out and wanted < stop and (has_more or total > wanted)
+    for held_out, total in totals.items():
+        if not any(bool(found.held_out) == held_out for found in snapshot.splits):
+            raise _no_rows(source, snapshot, held_out, total)
     snapshot.revision = source.listing.commit or hash_values(
         part for split in snapshot.splits for span in split.spans for part in _content(span)
     )
     return snapshot
+
+
+def _no_rows(source: Source, snapshot: Snapshot, held_out: bool, total: int) -> TopkError:
+    name, which = source.spec.shown_path, "validation" if held_out else "training"
+    if total:
+        return TopkError(
+            f"The source {name} has {total:,} rows, and none of them is a {which} row.\n"
+            "Change or remove its `rows` and `validation_rows`."
+        )
+    return TopkError(
+        f"The source {name} has no {'validation rows' if held_out else 'rows'} "
+        f"(read: {name_some(file.name for file in snapshot.choices)}). Name one with text."
+    )
 
 
 def _content(span: Span) -> list[str]:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from topk_assets.recipe import SourceSpec
+from topk_assets.recipe.source import Window
 from topk_assets.sources import formats
 from topk_assets.sources.chunks import Extraction
 from topk_assets.sources.files import DataFile, Listing, hash_values
@@ -19,20 +20,23 @@ class Source:
         self.choices = detect_across_files(self.listing, spec)
         self.spec = spec.model_copy(update=self.choices)
         self.license = spec.license or self.listing.license
+        self.credit = spec.credit or self.listing.credit
+        self.citation = spec.citation or self.listing.citation
         self._cache = cache / spec.label
         self._reading = fingerprint(self.spec.reading_settings, code_version)[:16]
         self._contents: dict[DataFile, str] = {}
 
-    def splits(self) -> list[tuple[Iterable[DataFile], bool | None]]:
-        """The files in reading order, and whether they are held out. None: the hash decides."""
-        if self.spec.validation_split is None:
-            return [(self.listing.files, None)]
-        return [(self.listing.files, False), (self.listing.validation, True)]
+    def splits(self) -> list[tuple[Iterable[DataFile], Window]]:
+        """The files in reading order, with the rows wanted of them. Training rows come first."""
+        splits = [(self.listing.files, window) for window in self.spec.windows]
+        if self.spec.validation_split:
+            splits.append((self.listing.validation, Window(held_out=True)))
+        return splits
 
     @cached_property
     def revision(self) -> str:
         """The Hub commit, or else a digest of every file."""
-        every = ((file, held_out) for files, held_out in self.splits() for file in files)
+        every = ((file, rows.held_out) for files, rows in self.splits() for file in files)
         parts = (f"{self._content(file)} {held_out}" for file, held_out in every)
         return self.listing.commit or hash_values(parts)
 

@@ -20,7 +20,7 @@ from urllib.parse import unquote
 import fsspec
 
 from topk_assets.errors import TopkError
-from topk_assets.recipe.urls import without_secrets
+from topk_assets.paths import without_secrets
 from topk_assets.sources.files import Place, hash_bytes, hash_values, read_span
 from topk_assets.sources.local import OUTPUT_MARKER, locate_on_disk, output_as_source
 from topk_assets.sources.remote import open_ranges

@@ -1,6 +1,6 @@
 """The names of artifacts. One that is a whole asset has the asset's name."""
 
-from topk_assets.recipe import SourceSpec
+from topk_assets.recipe import Recipe, SourceSpec
 
 # Built only when selected, and deleted when they no longer describe the build.
 ON_REQUEST = ("report", "sweep")
@@ -25,6 +25,11 @@ def holds_stories(name: str) -> bool:
 
 def blocks_artifact(seq_len: int, partition: str | None = None) -> str:
     return f"blocks{seq_len}_{partition}" if partition else f"blocks{seq_len}"
+
+
+def block_artifacts(recipe: Recipe) -> list[str]:
+    keys = [None, *(recipe.perturbations.partitions if recipe.perturbations else ())]
+    return [blocks_artifact(seq_len, key) for key in keys for seq_len in recipe.blocks.seq_len]
 
 
 def sentences_artifact(family: str, stories: str) -> str:

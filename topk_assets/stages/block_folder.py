@@ -84,11 +84,11 @@ def write_block_folder(
 def warn_without_validation(build: Build, blocks: Manifest, seq_len: int) -> None:
     if not blocks.facts["validation_blocks"]:
         fix = f"Raise val_frac (--val-frac, now {build.recipe.val_frac})"
-        has_own = build.recipe.reads_ids or build.recipe.source[0].validation_split
+        has_own = build.recipe.reads_ids or build.recipe.source[0].has_own_validation
         log.warning(
             f"No validation block: {blocks.facts['validation_tokens']:,} validation tokens do not "
             f"fill {seq_len}. The train blocks are usable. "
-            f"{'Add validation files' if has_own else fix} to get some."
+            f"{'Hold out more rows or files' if has_own else fix} to get some."
         )
 
 

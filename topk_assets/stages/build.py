@@ -12,6 +12,7 @@ from topk_assets.recipe import Recipe
 from topk_assets.sources import Source
 from topk_assets.sources.chunks import Chunk, Extraction
 from topk_assets.sources.files import name_some
+from topk_assets.stages.earlier import changes, move_other_build
 from topk_assets.stages.inputs import Inputs
 from topk_assets.stages.plan import Plan
 from topk_assets.store import Draft, Manifest, Store
@@ -30,6 +31,7 @@ class Build:
     plan: Plan
     store: Store
     workers: Workers
+    notices: list[str]  # for the summary
     computed: set[str] = field(default_factory=set)  # as against found current
     _built: set[str] = field(default_factory=set)
 
@@ -78,12 +80,22 @@ class Build:
 
 
 @contextmanager
-def open_build(recipe: Recipe, workers: Workers | None = None) -> Iterator[Build]:
-    inputs, store = Inputs(recipe), Store(recipe.folder)
+def open_build(
+    recipe: Recipe, workers: Workers | None = None, *, spare_others: bool = False
+) -> Iterator[Build]:
+    """`spare_others` is for a folder that the user did not choose."""
+    inputs, store, notices = Inputs(recipe), Store(recipe.folder), []
+    if spare_others and (moved := move_other_build(recipe)):
+        notices.append(f"The build from another source or word list is now in {moved}")
+    elif changed := changes(recipe):
+        notices.append(f"Changed since the last build: {'; '.join(changed)}")
+    for notice in notices:
+        log.info(notice)
     if recipe.scheduler:
         workers = Cluster(recipe.scheduler, store.scratch)
     with store.locked(), closing(workers or Processes(recipe.workers)) as started:
-        yield Build(recipe, Plan(recipe, inputs, partial(_extract, started)), store, started)
+        plan = Plan(recipe, inputs, partial(_extract, started))
+        yield Build(recipe, plan, store, started, notices)
 
 
 def _extract(workers: Workers, extractions: Sequence[Extraction]) -> Iterator[list[Chunk]]:

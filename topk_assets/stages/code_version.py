@@ -17,7 +17,8 @@ _FILES = {
     "lexicon": ("stages/lexicon.py", *_WORDS),
     "stories": ("stages/stories.py", *_STORIES),
     "mix": ("stages/mix/share.py", "stages/mix/*.py", *_TOKENS, *_STORIES),
-    "summary": ("stages/summary.py", "hub/cards.py"),
+    "summary": ("stages/summary.py",),
+    "card": ("stages/card.py", "hub/cards.py", "recipe/shown.py"),
     "tokenizer": ("stages/tokenizer.py", "text/*.py", "tokenization/*.py"),
     "blocks": ("stages/blocks.py", *_BLOCKS),
     "perturbed": (

@@ -2,11 +2,14 @@
 
 import logging
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from topk_assets.errors import TopkError
 from topk_assets.stages.artifacts import ON_REQUEST, holds_stories
 from topk_assets.stages.build import Build
+from topk_assets.stages.card import write_card
+from topk_assets.stages.earlier import note_recipe
 from topk_assets.store import Manifest, find_strays
 
 log = logging.getLogger(__name__)
@@ -24,12 +27,12 @@ def finish(build: Build) -> None:
         return
     if has_stories:
         _refuse_strays(build, waiting.values())
+    if "card" in build.plan.artifacts and build.is_built("stories"):
+        build.ensure("card", partial(write_card, build))
     build.store.install_pending()
     if has_stories:
-        installed = build.store.installed()
-        build.store.retire(
-            name for name in installed if _is_left_over(build, name, installed[name])
-        )
+        build.store.retire(_left_over(build))
+        note_recipe(build.recipe, build.store)
     if outdated := _outdated(build, missing=False):
         log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))
     else:
@@ -71,19 +74,28 @@ def _refuse_strays(build: Build, waiting: Iterable[Manifest]) -> None:
         )
 
 
-def _is_left_over(build: Build, name: str, manifest: Manifest | None) -> bool:
-    """Blocks of a length that the recipe no longer lists stay while their inputs do."""
-    if planned := build.plan.artifacts.get(name):
-        is_current = manifest is not None and manifest.fingerprint == planned.fingerprint
-        if is_stale := name in ON_REQUEST and not is_current:
+def _left_over(build: Build) -> Iterator[str]:
+    """What the recipe no longer lists stays while all that it was made from does."""
+    installed, planned = build.store.installed(), build.plan.artifacts
+
+    def holds(name: str, fingerprint: str | None = None) -> bool:
+        if name in planned and fingerprint:
+            return planned[name].fingerprint == fingerprint
+        manifest = installed.get(name)
+        if manifest is None or fingerprint not in (None, manifest.fingerprint):
+            return False
+        is_core = name.startswith(("source", "lexicon", "stories"))
+        return not is_core and all(holds(*each) for each in manifest.inputs.items())
+
+    for name, manifest in installed.items():
+        if name not in planned and not holds(name):
+            if manifest and manifest.files and not holds_stories(name):
+                log.warning("Removing %s: it is outdated and no longer in the recipe.", name)
+            yield name
+        elif (
+            name in planned
+            and name in ON_REQUEST
+            and not (manifest and holds(name, manifest.fingerprint))
+        ):
             log.warning("Removing the %s: it describes an earlier build.", name)
-        return is_stale
-    if manifest is None or not name.startswith("blocks"):
-        return True
-    outdated = any(
-        each not in build.plan.artifacts or build.plan.artifacts[each].fingerprint != built_from
-        for each, built_from in manifest.inputs.items()
-    )
-    if outdated:
-        log.warning("Removing %s: it is outdated and no longer in the recipe.", name)
-    return outdated
+            yield name

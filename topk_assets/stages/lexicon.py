@@ -47,7 +47,8 @@ def _compute(build: Build) -> Draft:
 
 def choose(build: Build, census: Census, spec: VocabularySpec) -> Lexicon:
     recipe = build.recipe
-    census, listed = census.without_rare_words(spec.k), build.plan.inputs.word_list
+    listed = build.plan.inputs.word_list
+    census = census.without_rare_words(VocabularySpec().k if listed else spec.k)
     if listed:
         lexicon = choose_lexicon(census, spec, recipe.lexicon_name, listed)
     else:
@@ -74,7 +75,7 @@ def count_sample(build: Build) -> Census:
 def _count_first_rows(build: Build, spec: VocabularySpec) -> Census:
     """Each round reads as many rows as the sample still lacks, so no row is read in vain."""
     recipe, wanted = build.recipe, spec.lexicon_sample
-    available = build.plan.snapshot.splits[0].range(0, build.plan.lexicon_rows)
+    available = build.plan.snapshot.training.range(0, build.plan.lexicon_rows)
     reader = DocumentReader.of(recipe, recipe.source[0])
     seen = Seen(build.store.scratch()) if recipe.clean.deduplicate else None
     count = partial(_count_rows, spec, reader, recipe.batch_size, seen)
@@ -85,7 +86,7 @@ def _count_first_rows(build: Build, spec: VocabularySpec) -> Census:
         rows = available.range(read, read + lacking)
         rounds.append(reduce(operator.add, run(count, rows.divide(_ROWS_A_TASK))))
         read = rows.stop
-    if lacking and (read < build.plan.snapshot.splits[0].stop or build.plan.snapshot.has_more):
+    if lacking and (read < build.plan.snapshot.training.stop or build.plan.snapshot.has_more):
         log.warning(
             f"The lexicon is counted on {wanted - lacking:,} stories instead of {wanted:,}: the "
             f"others of the first {read:,} rows were dropped or held out."

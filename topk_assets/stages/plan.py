@@ -8,8 +8,8 @@ import math
 from dataclasses import astuple, dataclass
 
 from topk_assets.perturbation.languages import LANGUAGES
-from topk_assets.recipe import Recipe, label_of, settings_of
-from topk_assets.recipe.shown import settings_through
+from topk_assets.recipe import Recipe, settings_of
+from topk_assets.recipe.shown import shared_settings
 from topk_assets.sources import DocumentReader, RowRange, Snapshot, Source, take_snapshot
 from topk_assets.sources.snapshot import Extract
 from topk_assets.stages.artifacts import (
@@ -25,6 +25,8 @@ from topk_assets.stages.artifacts import (
 from topk_assets.stages.code_version import code_version
 from topk_assets.stages.inputs import Inputs
 from topk_assets.store import fingerprint
+
+_OF_STORIES = ("source", "clean", "vocabulary", "val_frac", "limit")
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,12 @@ class Plan:
         self.snapshot = Snapshot()  # a mix has none, and no shards
         self.shards: dict[str, RowRange] = {}
         self.lexicon_rows = 0
+        self.settings = shared_settings(recipe, inputs.commits)
         self._lexicon = ["lexicon"] if recipe.vocabulary else []
-        self._rewrite = recipe.vocabulary and recipe.vocabulary.rewrite_settings
+        self._rewrite = recipe.vocabulary and (
+            recipe.vocabulary.rewrite_settings,
+            inputs.placeholders,
+        )
         self.story_artifacts: list[str] = []
         # For each partitioned asset, the artifacts of each partition.
         self.partitions: dict[str, dict[str, list[str]]] = {}
@@ -69,15 +75,15 @@ class Plan:
             self.revision = self.snapshot.revision
             sources = self._add_shards(self.inputs.sources[0])
         self.story_artifacts = [*filter(holds_stories, self.artifacts)]
-        described = settings_through(recipe, "stories")
+        described = [self.settings.get(key) for key in _OF_STORIES]
         self._add(
             "stories", "summary", [*sources, *self._lexicon, *self.story_artifacts], described
         )
+        credits = [(each.license, each.credit, each.citation) for each in self.inputs.sources]
+        self._add("card", "card", ["stories"], self.settings, credits)
         for format in recipe.exports:
             self._add(export_artifact(format), "export", ["stories", "tokenizer"])
-        self._add(
-            "report", "report", ["stories", "tokenizer"], settings_through(recipe, "tokenizer")
-        )
+        self._add("report", "report", ["stories", "tokenizer"], self.settings)
         if recipe.can_sweep:
             self._add("sweep", "sweep", ["source"], described, recipe.sweep.model_dump())
 
@@ -125,7 +131,7 @@ class Plan:
 
     def _add_shards(self, source: Source) -> list[str]:
         recipe, reading = self.recipe, self._reading(source)
-        splits = [rows.range(0, recipe.limit or rows.stop) for rows in self.snapshot.splits]
+        splits = self.snapshot.first(recipe.limit)
         ranges = [shard for rows in splits for shard in rows.divide(recipe.shard_size)]
         self.shards = {f"{number:05d}": rows for number, rows in enumerate(ranges)}
         self.partitions["stories"] = {key: [shard_artifact(key)] for key in self.shards}
@@ -133,7 +139,7 @@ class Plan:
         files = [(file.name, file.size, found) for file, found in self.snapshot.choices.items()]
         self._add("source", "source", [], pinned, [rows.stop for rows in ranges], files)
         self._add_lexicon(
-            [], self.snapshot.splits[0].range(0, self.lexicon_rows).fingerprint, reading
+            [], self.snapshot.training.range(0, self.lexicon_rows).fingerprint, reading
         )
         earlier = None  # what is a copy depends on every shard before
         for key, rows in self.shards.items():
@@ -147,7 +153,7 @@ class Plan:
         recipe, sources = self.recipe, self.inputs.sources
         names = [source_artifact(source.spec) for source in sources]
         for name, source in zip(names, sources, strict=True):
-            pinned = label_of(source.spec), source.license, source.revision
+            pinned = source.spec.shared_path, source.license, source.revision
             wanted = recipe.share_of(source.spec), recipe.quota_of(source.spec)
             self._add(
                 name,

@@ -4,29 +4,26 @@ import json
 import logging
 import re
 from collections.abc import Callable, Collection, Mapping
+from itertools import product
 from typing import Any
 
 from topk_assets.errors import TopkError
 from topk_assets.hub import cards
-from topk_assets.hub.repo import Content, Published, Repo, Tree, prepare, publish, token_owner
+from topk_assets.hub.ownership import CARD, Content
+from topk_assets.hub.repo import Published, Repo, prepare, publish, token_owner
 from topk_assets.recipe import HubSpec, Recipe
+from topk_assets.stages.artifacts import block_artifacts
 from topk_assets.stages.build import Build
-from topk_assets.stages.source import origin
+from topk_assets.stages.card import origin
 
 log = logging.getLogger(__name__)
 
-_REPOS = {
-    "hub_stories": ("", "dataset"),
-    "hub_tokenizer": ("-tokenizer", "model"),
-    "hub_blocks": ("-tokenized", "dataset"),
-}
-# What a build, or the research script before it, may have left in a repo.
-_STORY_SHARD = r"data/(train|validation)-(\w+-)?\d{5,}\.parquet"
-_BLOCK_SHARD = r"(train|validation)-\d{5,}-of-\d{5,}\.parquet"
+_STORY_FILE = r"data/(train|validation)-[^/]*\.parquet|(lexicon|stats)\.json"
 _TOKENIZER_FILE = (
-    r"(tokenizer\.(json|pkl|model)"
-    r"|(tokenizer_config|tokenizer_stats|special_tokens_map|lexicon)\.json)"
+    r"tokenizer\.(json|pkl|model)|token_bytes\.pt"
+    r"|(tokenizer_config|tokenizer_stats|special_tokens_map|added_tokens|lexicon)\.json"
 )
+_BLOCK_FILE = rf"(train|validation)-[^/]*\.parquet|meta\.json|tokenizer/({_TOKENIZER_FILE})"
 
 
 class Publisher:
@@ -34,35 +31,27 @@ class Publisher:
 
     def __init__(self, recipe: Recipe, assets: Collection[str]) -> None:
         spec, owner = recipe.hub or HubSpec(), token_owner()
+        name, folders = f"{spec.user or owner}/{recipe.name}", "|".join(block_artifacts(recipe))
         self._repos = {
-            asset: Repo(f"{spec.user or owner}/{recipe.name}{suffix}", kind)
-            for asset, (suffix, kind) in _REPOS.items()
+            "hub_stories": Repo(name, "dataset", _STORY_FILE),
+            "hub_tokenizer": Repo(f"{name}-tokenizer", "model", _TOKENIZER_FILE),
+            "hub_blocks": Repo(f"{name}-tokenized", "dataset", f"({folders})/({_BLOCK_FILE})"),
         }
-        for source in recipe.source:
-            if source.path.lower() in (repo.id.lower() for repo in self._repos.values()):
+        for source, repo in product(recipe.source, self._repos.values()):
+            # As an id, as hf://datasets/..., or as the address of one of its files.
+            spellings = rf"{re.escape(repo.id)}|.*://(.*/)?datasets/{re.escape(repo.id)}([/@:].*)?"
+            if re.fullmatch(spellings, source.shown_path, re.IGNORECASE):
                 raise TopkError(
-                    f"Publishing would replace the source {source.path}. Change `name`."
+                    f"Publishing would replace the source {source.shown_path}. Change `name`."
                 )
-        prepare([self._repos[asset] for asset in _REPOS if asset in assets], public=spec.public)
+        prepare([repo for key, repo in self._repos.items() if key in assets], public=spec.public)
         self._published: dict[str, Published] = {}
 
     def stories(self, build: Build) -> Published:
         files = _files(build, "stories", *build.plan.artifacts["stories"].inputs)
         stats = json.loads(build.store.path("stories", "stats.json").read_bytes())
         card = cards.stories_card(build.recipe, origin(build), stats, self._repos["hub_stories"].id)
-        files["README.md"] = card.encode()
-
-        def unless_foreign(commit: str, tree: Tree) -> dict[str, Content]:
-            for path in tree:
-                is_read = re.fullmatch(r"data/(train|validation)-[^/]*\.parquet", path)
-                if is_read and not re.fullmatch(_STORY_SHARD, path):
-                    raise TopkError(
-                        f"{self._repos['hub_stories'].url} holds another dataset ({path}), which "
-                        "would be loaded with the stories.\nChoose another `name`."
-                    )
-            return files
-
-        return self._publish(build, "hub_stories", unless_foreign, rf"{_STORY_SHARD}|lexicon\.json")
+        return self._publish(build, "hub_stories", lambda *_: files | {CARD: card.encode()})
 
     def tokenizer(self, build: Build) -> Published:
         files = {p.removeprefix("tokenizer/"): f for p, f in _files(build, "tokenizer").items()}
@@ -70,7 +59,7 @@ class Publisher:
         files["README.md"] = cards.tokenizer_card(
             build.recipe, origin(build), stats, repo.id, has_json="tokenizer.json" in files
         ).encode()
-        return self._publish(build, "hub_tokenizer", lambda *_: files, _TOKENIZER_FILE)
+        return self._publish(build, "hub_tokenizer", lambda *_: files)
 
     def blocks(self, build: Build) -> Published:
         pins = {"dataset": build.recipe.source_label, "dataset_revision": build.plan.revision}
@@ -87,30 +76,28 @@ class Publisher:
             )
             files[f"{name}/meta.json"] = json.dumps(metas[name], indent=2).encode()
 
-        def with_card(commit: str, tree: Tree) -> dict[str, Content]:
+        def with_card(commit: str, ours: Collection[str]) -> dict[str, Content]:
             earlier = {
                 found[1]: _read_meta(repo, commit, path)
-                for path in sorted(tree)
+                for path in sorted(ours)
                 if (found := re.fullmatch(r"(blocks\d\w*)/meta\.json", path)) and path not in files
             }
             card = cards.blocks_card(build.recipe, origin(build), metas | earlier, repo.id)
             return files | {"README.md": card.encode()}
 
-        ours = f"({'|'.join(names)})/({_BLOCK_SHARD}|tokenizer/{_TOKENIZER_FILE})"
-        return self._publish(build, "hub_blocks", with_card, ours)
+        return self._publish(build, "hub_blocks", with_card)
 
     def _publish(
         self,
         build: Build,
         asset: str,
-        content: Callable[[str, Tree], Mapping[str, Content]],
-        ours: str,
+        content: Callable[[str, Collection[str]], Mapping[str, Content]],
     ) -> Published:
         if asset not in self._published:
             repo = self._repos[asset]
             log.info("Publishing to %s", repo.url)
-            message = f"Build {build.recipe.name} from source revision {origin(build)['revision']}"
-            self._published[asset] = publish(repo, content, ours=ours, message=message)
+            message = f"Build {build.recipe.name} from source revision {build.plan.revision}"
+            self._published[asset] = publish(repo, content, message=message)
         return self._published[asset]
 
 

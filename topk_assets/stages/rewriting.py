@@ -1,7 +1,7 @@
 """What a worker does with a range of rows: clean, rewrite, and write the stories that stay."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -48,7 +48,7 @@ class Rewriting:
             return cls(*reading)
         build.require("lexicon")
         lexicon = build.store.path("lexicon", "lexicon.json").read_text()
-        return cls(*reading, recipe.vocabulary, lexicon)
+        return cls(*reading, recipe.vocabulary, lexicon, beyond(build.plan.inputs.placeholders))
 
     @property
     def verdicts(self) -> tuple[str, ...]:
@@ -107,6 +107,11 @@ class Rewriting:
         inside = [rewriter.inside_vocabulary(texts) for texts in stored if texts is not None]
         outside = sum(int((~each).sum()) for each in inside)
         return {"checked": sum(map(len, inside)), "outside_vocabulary": outside}
+
+
+def beyond(reserved: Mapping[str, int] | None) -> str | None:
+    """A pattern of the first placeholders that a tokenizer with this many of each kind lacks."""
+    return "|".join(f"<{kind}_{n + 1}>" for kind, n in reserved.items()) if reserved else None
 
 
 @reused

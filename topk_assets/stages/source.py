@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from topk_assets.recipe import label_of
 from topk_assets.sources import Source
 from topk_assets.sources.files import DataFile, name_some
 from topk_assets.stages.artifacts import source_artifact
@@ -18,7 +17,9 @@ log = logging.getLogger(__name__)
 def build_source(build: Build) -> Manifest:
     if ids := build.plan.inputs.ids:
         sizes = {"source_files": len(ids.files), "source_bytes": sum(f.size for f in ids.files)}
-        return build.ensure("source", lambda: seal(build.store.scratch(), origin(build) | sizes))
+        spec = build.recipe.source[0]
+        about = {"source": spec.shared_path, "revision": ids.revision, "license": spec.license}
+        return build.ensure("source", lambda: seal(build.store.scratch(), about | sizes))
     snapshot, shards = build.plan.snapshot, build.plan.shards.values()
     rows = sum(shard.stop - shard.start for shard in shards)
     facts = _describe(build.plan.inputs.sources[0], snapshot.revision) | {
@@ -43,19 +44,6 @@ def build_mixed_source(build: Build, label: str) -> Manifest:
     return build.ensure(source_artifact(source.spec), lambda: seal(build.store.scratch(), facts))
 
 
-def origin(build: Build) -> dict[str, Any]:
-    """Where the whole build comes from, for its cards."""
-    licenses = dict.fromkeys(source.license for source in build.plan.inputs.sources)
-    return {
-        "source": build.recipe.source_label,
-        "revision": build.plan.revision,
-        # In a mix, each source's own licence is in the card's table.
-        "license": "other"
-        if len(licenses) > 1
-        else next(iter(licenses), build.recipe.source[0].license),
-    }
-
-
 def report_choices(choices: Mapping[DataFile, dict[str, str]]) -> str | None:
     """Say what was detected about the files, since a wrong guess would otherwise go unseen."""
     files = defaultdict(list)
@@ -73,4 +61,4 @@ def report_choices(choices: Mapping[DataFile, dict[str, str]]) -> str | None:
 def _describe(source: Source, revision: str) -> dict[str, Any]:
     if skipped := source.listing.skipped:
         log.warning("%d file(s) of the source are not read: %s", len(skipped), name_some(skipped))
-    return {"source": label_of(source.spec), "revision": revision, "license": source.license}
+    return {"source": source.spec.shared_path, "revision": revision, "license": source.license}

@@ -1,4 +1,4 @@
-"""The last step of `stories`: totals over all shards, as `stats.json` and the dataset card."""
+"""The last step of `stories`: totals over all shards, as `stats.json`."""
 
 import json
 import logging
@@ -8,11 +8,9 @@ from functools import partial
 from typing import Any
 
 from topk_assets.errors import TopkError
-from topk_assets.hub.cards import stories_card
-from topk_assets.recipe import VocabularySpec, label_of
+from topk_assets.recipe import VocabularySpec
 from topk_assets.stages.artifacts import share_artifact
 from topk_assets.stages.build import Build
-from topk_assets.stages.source import origin
 from topk_assets.store import Draft, Manifest, seal
 from topk_assets.text.split import SPLITS
 
@@ -81,8 +79,6 @@ def _compute(build: Build) -> Draft:
         stats["sources"] = totals["sources"] = _describe_sources(build)
     folder = build.store.scratch()
     (folder / "stats.json").write_text(json.dumps(stats, indent=1))
-    card = stories_card(recipe, origin(build), stats, "path/to/this/folder")
-    (folder / "README.md").write_text(card, encoding="utf-8")
     return seal(folder, totals)
 
 
@@ -91,7 +87,7 @@ def _describe_sources(build: Build) -> dict[str, dict[str, Any]]:
     total = sum(facts["tokens"] for _, facts in shares)
     return {
         source.spec.label: {
-            "source": label_of(source.spec),
+            "source": source.spec.shared_path,
             "license": source.license,
             **{key: facts[key] for key in _OF_EACH_SOURCE},
             "share_of_mix": round(facts["tokens"] / total, 6),

@@ -11,12 +11,14 @@ While the folder holds a finished build, new artifacts wait in `pending` until t
 everything, so a rebuild that fails leaves the old one whole.
 """
 
+import errno
 import logging
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import filelock
@@ -26,6 +28,7 @@ from topk_assets.store.manifest import (
     BOOKKEEPING,
     DamagedManifest,
     Draft,
+    FileRecord,
     Manifest,
     manifest_paths,
 )
@@ -33,7 +36,9 @@ from topk_assets.store.manifest import (
 log = logging.getLogger(__name__)
 
 UNFINISHED = "unfinished"
+SET_ASIDE = "set-aside"
 _MANIFEST = ".manifest.json"
+_TEXT_SUFFIXES = (".md", ".json", ".html", ".txt", ".ipynb", ".metadata")  # people edit these
 
 
 class Store:
@@ -48,8 +53,7 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer, waiting for any other, and clear up after one that died."""
-        for part in ("manifests", "pending"):
-            (self._home / part).mkdir(parents=True, exist_ok=True)
+        self._home.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self._home / "lock")
         try:
             lock.acquire(blocking=False)
@@ -57,6 +61,8 @@ class Store:
             log.info("Another build is using %s. Waiting for it to end.", self.root)
             lock.acquire()
         try:
+            for part in ("manifests", "pending"):
+                (self._home / part).mkdir(exist_ok=True)
             self._clear_scratch()
             self._finish_installing()
             self._holds_finished_build = (
@@ -123,6 +129,8 @@ class Store:
 
     def install_pending(self) -> None:
         for manifest in self.waiting().values():
+            self._refuse_to_overwrite(manifest)  # of all, before any file moves
+        for manifest in self.waiting().values():
             self._install(manifest)
 
     def retire(self, names: Iterable[str]) -> None:
@@ -130,7 +138,7 @@ class Store:
         for name in names:
             self._mark_unfinished()
             if manifest := _read(self._manifest_path(name)):
-                self._delete(manifest.files)
+                self._delete(manifest.files, manifest)
             self._manifest_path(name).unlink()
 
     def drop_pending(self) -> None:
@@ -155,10 +163,15 @@ class Store:
 
     def _refuse_to_overwrite(self, manifest: Manifest) -> None:
         old = _read(self._manifest_path(manifest.name))
+        for folder in {(self.root / file).parent for file in manifest.files}:
+            _require_writable(folder)
         for file, record in manifest.files.items():
             path = self.root / file
-            ours = old is not None and file in old.files
-            if not ours and os.path.lexists(path) and record.difference(path):
+            if (old and file in old.files) or not os.path.lexists(path):
+                continue
+            # A file can pass from one artifact to another between releases.
+            others = filter(None, self.installed().values())
+            if record.difference(path) and not any(file in other.files for other in others):
                 raise TopkError(
                     f"{path} is in the way, and no manifest says that a build wrote it.\n"
                     "Move it away, or set `out` (or --out) to another folder."
@@ -176,17 +189,27 @@ class Store:
         moving = self._home / "installing"
         if new := _read(moving / _MANIFEST):
             if old := _read(self._manifest_path(new.name)):
-                self._delete(old.files.keys() - new.files.keys())
-            for file in new.files:
+                self._delete(old.files.keys() - new.files.keys(), old)
+            for file, record in new.files.items():
                 if (moving / file).exists():
-                    (self.root / file).parent.mkdir(parents=True, exist_ok=True)
-                    (moving / file).replace(self.root / file)
+                    self._set_aside_if_edited(file, record, old and old.files.get(file))
+                    _move(moving / file, self.root / file)
             (moving / _MANIFEST).replace(self._manifest_path(new.name))
         if moving.exists():
             shutil.rmtree(moving)
 
-    def _delete(self, files: Iterable[str]) -> None:
+    def _set_aside_if_edited(self, file: str, *ours: FileRecord | None) -> None:
+        path = self.root / file
+        if not (file.endswith(_TEXT_SUFFIXES) and path.is_file()) or FileRecord.of(path) in ours:
+            return
+        places = (self.root / SET_ASIDE / str(number) / file for number in count(1))
+        place = next(place for place in places if not os.path.lexists(place))
+        _move(path, place)
+        log.warning("%s was changed after it was built. Your version is now %s", path, place)
+
+    def _delete(self, files: Iterable[str], manifest: Manifest) -> None:
         for file in files:
+            self._set_aside_if_edited(file, manifest.files[file])
             (self.root / file).unlink(missing_ok=True)
             for parent in Path(file).parents[:-1]:
                 with suppress(OSError):  # rmdir takes only an empty folder, which is the point
@@ -195,6 +218,29 @@ class Store:
     def _clear_scratch(self) -> None:
         # A dead build's worker may still be writing here; what is left goes the next time.
         shutil.rmtree(self._home / "scratch", ignore_errors=True)
+
+
+def _require_writable(folder: Path) -> None:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        link = f" (a link to {os.readlink(nearest)})" if nearest.is_symlink() else ""
+        raise TopkError(
+            f"{nearest}{link} is not a folder that can be written.\n"
+            "Mend or move it, or set `out` (or --out) to another folder."
+        )
+
+
+def _move(file: Path, place: Path) -> None:
+    """`place` is whole at every moment, also behind a link to another disk."""
+    place.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file.replace(place)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        shutil.copyfile(file, aside := place.with_name(f".{place.name}.topk"))
+        aside.replace(place)
+        file.unlink()
 
 
 def _read(path: Path) -> Manifest | None:

@@ -9,6 +9,7 @@ from typing import Any
 import pydantic
 
 from topk_assets.errors import TopkError
+from topk_assets.paths import local_path
 
 _LEFT_OUT_SHOWN = 40
 
@@ -28,7 +29,7 @@ class Lexicon(pydantic.BaseModel, frozen=True):
     @classmethod
     def read(cls, path: str | Path) -> "Lexicon":
         try:
-            return cls.model_validate(json.loads(Path(path).read_bytes()))
+            return cls.model_validate(json.loads(local_path(path).read_bytes()))
         except OSError as error:
             problem = f"{error.strerror}"
         except pydantic.ValidationError as error:

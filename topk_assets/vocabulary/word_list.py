@@ -2,16 +2,16 @@
 
 import codecs
 import re
-from pathlib import Path
 
 from topk_assets.errors import TopkError
+from topk_assets.paths import local_path
 from topk_assets.recipe import WORD_PATTERN
 
 
 def read_word_list(path: str) -> tuple[str, ...]:
     """Words divided by whitespace, commas or semicolons. `#` starts a comment."""
     try:
-        content = Path(path).read_bytes()
+        content = local_path(path).read_bytes()
         is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except OSError as error:

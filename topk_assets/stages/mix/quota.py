@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from topk_assets.recipe.source import Window
 from topk_assets.sources import RowRange, Source
 from topk_assets.sources.chunks import Chunk, Extraction
 from topk_assets.sources.files import DataFile
@@ -65,15 +66,19 @@ class Taking:
     taken: int = 0
     files_capped: int = 0
     _bytes_read: int = 0
+    _position: int = 0  # rows extracted so far. It is exact if one file is open at a time.
     _best_yield: float | None = None  # of a whole file, for each of its bytes
 
-    def take(self, files: Iterable[DataFile], held_out: bool | None) -> None:
+    def take(self, files: Iterable[DataFile], window: Window) -> None:
         """A source's own validation split counts toward no quota, so all of it is taken."""
         self.counts.update(self.rewriting.tally())
         upcoming, queue = iter(files), deque[_File]()
-        quota, cap = (math.inf, math.inf) if held_out else (self.quota, self.cap)
-        while self.taken < quota and (wanted := self._open(queue, upcoming, quota, cap)):
-            self._read(wanted, held_out)
+        quota, cap = (math.inf, math.inf) if window.held_out else (self.quota, self.cap)
+        self._position = 0
+        while self.taken < quota and self._position < window.stop:
+            if not (wanted := self._open(queue, upcoming, quota, cap)):
+                break
+            self._read(wanted, window)
             while queue and self.taken < quota and self._consume(queue[0], quota, cap):
                 queue.popleft()
             log.debug(f"{self.source.spec.label}: {self.taken:,} from {len(self.choices):,} files")
@@ -95,7 +100,7 @@ class Taking:
     ) -> list[tuple[_File, float]]:
         """The files to read in this round, each with the most that is wanted of it."""
         wanted, lacking = [], quota - self.taken
-        for number in range(_MOST_OPEN):
+        for number in range(1 if self.source.spec.has_rows else _MOST_OPEN):
             if number == len(queue):
                 if (found := next(upcoming, None)) is None:
                     break
@@ -116,20 +121,24 @@ class Taking:
         estimate = (amount + 1) * _MARGIN * self._bytes_read / (self.taken or 1)
         return max(min(estimate, _MOST_GROWTH * self._bytes_read), 1)
 
-    def _read(self, wanted: list[tuple[_File, float]], held_out: bool | None) -> None:
-        extractions = [replace(f.extraction, size=self._bytes_for(amount)) for f, amount in wanted]
+    def _read(self, wanted: list[tuple[_File, float]], window: Window) -> None:
+        skip, left = window.start - self._position, window.stop - self._position
+        extractions = [
+            replace(file.extraction, rows=skip)
+            if skip > 0
+            else replace(file.extraction, rows=left, size=self._bytes_for(amount))
+            for file, amount in wanted
+        ]
         found: list[tuple[_File, Chunk]] = []
         for (file, _), chunks in zip(wanted, self.build.extract(extractions), strict=True):
             file.extraction = replace(file.extraction, after=(*file.extraction.after, *chunks))
             found += zip(itertools.repeat(file), chunks, strict=False)
-        scratch = self.build.store.scratch()
-        tasks = [
-            (
-                RowRange(0, chunk.rows, (ChunkSpan(chunk, 0, chunk.rows),), held_out),
-                scratch / f"{n}",
-            )
-            for n, (_, chunk) in enumerate(found)
-        ]
+        scratch, tasks = self.build.store.scratch(), []
+        for number, (_, chunk) in enumerate(found):
+            low, high = np.clip(np.subtract(window[:2], self._position), 0, chunk.rows).astype(int)
+            span = ChunkSpan(chunk, int(low), int(high - low))
+            tasks.append((RowRange(0, span.rows, (span,), window.held_out), scratch / f"{number}"))
+            self._position += chunk.rows
         parked = self.build.workers.map(partial(park, self.rewriting, self.measure), tasks)
         for (file, chunk), candidates in zip(found, parked, strict=True):
             file.waiting.append((chunk, candidates))
@@ -155,7 +164,7 @@ class Taking:
             self._bytes_read += chunk.size * rows // max(chunk.rows, 1)
             if self.taken >= quota:
                 return True
-            if rows < chunk.rows:
+            if rows < len(candidates.verdicts):
                 self.files_capped += 1
                 return True
             if chunk.is_last:

@@ -36,7 +36,9 @@ def weighted_sample(build: Build, *, rewrite: bool) -> dict[str, list[Path]]:
         taking = Taking(
             build, source, rewriting, _count_bytes, seen, quota, max(cap, _LEAST_SAMPLE_CAP)
         )
-        taking.take(*source.splits()[0])
+        for files, window in source.splits():
+            if not window.held_out:
+                taking.take(files, window)
         taking.write(folder)
         kept += taking.counts["kept_train"]
         drops.append(f"{spec.label}: {describe_drops(taking.counts)}")

@@ -15,7 +15,7 @@ from topk_assets.stages.artifacts import share_artifact
 from topk_assets.stages.build import Build
 from topk_assets.stages.candidates import seen_in
 from topk_assets.stages.mix.quota import Taking
-from topk_assets.stages.rewriting import Rewriting
+from topk_assets.stages.rewriting import Rewriting, beyond
 from topk_assets.stages.source import report_choices
 from topk_assets.stages.summary import describe_drops
 from topk_assets.stages.tokenizer import encoder_for
@@ -46,7 +46,11 @@ def build_share(build: Build, label: str) -> Manifest:
 
 def _compute(build: Build, source: Source) -> Draft:
     recipe, spec = build.recipe, source.spec
-    rewriting = replace(Rewriting.of(build, spec), unusable=_unusable_placeholders(build))
+    rewriting = Rewriting.of(build, spec)
+    if recipe.tokenizer.is_trained and recipe.vocabulary and recipe.vocabulary.rules == "careful":
+        # The tokenizer reserved enough for the sample. A later story may need more.
+        reserved = build.require("tokenizer").facts["placeholders"]
+        rewriting = replace(rewriting, unusable=beyond(reserved))
     earlier = takewhile(share_artifact(spec).__ne__, build.plan.story_artifacts)
     seen = seen_in(build, [*earlier]) if recipe.clean.deduplicate else None
     measure = partial(
@@ -56,8 +60,8 @@ def _compute(build: Build, source: Source) -> Draft:
     )
     quota, cap = recipe.quota_of(spec), spec.per_shard_cap_tokens
     taking = Taking(build, source, rewriting, measure, seen, quota or math.inf, cap or math.inf)
-    for files, held_out in source.splits():
-        taking.take(files, held_out)
+    for files, window in source.splits():
+        taking.take(files, window)
     taking.write(folder := build.store.scratch())
     log.info(f"stories of {spec.label}: {taking.taken:,} tokens in {taking.counts['kept']:,}")
     facts: dict[str, Any] = {
@@ -72,17 +76,6 @@ def _compute(build: Build, source: Source) -> Draft:
         "detected": report_choices(taking.choices),
     }
     return seal(folder, facts | taking.counts)
-
-
-def _unusable_placeholders(build: Build) -> str | None:
-    """The tokenizer reserved enough for the sample. A later story may need more."""
-    vocabulary, reserved = (
-        build.recipe.vocabulary,
-        build.require("tokenizer").facts.get("placeholders"),
-    )
-    if not (reserved and vocabulary and vocabulary.rules == "careful"):
-        return None
-    return "|".join(f"<{kind}_{count + 1}>" for kind, count in reserved.items())
 
 
 @reused

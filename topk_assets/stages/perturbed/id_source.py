@@ -1,9 +1,9 @@
 """A source of `format: ids`: sentences that were tokenized, and maybe perturbed, elsewhere."""
 
-import os
 from pathlib import Path
 
 from topk_assets.errors import TopkError
+from topk_assets.paths import local_path
 from topk_assets.perturbation.id_folders import Part, list_id_files, list_id_folder
 from topk_assets.perturbation.languages import LANGUAGES
 from topk_assets.recipe import Recipe
@@ -18,7 +18,7 @@ class IdSource:
 
     def __init__(self, recipe: Recipe) -> None:
         spec = recipe.source[0]
-        path = Path(os.path.expanduser(spec.path)).absolute()
+        path = local_path(spec.path).absolute()
         self.by_language: dict[str | None, Splits] = {}
         with reporting_os_errors(path):
             if recipe.perturbations:

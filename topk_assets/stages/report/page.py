@@ -1,15 +1,12 @@
 """`report`: exact counts from the manifests, and the rest from samples of a bounded size."""
 
 import operator
-import os
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any
 
 import yaml
 
-from topk_assets.recipe import VocabularySpec, label_of
-from topk_assets.recipe.shown import settings_through
+from topk_assets.recipe import VocabularySpec
 from topk_assets.report.findings import Coverage, Findings, SourceFindings
 from topk_assets.report.reasons import explain_drops
 from topk_assets.sources import Source
@@ -51,7 +48,6 @@ def _compute(build: Build) -> Draft:
 def gather(build: Build) -> Findings:
     recipe, spec, sources = build.recipe, build.recipe.vocabulary, build.plan.inputs.sources
     samples, kept = [sample_source(build, source) for source in sources], sample_kept(build)
-    settings = _without_folders(settings_through(recipe, "tokenizer"))
     return Findings(
         name=recipe.name,
         sources=[*map(partial(_describe, build), sources, samples)],
@@ -62,7 +58,7 @@ def gather(build: Build) -> Findings:
         hidden=kept.hidden if spec else None,
         examples=choose_examples(kept.stories, lexicon_of(build), spec) if spec else [],
         tokenizer=tokenizer_fit(build, kept.stories),
-        recipe=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
+        recipe=yaml.safe_dump(build.plan.settings, sort_keys=False, allow_unicode=True),
         versions=_versions(build),
     )
 
@@ -75,7 +71,7 @@ def _describe(build: Build, source: Source, sample: Sample) -> SourceFindings:
         facts = totals | {"revision": build.plan.revision, "dropped": dropped_by_reason(totals)}
     return SourceFindings(
         label=spec.label,
-        path=_without_folder(label_of(spec)),
+        path=spec.shared_path,
         revision=facts["revision"],
         license=source.license,
         read=facts["read"],
@@ -122,16 +118,3 @@ def _versions(build: Build) -> dict[str, str]:
         versions["tokenizer's commit"] = commit
     stages = [*["lexicon"] * bool(build.recipe.vocabulary), "stories", "tokenizer"]
     return versions | {f"{stage} code": code_version(stage) for stage in stages}
-
-
-def _without_folders(settings: Any, key: str = "") -> Any:
-    if isinstance(settings, dict):
-        return {key: _without_folders(value, key) for key, value in settings.items()}
-    if isinstance(settings, list):
-        return [*map(_without_folders, settings)]
-    return _without_folder(settings) if key in ("path", "lexicon") else settings
-
-
-def _without_folder(path: str) -> str:
-    """A report is passed around, so it does not say where things lie on this machine."""
-    return f"…/{Path(path).name}" if os.path.isabs(path) else path

@@ -88,7 +88,7 @@ def _runs_of_shards(build: Build) -> list[_Run]:
 def _runs_of_share(build: Build, source: Source) -> list[_Run]:
     """From chunks that the build has cached, so that next to nothing is downloaded."""
     facts = build.require(share_artifact(source.spec)).facts
-    files, held_out = source.splits()[0]
+    files, (_, _, held_out) = source.splits()[0]
     count = max(facts["files_read"] - len([*source.listing.validation]), 1)
     extractions = spread([*map(source.extraction, islice(files, count))], _FILES_OF_A_MIX)
     wanted = min(max(facts["read"] // facts["files_read"], 1), _ROWS_OF_A_FILE)
