@@ -10,6 +10,7 @@ import pytest
 from topk_assets.errors import TopkError
 from topk_assets.export import FORMATS, check_holds, documents
 from topk_assets.export.formats import datatrove, llmc, megatron
+from topk_assets.export.formats.corpus import Corpus
 from topk_assets_tests.export import layouts
 from topk_assets_tests.export.layouts import export, joined, stored, story_folder
 from topk_assets_tests.helpers import digests
@@ -80,9 +81,21 @@ def test_llmc_fills_each_shard(tmp_path, monkeypatch, size, shards):
     _, command, limit, *_ = export(root, "llm.c", out).advice(out)
     files = [out / f"my-set_train_{number:06d}.bin" for number in range(3)]
     assert [layouts.read_llmc_shard(file) for file in files] == shards
-    _, flag, pattern = shlex.split(command)
+    *_, flag, pattern = shlex.split(command)
     assert (flag, sorted(glob.glob(pattern))) == ("-i", [str(file) for file in files])
     assert f"below {len(shards[-1])}," in limit
+
+
+@pytest.mark.parametrize(
+    ("seq_len", "length"), [(None, None), (512, "512"), (1024, "1024"), (1025, "1024")]
+)
+def test_llmc_is_told_to_train_a_new_model_of_a_length_that_it_takes(tmp_path, seq_len, length):
+    tokens = dict.fromkeys(SPLITS, 10**6)
+    _, command, *notes = llmc.advise(Corpus("a", 1000, 0, seq_len), tokens, tmp_path)
+    words = shlex.split(command)
+    flags = dict(zip(words[1::2], words[2::2], strict=True))
+    assert (flags["-e"], flags.get("-t")) == ("d12", length)
+    assert any("cuts these blocks of 1,025" in note for note in notes) == (seq_len == 1025)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ SHARD_TOKENS = 10**8
 
 _MAGIC, _VERSION = 20240520, 1
 _MODEL_VOCABULARY = 50257  # of every GPT-2 that llm.c sets up
+_MODEL_LENGTH = 1024  # the same; it asserts that no row is longer
 
 
 def write(corpus: Corpus, split: str, batches: Iterable[Documents], out: Path) -> None:
@@ -36,20 +37,25 @@ def write(corpus: Corpus, split: str, batches: Iterable[Documents], out: Path) -
 
 
 def advise(corpus: Corpus, tokens: Mapping[str, int], out: Path) -> list[str]:
-    command = ["./train_gpt2cu"]
+    command = ["./train_gpt2cu", "-e", "d12"]  # without -e, it loads pretrained GPT-2
     for flag, split in ("-i", "train"), ("-j", "validation"):
         if tokens[split]:
             # llm.c expands the pattern itself. Six digits, as the name can hold `_train_` too.
             prefix = glob.escape(str(out / f"{corpus.name}_{SHORT_SPLIT[split]}_"))
             command += [flag, f"{prefix}??????.bin"]
     if corpus.seq_len:
-        command += ["-t", str(corpus.seq_len)]
+        command += ["-t", str(min(corpus.seq_len, _MODEL_LENGTH))]
     smallest = min((count - 1) % SHARD_TOKENS + 1 for count in tokens.values() if count)
     lines = [
         "In llm.c:",
         f"  {shlex.join(command)}",
         f"Keep the tokens of a batch, over all processes, below {smallest:,}, the smallest shard.",
     ]
+    if corpus.seq_len and corpus.seq_len > _MODEL_LENGTH:
+        lines.append(
+            f"llm.c's model takes at most {_MODEL_LENGTH:,} tokens, so it cuts these blocks of "
+            f"{corpus.seq_len:,}. To keep blocks whole, export ones of {_MODEL_LENGTH:,} or fewer."
+        )
     if not tokens["validation"]:
         lines.append("llm.c also needs validation shards (-j), and there are none.")
     if corpus.vocab_size > _MODEL_VOCABULARY:
