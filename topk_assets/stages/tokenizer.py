@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _MEASURED_STORIES = 2000
 _MEASURED_CHARACTERS = 20_000  # of each
+_UINT16_IDS = 1 << 16
 
 encoder_for = reused(Encoder)
 
@@ -126,7 +127,9 @@ def _learn(
     counted: tuple[Counts, Counts],
 ) -> TokenizerFiles:
     chunks, held_out = counted
-    size = spec.vocab_size or DEFAULT_VOCAB_SIZE
+    # The pad token comes on top of the limit, so that it moves no id, unless it would widen them.
+    limit = _UINT16_IDS - 1 if spec.vocab_size == _UINT16_IDS and not as_script else spec.vocab_size
+    size = limit or DEFAULT_VOCAB_SIZE
     if spec.kind == "rustbpe":
         ranks = train_rustbpe(chunks, size, reserved)
         return TokenizerFiles(ranks.to_pickle(), special.BOS, PICKLE_FILE)
@@ -136,11 +139,11 @@ def _learn(
     if spec.kind == "bpe":
         trained = train_bpe(chunks, size, added)
     elif lexicon := _lexicon_in(folder):
-        trained = train_word(
-            chunks, held_out, lexicon.forms | lexicon.names, spec.vocab_size, added
-        )
+        trained = train_word(chunks, held_out, lexicon.forms | lexicon.names, limit, added)
     else:
         trained = train_word(chunks, held_out, (), size, added)
+    if not as_script:
+        trained.add_tokens([AddedToken(special.PAD, special=True, normalized=False)])
     return TokenizerFiles(trained.to_str(pretty=True), special.END)
 
 

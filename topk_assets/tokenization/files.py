@@ -24,7 +24,7 @@ from topk_assets.tokenization.backend import Backend
 from topk_assets.tokenization.json_backend import JsonBackend
 from topk_assets.tokenization.ranks import Ranks, import_tiktoken
 from topk_assets.tokenization.sentencepiece_backend import SentencePieceBackend
-from topk_assets.tokenization.special import END
+from topk_assets.tokenization.special import END, PAD
 from topk_assets.tokenization.tiktoken_backend import TiktokenBackend
 
 JSON_FILE, PICKLE_FILE, PIECES_FILE = "tokenizer.json", "tokenizer.pkl", "tokenizer.model"
@@ -121,16 +121,13 @@ def as_json(files: TokenizerFiles) -> str | None:
 
 def _transformers_config(model: str, end_token: str) -> dict[str, Any]:
     added = json.loads(model).get("added_tokens") or []
+    special = [token["content"] for token in added if token["special"]]
     return {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "bos_token": end_token,
         "eos_token": end_token,
-        "pad_token": end_token,
-        "additional_special_tokens": [
-            token["content"]
-            for token in added
-            if token["special"] and token["content"] != end_token
-        ],
+        "pad_token": PAD if PAD in special else end_token,
+        "additional_special_tokens": [token for token in special if token not in (end_token, PAD)],
         "clean_up_tokenization_spaces": False,
         "model_input_names": ["input_ids", "attention_mask"],
     }

@@ -1,10 +1,12 @@
-"""The end token and the placeholder tokens."""
+"""The end token, the pad token and the placeholder tokens."""
 
 import re
 from collections.abc import Iterable, Mapping
 
 END = "<|endoftext|>"
-BOS = "<|bos|>"  # nanochat's, which also ends and pads
+BOS = "<|bos|>"  # nanochat's, which also ends
+# Known by its name, so that a model file needs no config. No tokenizer from elsewhere has it.
+PAD = "<|topk_pad|>"
 RESERVED = {"UNK": 64, "NAME": 16, "NUM": 8}
 
 PLACEHOLDER = re.compile(r" ?<(UNK|NAME|NUM)_([0-9]+)>")

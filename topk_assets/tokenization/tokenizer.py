@@ -16,6 +16,7 @@ from topk_assets.errors import TopkError
 from topk_assets.recipe import TokenizerSpec
 from topk_assets.tokenization.byte_level import CUT
 from topk_assets.tokenization.files import ROLES, TokenizerFiles
+from topk_assets.tokenization.special import PAD
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,8 @@ class Tokenizer:
         self.model_path = files.origin
         self.vocab_size = self._backend.vocab_size
         self.eos_id = self.encode_special_id(files.end_token)
-        named = {role: self._backend.token_id(token) for role, token in files.roles}
+        tokens = {"pad": PAD} | dict(files.roles)
+        named = {role: self._backend.token_id(token) for role, token in tokens.items()}
         ids = self._backend.own_ids | {role: n for role, n in named.items() if n is not None}
         self.bos_id, self.pad_id, self.unk_id = (ids.get(role, self.eos_id) for role in ROLES)
         self._control_ids = frozenset(self._backend.controls.values())

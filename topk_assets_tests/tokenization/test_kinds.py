@@ -17,12 +17,12 @@ from topk_assets.text.columns import as_texts
 from topk_assets.tokenization import by_chunk
 from topk_assets.tokenization.encode import Encoder
 from topk_assets.tokenization.files import TokenizerFiles
-from topk_assets.tokenization.special import RESERVED, placeholder_tokens
+from topk_assets.tokenization.special import PAD, RESERVED, placeholder_tokens
 from topk_assets_tests.helpers import STORIES, build, digests, failure, read_json
 from topk_assets_tests.strategies import texts
 from topk_assets_tests.tokenization.conftest import AWKWARD, KINDS, TRAINED, train_pieces
 
-CONTROLS = ["<|endoftext|>", "<|bos|>", "<|user_start|>", "</s>", "<s>"]
+CONTROLS = ["<|endoftext|>", "<|bos|>", "<|user_start|>", "</s>", "<s>", PAD]
 _PIECES = [
     *CONTROLS,
     *" \n\t\r.'/",
@@ -71,7 +71,7 @@ def test_every_way_to_encode_agrees_and_control_tokens_stay_text(built, kind, mo
             chunks = list(tokenizer.iter_encode_chunks(text, True, True, chunk_chars, batch_size))
             assert np.concatenate(chunks).tolist() == [tokenizer.bos_id, *row, tokenizer.eos_id]
             assert all(chunk.dtype == np.int32 and len(chunk) <= chunk_chars for chunk in chunks)
-            assert not {tokenizer.bos_id, tokenizer.eos_id} & set(row)
+            assert not {tokenizer.bos_id, tokenizer.eos_id, tokenizer.pad_id} & set(row)
             assert kind not in LOSSLESS or tokenizer.decode(row) == text
 
     compare()
@@ -165,7 +165,7 @@ def test_words_with_hyphens_and_apostrophes_are_one_token(tmp_path):
 def test_without_a_vocabulary_the_most_frequent_words_are_tokens(tmp_path):
     out = build(tmp_path, vocabulary=None, tokenizer={"path": "word", "vocab_size": 300})
     tokenizer = Tokenizer(out / "tokenizer")
-    assert tokenizer.vocab_size == 300
+    assert (tokenizer.pad_id, tokenizer.vocab_size) == (300, 301)
     assert list(map(len, tokenizer.encode_batch([" the", " zebra"], add_bos=False))) == [1, 6]
 
 

@@ -75,8 +75,9 @@ def test_the_pattern_of_a_range_of_numbers():
 @pytest.mark.parametrize("kind", ["rustbpe", "tiktoken"])
 def test_the_script_loads_our_pickle_and_gives_the_same_ids(built, wrapper, kind):
     ours, theirs = (load(built(kind) / "tokenizer") for load in (Tokenizer, wrapper))
-    for name in ("model_path", "vocab_size", "bos_id", "eos_id", "pad_id", "unk_id"):
+    for name in ("model_path", "vocab_size", "bos_id", "eos_id", "unk_id"):
         assert getattr(ours, name) == getattr(theirs, name)
+    assert (ours.pad_id == theirs.pad_id) == (kind == "tiktoken")  # the script pads with <|bos|>
 
     @settings(max_examples=30)
     @given(awkward)
