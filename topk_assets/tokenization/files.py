@@ -26,9 +26,10 @@ from topk_assets.tokenization.ranks import Ranks, import_tiktoken
 from topk_assets.tokenization.sentencepiece_backend import SentencePieceBackend
 from topk_assets.tokenization.special import END, PAD
 from topk_assets.tokenization.tiktoken_backend import TiktokenBackend
+from topk_assets.tokenization.token_bytes import write_token_bytes
 
 JSON_FILE, PICKLE_FILE, PIECES_FILE = "tokenizer.json", "tokenizer.pkl", "tokenizer.model"
-CONFIG_FILE = "tokenizer_config.json"
+CONFIG_FILE, TOKEN_BYTES_FILE = "tokenizer_config.json", "token_bytes.pt"
 ROLES = ("bos", "pad", "unk")
 
 _ANY_FILE = (PICKLE_FILE, JSON_FILE, PIECES_FILE)  # a tokenizer.json beside a pickle is its copy
@@ -106,6 +107,9 @@ class TokenizerFiles:
         config: dict[str, Any] = {"eos_token": self.end_token}
         folder.mkdir(parents=True, exist_ok=True)
         (folder / self.file).write_bytes(self.content)
+        if self.file == PICKLE_FILE:
+            ranks = Ranks.from_pickle(self.content, self.origin)
+            write_token_bytes(ranks, folder / TOKEN_BYTES_FILE)
         if model := as_json(self):
             (folder / JSON_FILE).write_bytes(model.encode())
             config = _transformers_config(model, self.end_token)
