@@ -1,8 +1,10 @@
 """A small in-memory Hugging Face Hub on 127.0.0.1, for the real clients to talk to."""
 
 import hashlib
+import math
 import re
 import threading
+import time
 import uuid
 from dataclasses import dataclass, field
 from http.server import ThreadingHTTPServer
@@ -54,6 +56,25 @@ class LoopbackHub:
         self.repos, self.tokens, self.lfs, self.faults = {}, {}, {}, []
         self.log = []  # each has method, path, headers, status and sent (bytes of body)
         self.page_size = 1000
+        self.clock = time.monotonic
+        self.limit_rate()
+
+    def limit_rate(self, *, api=1000, resolvers=5000, window=300):
+        """Allow each user so many requests every `window` seconds, from now. As a free account."""
+        self.quotas, self.window = {"api": api, "resolvers": resolvers}, window
+        self.windows = {}  # (user, bucket) -> (when it ends, requests so far)
+
+    def count_request(self, user, bucket):
+        """Whether the request is within the quota, and the headers that say so."""
+        now, quota = self.clock(), self.quotas[bucket]
+        end, count = self.windows.get((user, bucket), (now, 0))
+        if now >= end:
+            end, count = now + self.window, 0
+        self.windows[user, bucket] = end, count + 1
+        return count < quota, {
+            "RateLimit": f'"{bucket}";r={max(quota - count - 1, 0)};t={math.floor(end - now)}',
+            "RateLimit-Policy": f'"fixed window";"{bucket}";q={quota};w={math.ceil(self.window)}',
+        }
 
     def repo(self, repo_id, kind="dataset", private=False):
         """The repo, created with an empty first commit if it is new."""
@@ -71,14 +92,17 @@ class LoopbackHub:
         self.tokens[token] = SimpleNamespace(name=user, role=role, owners=(user, *orgs))
         return token
 
-    def inject(self, pattern, *, status=None, after=False, drop=False, run=None, times=1):
+    def inject(
+        self, pattern, *, status=None, body=None, after=False, drop=False, run=None, times=1
+    ):
         """Disturb the next `times` requests whose "METHOD /path" has a match for `pattern`.
 
-        `run` is called first. `status` replaces the reply, `after` the request took effect if so
-        asked. `drop` lets it take effect, then closes the connection halfway through the reply.
+        `run` is called first. `status` and `body` (bytes or JSON) replace the reply, `after` the
+        request took effect if so asked. `drop` lets it take effect, then closes the connection
+        halfway through the reply.
         """
         fault = {"status": status, "after": after, "drop": drop, "run": run, "times": times}
-        self.faults.append(SimpleNamespace(pattern=pattern, **fault))
+        self.faults.append(SimpleNamespace(pattern=pattern, body=body, **fault))
 
     def requests(self, pattern=""):
         return [entry for entry in self.log if re.search(pattern, f"{entry.method} {entry.path}")]

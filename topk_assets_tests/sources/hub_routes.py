@@ -10,12 +10,36 @@ from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlencode
 
+import yaml
+
+from topk_assets.hub.licenses import HUB_LICENSES, LICENSE_NAME_PATTERN
+
 LFS_SUFFIXES = (".parquet", ".bin", ".gz", ".zst")
 
 
 class Refusal(Exception):
-    def __init__(self, status, code="Refused"):
-        self.reply = status, {"error": code}, {"X-Error-Code": code}
+    def __init__(self, status, code="Refused", body=None):
+        self.reply = status, body or {"error": code}, {"X-Error-Code": code}
+
+
+def _check_card(text):
+    header = re.match(r"\s*---\r?\n(.*?)\n---", text, re.DOTALL)
+    try:
+        fields = yaml.safe_load(header[1]) if header else None
+    except yaml.YAMLError as error:
+        raise _bad_card(f"Invalid YAML: {error}") from error
+    fields = fields if isinstance(fields, dict) else {}
+    licenses = fields.get("license", [])
+    for license in licenses if isinstance(licenses, list) else [licenses]:
+        if not (isinstance(license, str) and license in HUB_LICENSES):
+            raise _bad_card(f'"license" must be one of the fixed ids, not {license!r}')
+    name = fields.get("license_name", "absent")
+    if not (isinstance(name, str) and re.fullmatch(LICENSE_NAME_PATTERN, name)):
+        raise _bad_card(f'"license_name" must match {LICENSE_NAME_PATTERN}, not {name!r}')
+
+
+def _bad_card(message):
+    return Refusal(400, "InvalidCard", {"errors": [{"message": message}]})
 
 
 def _describe(path, data):
@@ -43,7 +67,7 @@ _WEB = r"/(?:(?P<kind>dataset)s/)?(?P<id>[^/]+/[^/]+)"
 _ROUTES = {
     r"GET /api/whoami-v2": "whoami",
     r"POST /api/repos/create": "create",
-    r"POST /api/validate-yaml": "accept",
+    r"POST /api/validate-yaml": "validate_yaml",
     r"PUT /lfs/(?P<oid>\w+)": "lfs_put",
     rf"GET {_API}/auth-check(?P<write>/write)?": "auth_check",
     rf"GET {_API}(?:/revision/(?P<rev>[^/]+))?": "info",
@@ -66,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.user = hub.tokens.get(self.headers.get("Authorization", "").removeprefix("Bearer "))
         with hub.lock:
-            status, body, headers, drop = self.reply_with_faults(f"{self.command} {self.route}")
+            status, body, headers, drop = self.reply_within_quota(f"{self.command} {self.route}")
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
             sent = b"" if self.command == "HEAD" else body[: len(body) // 2] if drop else body
             entry = {"method": self.command, "path": self.route, "headers": self.headers}
@@ -85,6 +109,16 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *args):
         """`hub.log` has it all."""
 
+    def reply_within_quota(self, line):
+        if "/resolve/" not in line and not self.route.startswith("/api/"):
+            return self.reply_with_faults(line)
+        bucket = "api" if self.route.startswith("/api/") else "resolvers"
+        is_allowed, limits = self.hub.count_request(self.user and self.user.name, bucket)
+        if not is_allowed:
+            return 429, {"error": "Rate limit reached"}, limits, False
+        status, body, headers, drop = self.reply_with_faults(line)
+        return status, body, headers | limits, drop
+
     def reply_with_faults(self, line):
         fault = next((f for f in self.hub.faults if f.times and re.search(f.pattern, line)), None)
         if fault is None:
@@ -93,7 +127,9 @@ class Handler(BaseHTTPRequestHandler):
         if fault.run:
             fault.run()
         reply = self.reply(line) if fault.after or not fault.status else None
-        return *(Refusal(fault.status, "Injected").reply if fault.status else reply), fault.drop
+        if fault.status:
+            reply = Refusal(fault.status, "Injected", fault.body).reply
+        return *reply, fault.drop
 
     def reply(self, line):
         for pattern, name in _ROUTES.items():
@@ -123,6 +159,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def accept(self):
         return 200, {}, {}
+
+    def validate_yaml(self):
+        _check_card(json.loads(self.body)["content"])
+        return self.accept()
 
     def whoami(self):
         if not self.user:
@@ -228,6 +268,7 @@ class Handler(BaseHTTPRequestHandler):
                     changes |= {p: None for p in files if p.startswith(f"{path.rstrip('/')}/")}
                 case _:
                     raise Refusal(404, "EntryNotFound")
+        _check_card((changes.get("README.md") or b"").decode())
         commit = repo.commit(changes, rev)
         url = f"{self.repo_url(kind, id)}/commit/{commit}"
         return 200, {"commitOid": commit, "commitUrl": url}, {}
