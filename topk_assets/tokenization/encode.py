@@ -19,6 +19,7 @@ from topk_assets.tokenization.by_chunk import ByChunk
 from topk_assets.tokenization.byte_level import literal
 from topk_assets.tokenization.counts import SPACE_AFTER_WHITESPACE
 from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.tokenization.recent_unicode import has_recent
 
 _JUDGED_DOCUMENTS = 16
 _JUDGED_CHARACTERS = 10_000
@@ -43,10 +44,11 @@ class Encoder:
         self.end_id = self.token_id(self._judge.end_token)
         self.dtype = id_type(self.vocab_size)
         self._fast: Callable[[Texts], Encoded] | None = None
-        self._for_judge = ""  # a pattern for the texts that `_fast` would get wrong
+        self._for_judge: Callable[[Texts], Array] | None = None  # those that `_fast` gets wrong
         self.why_slow = self._use_gigatoken()
         if self.why_slow and self._judge.can_cut:
-            self._fast, self._for_judge = ByChunk(self._judge), SPACE_AFTER_WHITESPACE
+            self._fast = ByChunk(self._judge)
+            self._for_judge = lambda texts: matches(texts, SPACE_AFTER_WHITESPACE)
             self.why_slow = None
 
     def token_id(self, token: str) -> int:
@@ -64,7 +66,7 @@ class Encoder:
             yield np.insert(ids, np.cumsum(lengths), self.end_id)
 
     def encode(self, texts: Texts) -> Encoded:
-        if not self._for_judge or not (judged := matches(texts, self._for_judge)).any():
+        if not self._for_judge or not (judged := self._for_judge(texts)).any():
             return self._encode_quickly(texts)
         parts = (
             self._encode_quickly(texts.filter(~judged)),
@@ -99,7 +101,14 @@ class Encoder:
             offsets = np.asarray(rows.offsets)
             return rows.content.data[: offsets[-1]], np.diff(offsets)
 
-        self._fast, self._for_judge = encode, "|".join(map(literal, self._judge.controls))
+        controls = "|".join(map(literal, self._judge.controls))
+        is_normalized = getattr(self._judge.library, "normalizer", None) is not None
+
+        def for_judge(texts: Texts) -> Array:
+            recent = has_recent(texts, is_normalized=is_normalized)
+            return recent | matches(texts, controls) if controls else recent
+
+        self._fast, self._for_judge = encode, for_judge
         return None
 
     def _compare(self, texts: Texts) -> None:

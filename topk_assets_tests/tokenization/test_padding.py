@@ -9,14 +9,14 @@ import pytest
 from transformers import AutoTokenizer, DataCollatorForLanguageModeling
 
 from topk_assets import Tokenizer
-from topk_assets.recipe import TokenizerSpec, load_recipe
 from topk_assets.assets.project import materialize
+from topk_assets.recipe import TokenizerSpec, load_recipe
 from topk_assets.stages.tokenizer import _learn
 from topk_assets.tokenization.counts import Counts
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokenization.special import PAD
 from topk_assets_tests.export.layouts import export
-from topk_assets_tests.helpers import build, digests, read_json
+from topk_assets_tests.helpers import build, read_json
 from topk_assets_tests.tokenization.conftest import TRAINED
 
 FORMAT1 = Path(__file__).parents[1] / "format1"
@@ -50,7 +50,7 @@ def test_release_1_opens_unchanged_and_its_recipe_moves_no_id(project):
     old, model = Tokenizer(folder), read_json(folder / "tokenizer.json")
     assert old.pad_id == old.eos_id
     TokenizerFiles.read(folder).write(project / "copy")
-    assert digests(project / "copy").items() <= digests(folder).items()
+    assert TokenizerFiles.read(project / "copy") == TokenizerFiles.read(folder)
     materialize(load_recipe("recipe.yaml"))
     new = read_json(folder / "tokenizer.json")
     pad = new["added_tokens"].pop()
