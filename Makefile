@@ -5,7 +5,7 @@ INSTALL ?= "$(BIN)/pip" install --quiet
 INSTALL_TORCH ?= "$(BIN)/pip" install --quiet --no-compile
 TORCH ?= torch==2.13.0
 
-.PHONY: build dev test lint models readers
+.PHONY: build dev test test-slow lint models readers
 
 build: .venv/.installed
 	"$(BIN)/dagster" asset materialize --select blocks512
@@ -14,7 +14,11 @@ dev: .venv/.installed
 	PATH="$(BIN):$$PATH" dagster dev
 
 test: .venv/.installed-dev
-	"$(BIN)/pytest" -n 3 --dist worksteal
+	"$(BIN)/pytest" -n 2 --dist worksteal -m 'not slow' $(TESTS)
+
+# Three at once, since some of these mostly wait for a server.
+test-slow: .venv/.installed-dev
+	"$(BIN)/pytest" -n 3 --dist worksteal -m slow $(TESTS)
 
 lint: .venv/.installed-dev
 	"$(BIN)/ruff" check .

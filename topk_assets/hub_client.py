@@ -18,7 +18,7 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 )
 
 from topk_assets.errors import TopkError
-from topk_assets.recipe.urls import without_secrets
+from topk_assets.paths import without_secrets
 
 TIMEOUT_SECONDS = 30.0  # of silence, not for a whole transfer
 COMMIT_TIMEOUT_SECONDS = 90.0  # the Hub gives itself 60 s for one

@@ -18,6 +18,7 @@ class Repo:
     id: str
     private: bool
     commits: dict = field(default_factory=dict)  # commit id -> {path: bytes}, oldest first
+    titles: dict = field(default_factory=dict)  # path -> the title of its last commit
     refs: dict = field(default_factory=dict)  # branch or tag -> commit id
 
     @property
@@ -28,10 +29,11 @@ class Repo:
     def files(self):
         return self.commits[self.head]
 
-    def commit(self, changes, branch="main"):
+    def commit(self, changes, branch="main", title="Upload files"):
         """Add a commit and return its id. A value is bytes, text, or None to delete the path."""
         files = {**self.commits[self.refs.get(branch, self.head)], **changes} if self.refs else {}
         self.refs[branch] = commit = hashlib.sha1(uuid.uuid4().bytes).hexdigest()
+        self.titles |= dict.fromkeys(changes, title)
         kept = {path: data for path, data in files.items() if data is not None}
         self.commits[commit] = {p: d.encode() if isinstance(d, str) else d for p, d in kept.items()}
         return commit

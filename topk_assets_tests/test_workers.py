@@ -39,6 +39,7 @@ def test_workers_default_to_the_cores_that_the_process_may_use():
     )
 
 
+@pytest.mark.slow
 def test_an_install_with_nowhere_to_cache_kernels_still_works(project):
     package = copy_of_package(project / "site")
     for folder in {file.parent for file in package.rglob("*.py")}:
@@ -87,6 +88,7 @@ def dask(project):
         process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_bytes_even_if_a_worker_dies(project, dask):
     dask.add_workers(2, threads=2, cwd="/")
     assert digests(build(project / "a", scheduler=dask.address)) == digests(build(project / "b"))
@@ -102,6 +104,7 @@ def test_a_cluster_gives_the_same_bytes_even_if_a_worker_dies(project, dask):
     assert digests(project / "out") == digests(build(project / "local", **many))
 
 
+@pytest.mark.slow
 def test_a_worker_without_the_folder_is_named(project, dask):
     dask.add_workers(1, cwd="/")
     message = failure(
@@ -110,6 +113,7 @@ def test_a_worker_without_the_folder_is_named(project, dask):
     assert "cannot see /proc/self/cwd/out" in message
 
 
+@pytest.mark.slow
 def test_a_worker_with_another_version_is_named(project, dask):
     with (copy_of_package(project / "other") / "errors.py").open("a") as file:
         file.write("# changed\n")
@@ -117,6 +121,7 @@ def test_a_worker_with_another_version_is_named(project, dask):
     assert "has topk_assets " in failure(project / "out", scheduler=dask.address)
 
 
+@pytest.mark.slow
 def test_a_scheduler_without_workers_is_not_waited_for_for_ever(project, dask, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 120)
     monkeypatch.setattr(cluster, "WAIT_FOR_WORKERS_SECONDS", 1)

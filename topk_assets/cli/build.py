@@ -50,7 +50,9 @@ def build(
     n_names: flags.NNames = None,
     lexicon_sample: flags.LexiconSample = None,
     val_frac: flags.ValFrac = None,
-    vocab_size: Annotated[int | None, flag("Most tokens in the tokenizer.", 4096)] = None,
+    vocab_size: Annotated[
+        int | None, flag("Most tokens in the tokenizer, besides the pad token.", 4096)
+    ] = None,
     tokenizer: Annotated[
         str | None, flag("A kind to train, or a given one: a file, a Hub id, tiktoken:NAME.", "bpe")
     ] = None,

@@ -23,7 +23,7 @@ vocabulary:
 # Or use an existing one:  tokenizer: openai-community/gpt2
 tokenizer:
   kind: bpe         # or word, rustbpe, bytes
-  vocab_size: 4096  # at most; training stops when no pair is left to merge
+  vocab_size: 4096  # at most, plus a pad token; training stops when no pair is left to merge
 
 blocks:
   seq_len: [512]    # one asset for each length: blocks512, blocks1024, ...

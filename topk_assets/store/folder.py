@@ -192,7 +192,7 @@ class Store:
                 self._delete(old.files.keys() - new.files.keys(), old)
             for file, record in new.files.items():
                 if (moving / file).exists():
-                    self._set_aside_if_edited(file, record, old and old.files.get(file))
+                    self._set_aside_if_edited(file, record, old.files.get(file) if old else None)
                     _move(moving / file, self.root / file)
             (moving / _MANIFEST).replace(self._manifest_path(new.name))
         if moving.exists():

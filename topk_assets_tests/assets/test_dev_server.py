@@ -19,6 +19,8 @@ from topk_assets_tests.helpers import (
     write_recipe,
 )
 
+pytestmark = pytest.mark.slow
+
 SCHEDULE = """scheduleSelector: {
     repositoryLocationName: "topk_assets.definitions"
     repositoryName: "__repository__"
@@ -115,6 +117,20 @@ def test_blocks_from_the_graph_then_one_partition(project, page):
     wait_for_runs(2)
     assert rewritten(before, out) == {"data/train-00002.parquet", "data/validation-00002.parquet"}
     assert recorded("stories")[-1]["partition"] == "00002"
+
+
+def test_without_hub_a_selection_of_repos_in_the_ui_uploads_nothing(project, hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
+    keys = ", ".join(f'{{path: ["hub_{name}"]}}' for name in ("stories", "tokenizer", "blocks"))
+    selector = (
+        '{repositoryLocationName: "topk_assets.definitions", repositoryName: "__repository__", '
+        f'jobName: "__ASSET_JOB", assetSelection: [{keys}], assetCheckSelection: []}}'
+    )
+    with dagster_dev(project) as url:
+        launch = f"launchRun(executionParams: {{selector: {selector}}}) {{ __typename }}"
+        graphql(url, f"mutation {{ {launch} }}")
+        wait_for_runs(1)
+    assert not hub.repos and not hub.requests("whoami")
 
 
 def test_materialize_all_on_a_fresh_instance(project, page, hub):

@@ -84,6 +84,7 @@ def test_records_follow_changes_and_a_new_instance(project):
     assert not rewritten(before, project / "out") and recorded("tokenizer")[-1]["reused"]
 
 
+@pytest.mark.slow
 def test_recipes_side_by_side(project, monkeypatch):
     first = write_recipe("a.yaml", "a", blocks={"seq_len": [64, 128]})
     second = write_recipe("b.yaml", "b", name="top-250", vocabulary={"k": 250})
@@ -108,6 +109,7 @@ def test_a_failing_source_is_never_replaced_by_the_sample(project):
     assert not (project / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_default_module_steps_aside_for_another(project):
     (project / "other.py").write_text("import dagster\n@dagster.asset\ndef mine(): pass\n")
     materialized("mine", "-f", "other.py")

@@ -16,6 +16,7 @@ from topk_assets_tests.assets.test_materialize import materialized
 from topk_assets_tests.helpers import build, read_json, recipe_for, rewritten, stamps, write_recipe
 
 
+@pytest.mark.slow
 def test_a_partition_from_new_settings_is_not_mixed_with_the_old(project):
     write_recipe("topk.yaml", "out")
     materialized("blocks128")

@@ -34,6 +34,7 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.slow
 def test_the_trainers_own_readers_get_every_token_and_boundary(built, tmp_path):
     if not (READERS / "megatron").is_dir() or not importlib.util.find_spec("torch"):
         pytest.skip("needs torch, megatron-core and datatrove: run `make readers`")

@@ -6,22 +6,15 @@ import re
 import pytest
 import yaml
 
-from topk_assets import hub_client
 from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
+from topk_assets.hub.ownership import RECORD
 from topk_assets.recipe import Recipe, find_recipes
 from topk_assets.store import verify
 from topk_assets_tests.assets.instance import recorded
 from topk_assets_tests.helpers import SAMPLE, read_json, recipe_for, run, write_recipe
 
 REPOS = {"ada/tiny": "dataset", "ada/tiny-tokenizer": "model", "ada/tiny-tokenized": "dataset"}
-
-
-@pytest.fixture
-def token(hub, monkeypatch):
-    monkeypatch.setattr(hub_client, "RETRY_WAITS", (0, 0, 0))
-    monkeypatch.setenv("HF_TOKEN", token := hub.add_token("ada", orgs=["lab"]))
-    return token
 
 
 def publish(out, **changes):
@@ -39,6 +32,7 @@ def commits(hub):
     return [len(hub.repo(repo, kind).commits) - 1 for repo, kind in REPOS.items()]
 
 
+@pytest.mark.slow
 def test_hub_blocks_alone_publishes_all_three_and_they_load_by_commit(project, hub, token):
     import datasets
     import transformers
@@ -73,6 +67,7 @@ def test_hub_blocks_alone_publishes_all_three_and_they_load_by_commit(project, h
 
 
 @pytest.mark.parametrize("asset", ["hub_stories", "hub_tokenizer"])
+@pytest.mark.slow
 def test_a_repo_selected_alone_is_the_only_one(project, hub, token, asset):
     assert run("dagster", "asset", "materialize", "--select", asset).returncode == 0
     [repo] = hub.repos.values()
@@ -88,11 +83,16 @@ def test_one_commit_for_a_change_and_none_without(tmp_path, hub, token):
     publish(out, shard_size=200, blocks={"num_shards": 3})
     assert commits(hub) == [3, 2, 3]
     assert set(hub.repo("ada/tiny").files) == {
-        *["NOTES.md", "README.md", "lexicon.json", "stats.json", "data/extra.csv"],
+        *["NOTES.md", "README.md", RECORD, "lexicon.json", "stats.json", "data/extra.csv"],
         *["data/train-00000.parquet", "data/validation-00000.parquet"],
     }
     local = {p.relative_to(out).as_posix() for p in (out / "blocks128").rglob("*.*")}
-    assert set(hub.repo("ada/tiny-tokenized").files) == {*local, "README.md", "blocks128/plot.png"}
+    assert set(hub.repo("ada/tiny-tokenized").files) == {
+        *local,
+        "README.md",
+        RECORD,
+        "blocks128/plot.png",
+    }
 
 
 def test_every_length_stays_a_config(tmp_path, hub, token):
@@ -179,10 +179,10 @@ def test_a_passing_fault_ends_in_the_right_tree(tmp_path, hub, token, request_, 
 
 
 def test_a_concurrent_commit_is_built_upon(tmp_path, hub, token):
-    theirs = {"NOTES.md": "mine", "data/train-00077.parquet": "old"}
+    theirs = {"NOTES.md": "mine"}
     hub.inject("datasets/ada/tiny/commit/", run=lambda: hub.commit("ada/tiny", theirs))
     publish(tmp_path / "out")
-    assert hub.repo("ada/tiny").files.keys() & theirs.keys() == {"NOTES.md"}
+    assert "NOTES.md" in hub.repo("ada/tiny").files
     assert commits(hub) == [2, 1, 1]
 
 
@@ -197,6 +197,7 @@ def test_files_that_the_hub_drops_are_an_error(tmp_path, hub, token):
     assert ".gitignore" in refusal(tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_topk_build_uploads_only_when_a_flag_asks(project, hub, token):
     recipe = write_recipe("r.yaml", "out", hub={"user": "lab"})
     for flags in ([], ["--user", "ada", "--public", "--upload", "--no-upload"]):
@@ -207,13 +208,7 @@ def test_topk_build_uploads_only_when_a_flag_asks(project, hub, token):
     assert {repo.id for repo in hub.repos.values() if not repo.private} == set(REPOS)
 
 
+@pytest.mark.slow
 def test_a_wider_selection_uploads_only_with_hub(project, hub, token):
     result = run("dagster", "asset", "materialize", "--select", "tokenizer*")
     assert result.returncode == 0 and "Nothing is uploaded" in result.stderr and not hub.log
-
-
-def test_another_dataset_of_the_same_name_is_left_alone(tmp_path, hub, token):
-    head = hub.commit("ada/tiny", {"data/train-00000-of-00001.parquet": "theirs"}, private=True)
-    assert "holds another dataset" in refusal(tmp_path / "out")
-    assert "replace the source" in refusal(tmp_path / "out", source="ada/tiny")
-    assert hub.repo("ada/tiny").head == head

@@ -10,6 +10,7 @@ import pytest
 from topk_assets_tests.helpers import build, read_json
 
 
+@pytest.mark.slow
 def test_it_learns_and_a_resumed_run_equals_an_unbroken_one(tmp_path, capsys, request):
     torch = pytest.importorskip("torch")
     threads = torch.get_num_threads()

@@ -28,6 +28,7 @@ def torch():
     ],
     ids=["none", "forked", "persistent", "spawned"],
 )
+@pytest.mark.slow
 def test_the_state_counts_batches_used_not_fetched(torch, folder, fetching):
     expected = take(BlockLoader(folder, batch_size=12), 24)
     loader, random_state = (
@@ -45,6 +46,7 @@ def test_the_state_counts_batches_used_not_fetched(torch, folder, fetching):
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
+@pytest.mark.slow
 def test_two_gloo_processes_resume_on_three_ranks(torch, folder, tmp_path):
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     script, env = Path(__file__).with_name("gloo_ranks.py"), {"GLOO_SOCKET_IFNAME": loopback}
@@ -59,6 +61,7 @@ def test_two_gloo_processes_resume_on_three_ranks(torch, folder, tmp_path):
     assert steps == take(BlockLoader(folder, batch_size=12), 16)
 
 
+@pytest.mark.slow
 def test_one_call_gives_both_loaders_and_a_summary(torch, folder):
     options = {"labels": "shifted", "position_ids": True, "document_ids": True}
     train, validation, summary = torch_loaders(folder, 12, 3, num_workers=1, **options)
@@ -75,12 +78,14 @@ def test_one_call_gives_both_loaders_and_a_summary(torch, folder):
     assert counts.items() <= summary.items()
 
 
+@pytest.mark.slow
 def test_missing_validation_is_said(torch, tmp_path, caplog):
     _, validation, summary = torch_loaders(write_folder(tmp_path / "blocks", numbered(9)), 3)
     assert (validation, summary["validation_steps"]) == (None, 0)
     assert "no validation block" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_rank_is_never_guessed(torch, folder, monkeypatch):
     with pytest.raises(TopkError, match="both rank and world_size"):
         torch_loaders(folder, rank=1)
@@ -89,6 +94,7 @@ def test_a_rank_is_never_guessed(torch, folder, monkeypatch):
         torch_loaders(folder)
 
 
+@pytest.mark.slow
 def test_without_torch_the_error_names_the_extra(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(TopkError, match="`torch` extra"):

@@ -95,7 +95,7 @@ def test_a_given_lexicon_is_measured_on_this_source(tmp_path):
         val_frac=0.0,
     )
     assert (found.coverage.lemmas, found.coverage.covered) == (2, 0.6)
-    assert found.coverage.curve == {2: 0.6, 4: 1} and "lexicon: …/few.json" in found.recipe
+    assert found.coverage.curve == {2: 0.6, 4: 1} and "lexicon: ./few.json" in found.recipe
 
 
 def test_long_stories_are_cut_and_untraceable_edits_are_admitted(tmp_path):

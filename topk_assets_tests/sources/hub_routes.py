@@ -198,6 +198,14 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(404, "EntryNotFound")
         if self.query.get("recursive", "").lower() != "true":
             entries = [entry for entry in entries if "/" not in entry["path"][len(prefix) :]]
+        if self.query.get("expand", "").lower() == "true":
+            for entry in entries:
+                title = self.find(kind, id).titles.get(entry["path"], "")
+                entry["lastCommit"] = {
+                    "id": "0" * 40,
+                    "title": title,
+                    "date": "2025-01-01T00:00:00Z",
+                }
         stop = (start := int(self.query.get("cursor", 0))) + self.hub.page_size
         query = urlencode(self.query | {"cursor": stop})
         link = f'<{self.hub.url}{self.route}?{query}>; rel="next"'
@@ -251,13 +259,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def commit(self, kind, id, rev):
         repo = self.find(kind, id, write=True)
-        (parent, files), changes = repo.resolve(rev), {}
+        (parent, files), changes, title = repo.resolve(rev), {}, ""
         for line in map(json.loads, self.body.splitlines()):
             match line["key"], line["value"]:
                 case "header", header if header.get("parentCommit", parent) != parent:
                     raise Refusal(412, "OutdatedParent")
-                case "header", _:
-                    pass
+                case "header", header:
+                    title = header["summary"]
                 case "file", {"path": path, "content": content}:
                     changes[path] = base64.b64decode(content)
                 case "lfsFile", {"path": path, "oid": oid} if oid in self.hub.lfs:
@@ -269,6 +277,6 @@ class Handler(BaseHTTPRequestHandler):
                 case _:
                     raise Refusal(404, "EntryNotFound")
         _check_card((changes.get("README.md") or b"").decode())
-        commit = repo.commit(changes, rev)
+        commit = repo.commit(changes, rev, title)
         url = f"{self.repo_url(kind, id)}/commit/{commit}"
         return 200, {"commitOid": commit, "commitUrl": url}, {}

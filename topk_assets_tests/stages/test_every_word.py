@@ -13,6 +13,7 @@ from topk_assets_tests.helpers import (
     build,
     digests,
     failure,
+    kept,
     read_json,
     recipe_for,
     run,
@@ -49,7 +50,7 @@ def test_every_word_is_kept(tmp_path):
     rows = pq.read_table(out / "data").sort_by("id")
     assert rows["text"].to_pylist() == [ftfy.fix_text(text).strip() for text in stories if text]
     assert read_json(out / "stats.json")["dropped"]["empty"] == 1
-    assert len(read_json(out / "tokenizer/tokenizer.json")["added_tokens"]) == 1
+    assert len(read_json(out / "tokenizer/tokenizer.json")["added_tokens"]) == 2  # end and pad
     assert not (out / "lexicon.json").exists() and verify(out)[1] == []
     graph = definitions_for(lambda: [recipe_for(out, vocabulary=None)]).resolve_asset_graph()
     assert "lexicon" not in {key.to_user_string() for key in graph.get_all_asset_keys()}
@@ -88,3 +89,19 @@ def test_a_tokenizer_that_cannot_be_used_is_explained(tmp_path):
         message = failure(tmp_path / "out", tokenizer=str(tmp_path / f"{name}.json"))
         assert f"{name}.json" in message and told in message
     assert not (tmp_path / "out/data").exists()
+
+
+@pytest.mark.parametrize("mix", [{}, {"total_tokens": 10**6}])
+def test_a_story_with_more_placeholders_than_a_given_tokenizer_has_is_dropped(tmp_path, mix):
+    first = build(tmp_path / "first")
+    strange = [f"zork{a}{b}" for a in "bcdfghjkl" for b in "aeiouwxy"]
+    stories = [*STORIES, *(f"He saw {' and '.join(strange[:count])}." for count in (64, 65))]
+    out = build(
+        tmp_path / "out",
+        source=write_jsonl(tmp_path / "s.jsonl", stories),
+        vocabulary={"lexicon": str(first / "lexicon.json"), "max_unk": None},
+        tokenizer=str(first / "tokenizer"),
+        **mix,
+    )
+    assert read_json(out / "stats.json")["dropped"]["too_many_placeholders"] == 1
+    assert "<UNK_64>" in (text := " ".join(kept(out))) and "<UNK_65>" not in text

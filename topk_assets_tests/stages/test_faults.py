@@ -45,6 +45,7 @@ def many(project):
     return {"source": write_jsonl(project / "many.jsonl", STORIES * 40), "workers": 2}
 
 
+@pytest.mark.slow
 def test_a_few_rounds_of_each_fault():
     """In one process and on the recipe with the most stages, since starting is half the cost."""
     no_mounts = why_no_mounts()
@@ -112,6 +113,7 @@ def test_bytes_do_not_depend_on_the_workers(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_after_kill_9_a_rerun_keeps_finished_shards(project, many):
     out = project / "out"
     process = start(write_recipe("r.yaml", out, **many))
@@ -126,6 +128,7 @@ def test_after_kill_9_a_rerun_keeps_finished_shards(project, many):
     assert digests(out) == digests(build(project / "calm", **many))
 
 
+@pytest.mark.slow
 def test_a_killed_worker_fails_the_run_and_leaves_the_last_build(project, many):
     good = digests(out := build(project / "out"))
     process = start(write_recipe("r.yaml", out, **many))
@@ -146,6 +149,7 @@ def test_a_failed_rebuild_is_forgotten_when_the_old_recipe_returns(tmp_path):
     assert digests(out) == good
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_without_a_traceback(project, many):
     process = start(write_recipe("r.yaml", "out", **many))
     wait_for((project / "out/.topk/manifests/stories-00001.json").exists)

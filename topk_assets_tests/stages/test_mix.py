@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import dagster as dg
@@ -151,7 +152,8 @@ def test_a_mix_with_a_vocabulary_and_its_card(tmp_path):
     assert read_json(out / "stats.json")["dropped"]["too_many_placeholders"] == 1
     assert any("<UNK_1>" in text for text in kept(out, "train-y"))
     shown = yaml.safe_load((out / "README.md").read_text().split("```yaml")[1].split("```")[0])
-    again = build(tmp_path / "again", **shown | {"blocks": {}})
+    with contextlib.chdir(tmp_path):
+        again = build(tmp_path / "again", **shown)
     assert json.dumps(kept(again)) == json.dumps(kept(out))
 
 

@@ -127,6 +127,7 @@ def test_written_ids_are_a_source_of_the_same_blocks(built, tmp_path):
     assert "notes.txt is not a .train" in failure(tmp_path / "bad", source=source, **settings)
 
 
+@pytest.mark.slow
 def test_hop_on_babylm_files(tmp_path, gpt2):
     if not importlib.util.find_spec("en_core_web_sm"):
         pytest.skip("needs spaCy's English model: run `make models`")

@@ -16,6 +16,7 @@ def assert_holds(ours, theirs):
     assert {key: ours.get(key) for key in theirs} == theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [300, 1000])
 @pytest.mark.parametrize("corpus", ["tinystories-gpt4", "tinystories-v1"])
 def test_real_stories_give_the_scripts_data(shared, project, corpus, k):
@@ -42,6 +43,7 @@ def test_real_stories_give_the_scripts_data(shared, project, corpus, k):
     for name in ("stats.json", "tokenizer/tokenizer_stats.json", "blocks512/meta.json"):
         expected = read_json(theirs / name)
         expected.pop("created", None)
+        expected.pop("source", None)  # the script publishes its absolute path
         assert_holds(read_json(ours / name), expected)
 
 
@@ -53,6 +55,7 @@ print(json.dumps([transformers.__version__, ids, tokenizer.decode(ids), tokenize
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "venv"), [("4.45.", ".venv-transformers4"), ("5.", None)])
 def test_the_tokenizer_loads_with_auto_tokenizer(tmp_path, version, venv):
     python = Path(__file__).parents[2] / venv / "bin/python" if venv else Path(sys.executable)

@@ -1,3 +1,5 @@
+import shutil
+
 import pyarrow.parquet as pq
 import pytest
 
@@ -31,9 +33,9 @@ def tops(files):
         ({"vocabulary": {"max_unk": 3}}, FROM_STORIES),
         ({"shard_size": 120}, FROM_STORIES),
         ({"limit": 100}, FROM_STORIES - {"data"}),
-        ({"tokenizer": {"vocab_size": 700}}, {"tokenizer", "blocks128"}),
-        ({"blocks": {"num_shards": 3}}, {"blocks128"}),
-        ({"blocks": {"shuffle_seed": 1}}, {"blocks128"}),
+        ({"tokenizer": {"vocab_size": 700}}, {"README.md", "tokenizer", "blocks128"}),
+        ({"blocks": {"num_shards": 3}}, {"README.md", "blocks128"}),
+        ({"blocks": {"shuffle_seed": 1}}, {"README.md", "blocks128"}),
     ],
 )
 def test_a_setting_rebuilds_just_what_depends_on_it(tmp_path, change, rebuilt):
@@ -92,7 +94,7 @@ def test_a_damaged_file_is_noticed_and_rebuilt_alone(tmp_path, damage):
     for name, rebuilt in {
         "lexicon.json": {"lexicon.json"},
         "data/train-00001.parquet": {"data"},
-        "stats.json": {"stats.json", "README.md"},
+        "stats.json": {"stats.json"},
         ".topk/manifests/tokenizer.json": {"tokenizer"},
         "blocks128/train-00001-of-00002.parquet": {"blocks128"},
     }.items():
@@ -103,7 +105,8 @@ def test_a_damaged_file_is_noticed_and_rebuilt_alone(tmp_path, damage):
             (out / name).unlink()
         before = stamps(out)
         assert name.removeprefix(".topk/manifests/").removesuffix(".json") in verify(out)[1][0]
-        assert tops(rewritten(before, build(out))) == rebuilt
+        shutil.rmtree(build(out) / "set-aside", ignore_errors=True)
+        assert tops(rewritten(before, out)) == rebuilt
         assert digests(out) == good
 
 

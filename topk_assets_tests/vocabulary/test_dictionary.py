@@ -1,8 +1,10 @@
 import lemminflect
+import pytest
 
 from topk_assets.vocabulary import dictionary
 
 
+@pytest.mark.slow
 def test_every_entry_is_what_lemminflect_gives():
     for table, ours, theirs in (
         ("lemma", dictionary.lemmas_of, lemminflect.getAllLemmas),

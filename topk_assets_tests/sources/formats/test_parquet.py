@@ -99,6 +99,7 @@ def test_a_bomb_is_refused_before_it_is_inflated():
     assert len(texts(NAME, content, max_document_bytes=70_000_000)[1]) == 70_000_000
 
 
+@pytest.mark.slow
 def test_every_damaged_byte_of_a_parquet_footer():
     """Some make pyarrow abort the process if the footer is looked at without care."""
     clean = encode("a.parquet", [{"text": story} for story in STORIES], store_schema=False)
