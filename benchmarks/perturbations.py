@@ -21,7 +21,6 @@ from numpy.random import default_rng
 
 from topk_assets.perturbation.id_files import read_ids, write_ids
 from topk_assets.perturbation.languages import LANGUAGES, MARKERS, generators, perturb
-from topk_assets.perturbation.pieces import pack, write_piece
 from topk_assets.perturbation.prepare import prepare
 from topk_assets.perturbation.prepared import Prepared
 from topk_assets.perturbation.sentences import Sentences
@@ -29,6 +28,8 @@ from topk_assets.perturbation.splitting import split_sentences
 from topk_assets.text.columns import Texts, as_texts
 from topk_assets.tokenization.encode import Encoder
 from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.tokens.shuffle import as_a_list
+from topk_assets.tokens.tokenized import TokenFile
 
 _BASELINE_SENTENCES = 10_000
 
@@ -130,8 +131,10 @@ def time_files(race: Race, encoder: Encoder, folder: Path) -> None:
     write_ids(file, sentences)
     race.show("write ids", lambda: write_ids(io.BytesIO(), sentences), write_plainly)
     race.show("read ids", read, partial(read_plainly, write_plainly()))
-    pieces = [write_piece(folder / "piece", [sentences], encoder.dtype)]
-    ours = partial(pack, pieces, folder / "stream", seed=0, end_id=encoder.end_id)
+    unshuffled, stream = (TokenFile(folder / name, encoder.dtype) for name in ("in", "out"))
+    ours = partial(
+        as_a_list, [unshuffled.write([sentences])], stream, seed=0, end_id=encoder.end_id
+    )
     race.show("pack", ours, partial(pack_plainly, race.sample, 0, encoder.end_id))
     text = write_plainly()
     used = peak_bytes(ours) / len(sentences)

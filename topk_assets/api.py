@@ -13,7 +13,7 @@ from topk_assets.text.repair import repair, strip
 from topk_assets.tokenization.special import END
 from topk_assets.vocabulary.edits import PLACEHOLDERS
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rewriter import KEPT, VERDICTS, Rewriter, Rewritten
+from topk_assets.vocabulary.rewriter import KEPT, VERDICTS, Rewriter, RewrittenBatch
 from topk_assets.vocabulary.rules import Stray
 
 _DEFAULT_MAX_UNK = VocabularySpec().max_unk
@@ -100,7 +100,7 @@ def _cached_rewriter(
     return Rewriter(Lexicon(name="", lemmas=(), forms=forms, names=names), spec)
 
 
-def _edits_of(result: Rewritten) -> list[Edit]:
+def _edits_of(result: RewrittenBatch) -> list[Edit]:
     """From columns and byte offsets to objects and character offsets."""
     raw, planned = result.prepared[0].as_py().encode(), result.edits
     edits: list[Edit] = []

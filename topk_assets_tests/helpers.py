@@ -4,6 +4,7 @@ import hashlib
 import json
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -13,6 +14,8 @@ import yaml
 from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.recipe import SAMPLE_FOLDER, Recipe
+from topk_assets.steps import steps
+from topk_assets.steps.opening import open_build
 
 SAMPLE = SAMPLE_FOLDER / "stories.jsonl"
 STORIES = [json.loads(line)["text"] for line in SAMPLE.read_text("utf-8").splitlines()]
@@ -101,3 +104,11 @@ def wait_for(condition, seconds=180, pause=0.005):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(pause)
     return result
+
+
+@contextmanager
+def opened(out, **changes):
+    """A build and its steps by name, without Dagster. Nothing is built yet."""
+    recipe = recipe_for(out, **changes)
+    with open_build(recipe, steps(recipe)) as build:
+        yield build, {step.name: step for step in build.steps}

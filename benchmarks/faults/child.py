@@ -17,10 +17,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from topk_assets import cli, stages
+from topk_assets import cli, steps
 
 _OPERATIONS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree"}
-_STAGES = str(Path(stages.__file__).parent)
+_STAGES = str(Path(steps.__file__).parent)
 _MOST_SECONDS = 300
 _CAPABILITY_VERSION = 0x20080522
 
@@ -113,15 +113,14 @@ def running(recipe: str, *, workers: int = 1, halt_at: int | None = None) -> Ite
 
 
 def _stage() -> str:
-    """The outermost module of `stages` at work, unless the build is opening."""
-    stage = "other"
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        code = frame.f_code
-        if code.co_name == "open_build":
-            return "start"
-        if code.co_filename.startswith(_STAGES) and not code.co_filename.endswith("build.py"):
-            stage = Path(code.co_filename).stem
-    return stage
+    """The innermost module of `steps` at work; `commit` is the store's work between two steps."""
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())]
+    stages = [Path(file).stem for file in files if file.startswith(_STAGES)]
+    if "finish" in stages:
+        return "finish"
+    if stages:
+        return "start" if stages[0] in ("opening", "earlier") else stages[0]
+    return "commit" if any(file.endswith("graph.py") for file in files) else "other"
 
 
 def _drop_capabilities() -> None:

@@ -13,10 +13,10 @@ import numpy as np
 
 from benchmarks.fuzz import outputs, settings, sources
 from benchmarks.fuzz.capped import Target, outcomes
+from benchmarks.fuzz.source_files import NAMES
 from topk_assets import api
 from topk_assets.perturbation.id_files import read_ids
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets_tests.sources.formats.samples import NAMES
 
 TARGETS = {
     **{name.partition(".")[2]: Target(name, sources.data_file) for name in NAMES},

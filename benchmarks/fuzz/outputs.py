@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 from random import Random
 
+from benchmarks.fuzz.block_folders import numbered, write_folder
 from benchmarks.fuzz.mutations import distort, odd_json
 from topk_assets.errors import TopkError
 from topk_assets.loader import BlockLoader
 from topk_assets.store import Store, fingerprint, seal, verify
-from topk_assets_tests.loader.folders import numbered, write_folder
 
 
 def manifest(path: Path, random: Random) -> None:

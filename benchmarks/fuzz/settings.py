@@ -10,9 +10,9 @@ import yaml
 
 from benchmarks.fuzz.mutations import damage, odd_json, odd_yaml
 from topk_assets import Tokenizer, api
-from topk_assets.assets.catalog import nodes_for
 from topk_assets.recipe import load_recipe
 from topk_assets.recipe.shown import shared_settings
+from topk_assets.steps import steps
 from topk_assets.store import fingerprint
 from topk_assets.tokenization.byte_level import NANOCHAT
 from topk_assets.vocabulary.lexicon import Lexicon
@@ -46,7 +46,7 @@ def recipe(path: Path, random: Random) -> None:
     """As far as Dagster's graph. Nothing that the recipe names is opened."""
     path.write_bytes(odd_yaml(random.choice(_recipes()), random))
     loaded = load_recipe(path)
-    assert nodes_for(loaded) and loaded.folder.is_absolute()
+    assert all(step.definition for step in steps(loaded)) and loaded.folder.is_absolute()
     assert fingerprint(shared_settings(loaded), [*map(loaded.quota_of, loaded.source)])
 
 

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.fuzz.mutations import damage, odd_yaml
+from benchmarks.fuzz.source_files import STORIES, batches, compress, encode
 from benchmarks.perturbations import as_lists, read_plainly
 from topk_assets.perturbation.id_files import read_ids
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import Source
 from topk_assets.sources.formats import decoding, delimited, json_values, splitting
 from topk_assets.sources.listing import list_files
-from topk_assets_tests.sources.formats.samples import STORIES, batches, compress, encode
 
 _CARD = {
     "license": ["mit"],

@@ -1,1 +1,1 @@
-"""Dagster declares, launches and records. The work itself is in `stages`."""
+"""Dagster declares, launches and records. The graph and its work are in `steps`."""

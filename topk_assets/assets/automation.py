@@ -1,19 +1,21 @@
 """Each recipe's build job, publish job and schedule, and the sensor that gives it a partition."""
 
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import dagster as dg
 
-from topk_assets.assets.catalog import HUB_ASSETS, nodes_for
-from topk_assets.assets.metadata import lineage
-from topk_assets.assets.pipeline import Pipeline
-from topk_assets.assets.upstream import recorded_lineage
+from topk_assets.assets import records
+from topk_assets.assets.adapter import Pipeline
+from topk_assets.assets.launchpad import shape
+from topk_assets.assets.metadata import signature
 from topk_assets.errors import TopkError
+from topk_assets.graph import Delivery, Step, with_upstream
 from topk_assets.recipe import Recipe
-from topk_assets.stages.staleness import Outdated, current_plan
-from topk_assets.store import Store
+from topk_assets.steps import steps
+from topk_assets.store import Store, verify
 
 # A started run holds the folder's lock within this time. After it, only the lock counts, since
 # a run that was killed stays "started" in Dagster's records for ever.
@@ -30,12 +32,12 @@ def automation_for(
 
     build = dg.define_asset_job(
         pipeline.build_job,
-        [pipeline.key(name) for name in pipeline.products],
+        [pipeline.key(step) for step in pipeline.steps.values() if step.is_product],
         description="Builds what is missing or outdated. Never uploads.",
     )
     publish = dg.define_asset_job(
         pipeline.publish_job,
-        [pipeline.key(name) for name in (*pipeline.products, "hub_blocks")],
+        [*map(pipeline.key, scheduled(pipeline.steps.values()))],
         description="Builds, then publishes the three Hub repos.",
     )
 
@@ -45,7 +47,7 @@ def automation_for(
     try:
         schedule = dg.ScheduleDefinition(
             name=f"{pipeline.identifier}_rebuild",
-            job=publish if recipe.hub else build,
+            job=publish if _delivers(recipe) else build,
             cron_schedule=recipe.schedule,
             execution_fn=tick,
             description="Rebuilds when the source, the recipe or a file has changed.",
@@ -70,7 +72,7 @@ def first_partition_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
         names = [
             pipeline.partitions_name
             for pipeline in pipelines
-            if not (pipeline.recipe.is_mix or pipeline.recipe.reads_ids)
+            if any(step.partition_keys == () for step in pipeline.steps.values())
         ]
         return dg.SensorResult(
             dynamic_partitions_requests=[
@@ -83,13 +85,21 @@ def first_partition_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
     return first_partition
 
 
-def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
-    def shape(recipe: Recipe) -> object:
-        assets = [(node.name, node.deps, node.partitions) for node in nodes_for(recipe)]
-        return recipe.name, assets, recipe.hub is None
+def scheduled(every: Iterable[Step]) -> list[Step]:
+    """The products, and the deliveries that the recipe asks for."""
+    return [s for s in every if s.is_product or (isinstance(s, Delivery) and s.is_asked_for)]
 
+
+def _delivers(recipe: Recipe) -> list[str]:
+    return [step.name for step in scheduled(steps(recipe)) if isinstance(step, Delivery)]
+
+
+def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
     for recipe in reload():
-        if shape(recipe) == shape(loaded):
+        if recipe.name == loaded.name and (shape(recipe), _delivers(recipe)) == (
+            shape(loaded),
+            _delivers(loaded),
+        ):
             return recipe
     raise TopkError(
         f"The recipe {loaded.name} has changed its name, its assets or the job to run. "
@@ -100,19 +110,34 @@ def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
 def _decide(
     instance: dg.DagsterInstance, pipeline: Pipeline, recipe: Recipe
 ) -> dg.RunRequest | dg.SkipReason:
-    if Store(recipe.folder).is_locked() or _has_run_starting(instance, pipeline):
+    is_locked = Store(recipe.folder).is_locked()
+    if is_locked is False:
+        records.end_killed_runs(instance, recipe)
+    if is_locked or _has_run_starting(instance, pipeline):
         return dg.SkipReason(f"A build of {recipe.name} is running.")
-    try:
-        plan, name = current_plan(recipe), HUB_ASSETS[-1]
-        published = recorded_lineage(instance, pipeline.key(name)).get(None)
-        if recipe.hub and published != lineage(plan, name):
-            raise Outdated("this build has not been published")
-    except Outdated as reason:
-        return dg.RunRequest(tags={"topk/reason": str(reason)})
-    return dg.SkipReason(
-        f"Nothing has changed: the source is still at {plan.revision}, and the recipe "
-        "and every file are as built."
-    )
+    if reason := _why_run(instance, pipeline, recipe):
+        return dg.RunRequest(tags={"topk/reason": reason})
+    return dg.SkipReason("Nothing has changed: the recipe and its sources are as they were built.")
+
+
+def _why_run(instance: dg.DagsterInstance, pipeline: Pipeline, recipe: Recipe) -> str | None:
+    """A tick has a minute, and may not see the output disk. So it reads no data: it compares sizes,
+    times and commits with Dagster's records, and leaves it to the run to find what is outdated."""
+    wanted, installed = scheduled(steps(recipe)), Store(recipe.folder).installed()
+    for step in with_upstream(wanted):
+        if step.partition_keys is not None:  # those after it tell
+            continue
+        recorded = records.latest(instance, pipeline.key(step)).get(None)
+        if records.value_in(recorded, "signature") != signature(recipe, step):
+            if isinstance(step, Delivery):
+                return "this build has not been published"
+            return f"{step.name} is outdated" if recorded else f"{step.name} is not built"
+        sees_folder = installed or records.value_in(recorded, "host") == socket.gethostname()
+        if sees_folder and not isinstance(step, Delivery):
+            manifest = installed.get(step.name)
+            if not manifest or manifest.fingerprint != records.value_in(recorded, "fingerprint"):
+                return f"{step.name} is not in {recipe.folder} as it was built"
+    return next(iter(verify(recipe.folder, by_size=True)[1]), None) if installed else None
 
 
 def _has_run_starting(instance: dg.DagsterInstance, pipeline: Pipeline) -> bool:

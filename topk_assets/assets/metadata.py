@@ -1,98 +1,102 @@
-"""What a materialization carries."""
+"""What a materialization carries, and how to tell whether a recorded one is still true."""
 
 import posixpath
-import textwrap
-from typing import TYPE_CHECKING, Any
+import socket
+from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
-from topk_assets.hub.cards import mix_table
-from topk_assets.hub.markdown import code_block
-from topk_assets.stages import previews
-from topk_assets.stages.build import Build
-from topk_assets.stages.plan import Plan
-from topk_assets.store import Manifest, fingerprint
-
-if TYPE_CHECKING:
-    from topk_assets.hub.repo import Published
-
-Metadata = dict[str, Any]
-
-_LEMMAS_SHOWN = 100
+from topk_assets.graph import Build, Delivery, Link, Markdown, Metadata, Step
+from topk_assets.recipe import Recipe
+from topk_assets.recipe.shown import main_settings
+from topk_assets.steps.origin import Origin
+from topk_assets.store import fingerprint
 
 
-def lineage(plan: Plan, asset: str) -> str:
-    """A digest of where an asset goes and all that made it: is Dagster's record still true?"""
-    recipe = plan.recipe
-    if asset.startswith("hub_"):
-        planned = [each.fingerprint for each in plan.artifacts.values()]
-        return fingerprint(recipe.hub and recipe.hub.model_dump(), planned)
-    # These two are made from some rows only, so their fingerprints miss changes upstream.
-    before = {} if recipe.is_mix else {"lexicon": "source", "tokenizer": "stories"}
-    names = before.get(asset), "perturbations" if asset == "perturbed_blocks" else asset
-    planned = [plan.artifacts[name].fingerprint for name in names if name in plan.artifacts]
-    return fingerprint(str(recipe.folder), planned)
+def code_version(recipe: Recipe, step: Step) -> str:
+    """Dagster shows an asset as unsynced once this differs from that of its materialization."""
+    return fingerprint(recipe.name, str(recipe.folder), step.definition)[:12]
 
 
-def describe(build: Build, asset: str, manifest: Manifest) -> Metadata:
-    path = build.store.root / posixpath.commonpath([*manifest.files] or [""])
-    return {
-        **{name: value for name, value in manifest.facts.items() if value is not None},
-        "path": dg.MetadataValue.path(path),
-        "files": dg.MetadataValue.json({f: record.size for f, record in manifest.files.items()}),
-        "size_bytes": manifest.size,
-        "reused": manifest.name not in build.computed,
-        **_origin(build, asset, manifest.fingerprint),
-        "source_revision": manifest.facts.get("revision", build.plan.revision),
-    }
+def signature(recipe: Recipe, step: Step) -> str:
+    """Changes if the recipe or any file that it names may have. No data is read for it."""
+    return fingerprint(
+        code_version(recipe, step), [each.stamp() for each in (*step.upstream, step)]
+    )
 
 
-def describe_repo(build: Build, asset: str, published: "Published") -> Metadata:
-    return {
-        "repo": published.repo.id,
-        "commit": published.commit,
-        "link": dg.MetadataValue.url(f"{published.repo.url}/tree/{published.commit}"),
-        "file_count": published.files,
-        "files_uploaded": published.uploaded,
-        "files_deleted": len(published.deleted),
-        **_origin(build, asset, lineage(build.plan, asset)),
-    }
-
-
-def show_lexicon(build: Build) -> Metadata:
-    lexicon = previews.lexicon_of(build)
-    return {
-        "top_lemmas": " ".join(lexicon.lemmas[:_LEMMAS_SHOWN]),
-        "most_frequent_left_out": " ".join(lexicon.top_oov),
-        "kept_names": " ".join(sorted(lexicon.names)),
-    }
-
-
-def show_stories(build: Build, artifact: str) -> Metadata:
-    shown = [
-        f"**Story {story['id']}, before**\n\n{_wrapped(story['original'])}\n\n"
-        f"**After**\n\n{_wrapped(story['text'])}"
-        for story in previews.first_stories(build, artifact)
+def lineage(recipe: Recipe, build: Build, step: Step, key: str | None = None) -> str:
+    """A digest of all that a materialization of the step, or of one partition, would say."""
+    parts = step.partitions(build)[key] if key else [step]
+    places = [
+        (build.fingerprint(part), str(build.path(part)), [*build.files([part]).values()])
+        for part in parts
     ]
-    return {"before_and_after": dg.MetadataValue.md("\n\n".join(shown) or "No story was kept.")}
+    if key:
+        return fingerprint(code_version(recipe, step), places)
+    return fingerprint(signature(recipe, step), places, [*map(build.fingerprint, step.sources)])
 
 
-def show_mix(sources: dict[str, Any]) -> Metadata:
-    return {"shares": dg.MetadataValue.md(mix_table(sources))}
+def describe(recipe: Recipe, build: Build, step: Step) -> Metadata:
+    if isinstance(step, Delivery):
+        delivered = build.deliver(step)
+        shown = delivered.metadata | step.metadata(build) | {"fingerprint": delivered.version}
+    else:
+        shown = _of_artifact(build, step) | {"lineage": lineage(recipe, build, step)}
+    return _for_dagster(_of_recipe(recipe, build) | shown | {"signature": signature(recipe, step)})
 
 
-def show_block(build: Build, name: str) -> Metadata:
-    return {"first_block": dg.MetadataValue.md(_wrapped(previews.first_block(build, name)))}
+def describe_partitions(
+    recipe: Recipe, build: Build, step: Step, keys: list[str]
+) -> dict[str, Metadata]:
+    """The asset's page shows its latest partition, so each starts with the figures of the whole."""
+    whole = step.metadata(build) if build.has_ensured(step) else {}
+    whole |= _of_recipe(recipe, build) | {"whole": whole_of(build, step)}
+    described, partitions = {}, step.partitions(build)
+    for key in keys:
+        shown = _of_artifact(build, partitions[key][0])
+        rows = shown.pop("dagster/row_count", shown.get("kept"))
+        shown |= {"dagster/partition_row_count": rows, "lineage": lineage(recipe, build, step, key)}
+        described[key] = _for_dagster(whole | shown)
+    return described
 
 
-def _wrapped(text: str) -> str:
-    """In a code block a story stays text, but the UI does not wrap its lines."""
-    return code_block("\n".join(textwrap.fill(line, 80) for line in text.splitlines()))
+def whole_of(build: Build, step: Step) -> str:
+    return build.fingerprint(step) if build.has_ensured(step) else "incomplete"
 
 
-def _origin(build: Build, asset: str, own_fingerprint: str) -> Metadata:
+def _of_recipe(recipe: Recipe, build: Build) -> Metadata:
+    origin: Origin = next(step.origin for step in build.steps if hasattr(step, "origin"))
     return {
-        "source_revision": build.plan.revision,
-        "fingerprint": own_fingerprint,
-        "lineage": lineage(build.plan, asset),
+        "recipe": recipe.name,
+        **main_settings(recipe),
+        "source_revision": origin.revision(build),
+        "folder": str(recipe.folder),
+        "host": socket.gethostname(),
     }
+
+
+def _of_artifact(build: Build, step: Step) -> Metadata:
+    manifest, shown = build.manifest(step), step.metadata(build)
+    about = {
+        "path": build.path(step, posixpath.commonpath([*manifest.files] or [""])),
+        "files": {name: record.size for name, record in manifest.files.items()},
+        "size_bytes": manifest.size,
+        "reused": step not in build.made,
+        "fingerprint": manifest.fingerprint,
+    }
+    if "revision" in manifest.facts:
+        about["source_revision"] = manifest.facts["revision"]
+    return shown | manifest.facts | about | shown  # first in order, and last word
+
+
+def _for_dagster(metadata: Metadata) -> Metadata:
+    def convert(value: Any) -> Any:
+        if isinstance(value, Markdown):
+            return dg.MetadataValue.md(str(value))
+        if isinstance(value, Link):
+            return dg.MetadataValue.url(str(value))
+        return dg.MetadataValue.path(value) if isinstance(value, Path) else value
+
+    return {name: convert(value) for name, value in metadata.items() if value is not None}

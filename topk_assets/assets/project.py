@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import dagster as dg
 
-from topk_assets.assets.automation import automation_for, first_partition_sensor
-from topk_assets.assets.pipeline import Pipeline
+from topk_assets.assets.adapter import Pipeline
+from topk_assets.assets.automation import automation_for, first_partition_sensor, scheduled
 from topk_assets.assets.session import RESOURCE, BuildResource, Session
 from topk_assets.errors import TopkError
+from topk_assets.graph import with_upstream
 from topk_assets.recipe import HubSpec, Recipe
 from topk_assets.workers import Workers
+
+_COMMAND_JOB = "topk_build"
 
 
 def definitions_for(find: Callable[[], list[Recipe]]) -> dg.Definitions:
@@ -24,9 +28,9 @@ def definitions_for(find: Callable[[], list[Recipe]]) -> dg.Definitions:
         jobs=[job for jobs, _ in automation for job in jobs],
         sensors=[first_partition_sensor(pipelines)],
         schedules=[schedule for _, schedule in automation],
-        assets=[asset for pipeline in pipelines for asset in pipeline.assets.values()],
+        assets=[each.asset(step) for each in pipelines for step in each.steps.values()],
         resources={RESOURCE: BuildResource()},
-        # A step costs 0.1 s here and 2-3 s in a process of its own. Stages have their own workers.
+        # A step costs 0.1 s here and 2-3 s in a process of its own. Steps have their own workers.
         executor=dg.in_process_executor,
     )
 
@@ -46,13 +50,17 @@ def materialize(
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
     pipeline, session = Pipeline(recipe), Session(workers=workers, spare_others=spare_others)
-    targets = [*pipeline.products, *["report"] * report, *["hub_blocks"] * upload]
+    targets = [step for step in scheduled(pipeline.steps.values()) if upload or step.is_product]
+    if report:
+        targets.append(pipeline.steps["report"])
     try:
-        with session.stack:
-            dg.materialize(
-                list(pipeline.assets.values()),
-                selection=[pipeline.assets[name] for name in targets],
+        # The session uses the instance as it closes, so the run must not be what owns that.
+        with nullcontext(instance) if instance else _in_memory() as instance, session.stack:
+            dg.Definitions(
+                assets=[*map(pipeline.asset, with_upstream(targets))],
+                jobs=[dg.define_asset_job(_COMMAND_JOB, [*map(pipeline.key, targets)])],
                 resources={RESOURCE: dg.ResourceDefinition.hardcoded_resource(session)},
+            ).resolve_job_def(_COMMAND_JOB).execute_in_process(
                 instance=instance,
                 run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             )
@@ -66,10 +74,14 @@ def materialize(
 def user_instance() -> dg.DagsterInstance:
     """The instance in $DAGSTER_HOME, so that the UI shows the run, or else one in memory."""
     if not (home := os.environ.get("DAGSTER_HOME")):
-        return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+        return _in_memory()
     if not (os.path.isabs(home) and os.path.isdir(home)):
         raise TopkError(f"DAGSTER_HOME is {home}. Set it to an existing, absolute folder.")
     return dg.DagsterInstance.get()
+
+
+def _in_memory() -> dg.DagsterInstance:
+    return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
 
 
 def _refuse_repeats(key: str, values: list[str]) -> None:

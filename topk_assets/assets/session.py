@@ -3,89 +3,81 @@
 import atexit
 import logging
 import sys
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 import dagster as dg
 from pydantic import Field
 
+from topk_assets.assets.launchpad import with_overrides
 from topk_assets.errors import TopkError, explain_disk_errors
+from topk_assets.graph import Build, Step
 from topk_assets.recipe import Recipe
-from topk_assets.stages.build import Build, open_build
+from topk_assets.steps import steps
+from topk_assets.steps.earlier import make_way
+from topk_assets.steps.opening import open_build
 from topk_assets.workers import Workers
 
-if TYPE_CHECKING:
-    from topk_assets.stages.publish import Publisher
-
 RESOURCE = "build"
-NESTED_TAG = "topk/for_run"
+
+
+@dataclass
+class Work:
+    """One recipe in one run."""
+
+    recipe: Recipe  # with the run's settings
+    steps: dict[str, Step]
+    build: Build | None = None  # once all that the run selected is built
 
 
 @dataclass
 class Session:
-    """Shared by a run and the runs that it nests."""
-
-    overrides: dict[str, object] = field(default_factory=dict)
+    overrides: dict[str, Any] = field(default_factory=dict)
     workers: Workers | None = None  # started ahead of the run, for its one recipe
     spare_others: bool = False  # the user chose neither a recipe nor a folder
     stack: ExitStack = field(default_factory=ExitStack)
-    builds: dict[str, Build] = field(default_factory=dict)
-    publishers: dict[str, "Publisher"] = field(default_factory=dict)
-    # The assets finished, by recipe.
-    done: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     closing_lines: list[str] = field(default_factory=list)
     failure: str | None = None
-
-    def is_nested(self, context: dg.AssetExecutionContext) -> bool:
-        return NESTED_TAG in context.run.tags
+    _work: dict[str, Work] = field(default_factory=dict)
 
     @contextmanager
-    def explaining(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Recipe]:
-        """The recipe with the run's settings. The log goes to Dagster; errors are made plain."""
+    def working(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Work]:
+        """The log goes to Dagster, and errors are made plain. After one, every step fails."""
         try:
-            settings = recipe.model_dump(exclude_unset=True) | self.overrides
-            recipe = Recipe.from_settings(settings, origin="The run's config")
-            with _logging_to(context), explain_disk_errors(recipe.folder):
-                yield recipe
+            if self.failure is None:
+                work = self._work_on(recipe)
+                with _logging_to(context), explain_disk_errors(work.recipe.folder):
+                    yield work
+                return
         except TopkError as error:
             self.failure = str(error)
-        except dg.Failure as nested_failure:
-            self.failure = nested_failure.description
-        else:
-            return
         # Raised out here, so that the UI shows the message and no chain of causes.
         raise dg.Failure(self.failure, allow_retries=False)
 
-    @contextmanager
-    def step(self, context: dg.AssetExecutionContext, recipe: Recipe) -> Iterator[Build]:
-        with self.explaining(context, recipe) as configured:
-            yield self._open(configured)
-
-    def prepare_publishing(self, recipe: Recipe, assets: Collection[str]) -> None:
-        from topk_assets.stages.publish import Publisher  # the Hub client is slow to import
-
-        if recipe.name not in self.publishers:
-            self.publishers[recipe.name] = Publisher(recipe, assets)
+    def open(self, work: Work) -> Build:
+        every = [*work.steps.values()]
+        for step in every:  # before the folder is touched
+            step.open()
+        self.closing_lines += make_way(work.recipe, spare_others=self.spare_others)
+        return self.stack.enter_context(open_build(work.recipe, every, self.workers))
 
     def print_closing_lines(self) -> None:
         if self.closing_lines and not self.failure:
-            notices = (notice for build in self.builds.values() for notice in build.notices)
-            print("", *notices, *self.closing_lines, sep="\n", flush=True)
+            print("", *self.closing_lines, sep="\n", flush=True)
 
     def print_failure(self) -> None:
         if self.failure:
             print(f"\nError: {self.failure}", file=sys.stderr, flush=True)
 
-    def _open(self, recipe: Recipe) -> Build:
-        if recipe.name not in self.builds:
-            if any(build.store.root == recipe.folder for build in self.builds.values()):
+    def _work_on(self, declared: Recipe) -> Work:
+        if declared.name not in self._work:
+            recipe = with_overrides(declared, self.overrides)
+            if any(work.recipe.folder == recipe.folder for work in self._work.values()):
                 raise TopkError("`out` is one folder, so select the assets of one recipe only.")
-            opened = open_build(recipe, self.workers, spare_others=self.spare_others)
-            self.builds[recipe.name] = self.stack.enter_context(opened)
-        return self.builds[recipe.name]
+            self._work[declared.name] = Work(recipe, {step.name: step for step in steps(recipe)})
+        return self._work[declared.name]
 
 
 def session_of(context: dg.AssetExecutionContext) -> Session:
@@ -94,8 +86,14 @@ def session_of(context: dg.AssetExecutionContext) -> Session:
 
 
 class BuildResource(dg.ConfigurableResource[Session]):
-    """Settings for one run. They replace the recipe's, and change no data."""
+    """Settings for one run. If they change the data, it goes to a folder of its own."""
 
+    k: int | None = Field(default=None, description="Lemmas in the vocabulary.")
+    max_unk: int | None = Field(default=None, description="Most <UNK>s in a kept story.")
+    limit: int | None = Field(default=None, description="Use only this many source stories.")
+    recipe: dict[str, Any] = Field(
+        default={}, description="Any other keys of the recipe, such as {tokenizer: {kind: word}}."
+    )
     workers: int | None = Field(
         default=None, description="Processes to use. Default: the usable cores."
     )
@@ -104,9 +102,8 @@ class BuildResource(dg.ConfigurableResource[Session]):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Session]:
-        given = {"workers": self.workers, "out": self.out, "scheduler": self.scheduler}
-        overrides: dict[str, object] = {k: value for k, value in given.items() if value is not None}
-        session = Session(overrides)
+        given = {name: getattr(self, name) for name in BuildResource.model_fields}
+        session = Session({name: value for name, value in given.items() if value is not None})
         try:
             with session.stack:
                 yield session
@@ -130,13 +127,10 @@ class _Forwarder(logging.Handler):
 
 @contextmanager
 def _logging_to(context: dg.AssetExecutionContext) -> Iterator[None]:
-    """Send the package's log to this step alone, even inside an outer run's step."""
-    logger = logging.getLogger("topk_assets")
-    before = logger.handlers
-    others = [handler for handler in before if not isinstance(handler, _Forwarder)]
-    logger.handlers = [*others, _Forwarder(context)]
+    logger, forwarder = logging.getLogger("topk_assets"), _Forwarder(context)
     logger.setLevel(logging.INFO)
+    logger.addHandler(forwarder)
     try:
         yield
     finally:
-        logger.handlers = before
+        logger.removeHandler(forwarder)

@@ -89,13 +89,13 @@ def build(
 
 
 def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) -> None:
-    from topk_assets.stages.stories import warm_up
+    from topk_assets.steps.shards import warm_up
     from topk_assets.workers.local import Processes
 
     show_progress()
     with closing(Processes(recipe.workers)) as workers:
         if not (recipe.scheduler or os.path.exists(recipe.folder / ".topk")):
-            warm_up(workers, recipe, shards=2)  # a first build needs them, and Dagster takes 1.5 s
+            warm_up(workers, recipe)  # a first build needs them, and Dagster takes 1.5 s
 
         from topk_assets.assets.project import materialize, user_instance
 

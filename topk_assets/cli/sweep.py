@@ -41,8 +41,8 @@ def sweep(
     batch_size: flags.BatchSize = None,
 ) -> None:
     """Show what a build would keep for each k and max-unk, reading the source once."""
-    from topk_assets.stages.sweep.aside import sweep_aside
-    from topk_assets.stages.sweep.table import as_lines
+    from topk_assets.steps.sweep.aside import sweep_aside
+    from topk_assets.steps.sweep.table import as_lines
 
     settings, given = flags.base_settings(recipe, "sweep"), flags.given_flags(context)
     given |= {name: _numbers(name, given[name]) for name in ("k", "max_unk") if name in given}

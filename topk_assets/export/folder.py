@@ -10,13 +10,13 @@ from topk_assets.export.formats import Format, check_holds, find_format
 from topk_assets.export.formats.corpus import TOKENIZER
 from topk_assets.export.origin import StoryFolder, open_origin, stamp
 from topk_assets.export.write import Export, export_blocks, export_stories
-from topk_assets.packing.folder import BlockFolder
 from topk_assets.store import Manifest, Store, fingerprint, seal
 from topk_assets.store.manifest import BOOKKEEPING
 from topk_assets.text.split import SPLITS
+from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.tokens.block_folder import BlockFolder
+from topk_assets.tokens.encode import CACHE, encode_files
 from topk_assets.workers.local import Processes
-
-MIX_SEED = 0
 
 _ARTIFACT = "export"
 
@@ -52,15 +52,21 @@ def _export(
     if isinstance(origin, BlockFolder):
         return export_blocks(format, origin, name=origin.path.name, out=out)
     with closing(Processes(count)) as workers:
+        # The build's cache is only read: the export holds no lock there.
+        places = {"cache": Store(origin.path).cache / CACHE, "into": scratch}
         export = export_stories(
             format,
-            {split: origin.files(split) for split in SPLITS},
-            origin.tokenizer_folder,
+            {
+                split: encode_files(
+                    origin.digests(split), origin.tokenizer_folder, workers, **places
+                )
+                for split in SPLITS
+            },
+            TokenizerFiles.read(origin.tokenizer_folder),
             name=origin.path.name,
-            shuffle_seed=MIX_SEED if origin.is_mix else None,
+            shuffle=origin.has_several_sources,
             scratch=scratch,
             out=out,
-            workers=workers,
         )
     origin.check_counts(export.documents)
     return export

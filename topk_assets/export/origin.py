@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from topk_assets.errors import TopkError
-from topk_assets.export.encode import encoder_for
-from topk_assets.packing.folder import BlockFolder
-from topk_assets.store import verify
-from topk_assets.store.manifest import BOOKKEEPING
+from topk_assets.store import Store, verify
+from topk_assets.store.manifest import BOOKKEEPING, FileRecord
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.tokens.block_folder import BlockFolder
 
 _AGAIN = "Build or copy the folder again, then export."
 _PROBLEMS_SHOWN = 5
@@ -28,14 +27,18 @@ class StoryFolder:
 
     @property
     def vocab_size(self) -> int:
-        return encoder_for(TokenizerFiles.read(self.tokenizer_folder)).vocab_size
+        return TokenizerFiles.read(self.tokenizer_folder).load().vocab_size
 
     @property
-    def is_mix(self) -> bool:
+    def has_several_sources(self) -> bool:
         return len(self.stats.get("sources") or ()) > 1
 
-    def files(self, split: str) -> list[Path]:
-        return sorted(self.path.glob(f"data/{split}-*.parquet"))
+    def digests(self, split: str) -> dict[Path, str]:
+        """The SHA-256 of each story file, in order. Any manifests have been checked by now."""
+        manifests = filter(None, Store(self.path).installed().values())
+        known = {self.path / name: f.sha256 for each in manifests for name, f in each.files.items()}
+        files = sorted(self.path.glob(f"data/{split}-*.parquet"))
+        return {file: known.get(file) or FileRecord.of(file).sha256 for file in files}
 
     def check_counts(self, found: dict[str, int]) -> None:
         """Catches a lost shard where there are no manifests, as in a download."""

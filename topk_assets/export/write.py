@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from topk_assets.errors import TopkError
-from topk_assets.export.documents import Documents, in_order, shuffled
-from topk_assets.export.encode import encode_files, encoder_for
 from topk_assets.export.formats import check_holds, find_format
 from topk_assets.export.formats.corpus import TOKENIZER, Corpus
-from topk_assets.packing.folder import BlockFolder
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.files import TokenizerFiles
-from topk_assets.workers import Workers
+from topk_assets.tokens.block_folder import BlockFolder
+from topk_assets.tokens.shuffle import in_order, in_piles
+from topk_assets.tokens.tokenized import TokenFile, Tokenized
+
+_MIX_SEED = 0
 
 
 @dataclass(frozen=True)
@@ -45,42 +46,36 @@ class Export:
 
 def export_stories(
     format: str,
-    files: Mapping[str, Sequence[Path]],
-    tokenizer: Path,
+    files: Mapping[str, Iterable[TokenFile]],
+    model: TokenizerFiles,
     *,
     name: str,
-    shuffle_seed: int | None,
+    shuffle: bool,
     scratch: Path,
     out: Path,
-    workers: Workers,
 ) -> Export:
-    """Each story is one document, with its end token. A seed shuffles the training stories.
+    """Each story is one document, with its end token. `shuffle` mixes the training stories."""
 
-    `files` has the story files of each split. The workers must be able to write in `scratch`.
-    """
-    model = TokenizerFiles.read(tokenizer)
-    encoder = encoder_for(model)
-
-    def read(split: str) -> Iterator[Documents]:
-        (folder := scratch / split).mkdir(parents=True)
-        # With the copy, so that what is shipped is what encoded.
-        spools = encode_files(files[split], out / TOKENIZER, folder, workers)
-        if split == "train" and shuffle_seed is not None:
-            yield from shuffled(list(spools), shuffle_seed, folder)
+    def read(split: str) -> Iterator[Tokenized]:
+        if split == "train" and shuffle:
+            yield from in_piles(list(files[split]), _MIX_SEED, scratch)
         else:
-            yield from in_order(spools)
+            yield from in_order(files[split])
 
-    corpus = Corpus(_file_name(name), encoder.vocab_size, encoder.end_id)
+    backend = model.load()
+    end_id = backend.token_id(model.end_token)
+    assert end_id is not None
+    corpus = Corpus(_file_name(name), backend.vocab_size, end_id)
     return _write(format, corpus, model, {split: read(split) for split in SPLITS}, out)
 
 
 def export_blocks(format: str, blocks: BlockFolder, *, name: str, out: Path) -> Export:
     """Each block is one document: a story cut by its edge does not go on in the next one."""
 
-    def read(split: str) -> Iterator[Documents]:
+    def read(split: str) -> Iterator[Tokenized]:
         for rows in blocks.read(split) if split in blocks.meta["splits"] else ():
             if len(rows):
-                yield Documents(rows.ravel(), np.full(len(rows), blocks.seq_len, np.int64))
+                yield Tokenized(rows.ravel(), np.full(len(rows), blocks.seq_len, np.int64))
 
     corpus = Corpus(_file_name(name), blocks.vocab_size, blocks.eos_id, blocks.seq_len)
     model = TokenizerFiles.read(blocks.tokenizer_folder)
@@ -91,13 +86,13 @@ def _write(
     format: str,
     corpus: Corpus,
     model: TokenizerFiles,
-    splits: Mapping[str, Iterator[Documents]],
+    splits: Mapping[str, Iterator[Tokenized]],
     out: Path,
 ) -> Export:
     documents = Counter(dict.fromkeys(splits, 0))
     tokens = documents.copy()
 
-    def counted(split: str, batches: Iterable[Documents]) -> Iterator[Documents]:
+    def counted(split: str, batches: Iterable[Tokenized]) -> Iterator[Tokenized]:
         for batch in batches:
             documents[split] += len(batch.lengths)
             tokens[split] += len(batch.ids)

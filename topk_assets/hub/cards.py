@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from topk_assets.hub.licenses import HUB_LICENSES
-from topk_assets.hub.markdown import code_block, code_span, table
 from topk_assets.recipe import Recipe
+from topk_assets.text.markdown import code_block, code_span, table
 from topk_assets.text.split import SPLITS
 
 Facts = Mapping[str, Any]
@@ -32,7 +32,7 @@ class Credit:
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """What all three cards say of where the build comes from."""
 
     sources: Sequence[Credit]
@@ -57,7 +57,7 @@ def mix_table(sources: Mapping[str, Facts]) -> str:
     return table(head, rows)
 
 
-def stories_card(recipe: Recipe, origin: Origin, stats: Facts, repo: str) -> str:
+def stories_card(recipe: Recipe, origin: Provenance, stats: Facts, repo: str) -> str:
     # `datasets` refuses a split without rows, so an empty one is not declared.
     configs = [_config("default", "data", [split for split in SPLITS if stats[split]["kept"]])]
     return _card(
@@ -82,7 +82,7 @@ def stories_card(recipe: Recipe, origin: Origin, stats: Facts, repo: str) -> str
 
 
 def tokenizer_card(
-    recipe: Recipe, origin: Origin, stats: Facts, repo: str, *, has_json: bool = True
+    recipe: Recipe, origin: Provenance, stats: Facts, repo: str, *, has_json: bool = True
 ) -> str:
     """Only a repo with a tokenizer.json loads with `AutoTokenizer`."""
     rows = [[k, v] for k, v in stats.items() if k not in ("eos_token", "placeholders")]
@@ -103,7 +103,7 @@ def tokenizer_card(
     )
 
 
-def blocks_card(recipe: Recipe, origin: Origin, metas: Mapping[str, Facts], repo: str) -> str:
+def blocks_card(recipe: Recipe, origin: Provenance, metas: Mapping[str, Facts], repo: str) -> str:
     """`metas` has the meta.json of every config in the repo; the first is the default."""
     configs = [
         _config(name, name, [split for split in SPLITS if meta["splits"][split]["blocks"]])
@@ -125,8 +125,7 @@ def blocks_card(recipe: Recipe, origin: Origin, metas: Mapping[str, Facts], repo
         origin,
         "Training blocks in the column `input_ids`, one config for each length. Each story is "
         "followed by the end token, and the train blocks are shuffled once."
-        + _OF_SENTENCES
-        * bool(recipe.perturbations or recipe.reads_ids),
+        + (_OF_SENTENCES if recipe.perturbations or recipe.reads_ids else ""),
         table(["Config", "Train tokens", "Blocks", "Validation tokens", "Blocks"], rows),
         "Each config has its own copy of the tokenizer, and its `meta.json` pins what made it. "
         "One that the recipe below does not list comes from an earlier build.",
@@ -145,7 +144,7 @@ def recipe_in(card: str) -> Any:
     return found and yaml.safe_load(found[2])
 
 
-def _card(title: str, header: dict[str, Any], origin: Origin, *body: str) -> str:
+def _card(title: str, header: dict[str, Any], origin: Provenance, *body: str) -> str:
     header = _license_header([source.license for source in origin.sources]) | header
     parts = [f"# {title}", *body, "## Source and recipe"]
     for source in origin.sources:

@@ -30,7 +30,8 @@ class Repo:
 
     @property
     def url(self) -> str:
-        return f"{hf.constants.ENDPOINT}/{'datasets/' * (self.kind == 'dataset')}{self.id}"
+        prefix = "datasets/" if self.kind == "dataset" else ""
+        return f"{hf.constants.ENDPOINT}/{prefix}{self.id}"
 
     def head(self) -> str:
         return str(hf.HfApi().repo_info(self.id, repo_type=self.kind).sha)

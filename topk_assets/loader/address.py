@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from topk_assets.errors import TopkError
-from topk_assets.packing.folder import BlockFolder
 from topk_assets.paths import local_path
+from topk_assets.tokens.block_folder import BlockFolder
 
 Address = str | os.PathLike[str] | BlockFolder
 

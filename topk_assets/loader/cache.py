@@ -21,8 +21,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
-from topk_assets.packing.folder import BlockFolder
 from topk_assets.paths import local_path
+from topk_assets.tokens.block_folder import BlockFolder
 
 log = logging.getLogger(__name__)
 

@@ -22,11 +22,11 @@ import xxhash
 from topk_assets.errors import TopkError
 from topk_assets.loader.batches import Batch, BatchMaker, Labels
 from topk_assets.loader.epochs import Epochs, whole
-from topk_assets.loader.stream_source import Piece, SourceLike, StreamSource
+from topk_assets.loader.stream_source import Portion, SourceLike, StreamSource
 from topk_assets.loader.stream_steps import StreamSteps
-from topk_assets.loader.stream_tokens import EncodedPiece, Encoding, without_copies
+from topk_assets.loader.stream_tokens import EncodedPortion, Encoding, without_copies
 from topk_assets.recipe import Recipe
-from topk_assets.sources import DocumentReader
+from topk_assets.selection.judge import Judge
 from topk_assets.store import fingerprint
 from topk_assets.text.columns import Array
 from topk_assets.text.split import SPLITS
@@ -101,15 +101,15 @@ class StreamLoader(Epochs):
         if not (self._is_train or self._has_validation):
             raise TopkError(f"Nothing of {self._origin} is held out. Set val_frac above 0.")
 
-        reader, files = DocumentReader.of(recipe, source.spec), self.tokenizer._files
-        self._encoding = Encoding(reader, files, not self._is_train, recipe.clean.deduplicate)
-        self._encode: Callable[[Iterable[Piece]], Iterator[EncodedPiece]]
+        judge, files = Judge.of(recipe, source.spec), self.tokenizer._files
+        self._encoding = Encoding(judge, files, not self._is_train)
+        self._encode: Callable[[Iterable[Portion]], Iterator[EncodedPortion]]
         self._encode = partial(map, self._encoding)
         sizes = [(file.name, file.size) for file in (*source.files, *source.validation)]
         self._identity |= {
             "data": fingerprint(sizes, source.spec.reading_settings),
             "tokenizer": files.fingerprint,
-            "clean": vars(reader.cleaning) | {"deduplicate": recipe.clean.deduplicate},
+            "clean": vars(judge.cleaning) | {"deduplicate": recipe.clean.deduplicate},
             "val_frac": recipe.val_frac,
             "seq_len": self._steps.seq_len,
             "shuffle_buffer": self._steps.shuffle_buffer,
@@ -161,15 +161,15 @@ class StreamLoader(Epochs):
             bits = np.random.MT19937([self._seed, epoch, purpose])
             return np.random.RandomState(bits) if self._is_train else None
 
-        source, deduplicate = self._source, self._encoding.deduplicate
-        pieces = (
+        source, deduplicate = self._source, self._encoding.judge.deduplicate
+        portions = (
             source.training(random(0)) if self._is_train else source.holding_validation(deduplicate)
         )
-        encoded, self._counts = self._encode(pieces), Counter()
+        encoded, self._counts = self._encode(portions), Counter()
         encoded = without_copies(encoded) if deduplicate else encoded
         reading = _Pass(epoch, self._steps.of(encoded, random(1), self._counts))
         # An unfinished pass must close its file before Python's exit takes the readers apart.
-        weakref.finalize(reading, pieces.close)
+        weakref.finalize(reading, portions.close)
         if first:
             log.info("Reading %s again up to step %d of epoch %d.", self._origin, first, epoch)
             next(islice(reading, first - 1, None), None)

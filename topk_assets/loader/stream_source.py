@@ -1,4 +1,4 @@
-"""One source with its files pinned, read straight through as pieces of about a megabyte."""
+"""One source with its files pinned, read straight through as portions of about a megabyte."""
 
 import logging
 import os
@@ -20,15 +20,15 @@ from topk_assets.sources.source import detect_across_files
 
 log = logging.getLogger(__name__)
 
-PIECE_BYTES = 1 << 20
+PORTION_BYTES = 1 << 20
 
 
-class Piece(NamedTuple):
+class Portion(NamedTuple):
     rows: pa.RecordBatch  # as `chunks.ROWS`
     held_out: bool | None  # None leaves it to each text's hash
 
 
-Pieces = Generator[Piece, None, None]
+Portions = Generator[Portion, None, None]
 
 
 @dataclass(frozen=True)
@@ -50,17 +50,17 @@ class StreamSource:
             )
         return cls(spec, tuple(listing.files), tuple(listing.validation), listing.commit)
 
-    def training(self, random: np.random.RandomState | None) -> Pieces:
-        """All but its own validation split. With `random`, files and pieces are shuffled."""
+    def training(self, random: np.random.RandomState | None) -> Portions:
+        """All but its own validation split. With `random`, files and portions are shuffled."""
         files: Sequence[DataFile] = self.files
         if random and not self.spec.has_rows:  # rows are counted through the files in order
             files = [files[number] for number in random.permutation(len(files))]
         for window in (window for window in self.spec.windows if not window.held_out):
             for rows in self._read(files, window):
                 rows = rows.take(random.permutation(len(rows))) if random else rows
-                yield Piece(rows, window.held_out)
+                yield Portion(rows, window.held_out)
 
-    def holding_validation(self, deduplicate: bool) -> Pieces:
+    def holding_validation(self, deduplicate: bool) -> Portions:
         """As in a build, its own split is deduplicated against the training documents."""
         if deduplicate or not self.spec.has_own_validation:
             yield from self.training(None)
@@ -68,7 +68,7 @@ class StreamSource:
             held_out = self._read(self.files, self.spec.windows[-1])
         else:
             held_out = self._read(self.validation, Window())
-        yield from (Piece(rows, True) for rows in held_out)
+        yield from (Portion(rows, True) for rows in held_out)
 
     def _read(self, files: Iterable[DataFile], window: Window) -> Iterator[pa.RecordBatch]:
         held, size, reported = [], 0, {("column", "text")}
@@ -88,7 +88,7 @@ class StreamSource:
             if len(rows):
                 held.append(rows)
                 size += rows.nbytes
-            if size >= PIECE_BYTES:
+            if size >= PORTION_BYTES:
                 yield pa.concat_batches(held)
                 held, size = [], 0
             if position >= window.stop:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topk_assets.loader.stream_tokens import EncodedPiece
+from topk_assets.loader.stream_tokens import EncodedPortion
 from topk_assets.text.columns import Array
 
 
@@ -21,12 +21,12 @@ class StreamSteps:
 
     def of(
         self,
-        pieces: Iterable[EncodedPiece],
+        portions: Iterable[EncodedPortion],
         random: np.random.RandomState | None,
         counts: Counter[str],
     ) -> Iterator[Array]:
         """Without `random`, blocks keep their order and the last step can be short."""
-        blocks = self._blocks(pieces, counts)
+        blocks = self._blocks(portions, counts)
         if random:
             blocks = through_buffer(blocks, self.shuffle_buffer, random)
         for run in in_multiples(blocks, self.global_batch_size):
@@ -37,15 +37,15 @@ class StreamSteps:
             else:
                 yield run
 
-    def _blocks(self, pieces: Iterable[EncodedPiece], counts: Counter[str]) -> Iterator[Array]:
-        def counted(piece: EncodedPiece) -> Array:
-            kept, dropped = len(piece.lengths), piece.dropped
+    def _blocks(self, portions: Iterable[EncodedPortion], counts: Counter[str]) -> Iterator[Array]:
+        def counted(portion: EncodedPortion) -> Array:
+            kept, dropped = len(portion.lengths), portion.dropped
             counts.update(read=kept + sum(dropped.values()), kept=kept)
             counts.update({f"dropped_{reason}": count for reason, count in dropped.items()})
-            counts.update(tokens=len(piece.ids), tokens_left_out=0)
-            return piece.ids
+            counts.update(tokens=len(portion.ids), tokens_left_out=0)
+            return portion.ids
 
-        for run in in_multiples(map(counted, pieces), self.seq_len):
+        for run in in_multiples(map(counted, portions), self.seq_len):
             if len(run) >= self.seq_len:
                 yield run.reshape(-1, self.seq_len)
             else:

@@ -1,41 +1,42 @@
-"""From pieces of a source to one split's token ids, by the steps of a build with no vocabulary.
+"""From portions of a source to one split's token ids, by the steps of a build with no vocabulary.
 
-`Encoding` treats each piece alone, so any worker can run it. `without_copies` needs them in order.
+`Encoding` treats each portion alone, so any worker can run it. `without_copies` goes in order.
 """
 
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from topk_assets.errors import TopkError
-from topk_assets.loader.stream_source import Piece
-from topk_assets.sources import DocumentReader
+from topk_assets.loader.stream_source import Portion
+from topk_assets.selection.judge import Judge
+from topk_assets.selection.order import DUPLICATE, Candidates, InOrder
 from topk_assets.text.columns import Array
 from topk_assets.text.repair import count_words
-from topk_assets.text.seen import Seen, hash_texts
 from topk_assets.tokenization.encode import Encoder
 from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.vocabulary.rewriter import KEPT
 
 
 @dataclass(frozen=True)
-class EncodedPiece:
+class EncodedPortion:
     ids: Array  # with the end token after each document
     lengths: Array  # of each document, in ids
-    hashes: Array | None  # of each document, for deduplication
-    earlier: Array | None  # of the training documents that a validation one must not repeat
+    candidates: Candidates  # of every row, since a validation one must not repeat a training one
+    is_encoded: Array  # for each row
     dropped: dict[str, int]
 
 
 @dataclass
 class Encoding:
-    reader: DocumentReader
+    judge: Judge
     tokenizer: TokenizerFiles
     held_out: bool  # the split that is wanted
-    deduplicate: bool
     _is_compared: bool = field(default=False, init=False)
 
     @cached_property
@@ -43,41 +44,39 @@ class Encoding:
         """Made where it is used, since it cannot be pickled for a worker."""
         return Encoder(self.tokenizer)
 
-    def __call__(self, piece: Piece) -> EncodedPiece:
-        documents, reasons = self.reader.documents(*piece), self.reader.reasons
+    def __call__(self, portion: Portion) -> EncodedPortion:
+        documents = self.judge.clean(*portion)
+        documents = documents.dropping("empty", count_words(documents.texts) == 0)
         is_wanted = documents.held_out == self.held_out
-        texts = documents.texts.filter(is_wanted[documents.dropped < 0])
-        is_empty = count_words(texts) == 0
-        tally = np.bincount(documents.dropped[is_wanted] + 1, minlength=len(reasons) + 1)
-        dropped = dict(zip(reasons, tally[1:].tolist(), strict=True), empty=int(is_empty.sum()))
-        texts = texts.filter(~is_empty)
+        found = Counter(documents.reasons[is_wanted].tolist())
+        dropped = {reason: found[reason] for reason in (*self.judge.cleaning_reasons, "empty")}
+        texts = documents.texts.filter(is_wanted[documents.is_kept])
         if len(texts) and not self._is_compared:
             next(self._encoder.stream([texts]))  # which compares with the tokenizer's own library
             self._is_compared = True
         ids, lengths = self._encoder.encode(texts)
         ids = np.insert(ids, np.cumsum(lengths), self._encoder.end_id)
-        hashes = hash_texts(texts) if self.deduplicate else None
-        earlier = hash_texts(documents.texts) if self.held_out and piece.held_out is False else None
-        return EncodedPiece(ids, lengths + 1, hashes, earlier, dropped)
+        if portion.held_out is None:  # split by their hashes, the two splits share no text
+            documents = documents.dropping("other_split", ~is_wanted[documents.is_kept])
+        candidates = Candidates.of(documents, hashed=self.judge.deduplicate)
+        return EncodedPortion(ids, lengths + 1, candidates, is_wanted & documents.is_kept, dropped)
 
 
-def without_copies(pieces: Iterable[EncodedPiece]) -> Iterator[EncodedPiece]:
+def without_copies(portions: Iterable[EncodedPortion]) -> Iterator[EncodedPortion]:
     with tempfile.TemporaryDirectory(prefix="topk-seen-") as folder:
-        seen = None
-        for piece in pieces:
-            assert piece.hashes is not None
+        order = None
+        for portion in portions:
             try:
-                seen = seen or Seen(Path(folder))
-                is_new = ~seen.find_copies(piece.hashes)
-                seen.add(piece.hashes if piece.earlier is None else piece.earlier)
+                order = order or InOrder(partial(Path, folder), deduplicate=True)
+                is_new = order.choose(portion.candidates).reasons[portion.is_encoded] == KEPT
             except OSError as error:
                 raise TopkError(
                     f"Cannot keep the documents' hashes in {folder}: {error.strerror}.\n"
                     "Set TMPDIR to a folder with 100 bytes free for each document."
                 ) from None
             yield replace(
-                piece,
-                ids=piece.ids[is_new.repeat(piece.lengths)],
-                lengths=piece.lengths[is_new],
-                dropped=piece.dropped | {"duplicate": int((~is_new).sum())},
+                portion,
+                ids=portion.ids[is_new.repeat(portion.lengths)],
+                lengths=portion.lengths[is_new],
+                dropped=portion.dropped | {DUPLICATE: int((~is_new).sum())},
             )

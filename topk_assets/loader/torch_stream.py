@@ -1,4 +1,4 @@
-"""`StreamLoader` for torch. Workers clean and encode the pieces that this process reads."""
+"""`StreamLoader` for torch. Workers clean and encode the portions that this process reads."""
 
 import logging
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class TorchStreamLoader(StreamLoader):
 
     def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
         batches = map(as_tensors, super()._fetch(epoch, first))
-        if self._pin_memory:  # here, since workers see only pieces
+        if self._pin_memory:  # here, since workers see only portions
             return Fetching(pin_memory=True).mapper(_unchanged, _unchanged)(batches)
         return batches
 

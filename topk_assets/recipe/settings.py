@@ -39,6 +39,7 @@ class BlocksSpec(Section):
     ] = (512,)
     num_shards: Positive = 16
     shuffle_seed: Count = 0
+    packing: Text = "stream"  # a name in `tokens.packers`
 
 
 class HubSpec(Section):

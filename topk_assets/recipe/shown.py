@@ -22,6 +22,8 @@ def shared_settings(
     settings["source"] = sources if recipe.is_mix else sources[0]
     settings["clean"] = recipe.clean.model_dump(exclude_defaults=True)
     settings["blocks"]["num_shards"] = recipe.num_shards
+    if "packing" not in recipe.blocks.model_dump(exclude_defaults=True):
+        del settings["blocks"]["packing"]  # so that release 1 reads the recipe too
     if path := recipe.tokenizer.path:
         given = settings["tokenizer"] | {"path": shared_name(path)}
         settings["tokenizer"] = _pinned(given, commits.get(path))
@@ -33,6 +35,21 @@ def shared_settings(
             unused |= {"k", "n_names", "lexicon_sample"} if spec.has_lexicon_file else {"k"}
         settings["vocabulary"] = {key: vocabulary[key] for key in vocabulary if key not in unused}
     return {key: value for key, value in settings.items() if value not in ({}, [])}
+
+
+def main_settings(recipe: Recipe) -> dict[str, Any]:
+    """Enough to tell two builds apart at a glance."""
+    spec = recipe.vocabulary
+    return {
+        "from": recipe.source_label,
+        "k": spec.k if spec and not spec.lexicon else None,
+        "given_lexicon": spec and spec.lexicon and shared_name(spec.lexicon),
+        "max_unk": spec and spec.unk_cap,
+        "max_unk_share": spec and spec.max_unk_share,
+        "rules": spec.rules if spec else "every word is kept",
+        "tokenizer_kind": recipe.tokenizer.kind,
+        "limit": recipe.limit or None,
+    }
 
 
 def changed_settings(old: Any, new: Any, key: str = "") -> Iterator[str]:

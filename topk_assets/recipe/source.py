@@ -160,7 +160,10 @@ class SourceSpec(ReadingSpec):
     @property
     def all_filters(self) -> tuple[Filter, ...]:
         """The adapter's filters, then the recipe's."""
-        return (*(ADAPTERS[self.adapter].filters(self) if self.adapter else ()), *self.filters)
+        return (
+            *(ADAPTERS[self.adapter].filters(dict(self)) if self.adapter else ()),
+            *self.filters,
+        )
 
     @property
     def shown_path(self) -> str:

@@ -58,7 +58,7 @@ def overview_png(findings: Findings) -> bytes:
     if findings.coverage:
         panels.append(partial(_coverage, findings.coverage))
     largest = max(findings.sources, key=lambda source: source.share_of_mix or 0)
-    of_source = f": {largest.label}" * findings.is_mix
+    of_source = f": {largest.label}" if findings.is_mix else ""
     panels.append(partial(_keep_rate, largest.skew, of_source=of_source))
     return _draw(panels, "png", width=3.8 * len(panels))
 

@@ -7,9 +7,10 @@ else. A chunk file is a checksum, one line of JSON, then an Arrow stream.
 """
 
 import json
+import logging
 import math
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,18 +21,28 @@ import pyarrow.compute as pc
 from topk_assets.errors import TopkError
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import filters, formats
-from topk_assets.sources.files import DataFile, hash_bytes
+from topk_assets.sources.files import DataFile, hash_bytes, name_some
 from topk_assets.text.columns import buffers
+from topk_assets.workers import Workers
+
+log = logging.getLogger(__name__)
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
+_WORTH_A_LINE = 10 << 20  # bytes of source files
 # `dropped` is -1, or an index into `reasons`. A dropped row's text is null.
 ROWS = pa.schema([("text", pa.large_string()), ("dropped", pa.int16())])
 
 
-def reasons(spec: SourceSpec) -> list[str]:
-    """Why reading may drop a row."""
-    return [*filters.reasons(spec), *["bad_row"] * spec.skip_bad_rows]
+def reasons(spec: SourceSpec) -> dict[str, str]:
+    """Why reading may drop a row, and what each reason means."""
+    meanings = {}
+    for reason, rule in zip(filters.reasons(spec), spec.all_filters, strict=True):
+        conditions = ", ".join(f"{key}: {value!r}" for key, value in rule.conditions.items())
+        meanings[reason] = f"Its {rule.column or 'text'} fails the filter {conditions}."
+    if spec.skip_bad_rows:
+        meanings["bad_row"] = "The row could not be read."
+    return meanings
 
 
 @dataclass(frozen=True)
@@ -119,6 +130,16 @@ class Extraction:
         wanted = min(self.size, self.rows * 1000)  # a row is taken to be about a kilobyte
         share = min((wanted + sum(chunk.size for chunk in self.after)) / max(self.file.size, 1), 1)
         return read_filtered(self.file, self.spec, skip=skip, share=share)
+
+
+def extract(workers: Workers, extractions: Sequence[Extraction]) -> Iterator[list[Chunk]]:
+    """Only files that are not cached go to the workers, so an unchanged rerun starts none."""
+    cached = [extraction.cached() for extraction in extractions]
+    lacking = [each for each, chunks in zip(extractions, cached, strict=True) if not chunks]
+    if sum(each.file.size for each in lacking) > _WORTH_A_LINE:
+        log.info("reading %s", name_some((each.file.name for each in lacking), 3))
+    fresh = workers.map(Extraction.run, lacking)
+    return (chunks or next(fresh) for chunks in cached)
 
 
 def read_filtered(

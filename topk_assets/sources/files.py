@@ -20,6 +20,10 @@ class DataFile(Protocol):
     @property
     def size(self) -> int: ...
 
+    @property
+    def stamp(self) -> object:
+        """Changes if the content may have, and is known without reading it."""
+
     def open(self, share: float) -> AbstractContextManager[BinaryIO]:
         """Open it for a reader that will need about `share` (0 to 1) of it."""
 
@@ -33,20 +37,20 @@ class DataFile(Protocol):
         """Raise if the file is no longer the version that was listed."""
 
 
-class Piece(NamedTuple):
-    """The least that a format reads on its own: a row group, or a block of lines."""
+class RowGroup(NamedTuple):
+    """The least of a Parquet file that can be read on its own."""
 
-    position: int  # the row group's index, or the first line's number
+    position: int  # its index in the file
     offset: int
     size: int
     rows: int
     digest: str
 
 
-class Scan(NamedTuple):
-    """The first pieces of a file, and whether they are all of it."""
+class FirstGroups(NamedTuple):
+    """The first groups of a file, and whether they are all of it."""
 
-    pieces: tuple[Piece, ...]
+    groups: tuple[RowGroup, ...]
     complete: bool
 
 

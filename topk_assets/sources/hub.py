@@ -56,6 +56,10 @@ class HubFile:
     def __str__(self) -> str:
         return f"hf://datasets/{self.repo}@{self.commit}/{self.name}"
 
+    @property
+    def stamp(self) -> str:
+        return self.content_id
+
     @contextmanager
     def open(self, share: float) -> Iterator[BinaryIO]:
         path = self._cached() or (self._download() if share >= DOWNLOAD_SHARE else None)

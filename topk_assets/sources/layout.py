@@ -26,7 +26,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FolderLayout:
     tree: Tree
     card: Card
     spec: SourceSpec

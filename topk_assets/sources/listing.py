@@ -15,7 +15,7 @@ from topk_assets.recipe.adapters import ADAPTERS
 from topk_assets.sources import formats, splits
 from topk_assets.sources.card import read_card
 from topk_assets.sources.files import DataFile, Listing, Place, Tree
-from topk_assets.sources.layout import Choice, Layout, no_data_files
+from topk_assets.sources.layout import Choice, FolderLayout, no_data_files
 from topk_assets.sources.local import locate_on_disk
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -31,7 +31,7 @@ def list_files(spec: SourceSpec) -> Listing:
     if place.named is not None:
         listing = _listing(place.tree, _choose_named(spec, sorted(place.named)), spec)
         return replace(listing, commit=place.commit)
-    layout = Layout(place.tree, read_card(place.tree), spec, is_hub=place.commit is not None)
+    layout = FolderLayout(place.tree, read_card(place.tree), spec, is_hub=place.commit is not None)
     folder = place.folder + (f"{spec.prefix}/" if spec.prefix else "")
     if spec.config and place.folder:
         raise TopkError(f"`config` and {spec.shown_path} both choose the files. Remove `config`.")
@@ -122,7 +122,7 @@ def _choose_named(spec: SourceSpec, names: list[str]) -> Choice:
     return Choice(readable, [], sorted(set(names).difference(readable)))
 
 
-def _choose_sites(layout: Layout, folder: str) -> Choice:
+def _choose_sites(layout: FolderLayout, folder: str) -> Choice:
     """A few shards of each site, so that the largest sites do not crowd out the rest."""
     spec = layout.spec
     if spec.sites:
@@ -169,7 +169,7 @@ def _is_listed_lazily(spec: SourceSpec) -> bool:
 class _LazyFiles:
     """One file from each folder in turn. A folder is listed once, when its first turn comes."""
 
-    layout: Layout
+    layout: FolderLayout
     root: str
     _listed: dict[str, list[str]] = field(default_factory=dict)
 

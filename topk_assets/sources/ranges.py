@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from topk_assets.sources.chunks import ROWS, Chunk
-from topk_assets.sources.files import DataFile, Piece, hash_values
+from topk_assets.sources.files import DataFile, RowGroup, hash_values
 from topk_assets.sources.formats import parquet
 
 BATCH_BYTES = 16 << 20
@@ -22,25 +22,25 @@ class ParquetSpan:
     column: str
     max_bytes: int
     share: float  # of the file that the whole snapshot needs
-    pieces: tuple[Piece, ...]
+    groups: tuple[RowGroup, ...]
     skip: int
     rows: int
 
     def cut(self, start: int, stop: int) -> Self:
-        bounds = np.cumsum([0, *(piece.rows for piece in self.pieces)]) - self.skip
+        bounds = np.cumsum([0, *(group.rows for group in self.groups)]) - self.skip
         first = int(np.searchsorted(bounds, start, side="right")) - 1
-        pieces = self.pieces[first : int(np.searchsorted(bounds, stop))]
-        return replace(self, pieces=pieces, skip=start - int(bounds[first]), rows=stop - start)
+        groups = self.groups[first : int(np.searchsorted(bounds, stop))]
+        return replace(self, groups=groups, skip=start - int(bounds[first]), rows=stop - start)
 
     def identity(self) -> list[str | int]:
-        digests = (piece.digest for piece in self.pieces)
+        digests = (group.digest for group in self.groups)
         return [self.column, self.max_bytes, self.skip, self.rows, *digests]
 
     def read(self) -> Iterator[pa.RecordBatch]:
         file, stop = self.file, self.skip + self.rows
         with file.open(self.share) as stream:
             for texts in parquet.read(
-                file, stream, self.column, self.pieces, self.skip, stop, self.max_bytes
+                file, stream, self.column, self.groups, self.skip, stop, self.max_bytes
             ):
                 file.check_unchanged()
                 yield pa.record_batch([texts, np.full(len(texts), -1, np.int16)], ROWS)

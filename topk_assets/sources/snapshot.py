@@ -81,7 +81,7 @@ def _no_rows(source: Source, snapshot: Snapshot, held_out: bool, total: int) -> 
 def _content(span: Span) -> list[str]:
     if isinstance(span, ChunkSpan):
         return [span.chunk.digest]
-    return [piece.digest for piece in span.pieces]
+    return [group.digest for group in span.groups]
 
 
 def _find_spans(
@@ -128,9 +128,9 @@ def _choices(mine: list[Chunk]) -> dict[str, str]:
 
 def _scan(source: Source, file: DataFile, wanted: float) -> tuple[ParquetSpan, bool]:
     column = parquet.text_column(file, source.spec)
-    pieces, complete = parquet.scan(file, column, None if wanted == math.inf else int(wanted))
-    found = sum(piece.rows for piece in pieces)
-    reach = 1 if complete else (pieces[-1].offset + pieces[-1].size) / file.size
+    groups, complete = parquet.scan(file, column, None if wanted == math.inf else int(wanted))
+    found = sum(group.rows for group in groups)
+    reach = 1 if complete else (groups[-1].offset + groups[-1].size) / file.size
     share = reach * min(wanted / max(found, 1), 1)
     limit = source.spec.max_document_bytes
-    return ParquetSpan(file, column, limit, share, pieces, 0, found), complete
+    return ParquetSpan(file, column, limit, share, groups, 0, found), complete

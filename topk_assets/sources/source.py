@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from topk_assets.recipe import SourceSpec
@@ -13,18 +13,21 @@ from topk_assets.sources.files import DataFile, Listing, hash_values
 from topk_assets.sources.listing import list_files
 from topk_assets.store import fingerprint
 
+READING_VERSION = 1  # raise it when the same file can give other rows
+
 
 class Source:
-    def __init__(self, spec: SourceSpec, cache: Path, code_version: str = "") -> None:
+    def __init__(self, spec: SourceSpec, cache: Path) -> None:
         self.listing = list_files(spec)
         self.choices = detect_across_files(self.listing, spec)
         self.spec = spec.model_copy(update=self.choices)
         self.license = spec.license or self.listing.license
         self.credit = spec.credit or self.listing.credit
         self.citation = spec.citation or self.listing.citation
-        self._cache = cache / spec.label
-        self._reading = fingerprint(self.spec.reading_settings, code_version)[:16]
+        self._cache = cache
+        self._reading = fingerprint(self.spec.reading_settings, READING_VERSION)[:16]
         self._contents: dict[DataFile, str] = {}
+        self._known_contents: set[str] = set()
 
     def splits(self) -> list[tuple[Iterable[DataFile], Window]]:
         """The files in reading order, with the rows wanted of them. Training rows come first."""
@@ -43,19 +46,23 @@ class Source:
     def extraction(self, file: DataFile) -> Extraction:
         return Extraction(file, self.spec, self._cache / f"{self._reading}.{self._content(file)}")
 
-    def prune_cache(self, *, saw_every_file: bool) -> None:
-        """Delete chunks that were read in another way, or whose file has changed or gone."""
-        contents = set(self._contents.values())
-        for path in self._cache.glob("*"):
-            reading, _, content = path.name.partition("-")[0].partition(".")
-            if reading != self._reading or (saw_every_file and content not in contents):
-                path.unlink()
+    def may_need(self, chunk: str, *, saw_every_file: bool) -> bool:
+        """False for a cached chunk that was read in another way, or whose file has changed."""
+        reading, _, content = chunk.partition("-")[0].partition(".")
+        is_listed = not saw_every_file or content in self._known_contents
+        return reading == self._reading and is_listed
+
+    def stamp(self) -> object:
+        """Changes if any file may have. No file is read for it."""
+        every = chain(self.listing.files, self.listing.validation)
+        return self.listing.commit or hash_values(f"{file.name} {file.stamp}" for file in every)
 
     def _content(self, file: DataFile) -> str:
         if file not in self._contents:
             self._contents[file] = fingerprint(
                 file.identity(), formats.format_name(file.name, self.spec)
             )
+            self._known_contents.add(self._contents[file])
         return self._contents[file]
 
 

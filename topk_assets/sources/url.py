@@ -42,7 +42,7 @@ class UrlFile:
     shown: str
     size: int
     checksum: str | None
-    version: tuple[str, ...]
+    stamp: tuple[str, ...]
     system: fsspec.AbstractFileSystem = field(repr=False)
     path: str = field(repr=False)
 
@@ -76,7 +76,7 @@ class UrlFile:
 
     def check_unchanged(self) -> None:
         self.system.invalidate_cache(self.path)
-        if _version(_call(lambda: self.system.info(self.path), self.shown)) != self.version:
+        if _version(_call(lambda: self.system.info(self.path), self.shown)) != self.stamp:
             raise TopkError(
                 f"{self} changed while it was being read.\nRun again once nothing is writing to it."
             )
@@ -116,7 +116,7 @@ class UrlTree:
                 name = "" if "?" in name else unquote(name)  # an index links to its sort orders
             if name and posixpath.dirname(name) == folder.rstrip("/"):
                 self.paths[name] = entry["name"]
-                names.append(name + "/" * (entry["type"] == "directory"))
+                names.append(f"{name}/" if entry["type"] == "directory" else name)
         if f"{folder}{OUTPUT_MARKER}/" in names:
             if not folder:
                 raise output_as_source(self.shown)

@@ -45,7 +45,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._home = root / BOOKKEEPING
-        self.cache = self._home / "cache"  # of decoded sources; it can be made again
+        self.cache = self._home / "cache"  # of decoded sources and token ids; it can be made again
         self._holds_finished_build = False
         # Artifacts whose files were compared with their manifests, and the folder they are in.
         self._checked: dict[str, tuple[Manifest, Path]] = {}
@@ -73,7 +73,8 @@ class Store:
             self._clear_scratch()
             lock.release()
 
-    def is_locked(self) -> bool:
+    def is_locked(self) -> bool | None:
+        """None if there is no telling."""
         try:
             if self._home.is_dir():
                 with filelock.FileLock(self._home / "lock", blocking=False):
@@ -82,6 +83,7 @@ class Store:
             return True
         except OSError as error:
             log.warning("Cannot tell whether %s is being built: %s.", self.root, error.strerror)
+            return None
         return False
 
     def scratch(self) -> Path:
@@ -106,9 +108,33 @@ class Store:
         """Where a file of an artifact that `current` or `commit` returned is just now."""
         return self._checked[name][1] / file
 
-    def commit(self, name: str, fingerprint: str, inputs: dict[str, str], draft: Draft) -> Manifest:
+    def redraft(self, name: str) -> Draft:
+        """A current artifact as a draft again. Its files are links, so never edit one."""
+        (manifest, place), folder = self._checked[name], self.scratch()
+        for file in manifest.files:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(place / file, folder / file)
+            except OSError:  # on another disk, or on one without links; a copy reports the rest
+                shutil.copyfile(place / file, folder / file)
+        return Draft(folder, dict(manifest.files), manifest.facts)
+
+    def commit(
+        self,
+        name: str,
+        fingerprint: str,
+        inputs: dict[str, str],
+        draft: Draft,
+        *,
+        stays_unlisted: bool = False,
+    ) -> Manifest:
         manifest = Manifest(
-            name=name, fingerprint=fingerprint, inputs=inputs, files=draft.files, facts=draft.facts
+            name=name,
+            fingerprint=fingerprint,
+            inputs=inputs,
+            files=draft.files,
+            facts=draft.facts,
+            stays_unlisted=stays_unlisted,
         )
         manifest.write(draft.folder / _MANIFEST)
         self._refuse_to_overwrite(manifest)
@@ -167,11 +193,8 @@ class Store:
             _require_writable(folder)
         for file, record in manifest.files.items():
             path = self.root / file
-            if (old and file in old.files) or not os.path.lexists(path):
-                continue
-            # A file can pass from one artifact to another between releases.
-            others = filter(None, self.installed().values())
-            if record.difference(path) and not any(file in other.files for other in others):
+            ours = old is not None and file in old.files
+            if not ours and os.path.lexists(path) and record.difference(path):
                 raise TopkError(
                     f"{path} is in the way, and no manifest says that a build wrote it.\n"
                     "Move it away, or set `out` (or --out) to another folder."

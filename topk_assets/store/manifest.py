@@ -46,14 +46,14 @@ class FileRecord(pydantic.BaseModel, frozen=True):
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         return cls(size=path.stat().st_size, sha256=digest)
 
-    def difference(self, path: Path) -> str | None:
+    def difference(self, path: Path, *, by_size: bool = False) -> str | None:
         """How the file at `path` differs from this record, if it does."""
         try:
             if not path.is_file():
                 return "is missing"
             if (size := path.stat().st_size) != self.size:
                 return f"has {size:,} bytes instead of {self.size:,}"
-            return None if self.of(path) == self else "has changed (its SHA-256 differs)"
+            return None if by_size or self.of(path) == self else "has changed (its SHA-256 differs)"
         except OSError as error:
             return f"cannot be read ({error.strerror})"
 
@@ -65,6 +65,7 @@ class Manifest(pydantic.BaseModel, frozen=True):
     inputs: dict[ArtifactName, str]
     files: dict[RelativePath, FileRecord]
     facts: dict[str, Any]
+    stays_unlisted: bool = False  # once the recipe leaves it out, for as long as its inputs stay
 
     @property
     def size(self) -> int:

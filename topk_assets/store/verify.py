@@ -8,10 +8,11 @@ from topk_assets.store.folder import UNFINISHED
 from topk_assets.store.manifest import BOOKKEEPING, DamagedManifest, Manifest, manifest_paths
 
 
-def verify(folder: Path) -> tuple[int, list[str]]:
+def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:
     """The number of files checked, and one line for each thing that is wrong.
 
-    Given a folder inside a build, such as its blocks, this checks the whole build.
+    Given a folder inside a build, such as its blocks, this checks the whole build. `by_size`
+    reads no file but the manifests.
     """
     root = _find_root(folder)
     problems, manifests = [], {}
@@ -21,7 +22,7 @@ def verify(folder: Path) -> tuple[int, list[str]]:
         except DamagedManifest:
             problems.append(f"{path.relative_to(root)} is damaged")
     for manifest in manifests.values():
-        problems += _differences(root, manifest, manifests)
+        problems += _differences(root, manifest, manifests, by_size)
     problems += [f"{file} is in no manifest" for file in find_strays(root, manifests.values())]
     # Last, so that a build that began to install meanwhile is noticed too.
     if (root / BOOKKEEPING / UNFINISHED).exists():
@@ -52,9 +53,11 @@ def _find_root(folder: Path) -> Path:
     raise TopkError(f"{folder} holds no manifests. Give the `out` folder of a build.")
 
 
-def _differences(root: Path, manifest: Manifest, manifests: dict[str, Manifest]) -> Iterator[str]:
+def _differences(
+    root: Path, manifest: Manifest, manifests: dict[str, Manifest], by_size: bool
+) -> Iterator[str]:
     for file, record in manifest.files.items():
-        if difference := record.difference(root / file):
+        if difference := record.difference(root / file, by_size=by_size):
             yield f"{file} {difference}"
     for name, fingerprint in manifest.inputs.items():
         if name not in manifests:

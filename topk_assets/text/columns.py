@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 from numpy.typing import NDArray
 
 Texts: TypeAlias = pa.LargeStringArray
@@ -60,6 +61,12 @@ def slices(texts: Texts) -> list[memoryview]:
     data, offsets = buffers(texts)
     view = data.data
     return [view[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+def hash_texts(texts: Texts) -> Array:
+    """Two uint64 for each text. The second is never 0, so that 0 can mark a free slot."""
+    digests = b"".join(map(xxhash.xxh3_128_digest, slices(texts)))
+    return np.frombuffer(digests, np.uint64).reshape(-1, 2) | np.array([0, 1], np.uint64)
 
 
 def from_buffers(data: Array, offsets: Array) -> Texts:

@@ -20,6 +20,7 @@ from topk_assets.tokenization.byte_level import literal
 from topk_assets.tokenization.counts import SPACE_AFTER_WHITESPACE
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokenization.recent_unicode import has_recent
+from topk_assets.workers import reused
 
 _JUDGED_DOCUMENTS = 16
 _JUDGED_CHARACTERS = 10_000
@@ -128,3 +129,6 @@ class Encoder:
         rows = self._judge.encode(texts.to_pylist())
         ids = np.fromiter(chain.from_iterable(rows), self.dtype)
         return ids, np.fromiter(map(len, rows), np.int64)
+
+
+encoder_for = reused(Encoder)  # making one takes up to a second

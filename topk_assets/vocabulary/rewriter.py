@@ -30,12 +30,13 @@ RULE_SETS: dict[str, type[Rules[Any]]] = {"careful": CarefulRules, "original": O
 KEPT = "kept"
 # A story gets the first of these reasons that applies.
 VERDICTS = (KEPT, "empty", "no_words", "reserved_token", "symbol", "too_many_unk", "invalid")
+VERDICT_NAMES = np.array(VERDICTS, object)
 _CODE = {verdict: code for code, verdict in enumerate(VERDICTS)}
 _NO_CAP = 1 << 40
 
 
 @dataclass(frozen=True)
-class Rewritten:
+class RewrittenBatch:
     verdicts: Array  # for each story given, an index into VERDICTS
     stories: pa.RecordBatch  # the kept ones, with every column but `id` and `status`
     # For each story given, the <UNK>s that were held against its cap. That can be more than its
@@ -45,6 +46,23 @@ class Rewritten:
     prepared: Texts
     edits: Edits
     numbers: Array
+
+
+def meanings(spec: VocabularySpec | None) -> dict[str, str]:
+    """What each verdict that drops a story means."""
+    cap = "the cap"
+    if spec and spec.max_unk_share is not None:
+        cap = f"{100 * spec.max_unk_share:g}% of its words"
+    elif spec and spec.unk_cap is not None:
+        cap = f"the cap of {spec.unk_cap}"
+    return {
+        "empty": "It is null or blank.",
+        "no_words": "It has no letter from a to z.",
+        "reserved_token": "It already holds a placeholder or the end token.",
+        "symbol": "It has a symbol that the vocabulary lacks, such as &, = or an emoji.",
+        "too_many_unk": f"It needs more <UNK>s than {cap}.",
+        "invalid": "After its rewrite, something in it was still outside the vocabulary.",
+    }
 
 
 def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch]:
@@ -74,7 +92,7 @@ class Rewriter:
         result = self.rewrite(originals)
         return result.verdicts, result.stories
 
-    def rewrite(self, originals: Texts, *, keep_dropped: bool = False) -> Rewritten:
+    def rewrite(self, originals: Texts, *, keep_dropped: bool = False) -> RewrittenBatch:
         """`originals` are repaired and stripped. `keep_dropped` rewrites every one in full."""
         n_words = count_words(originals)
         limits = self._limits(n_words)
@@ -132,7 +150,7 @@ class Rewriter:
         drop(invalid, "invalid")
         if invalid.any():
             stories = stories.filter(wanted()[kept])
-        return Rewritten(verdicts, stories, charged, texts, edits, spliced.numbers)
+        return RewrittenBatch(verdicts, stories, charged, texts, edits, spliced.numbers)
 
     def inside_vocabulary(self, texts: Texts) -> Array:
         """Which texts have a word or number, and nothing that is outside the vocabulary."""

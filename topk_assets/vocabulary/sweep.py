@@ -6,8 +6,7 @@ for k: the rules around a word depend on whether its neighbours are allowed.
 
 import numpy as np
 
-from topk_assets.text.columns import Array, Texts
-from topk_assets.text.seen import hash_texts
+from topk_assets.text.columns import Array, Texts, hash_texts
 from topk_assets.vocabulary.rewriter import VERDICTS, Rewriter
 
 # What became of one story under one lexicon. Only a kept one has `unks` and a `hash`.

@@ -1,7 +1,7 @@
 import dagster as dg
 import pytest
 
-from topk_assets.assets.pipeline import Pipeline
+from topk_assets.assets.adapter import Pipeline
 from topk_assets.assets.project import definitions_for
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes

@@ -6,11 +6,11 @@ import shutil
 import dagster as dg
 import pytest
 
-from topk_assets.assets import checks
-from topk_assets.assets.pipeline import Pipeline
+from topk_assets.assets.adapter import Pipeline
 from topk_assets.assets.project import definitions_for, materialize
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes
+from topk_assets.steps import block_folder, stories, tokenizer
 from topk_assets.store import verify
 from topk_assets_tests.assets.instance import check_results, not_fresh, recorded
 from topk_assets_tests.helpers import (
@@ -95,6 +95,28 @@ def test_recipes_side_by_side(project, monkeypatch):
     assert verify(project / "a")[1] == verify(project / "b")[1] == []
 
 
+@pytest.mark.parametrize("change", ["grow", "edit", "limit"])
+def test_only_the_partitions_that_changed_are_recorded_again(project, change):
+    (folder := project / "source").mkdir()
+    for start in (0, 40, 80):
+        write_jsonl(folder / f"{start:03d}.jsonl", STORIES[start : start + 40])
+    settings = {"source": str(folder), "shard_size": 40, "vocabulary": None}
+    with dg.DagsterInstance.get() as instance:
+        materialize(recipe_for("out", **settings), instance=instance)
+        if change == "grow":
+            write_jsonl(folder / "120.jsonl", STORIES[120:150])
+        elif change == "edit":
+            write_jsonl(folder / "000.jsonl", STORIES[120:160])
+            write_jsonl(folder / "080.jsonl", STORIES[130:170])
+        else:
+            settings["limit"] = 80
+        materialize(recipe := recipe_for("out", **settings), instance=instance)
+    again = recorded("stories")[3:]
+    expected = {"grow": ["00003"], "edit": ["00000", "00002"], "limit": ["00001"]}[change]
+    assert [made["partition"] for made in again] == expected and not_fresh([recipe]) == set()
+    assert again[-1]["total_read"] == {"grow": 150, "edit": 120, "limit": 80}[change]
+
+
 def test_recipes_cannot_share_a_name_or_a_folder():
     with pytest.raises(TopkError, match="own `name`"):
         definitions_for(lambda: [recipe_for("a"), recipe_for("b")])
@@ -128,14 +150,14 @@ def test_texts_in_both_splits_are_reported(project):
 @pytest.mark.parametrize(
     ("check", "facts"),
     [
-        (checks.INSIDE_VOCABULARY, {"checked": 9, "outside_vocabulary": 1}),
-        (checks.ROUND_TRIPS, {"roundtrip_exact": "8/9", "measured_on": "train"}),
-        (checks.EQUAL_SHARDS, {"smallest_shard": 1, "largest_shard": 2}),
-        (checks.IDS_IN_RANGE, {"highest_id": 5, "vocab_size": 5}),
+        (stories.INSIDE_VOCABULARY, {"checked": 9, "outside_vocabulary": 1}),
+        (tokenizer.ROUND_TRIPS, {"roundtrip_exact": "8/9", "measured_on": "train"}),
+        (block_folder.EQUAL_SHARDS, {"smallest_shard": 1, "largest_shard": 2}),
+        (block_folder.IDS_IN_RANGE, {"highest_id": 5, "vocab_size": 5}),
     ],
 )
 def test_each_check_can_fail(check, facts):
-    assert not check.result(dg.AssetKey("a"), facts).passed
+    assert not check.passes(facts)
 
 
 def test_builds_of_one_name_into_two_folders_keep_their_own_partitions(project):

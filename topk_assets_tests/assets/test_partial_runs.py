@@ -8,10 +8,9 @@ import pytest
 from topk_assets import hub_client
 from topk_assets.assets.project import definitions_for, materialize
 from topk_assets.errors import TopkError
-from topk_assets.packing.shards import BlockShard
 from topk_assets.recipe import find_recipes
 from topk_assets.store import verify
-from topk_assets_tests.assets.instance import check_results
+from topk_assets.tokens.block_files import BlockFile
 from topk_assets_tests.assets.test_materialize import materialized
 from topk_assets_tests.helpers import build, read_json, recipe_for, rewritten, stamps, write_recipe
 
@@ -29,12 +28,14 @@ def test_a_partition_from_new_settings_is_not_mixed_with_the_old(project):
 
 
 def test_corrupt_data_ends_this_run_and_the_next(project, monkeypatch):
-    monkeypatch.setattr(BlockShard, "write", lambda *a, write=BlockShard.write: write(*a) + 9999)
+    monkeypatch.setattr(BlockFile, "write", lambda *a, write=BlockFile.write: write(*a) + 9999)
     with dg.DagsterInstance.get() as instance:
         for _ in range(2):
             with pytest.raises(TopkError, match="ids_in_range failed"):
                 materialize(recipe_for("out"), instance=instance)
-    assert not check_results()["ids_in_range"].passed and verify(project / "out")[1]
+        key = dg.AssetCheckKey(dg.AssetKey("blocks128"), "ids_in_range")
+        assert not instance.get_latest_asset_check_evaluation_record(key).evaluation.passed
+    assert verify(project / "out")[1] and not (project / "out/blocks128").exists()
 
 
 def build_job():
@@ -51,12 +52,12 @@ def test_a_failed_step_can_be_executed_again_alone(project, hub, monkeypatch):
     build(project / "out")
     write_recipe("topk.yaml", "out", vocabulary={"k": 250}, blocks={"seq_len": [64, 128]}, hub={})
 
-    def disk_fills(shard, folder, write=BlockShard.write):
+    def disk_fills(shard, folder, write=BlockFile.write):
         if shard.seq_len == 64 and not (project / "room").exists():
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(shard, folder)
 
-    monkeypatch.setattr(BlockShard, "write", disk_fills)
+    monkeypatch.setattr(BlockFile, "write", disk_fills)
     hub.inject("tiny-tokenized/commit/", status=503)
     with dg.DagsterInstance.get() as instance:
         for job in map(dg.reconstructable, (build_job, publish_job)):

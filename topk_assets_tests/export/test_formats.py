@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from topk_assets.errors import TopkError
-from topk_assets.export import FORMATS, check_holds, documents
+from topk_assets.export import FORMATS, check_holds
 from topk_assets.export.formats import datatrove, llmc, megatron
 from topk_assets.export.formats.corpus import Corpus
+from topk_assets.tokens import shuffle
 from topk_assets_tests.export import layouts
 from topk_assets_tests.export.layouts import export, joined, stored, story_folder
 from topk_assets_tests.helpers import digests
@@ -31,7 +32,7 @@ def assert_holds(out, format, split, expected, *, is_blocks=False):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_build_gives_its_stories_whole(built, tmp_path, format, monkeypatch):
-    monkeypatch.setattr(documents, "TOKENS_AT_ONCE", 700)
+    monkeypatch.setattr(shuffle, "TOKENS_AT_ONCE", 700)
     done = export(built, format, tmp_path)
     for split in SPLITS:
         expected = layouts.stories_as_ids(built, split)
@@ -154,7 +155,7 @@ def test_an_empty_validation_split_gets_no_files(tmp_path, format):
 
 @pytest.mark.parametrize("tokens_at_once", [5, 300, 10**6])
 def test_a_mix_is_shuffled_across_its_sources(tmp_path, monkeypatch, tokens_at_once):
-    monkeypatch.setattr(documents, "TOKENS_AT_ONCE", tokens_at_once)
+    monkeypatch.setattr(shuffle, "TOKENS_AT_ONCE", tokens_at_once)
     count = 20 if tokens_at_once == 5 else 400  # with 5, some piles stay empty
     stories = [[n] * (1 + n % 3) + [0] for n in range(1, count + 1)]
     texts = [" ".join(map(str, story[:-1])) for story in stories]

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.fuzz.block_folders import numbered, numbers, rows, stored, write_folder
 from topk_assets.errors import TopkError
 from topk_assets.loader import BlockLoader, steps
 from topk_assets.loader.batches import BatchMaker
 from topk_assets.loader.order import shuffled
 from topk_assets_tests.helpers import run
-from topk_assets_tests.loader.folders import numbered, numbers, rows, stored, write_folder
 
 
 def test_loading_imports_no_heavy_library(folder):

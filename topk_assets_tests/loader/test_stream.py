@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.fuzz.block_folders import rows
 from topk_assets import Tokenizer
 from topk_assets.errors import TopkError
 from topk_assets.loader import (
@@ -26,7 +27,6 @@ from topk_assets.loader import (
     torch_stream_loaders,
 )
 from topk_assets_tests.helpers import STORIES, build, kept, run, write_jsonl
-from topk_assets_tests.loader.folders import rows
 
 BYTES, END = Tokenizer("bytes"), 256
 CLEAN = {"min_chars": 8, "max_chars": 40, "whitespace": True}
@@ -57,7 +57,7 @@ def texts_of(batches):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(stream_source, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(stream_source, "PORTION_BYTES", 1000)
 
 
 @pytest.fixture

@@ -8,11 +8,12 @@ from numpy.random import default_rng
 
 from benchmarks.perturbations import as_lists, read_plainly
 from topk_assets.errors import TopkError
-from topk_assets.packing.stream import TokenStream
 from topk_assets.perturbation import id_files
 from topk_assets.perturbation.id_files import read_ids, write_ids
 from topk_assets.perturbation.id_folders import id_file, list_id_files
-from topk_assets.perturbation.pieces import pack, write_piece
+from topk_assets.tokens.packers.stream import StreamPacker
+from topk_assets.tokens.shuffle import as_a_list
+from topk_assets.tokens.tokenized import TokenFile
 from topk_assets_tests.perturbation.corpus import from_lists
 
 DTYPE = np.dtype(np.uint16)
@@ -116,15 +117,15 @@ def test_blocks_equal_the_research_scripts(shared, tmp_path):
         path = put(tmp_path, "10M", genre, lists)
         if genre == "a":
             path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n") + b"\n5 6")
-    pieces = []
+    files = []
     for number, path in enumerate(list_id_files(tmp_path, "hop_control", "10M")):
         with path.open("rb") as file:
             sentences = read_ids(file, str(path), vocab_size=50257, dtype=DTYPE)
-            pieces.append(write_piece(tmp_path / str(number), sentences, DTYPE))
+            files.append(TokenFile(tmp_path / str(number), DTYPE).write(sentences))
     for seed in (0, 14, 41, 53, 96):
-        length = pack(pieces, tmp_path / "stream", seed=seed, end_id=50256)
-        stream = TokenStream((tmp_path / "stream",), (length,), DTYPE)
+        stream = as_a_list(files, TokenFile(tmp_path / "stream", DTYPE), seed=seed, end_id=50256)
+        packer = StreamPacker([stream], 1024)
         examples = corpus._generate_examples(str(path.parent), seed, "train")
         expected = [[int(word) for word in row["text"].split()] for _, row in examples]
         assert len(expected) > 5
-        assert stream.blocks(np.arange(length // 1024), 1024).tolist() == expected
+        assert packer.take(np.arange(len(packer))).tolist() == expected

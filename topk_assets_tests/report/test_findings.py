@@ -3,16 +3,16 @@
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from topk_assets.recipe import SourceSpec
 from topk_assets.report.page import render_page
-from topk_assets.report.reasons import explain_drops
 from topk_assets.report.skew import Skew
-from topk_assets.stages.report import kept_sample, source_sample
-from topk_assets.stages.rewriting import DUPLICATE, TOO_MANY_PLACEHOLDERS
+from topk_assets.selection.judge import Judge
+from topk_assets.steps.report import kept_sample, source_sample
 from topk_assets.vocabulary.rewriter import VERDICTS
 from topk_assets_tests.helpers import STORIES, kept, read_json, recipe_for, write_jsonl
 from topk_assets_tests.report.builds import findings_of
@@ -135,10 +135,11 @@ def test_a_mix_is_described_source_by_source(tmp_path, tokenizer):
 
 
 def test_every_reason_is_explained(tmp_path):
-    recipe = recipe_for(tmp_path, vocabulary={"max_unk_share": 0.05}, clean={"language": "en"})
-    reasons = [*VERDICTS[1:], DUPLICATE, TOO_MANY_PLACEHOLDERS, "bad_row", "language"]
-    drops = explain_drops(recipe, SourceSpec(path="a"), dict.fromkeys(reasons, 1))
-    meanings = {drop.reason: drop.meaning for drop in drops}
+    clean = {"language": "en", "deduplicate": True}
+    recipe = recipe_for(tmp_path, vocabulary={"max_unk_share": 0.05}, clean=clean)
+    judge = Judge.of(recipe, SourceSpec(path="a", skip_bad_rows=True))
+    meanings = replace(judge, vocabulary=recipe.vocabulary).reasons
+    assert [*meanings] == (reasons := [*VERDICTS[1:], "bad_row", "language", "duplicate"])
     assert len(set(meanings.values())) == len(reasons)
     assert meanings["too_many_unk"] == "It needs more <UNK>s than 5% of its words."
 

@@ -57,7 +57,9 @@ def test_verify_lists_a_file_that_it_cannot_read(built, monkeypatch):
 
 
 def test_verify_notices_a_build_that_starts_installing_meanwhile(built, monkeypatch):
-    monkeypatch.setattr(FileRecord, "difference", lambda *_: (built / ".topk/unfinished").touch())
+    monkeypatch.setattr(
+        FileRecord, "difference", lambda *_, **__: (built / ".topk/unfinished").touch()
+    )
     assert verify(built)[1] == ["the last build did not finish"]
 
 

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer, DataCollatorForLanguageModeling
 from topk_assets import Tokenizer
 from topk_assets.assets.project import materialize
 from topk_assets.recipe import TokenizerSpec, load_recipe
-from topk_assets.stages.tokenizer import _learn
+from topk_assets.steps.tokenizer import _learn
 from topk_assets.tokenization.counts import Counts
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokenization.special import PAD

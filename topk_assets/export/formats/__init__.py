@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Protocol
 
 from topk_assets.errors import TopkError
-from topk_assets.export.documents import Documents
 from topk_assets.export.formats import datatrove, llmc, megatron, nanogpt
 from topk_assets.export.formats.corpus import Corpus
+from topk_assets.tokens.tokenized import Tokenized
 
 
 class Format(Protocol):
@@ -15,7 +15,7 @@ class Format(Protocol):
     LARGEST_VOCABULARY: int
     PATTERNS: tuple[str, ...]  # every path that it writes or that its trainer would read
 
-    def write(self, corpus: Corpus, split: str, batches: Iterable[Documents], out: Path) -> None:
+    def write(self, corpus: Corpus, split: str, batches: Iterable[Tokenized], out: Path) -> None:
         """Called for each split that has a document."""
 
     def advise(self, corpus: Corpus, tokens: Mapping[str, int], out: Path) -> list[str]:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from topk_assets.export.documents import Documents
 from topk_assets.text.columns import Array
+from topk_assets.tokens.tokenized import Tokenized
 
 TOKENIZER = "tokenizer"  # the folder of its copy, inside an export
 SHORT_SPLIT = {"train": "train", "validation": "val"}
@@ -21,7 +21,7 @@ class Corpus:
     seq_len: int | None = None  # set if the documents are blocks, which need not end in `end_id`
 
 
-def write_ids(path: Path, batches: Iterable[Documents], dtype: str) -> Iterator[Array]:
+def write_ids(path: Path, batches: Iterable[Tokenized], dtype: str) -> Iterator[Array]:
     """Yields each batch's lengths once it is written, so that an index grows in the same pass."""
     with path.open("wb") as file:
         for documents in batches:

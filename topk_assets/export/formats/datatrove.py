@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from topk_assets.export.documents import Documents
 from topk_assets.export.formats.corpus import TOKENIZER, Corpus, write_ids
 from topk_assets.text.columns import Array
+from topk_assets.tokens.tokenized import Tokenized
 
 NAME = "datatrove"
 LARGEST_VOCABULARY = 1 << 32
 PATTERNS: tuple[str, ...] = ("train/**/*.ds*", "validation/**/*.ds*")
 
 
-def write(corpus: Corpus, split: str, batches: Iterable[Documents], out: Path) -> None:
+def write(corpus: Corpus, split: str, batches: Iterable[Tokenized], out: Path) -> None:
     (out / split).mkdir()
     path, size = out / split / f"{split}.ds", _token_size(corpus)
     tokens = write_index(Path(f"{path}.index"), write_ids(path, batches, f"<u{size}"))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from topk_assets.export.documents import Documents
 from topk_assets.export.formats.corpus import SHORT_SPLIT, Corpus
 from topk_assets.text.columns import Array
+from topk_assets.tokens.tokenized import Tokenized
 
 NAME = "llmc"
 LARGEST_VOCABULARY = 1 << 16
@@ -23,7 +23,7 @@ _MODEL_VOCABULARY = 50257  # of every GPT-2 that llm.c sets up
 _MODEL_LENGTH = 1024  # the same; it asserts that no row is longer
 
 
-def write(corpus: Corpus, split: str, batches: Iterable[Documents], out: Path) -> None:
+def write(corpus: Corpus, split: str, batches: Iterable[Tokenized], out: Path) -> None:
     # A batch of stories ends with an end token, so turning it by one puts one before each story.
     stream = (each.ids if corpus.seq_len else np.roll(each.ids, 1) for each in batches)
     for shard, pieces in groupby(_by_shard(stream), key=itemgetter(0)):

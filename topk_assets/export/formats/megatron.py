@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from topk_assets.errors import TopkError
-from topk_assets.export.documents import Documents
 from topk_assets.export.formats.corpus import TOKENIZER, Corpus, write_ids
 from topk_assets.text.columns import Array
+from topk_assets.tokens.tokenized import Tokenized
 
 NAME = "megatron"
 LARGEST_VOCABULARY = 1 << 31
@@ -22,7 +22,7 @@ _TYPE_CODES = {"<u2": 8, "<i4": 4}
 _LONGEST_DOCUMENT = (1 << 31) - 1
 
 
-def write(corpus: Corpus, split: str, batches: Iterable[Documents], out: Path) -> None:
+def write(corpus: Corpus, split: str, batches: Iterable[Tokenized], out: Path) -> None:
     dtype = "<u2" if corpus.vocab_size < 65_500 else "<i4"  # where Megatron's own writer changes
     write_index(out / f"{split}.idx", write_ids(out / f"{split}.bin", batches, dtype), dtype)
 

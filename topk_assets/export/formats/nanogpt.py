@@ -5,15 +5,15 @@ import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from topk_assets.export.documents import Documents
 from topk_assets.export.formats.corpus import SHORT_SPLIT, TOKENIZER, Corpus, write_ids
+from topk_assets.tokens.tokenized import Tokenized
 
 NAME = "nanogpt"
 LARGEST_VOCABULARY = 1 << 16
 PATTERNS: tuple[str, ...] = ("train.bin", "val.bin", "meta.pkl")
 
 
-def write(corpus: Corpus, split: str, batches: Iterable[Documents], out: Path) -> None:
+def write(corpus: Corpus, split: str, batches: Iterable[Tokenized], out: Path) -> None:
     for _ in write_ids(out / f"{SHORT_SPLIT[split]}.bin", batches, "<u2"):
         pass
     # Without it train.py takes GPT-2's vocabulary, and sample.py decodes with GPT-2's tokens.

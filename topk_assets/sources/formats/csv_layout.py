@@ -21,7 +21,7 @@ _SPACED = re.compile(r" \S.*(?<! )")
 _NAME = re.compile(r"\s*(?:[^\W\d]|[#%$])(?:\S* ){0,3}\S*(?<![.!?\"”])\s*|\s*0?")
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     delimiter: str
     header_line: int  # 0 if there is no header
     is_spaced: bool = False  # as in `id, text`
@@ -36,7 +36,7 @@ class _Row(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
-def find_layout(reading: Reading, sample: str, usual: str) -> Layout:
+def find_layout(reading: Reading, sample: str, usual: str) -> CsvLayout:
     """`usual` is the delimiter that the file's name promises."""
     spec = reading.spec
     declared = _DECLARED.match(sample)
@@ -49,7 +49,7 @@ def find_layout(reading: Reading, sample: str, usual: str) -> Layout:
     if not any(tables.values()):
         if spec.header_line and sample.strip():
             raise TopkError(f"{reading.file} has no line {first_line}.\nCorrect `header_line`.")
-        return Layout(given or usual, 0)
+        return CsvLayout(given or usual, 0)
     layout = _by_name(reading, tables) if spec.header_line != 0 else None
     layout = layout or _by_shape(reading, tables, given)
     if not spec.delimiter and layout.delimiter not in (usual, ONE_COLUMN):
@@ -76,7 +76,7 @@ def _parse(sample: str, delimiter: str, first_line: int) -> list[_Row]:
     return rows
 
 
-def _by_name(reading: Reading, tables: dict[str, list[_Row]]) -> Layout | None:
+def _by_name(reading: Reading, tables: dict[str, list[_Row]]) -> CsvLayout | None:
     """The header is the first row that names the text column and is as wide as those below it."""
     found: list[tuple[bool, int, str, int]] = []
     titles = set() if reading.spec.header_line else {_title_line(t) for t in tables.values()}
@@ -95,7 +95,7 @@ def _by_name(reading: Reading, tables: dict[str, list[_Row]]) -> Layout | None:
     if above and above[-1].line == line - 1 and above[-1].filled >= max(header.filled, 2):
         raise _unclear(reading, f"the header could be line {above[-1].line} or line {line}")
     is_alone = len(header.cells) == 1 and len(tables) > 1
-    return Layout(ONE_COLUMN if is_alone else delimiter, line)
+    return CsvLayout(ONE_COLUMN if is_alone else delimiter, line)
 
 
 def _title_line(rows: list[_Row]) -> int | None:
@@ -105,23 +105,23 @@ def _title_line(rows: list[_Row]) -> int | None:
     return rows[0].line if _usual_width(rows[1:]) == (len(rows[1].cells), 1) else None
 
 
-def _by_shape(reading: Reading, tables: dict[str, list[_Row]], given: str | None) -> Layout:
+def _by_shape(reading: Reading, tables: dict[str, list[_Row]], given: str | None) -> CsvLayout:
     """The delimiter gives most rows one width, and the header is the first full row."""
     shapes = {delimiter: _usual_width(rows) for delimiter, rows in tables.items() if rows}
     even = {d: share for d, (width, share) in shapes.items() if width > 1 and share > 0.7}
     delimiter = max(even, key=even.__getitem__) if even else next(iter(shapes))
     rows, chosen = tables[delimiter], delimiter if even else given or ONE_COLUMN
     if reading.spec.header_line == 0:
-        return Layout(chosen, 0)
+        return CsvLayout(chosen, 0)
     if reading.spec.header_line:
-        return Layout(chosen if len(rows[0].cells) > 1 else given or ONE_COLUMN, rows[0].line)
+        return CsvLayout(chosen if len(rows[0].cells) > 1 else given or ONE_COLUMN, rows[0].line)
     header = rows[0]
     if even:
         wide = [row for row in rows if len(row.cells) == shapes[delimiter][0]]
         header = next((row for row in wide if any(row.cells[1:])), wide[0])
     if not _is_header(header):
         raise _unclear(reading, f"line {header.line} looks like a row, not like column names")
-    return Layout(chosen, header.line)
+    return CsvLayout(chosen, header.line)
 
 
 def _usual_width(rows: list[_Row]) -> tuple[int, float]:

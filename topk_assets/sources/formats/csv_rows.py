@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from topk_assets.sources.formats.csv_layout import Layout
+from topk_assets.sources.formats.csv_layout import CsvLayout
 from topk_assets.sources.formats.reading import CUT_SHORT, Fault, Reading
 from topk_assets.sources.formats.splitting import Block
 from topk_assets.sources.formats.text import HAS_NUL
@@ -27,7 +27,7 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
 def parse_rows(
-    reading: Reading, blocks: Iterator[Block], layout: Layout, *, is_tsv: bool
+    reading: Reading, blocks: Iterator[Block], layout: CsvLayout, *, is_tsv: bool
 ) -> Iterator[Row]:
     """A TSV file may or may not quote its fields. Its first quotes decide."""
     quoted = reading.spec.quoted
@@ -59,7 +59,7 @@ class _Parser:
         self._line = 0
         self._fault: str | None = None
 
-    def rows(self, layout: Layout, *, quoted: bool) -> Iterator[Row]:
+    def rows(self, layout: CsvLayout, *, quoted: bool) -> Iterator[Row]:
         reader = csv.reader(
             self._lines(),
             delimiter=layout.delimiter,

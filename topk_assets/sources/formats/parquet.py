@@ -1,4 +1,4 @@
-"""Parquet, streamed or read in place. A piece is the text column's chunk in one row group."""
+"""Parquet, streamed or read in place. Of each row group, only the text column is read."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topk_assets.recipe import ReadingSpec
-from topk_assets.sources.files import DataFile, Piece, Scan, read_span
+from topk_assets.sources.files import DataFile, FirstGroups, RowGroup, read_span
 from topk_assets.sources.formats.inflating import seekable
 from topk_assets.sources.formats.parquet_checks import ColumnChunks, inflated_page_sizes
 from topk_assets.sources.formats.reading import Batch, Reading, longer_than
@@ -25,9 +25,9 @@ def text_column(file: DataFile, spec: ReadingSpec) -> str:
         return _Table(Reading(file, spec), stream).columns.text
 
 
-def scan(file: DataFile, column: str, rows: int | None) -> Scan:
-    """Find the pieces that hold the first `rows` rows. Their bounds never depend on `rows`."""
-    pieces: list[Piece] = []
+def scan(file: DataFile, column: str, rows: int | None) -> FirstGroups:
+    """Find the groups that hold the first `rows` rows. Their bounds never depend on `rows`."""
+    groups: list[RowGroup] = []
     seen = 0
     with file.open(share=0) as stream, reporting_damage(file, "footer", "Parquet"):
         table = _Table(Reading(file, ReadingSpec(column=column)), stream)
@@ -35,29 +35,29 @@ def scan(file: DataFile, column: str, rows: int | None) -> Scan:
             if count == 0:
                 continue
             if rows is not None and seen >= rows:
-                return Scan(tuple(pieces), complete=False)
+                return FirstGroups(tuple(groups), complete=False)
             offset, size = table.span(index)
             digest = file.digest(offset, read_span(stream, offset, size))
-            pieces.append(Piece(index, offset, size, count, digest))
+            groups.append(RowGroup(index, offset, size, count, digest))
             seen += count
-    return Scan(tuple(pieces), complete=True)
+    return FirstGroups(tuple(groups), complete=True)
 
 
 def read(
     file: DataFile,
     stream: BinaryIO,
     column: str,
-    pieces: Sequence[Piece],
+    groups: Sequence[RowGroup],
     start: int,
     stop: int,
     max_bytes: int,
 ) -> Iterator[pa.LargeStringArray]:
-    """Yield rows `start` to `stop`, counted from the first piece, as valid UTF-8."""
+    """Yield rows `start` to `stop`, counted from the first group, as valid UTF-8."""
     reading = Reading(file, ReadingSpec(column=column, max_document_bytes=max_bytes))
     table = _Table(reading, stream)
     row = 0
-    for piece in pieces:
-        for batch in table.batches(piece.position):
+    for group in groups:
+        for batch in table.batches(group.position):
             first = max(start - row, 0)
             texts = batch.texts[first : stop - row]
             if oversized := longer_than(max_bytes, texts):

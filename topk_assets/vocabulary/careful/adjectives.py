@@ -4,14 +4,14 @@ from operator import attrgetter
 
 from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.contrast import adjectives_contrast
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.lists import Item, cut_items, is_free, list_around
 
 _is_adjective = attrgetter("is_adjective")
 _CONTINUES_LIST = modifiers.INTENSIFIERS | {",", "and"}
 
 
-def delete_adjectives(draft: Draft, at: int) -> None:
+def delete_adjectives(draft: EditedStory, at: int) -> None:
     words = draft.words
     following = words[at + 1]
     if not (following.is_noun or following.is_adjective or following.low in _CONTINUES_LIST):
@@ -40,7 +40,7 @@ def delete_adjectives(draft: Draft, at: int) -> None:
         cut_items(draft, items, doomed, "delete_adjective")
 
 
-def _is_noun_phrase(draft: Draft, first: int, noun_at: int) -> bool:
+def _is_noun_phrase(draft: EditedStory, first: int, noun_at: int) -> bool:
     """Anywhere else the adjective may be a predicate, a verb, a noun, or about a whole class."""
     words = draft.words
     opener, adjective, noun = words[first - 1], words[noun_at - 1], words[noun_at]
@@ -57,7 +57,7 @@ def _is_noun_phrase(draft: Draft, first: int, noun_at: int) -> bool:
     return opener.low in grammar.DETERMINERS or opener.low in modifiers.TAKES_OBJECTS
 
 
-def _can_go(draft: Draft, items: list[Item], number: int) -> bool:
+def _can_go(draft: EditedStory, items: list[Item], number: int) -> bool:
     words, item = draft.words, items[number]
     word, before, after = words[item.at], words[item.first - 1], words[item.at + 1]
     if word.kind != "adjective" or (word.low, after.low) in modifiers.FIXED_PHRASES:
@@ -77,7 +77,7 @@ def _can_go(draft: Draft, items: list[Item], number: int) -> bool:
     return not (before.low == "pretty" and before.kind != "adjective")
 
 
-def _needs_adjective(draft: Draft, first: int, noun_at: int) -> bool:
+def _needs_adjective(draft: EditedStory, first: int, noun_at: int) -> bool:
     """Whether the adjective is the point of the phrase."""
     words = draft.words
     opener, noun = words[first - 1], words[noun_at].low

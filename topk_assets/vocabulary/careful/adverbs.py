@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.contrast import adverb_contrasts
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.lists import cut_items, cut_tokens, is_free, list_around
 from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.careful.word import CarefulWord
@@ -19,7 +19,7 @@ _MANNER = "delete_adverb"
 _OPENING = "delete_opening_adverb"
 
 
-def delete_adverbs(draft: Draft, at: int) -> None:
+def delete_adverbs(draft: EditedStory, at: int) -> None:
     words = draft.words
     items = list_around(draft, at, _is_adverb)
     if not items:
@@ -56,7 +56,7 @@ def delete_adverbs(draft: Draft, at: int) -> None:
         cut_items(draft, items, doomed, _MANNER)
 
 
-def delete_degree_adverb(draft: Draft, at: int) -> None:
+def delete_degree_adverb(draft: EditedStory, at: int) -> None:
     """ "Really" and its like, before the word that they strengthen."""
     previous, following = draft.words[at - 1], draft.words[at + 1]
     if not (following.is_verb or following.can_be_modifier) or following.is_limiter:
@@ -85,7 +85,9 @@ def _opens_clause(word: CarefulWord) -> bool:
     )
 
 
-def _is_beside_verb(draft: Draft, before: Sequence[CarefulWord], first: int, last: int) -> bool:
+def _is_beside_verb(
+    draft: EditedStory, before: Sequence[CarefulWord], first: int, last: int
+) -> bool:
     words = draft.words
     previous, following = words[first - 1], words[last + 1]
     if not previous.is_word or previous.low in modifiers.GRADERS or previous.low in ("or", "nor"):

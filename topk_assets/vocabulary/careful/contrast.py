@@ -3,14 +3,14 @@
 from collections import defaultdict
 
 from topk_assets.vocabulary.careful import modifiers
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 
 _COMPARES = frozenset({"instead", "not", "one", "ones", "than"})
 _ADVERB_REACH = 20
 
 
 def adjectives_contrast(
-    draft: Draft, noun_at: int, written: frozenset[str], left: frozenset[str]
+    draft: EditedStory, noun_at: int, written: frozenset[str], left: frozenset[str]
 ) -> bool:
     """Whether the noun could be taken for another, with only `left` of its `written` adjectives."""
     noun = draft.words[noun_at]
@@ -27,7 +27,7 @@ def adjectives_contrast(
     )
 
 
-def adverb_contrasts(draft: Draft, at: int) -> bool:
+def adverb_contrasts(draft: EditedStory, at: int) -> bool:
     opposites = modifiers.OPPOSITE_ADVERBS.get(draft.words[at].low)
     if not opposites:
         return False
@@ -38,7 +38,7 @@ def adverb_contrasts(draft: Draft, at: int) -> bool:
     return any(word.low in opposites for word in draft.words[start:stop])
 
 
-def _phrases_of(draft: Draft, noun: str) -> set[frozenset[str]]:
+def _phrases_of(draft: EditedStory, noun: str) -> set[frozenset[str]]:
     """Each list of adjectives that stands before this noun anywhere in the story."""
     words = draft.words
     if draft.described is None:
@@ -50,7 +50,7 @@ def _phrases_of(draft: Draft, noun: str) -> set[frozenset[str]]:
     return draft.phrases[noun]
 
 
-def _list_ending_at(draft: Draft, at: int) -> frozenset[str]:
+def _list_ending_at(draft: EditedStory, at: int) -> frozenset[str]:
     words, adjectives = draft.words, []
     while words[at].is_adjective:
         adjectives.append(words[at].low)

@@ -1,12 +1,12 @@
 """Words that are respelled in one sense only: "keep mum" is no mom, and "a mummy" no mommy."""
 
 from topk_assets.vocabulary.careful import grammar
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.edits import Change, Outcome
 
 
-def hide_unless_mother(draft: Draft, at: int) -> None:
+def hide_unless_mother(draft: EditedStory, at: int) -> None:
     word, previous = draft.words[at], draft.words[at - 1]
     stem, clitic = split_clitic(word.low)
     if stem == "mum":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from topk_assets.vocabulary.careful import grammar, modifiers
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.word import CarefulWord
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.table import Fate
@@ -20,7 +20,7 @@ class Item:
     at: int
 
 
-def list_around(draft: Draft, at: int, belongs: Callable[[CarefulWord], bool]) -> list[Item]:
+def list_around(draft: EditedStory, at: int, belongs: Callable[[CarefulWord], bool]) -> list[Item]:
     """The list that the modifier at this position is in; nothing if it is implausibly long."""
     words = draft.words
     items = [_item(draft, at)]
@@ -44,7 +44,7 @@ def list_around(draft: Draft, at: int, belongs: Callable[[CarefulWord], bool]) -
     return []
 
 
-def _item(draft: Draft, at: int) -> Item:
+def _item(draft: EditedStory, at: int) -> Item:
     words, first = draft.words, at
     while at - first < _LONGEST_LIST:
         repeated = words[first - 1].text == "," and first < at  # "very, very big"
@@ -54,7 +54,7 @@ def _item(draft: Draft, at: int) -> Item:
     return Item(first, at)
 
 
-def is_free(draft: Draft, first: int, last: int) -> bool:
+def is_free(draft: EditedStory, first: int, last: int) -> bool:
     """Whether no other edit touches these tokens, and no deletion touches their neighbours."""
     return not draft.settled or (
         draft.settled.keys().isdisjoint(range(first, last + 1))
@@ -62,7 +62,7 @@ def is_free(draft: Draft, first: int, last: int) -> bool:
     )
 
 
-def cut_tokens(draft: Draft, first: int, last: int, rule: str) -> bool:
+def cut_tokens(draft: EditedStory, first: int, last: int, rule: str) -> bool:
     """Delete tokens that the table has no edit of its own for."""
     strangers = 0
     for word in draft.words[first : last + 1]:
@@ -75,7 +75,7 @@ def cut_tokens(draft: Draft, first: int, last: int, rule: str) -> bool:
     return True
 
 
-def cut_items(draft: Draft, items: list[Item], doomed: list[bool], rule: str) -> bool:
+def cut_items(draft: EditedStory, items: list[Item], doomed: list[bool], rule: str) -> bool:
     """Delete some items of a list, each with its intensifiers and one comma or "and"."""
     number, any_cut = 0, False
     while number < len(items):

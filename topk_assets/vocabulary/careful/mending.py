@@ -1,26 +1,26 @@
 """Articles and capitals, mended beside an edit and nowhere else."""
 
 from topk_assets.vocabulary.careful import grammar
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.spelling import article_for, match_case
 from topk_assets.vocabulary.edits import Change, Outcome
 
 
-def mend_article_before_cut(draft: Draft, before: int, after: int) -> None:
+def mend_article_before_cut(draft: EditedStory, before: int, after: int) -> None:
     words = draft.words
     if words[before].low in grammar.ARTICLES and words[after].is_word:
         is_hidden = draft.becomes_placeholder(after)
         _set_article(draft, before, "a" if is_hidden else article_for(words[after].text))
 
 
-def mend_article_before_placeholder(draft: Draft, at: int) -> None:
+def mend_article_before_placeholder(draft: EditedStory, at: int) -> None:
     """ "An" would give away how the hidden word starts."""
     following = at + 1 + (draft.words[at + 1].text in grammar.QUOTES)
     if draft.has_articles and draft.becomes_placeholder(following):
         _set_article(draft, at, "a")
 
 
-def mend_capital(draft: Draft, before: int, after: int) -> None:
+def mend_capital(draft: EditedStory, before: int, after: int) -> None:
     """Runs last, because the word that takes the capital may have been mended or respelled."""
     had_capital = draft.words[before + 1].text[0].isupper() and draft.opens_sentence(before + 1)
     if not had_capital or draft.becomes_placeholder(after):
@@ -31,7 +31,7 @@ def mend_capital(draft: Draft, before: int, after: int) -> None:
         draft.replace(after, after, change._replace(text=text[0].upper() + text[1:]))
 
 
-def _set_article(draft: Draft, at: int, article: str) -> None:
+def _set_article(draft: EditedStory, at: int, article: str) -> None:
     word = draft.words[at]
     is_letter = word.text == "A" and not draft.opens_sentence(at)
     if word.low != article and not is_letter:

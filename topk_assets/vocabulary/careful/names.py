@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from topk_assets.vocabulary.careful import grammar
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.table import Fate
 
 
-def hide_titled_names(draft: Draft, titles: Sequence[int]) -> set[str]:
+def hide_titled_names(draft: EditedStory, titles: Sequence[int]) -> set[str]:
     """A title outside the lexicon goes into its name's placeholder. Returns the names."""
     first_title: dict[str, str] = {}
     for at in titles:
@@ -27,7 +27,7 @@ def hide_titled_names(draft: Draft, titles: Sequence[int]) -> set[str]:
     return set(first_title)
 
 
-def hide_names(draft: Draft, capitalized: Sequence[int], known: set[str]) -> None:
+def hide_names(draft: EditedStory, capitalized: Sequence[int], known: set[str]) -> None:
     changes = [(at, change) for at in capitalized if (change := draft.words[at].as_name)]
     for at, change in changes:
         if change.key not in known and _shows_a_name(draft, at):
@@ -37,7 +37,7 @@ def hide_names(draft: Draft, capitalized: Sequence[int], known: set[str]) -> Non
             draft.replace(at, at, change)
 
 
-def _shows_a_name(draft: Draft, at: int) -> bool:
+def _shows_a_name(draft: EditedStory, at: int) -> bool:
     words = draft.words
     previous = words[at - 1]
     if draft.opens_sentence(at):

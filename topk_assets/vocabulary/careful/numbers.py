@@ -3,7 +3,7 @@
 import re
 
 from topk_assets.vocabulary.careful.check import NUMBER_JOINT, fault_of
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
@@ -11,7 +11,7 @@ from topk_assets.vocabulary.lexicon import Lexicon
 _JOINT = re.compile(NUMBER_JOINT)
 
 
-def hide_number(draft: Draft, at: int, lexicon: Lexicon) -> None:
+def hide_number(draft: EditedStory, at: int, lexicon: Lexicon) -> None:
     last = at
     while _continues(draft, last):
         last += 2
@@ -28,7 +28,7 @@ def hide_number(draft: Draft, at: int, lexicon: Lexicon) -> None:
         draft.leave(at, last)
 
 
-def _continues(draft: Draft, at: int) -> bool:
+def _continues(draft: EditedStory, at: int) -> bool:
     words = draft.words
     if words[at + 1].text not in (".", ",") or not draft.touches_next(at):
         return False

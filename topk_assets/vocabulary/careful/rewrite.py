@@ -13,7 +13,7 @@ from topk_assets.text.scan import JOINER, LETTER, SINGLE, SKIP, alphanumerics, c
 from topk_assets.vocabulary.careful import check, choose, grammar
 from topk_assets.vocabulary.careful.adjectives import delete_adjectives
 from topk_assets.vocabulary.careful.adverbs import delete_adverbs, delete_degree_adverb
-from topk_assets.vocabulary.careful.draft import Draft
+from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.homonyms import hide_unless_mother
 from topk_assets.vocabulary.careful.mending import (
     mend_article_before_cut,
@@ -69,7 +69,7 @@ class CarefulRules(Rules[CarefulWord]):
         return judge(token, self.lexicon, self.spec)
 
     def decide(self, story: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
-        draft, words = Draft(story, self._has_articles), story.words
+        draft, words = EditedStory(story, self._has_articles), story.words
         settled = draft.settled
         capitalized, titles, degrees = [], [], []
         for at in asked:

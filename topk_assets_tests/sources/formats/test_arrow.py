@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
+from benchmarks.fuzz.source_files import STORIES, batches, encode, texts
 from topk_assets.errors import TopkError
-from topk_assets_tests.sources.formats.samples import STORIES, batches, encode, texts
 
 _WATCHED = pa.proxy_memory_pool(pa.default_memory_pool())  # it must outlive what it allocates
 

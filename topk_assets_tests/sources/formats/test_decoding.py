@@ -2,16 +2,16 @@ import codecs
 
 import pytest
 
-from topk_assets.errors import TopkError
-from topk_assets.recipe import ReadingSpec
-from topk_assets.sources.formats import decoding
-from topk_assets_tests.sources.formats.samples import (
+from benchmarks.fuzz.source_files import (
     STORIES,
     TEXT_NAMES,
     choices,
     encode,
     texts,
 )
+from topk_assets.errors import TopkError
+from topk_assets.recipe import ReadingSpec
+from topk_assets.sources.formats import decoding
 
 pytestmark = pytest.mark.usefixtures("any_block_size")
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from benchmarks.fuzz.source_files import STORIES, encode, texts
 from topk_assets.errors import TopkError
-from topk_assets_tests.sources.formats.samples import STORIES, encode, texts
 
 RECORDS = [{"tags": ["x"], "text": story} for story in STORIES]
 

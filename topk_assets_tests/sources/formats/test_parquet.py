@@ -4,10 +4,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.fuzz.source_files import MemoryFile, batches, encode, texts
 from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.formats import parquet
-from topk_assets_tests.sources.formats.samples import MemoryFile, batches, encode, texts
 
 NAME = "a.parquet"
 STORIES = [f"story {number}: a café" for number in range(30)]
@@ -16,8 +16,8 @@ STORIES = [f"story {number}: a café" for number in range(30)]
 def in_place(content, start, stop, max_bytes=10_000_000):
     file = MemoryFile(NAME, content)
     column = parquet.text_column(file, ReadingSpec())
-    pieces = parquet.scan(file, column, stop).pieces
-    found = parquet.read(file, io.BytesIO(content), column, pieces, start, stop, max_bytes)
+    groups = parquet.scan(file, column, stop).groups
+    found = parquet.read(file, io.BytesIO(content), column, groups, start, stop, max_bytes)
     return [text for batch in found for text in batch.to_pylist()]
 
 
@@ -32,7 +32,7 @@ def test_reading_in_place():
 def test_only_the_text_column_is_fingerprinted():
     def digest(meta, text):
         file = MemoryFile(NAME, encode(NAME, [{"meta": meta, "text": text}]))
-        return parquet.scan(file, "text", None).pieces[0].digest
+        return parquet.scan(file, "text", None).groups[0].digest
 
     assert digest({"a": 1, "b": 2}, "x") == digest({"a": "other"}, "x")
     assert digest({"a": 1, "b": 2}, "x") != digest({"a": 1, "b": 2}, "y")

@@ -4,10 +4,7 @@ import tracemalloc
 
 import pytest
 
-from topk_assets.errors import TopkError
-from topk_assets.recipe import ReadingSpec
-from topk_assets.sources import formats
-from topk_assets_tests.sources.formats.samples import (
+from benchmarks.fuzz.source_files import (
     NAMES,
     STORIES,
     TEXT_NAMES,
@@ -19,6 +16,9 @@ from topk_assets_tests.sources.formats.samples import (
     encode,
     texts,
 )
+from topk_assets.errors import TopkError
+from topk_assets.recipe import ReadingSpec
+from topk_assets.sources import formats
 
 TABLE_NAMES = [name for name in NAMES if name != "a.txt"]
 

@@ -1,9 +1,9 @@
 import pytest
 
+from benchmarks.fuzz.source_files import MemoryFile, choices, column, compress, texts
 from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.formats import text
-from topk_assets_tests.sources.formats.samples import MemoryFile, choices, column, compress, texts
 
 
 @pytest.mark.parametrize(

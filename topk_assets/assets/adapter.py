@@ -1,0 +1,218 @@
+"""The one adapter from steps to Dagster assets.
+
+Whichever assets a run selects, its first op builds all of them, with all that they need, and moves
+the result into place. After that, every op only records. So Dagster never holds a record of a file
+that a failed run left behind, and all progress is in the log of the user's own run.
+"""
+
+import inspect
+import re
+import warnings
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import dagster as dg
+
+from topk_assets.assets import records
+from topk_assets.assets.metadata import code_version
+from topk_assets.assets.session import RESOURCE, Work, session_of
+from topk_assets.errors import TopkError
+from topk_assets.graph import Build, CheckFailed, Delivery, Step, with_upstream
+from topk_assets.recipe import Recipe
+from topk_assets.steps import steps
+from topk_assets.steps.finish import finish
+from topk_assets.store import fingerprint
+
+
+class Pipeline:
+    """One recipe's assets. Unless `prefixed`, their keys are the bare names of the steps."""
+
+    def __init__(self, recipe: Recipe, *, prefixed: bool = False) -> None:
+        self.recipe, self.steps = recipe, {step.name: step for step in steps(recipe)}
+        self.identifier = re.sub(r"\W", "_", recipe.name)
+        # Builds of one name into different folders may run at once, with different shards.
+        is_usual = recipe.folder == recipe.model_copy(update={"out": None}).folder
+        place = "" if is_usual else f"_{fingerprint(str(recipe.folder))[:8]}"
+        self.partitions_name = f"{self.identifier}_shards{place}"
+        self.build_job, self.publish_job = f"{self.identifier}_build", f"{self.identifier}_publish"
+        self._key_prefix = [recipe.name] if prefixed else []
+        self._op_prefix = f"{self.identifier}__" if prefixed else ""
+
+    def key(self, step: Step) -> dg.AssetKey:
+        return dg.AssetKey([*self._key_prefix, step.name])
+
+    def asset(self, step: Step) -> dg.AssetsDefinition:
+        """An asset of two ops: Dagster notes its inputs' versions before an op starts, so the op
+        that records those inputs cannot be the one that reads them."""
+        deps, options = (
+            [each.name for each in (*step.sources, *step.inputs)],
+            self.options(self.recipe, step),
+        )
+        outputs = ["result", *(spec.get_python_identifier() for spec in options["check_specs"])]
+
+        @dg.op(
+            name=f"{self._op_prefix}{step.name}_upstream",
+            ins={dep: dg.In(dg.Nothing) for dep in deps},
+            out=dg.Out(dg.Nothing, is_required=False),
+            required_resource_keys={RESOURCE},
+        )
+        def build_all(context: dg.AssetExecutionContext) -> Iterator[dg.Output[None]]:
+            if self._prepare(context, step.name):
+                yield dg.Output(None)
+
+        @dg.op(
+            name=f"{self._op_prefix}{step.name}_build",
+            ins={"refreshed": dg.In(dg.Nothing)},
+            out={output: dg.Out(dg.Nothing) for output in outputs},
+            required_resource_keys={RESOURCE},
+        )
+        def record(context: dg.AssetExecutionContext) -> Iterator[Any]:
+            yield from self._record(context, step.name)
+
+        def compose(**upstream_assets: Any) -> Any:
+            results = record(refreshed=build_all(**upstream_assets))
+            return dict(zip(outputs, results, strict=True)) if step.checks else results
+
+        asset: dg.AssetsDefinition = dg.graph_asset(**options)(compose)
+        return asset
+
+    def options(self, recipe: Recipe, step: Step) -> dict[str, Any]:
+        """Arguments for Dagster's asset decorators."""
+        mapping = dg.AllPartitionMapping() if step.partition_keys else None
+        options: dict[str, Any] = {
+            "key": self.key(step),
+            "ins": {
+                each.name: dg.AssetIn(
+                    self.key(each), dagster_type=dg.Nothing, partition_mapping=mapping
+                )
+                for each in (*step.sources, *step.inputs)
+            },
+            "check_specs": [
+                dg.AssetCheckSpec(
+                    c.name, asset=self.key(step), description=c.description, blocking=c.blocking
+                )
+                for c in step.checks
+            ],
+            "group_name": self._op_prefix + step.group,
+            "description": step.description,
+            "kinds": set(step.kinds),
+            "metadata": _definition_metadata(step),
+            "code_version": code_version(recipe, step),
+        }
+        if step.partition_keys is not None:
+            options["partitions_def"] = (
+                dg.StaticPartitionsDefinition(step.partition_keys)
+                if step.partition_keys
+                else dg.DynamicPartitionsDefinition(name=self.partitions_name)
+            )
+            options["backfill_policy"] = dg.BackfillPolicy.single_run()
+        return options
+
+    def _prepare(self, context: dg.AssetExecutionContext, name: str) -> bool:
+        """Build, and bring the records of all before this asset up to date. False skips it."""
+        with session_of(context).working(context, self.recipe) as work:
+            step = work.steps[name]
+            if isinstance(step, Delivery) and step not in self._deliveries(context, work):
+                context.log.warning(
+                    "Nothing is uploaded: add `hub` to the recipe, or run "
+                    f"`dagster asset materialize --select {name}`."
+                )
+                return False
+            build = self._build(context, work)
+            records.refresh(context, self, work.recipe, build, step, self._selected(context, work))
+            return True
+
+    def _record(self, context: dg.AssetExecutionContext, name: str) -> list[Any]:
+        session = session_of(context)
+        with session.working(context, self.recipe) as work:
+            build, step = self._build(context, work), work.steps[name]  # a re-execution starts here
+            events = [*records.events(context, self, work.recipe, build, step)]
+            if isinstance(step, Delivery):
+                unselected = [s for s in step.upstream if s not in self._selected(context, work)]
+                for each in (*unselected, step):
+                    session.closing_lines += (
+                        build.deliver(each).summary if isinstance(each, Delivery) else ()
+                    )
+            elif step.is_product or step.on_request:
+                session.closing_lines += step.summary(build)
+            return events
+
+    def _build(self, context: dg.AssetExecutionContext, work: Work) -> Build:
+        """All that the run selected, once."""
+        if work.build:
+            return work.build
+        deliveries = self._deliveries(context, work)
+        for _, alike in groupby(deliveries, lambda step: step.group):
+            (group := list(alike))[0].prepare_all(group)
+        build = session_of(context).open(work)
+        records.claim_folder(context, work.recipe)
+        for step in work.steps.values():
+            if step.partition_keys == ():
+                records.register_partitions(
+                    context.instance, self.partitions_name, [*step.partitions(build)]
+                )
+        wanted = [
+            *self._selected(context, work),
+            *(s for each in deliveries for s in each.upstream),
+        ]
+        try:
+            for step in (step for step in wanted if not isinstance(step, Delivery)):
+                if step in self._selected(context, work) and step.partition_keys is not None:
+                    _ensure_partitions(context, build, step)
+                else:
+                    build.ensure(step)
+        except CheckFailed as failed:
+            records.report_failure(context, self, build, failed)
+            raise
+        removed = [work.steps[name] for name in finish(build, work.recipe) if name in work.steps]
+        records.forget(context.instance, self, work.recipe, removed)
+        work.build = build
+        return build
+
+    def _selected(self, context: dg.AssetExecutionContext, work: Work) -> list[Step]:
+        keys = context.job_def.asset_layer.selected_asset_keys
+        return [step for step in work.steps.values() if self.key(step) in keys]
+
+    def _deliveries(self, context: dg.AssetExecutionContext, work: Work) -> list[Delivery]:
+        """Those that this run makes. Without the recipe's wish, that takes a deliberate choice."""
+        selected = self._selected(context, work)
+        offered = [step for step in work.steps.values() if isinstance(step, Delivery)]
+        if context.job_name == self.publish_job and not any(step.is_asked_for for step in offered):
+            raise TopkError(
+                f"The recipe {self.recipe.name} has no `hub`, so its jobs do not upload.\n"
+                "Add `hub: {user: <your user>}` to it, or launch the build job."
+            )
+        # A run from the UI or the daemon has an origin. One from a terminal has none.
+        is_from_terminal = not (context.run.remote_job_origin or context.run.parent_run_id)
+        is_deliberate = is_from_terminal and all(isinstance(step, Delivery) for step in selected)
+        needed = with_upstream(selected)
+        return [step for step in offered if step in needed and (step.is_asked_for or is_deliberate)]
+
+
+def _ensure_partitions(context: dg.AssetExecutionContext, build: Build, step: Step) -> None:
+    tags, partitions = context.run.tags, step.partitions(build)
+    ends = [tags.get(tag) or tags["dagster/partition"] for tag in records.RANGE_TAGS]
+    if gone := [key for key in ends if key not in partitions]:
+        raise TopkError(
+            f"Partition {gone[0]} is not in the source, which has {len(partitions)} shards now. "
+            "Materialize the blocks, or choose the partitions again."
+        )
+    first, last = map([*partitions].index, ends)
+    build.ensure(*step.sources, *step.inputs)
+    build.ensure(*(part for parts in [*partitions.values()][first : last + 1] for part in parts))
+    if all(map(build.is_current, build.parts(step))):
+        build.ensure(step)
+
+
+def _definition_metadata(step: Step) -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        code = dg.LocalFileCodeReference(
+            file_path=inspect.getfile(type(step)), line_number=1, label="step"
+        )
+        shown: dict[str, Any] = {
+            "dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[code])
+        }
+    if step.columns:
+        shown["dagster/column_schema"] = dg.TableSchema([dg.TableColumn(*c) for c in step.columns])
+    return shown

@@ -1,0 +1,59 @@
+"""A recipe with the settings that the Launchpad gives for one run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import Recipe
+from topk_assets.recipe.shown import shared_settings
+from topk_assets.steps import steps
+from topk_assets.store import fingerprint
+
+_OF_VOCABULARY = ("k", "max_unk")
+_IN_THE_NAME = (*_OF_VOCABULARY, "limit")
+
+
+def with_overrides(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
+    """Other data gets another name, and with it a folder and Hub repos of its own."""
+    changes = {key: value for key, value in given.items() if key not in (*_OF_VOCABULARY, "recipe")}
+    if vocabulary := {key: given[key] for key in _OF_VOCABULARY if key in given}:
+        changes["vocabulary"] = vocabulary
+    if not (changes := _merged(given.get("recipe", {}), changes)):
+        return recipe
+    settings = recipe.model_dump(exclude_unset=True)
+    if isinstance(changes.get("source"), dict) and len(recipe.source) == 1:
+        settings["source"] = settings["source"][0]
+    if isinstance(caps := changes.get("vocabulary"), dict) and caps.keys() & {
+        "max_unk",
+        "max_unk_share",
+    }:
+        for cap in ("max_unk", "max_unk_share"):  # either replaces the recipe's
+            settings.get("vocabulary", {}).pop(cap, None)
+    changed = Recipe.from_settings(_merged(settings, changes), origin="The run's config")
+    if shape(changed) != shape(recipe):
+        raise TopkError(
+            "The run's config changes which assets there are, and one run cannot.\n"
+            "Put that in the recipe's file, and press Reload definitions."
+        )
+    if shared_settings(changed) == shared_settings(recipe) and changed.source == recipe.source:
+        return changed
+    words = [f"{key}{given[key]}" for key in _IN_THE_NAME if key in given]
+    if others := given.get("recipe"):
+        words.append(fingerprint(others)[:6])
+    suffix = "-".join(words)
+    own = {"name": f"{recipe.name}-{suffix}", "out": f"{recipe.folder}-{suffix}"}
+    return changed.model_copy(update={key: own[key] for key in own.keys() - changes.keys()})
+
+
+def _merged(settings: Any, changes: Any) -> Any:
+    if not (isinstance(settings, dict) and isinstance(changes, dict)):
+        return changes
+    return settings | {key: _merged(settings.get(key), value) for key, value in changes.items()}
+
+
+def shape(recipe: Recipe) -> object:
+    """What loaded definitions cannot change."""
+    return [
+        (step.name, [each.name for each in step.upstream], step.partition_keys)
+        for step in steps(recipe)
+    ]

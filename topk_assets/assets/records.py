@@ -1,0 +1,246 @@
+"""Keeping Dagster's records true to the folder.
+
+`dagster asset materialize --select blocks512` runs that one asset, and no selection can name
+partitions that do not exist yet. So once the files are built, a nested run records whatever before
+the asset has no true record. Nested runs are not a documented feature of Dagster, and this is the
+only module that uses them.
+"""
+
+import logging
+import socket
+import uuid
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, Protocol
+
+import dagster as dg
+from dagster._core.events import EngineEventData
+
+from topk_assets.assets import metadata
+from topk_assets.assets.session import session_of
+from topk_assets.graph import Build, Check, CheckFailed, Delivery, Facts, Step, with_upstream
+from topk_assets.recipe import Recipe
+from topk_assets.store import fingerprint
+
+log = logging.getLogger(__name__)
+
+NESTED_JOB, NESTED_TAG, HOLDS_TAG = "record_upstream_assets", "topk/for_run", "topk/holds_folder"
+RANGE_TAGS = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+
+Context = dg.AssetExecutionContext
+
+
+class Assets(Protocol):
+    def key(self, step: Step) -> dg.AssetKey: ...
+
+    def options(self, recipe: Recipe, step: Step) -> dict[str, Any]: ...
+
+
+def events(
+    context: Context, assets: Assets, recipe: Recipe, build: Build, step: Step
+) -> Iterator[Any]:
+    """The materialization first, so that the results of its checks are attached to it."""
+    key, shown, facts = assets.key(step), dict[str, Any](), dict[str, Any]()
+    if step.partition_keys is not None:
+        keys, partitions = [*context.partition_keys], step.partitions(build)
+        for partition, each in metadata.describe_partitions(recipe, build, step, keys).items():
+            context.add_asset_metadata(each, partition_key=partition)
+        for figure in (figure for check in step.checks for figure in check.figures):
+            facts[figure] = sum(build.facts(partitions[each][0])[figure] for each in keys)
+    else:
+        shown = metadata.describe(recipe, build, step)
+        facts = {} if isinstance(step, Delivery) else build.facts(step)
+    context.set_data_version(
+        key, dg.DataVersion(_data_version(context.instance, assets, recipe, build, step))
+    )
+    yield dg.Output(None, metadata=shown)
+    for check in step.checks:
+        if not check.passes(facts):
+            log.warning(check.complaint(facts))
+        yield dg.AssetCheckResult(asset_key=key, **_verdict(check, facts))
+
+
+def refresh(
+    context: Context,
+    assets: Assets,
+    recipe: Recipe,
+    build: Build,
+    step: Step,
+    selected: Collection[Step],
+) -> None:
+    """Record what comes before `step`. A run can have only one range of partitions."""
+    batch, span = list[Step](), dict[str, str]()
+    for each in step.upstream:
+        if isinstance(each, Delivery):
+            if each not in selected:
+                _run_nested(context, assets, recipe, build, batch, span)  # whatever the upload does
+                build.deliver(each)
+                batch, span = [each], {}
+        elif each.partition_keys is None:
+            recorded = latest(context.instance, assets.key(each)).get(None)
+            if value_in(recorded, "lineage") != metadata.lineage(recipe, build, each):
+                batch.append(each)
+        else:
+            for keys in _outdated_ranges(context.instance, assets.key(each), recipe, build, each):
+                if span:
+                    _run_nested(context, assets, recipe, build, batch, span)
+                    batch = []
+                batch.append(each)
+                span = dict(zip(RANGE_TAGS, (keys[0], keys[-1]), strict=True))
+    _run_nested(context, assets, recipe, build, batch, span)
+
+
+def register_partitions(instance: dg.DagsterInstance, name: str, keys: Sequence[str]) -> None:
+    """Make Dagster's partitions the source's shards. Both are 00000, 00001 and so on."""
+    known = instance.get_dynamic_partitions(name)
+    if known == list(keys):
+        return
+    in_place = next((n for n, key in enumerate(known) if keys[n : n + 1] != [key]), len(known))
+    for key in known[in_place:]:
+        instance.delete_dynamic_partition(name, key)
+    instance.add_dynamic_partitions(name, keys[in_place:])
+
+
+def report_failure(context: Context, assets: Assets, build: Build, failed: CheckFailed) -> None:
+    """Corrupt data is never committed, so its check has no materialization to go with."""
+    owner = next(step for step in build.steps if failed.step in (step, *build.parts(step)))
+    if failed.check in owner.checks:
+        verdict = dg.AssetCheckEvaluation(assets.key(owner), **_verdict(failed.check, failed.facts))
+        context.instance.report_runless_asset_event(verdict)
+
+
+def forget(
+    instance: dg.DagsterInstance, assets: Assets, recipe: Recipe, removed: Sequence[Step]
+) -> None:
+    """Dagster cannot mark an asset as deleted, except by wiping its history."""
+    for key in map(assets.key, removed):
+        if value_in(latest(instance, key).get(None), "folder") == str(recipe.folder):
+            instance.wipe_assets([key])
+
+
+def claim_folder(context: Context, recipe: Recipe) -> None:
+    """For a run that has just taken the folder's lock. Any run that still claims it was killed."""
+    instance, run_id, claim = context.instance, context.run.run_id, {HOLDS_TAG: _folder_id(recipe)}
+    end_killed_runs(instance, recipe)
+    instance.add_run_tags(run_id, claim)
+    session_of(context).stack.callback(instance.add_run_tags, run_id, {HOLDS_TAG: "no longer"})
+
+
+def end_killed_runs(instance: dg.DagsterInstance, recipe: Recipe) -> None:
+    """Only for a caller that knows the folder's lock to be free, or its own."""
+    status = dg.DagsterRunStatus
+    unfinished = [status.NOT_STARTED, status.STARTED, status.CANCELING]
+    for run in instance.get_runs(
+        dg.RunsFilter(statuses=unfinished, tags={HOLDS_TAG: _folder_id(recipe)})
+    ):
+        instance.report_run_failed(run, "Its process ended without a word, most likely killed.")
+
+
+def latest(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partitions: Sequence[str | None] = (None,)
+) -> dict[str | None, dg.AssetMaterialization]:
+    """The latest materialization of each partition, the newest first. None is the whole asset."""
+    found: dict[str | None, dg.AssetMaterialization] = {}
+    wanted = set(partitions)
+    if None not in wanted:
+        wanted &= instance.get_materialized_partitions(asset)
+    cursor = None
+    while not wanted <= found.keys():
+        page = instance.fetch_materializations(asset, limit=min(len(wanted), 1000), cursor=cursor)
+        for record in page.records:
+            if made := record.asset_materialization:
+                found.setdefault(made.partition, made)
+        if not page.has_more:
+            break
+        cursor = page.cursor
+    return found
+
+
+def value_in(recorded: dg.AssetMaterialization | None, name: str) -> object:
+    return recorded.metadata[name].value if recorded and name in recorded.metadata else None
+
+
+def _folder_id(recipe: Recipe) -> str:
+    return fingerprint(socket.gethostname(), str(recipe.folder))[:16]
+
+
+def _verdict(check: Check, facts: Facts) -> dict[str, Any]:
+    return {
+        "check_name": check.name,
+        "passed": check.passes(facts),
+        "severity": dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
+        "metadata": {name: facts[name] for name in check.figures},
+    }
+
+
+def _outdated_ranges(
+    instance: dg.DagsterInstance, key: dg.AssetKey, recipe: Recipe, build: Build, step: Step
+) -> list[list[str]]:
+    keys = [*step.partitions(build)]
+    recorded = latest(instance, key, keys)
+
+    def is_outdated(each: str) -> bool:
+        return value_in(recorded.get(each), "lineage") != metadata.lineage(
+            recipe, build, step, each
+        )
+
+    ranges = [list(run) for outdated, run in groupby(keys, is_outdated) if outdated]
+    # The newest record shows the totals, which also change when a partition goes.
+    has_totals = value_in(next(iter(recorded.values()), None), "whole") == metadata.whole_of(
+        build, step
+    )
+    return ranges or ([] if has_totals else [keys[-1:]])
+
+
+def _data_version(
+    instance: dg.DagsterInstance, assets: Assets, recipe: Recipe, build: Build, step: Step
+) -> str:
+    """Its fingerprint. But a new version of a source would show every shard as unsynced, so while
+    any shard's record is still true, the source keeps the version that this record saw."""
+    if isinstance(step, Delivery):
+        return build.deliver(step).version
+    for reader in build.steps:
+        if step in reader.sources and reader.partition_keys is not None:
+            partitions, tag = (
+                reader.partitions(build),
+                f"dagster/input_data_version/{assets.key(step).to_user_string()}",
+            )
+            for key, made in latest(instance, assets.key(reader), [*partitions]).items():
+                parts = partitions.get(key or "")
+                is_true = parts and value_in(made, "fingerprint") == build.fingerprint(parts[0])
+                if is_true and tag in (tags := made.tags or {}):
+                    return tags[tag]
+    return build.fingerprint(step)
+
+
+def _run_nested(
+    context: Context,
+    assets: Assets,
+    recipe: Recipe,
+    build: Build,
+    steps: Sequence[Step],
+    span: Mapping[str, str],
+) -> None:
+    def recorder(step: Step) -> Any:
+        def record(context: dg.AssetExecutionContext) -> Iterator[Any]:
+            yield from events(context, assets, recipe, build, step)
+
+        with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+            return dg.asset(dagster_type=dg.Nothing, **assets.options(recipe, step))(record)
+
+    if not steps:
+        return
+    job = dg.define_asset_job(NESTED_JOB, [*map(assets.key, steps)])
+    definitions = dg.Definitions(assets=[*map(recorder, with_upstream(steps))], jobs=[job])
+    run_id, names = str(uuid.uuid4()), ", ".join(step.name for step in steps)
+    link = EngineEventData({"run": dg.MetadataValue.dagster_run(run_id)})
+    context.instance.report_engine_event(
+        f"Recording {names} in a run of their own.", context.run, link
+    )
+    definitions.resolve_job_def(NESTED_JOB).execute_in_process(
+        instance=context.instance,
+        run_id=run_id,
+        run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+        tags={NESTED_TAG: context.run.run_id, HOLDS_TAG: _folder_id(recipe), **span},
+    )

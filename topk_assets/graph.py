@@ -1,0 +1,270 @@
+"""What a step is, its fingerprint, and the one place that decides whether it must be made again.
+
+A recipe becomes a list of steps (`steps.steps`). Each step is one artifact of the store: some files
+and a manifest. Most are also Dagster assets; the others are the parts of a partitioned step.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Self
+
+from topk_assets.errors import TopkError
+from topk_assets.store import Draft, Manifest, Store, fingerprint, seal
+from topk_assets.workers import Workers
+
+log = logging.getLogger(__name__)
+
+Facts = Mapping[str, Any]
+Metadata = dict[str, Any]  # numbers, text, JSON, or a Path, Markdown or Link
+
+
+class Markdown(str):
+    """Metadata that the UI renders."""
+
+
+class Link(str):
+    """Metadata that the UI lets people follow."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A verdict on figures that a step measured from the files it wrote."""
+
+    name: str
+    description: str
+    figures: tuple[str, ...]
+    passes: Callable[[Facts], bool]
+    blocking: bool = True  # a failure means corrupt data, which is never committed
+
+    def complaint(self, facts: Facts) -> str:
+        figures = ", ".join(f"{name}: {facts[name]}" for name in self.figures)
+        return f"The check {self.name} failed ({figures})."
+
+
+class CheckFailed(TopkError):
+    def __init__(self, step: "Step", check: Check, facts: Facts) -> None:
+        super().__init__(f"{check.complaint(facts)} Please report this.")
+        self.step, self.check, self.facts = step, check, facts
+
+
+class Step:
+    """A subclass sets the attributes that it needs, and writes `make`."""
+
+    name: str
+    # Raise it whenever the same inputs and settings can give other output. A test holds this.
+    version = 1
+    inputs: Sequence["Step"] = ()
+    # Sources that it reads. Their fingerprints do not pass on: `content` says what it reads of
+    # them, so that a change elsewhere in a source, or to its name, rebuilds nothing.
+    sources: Sequence["Step"] = ()
+    settings: object = None  # all else in the recipe that decides the output, as JSON
+    named: object = None  # paths and names, which outdate it in the UI but are in no fingerprint
+    extent: object = None  # the settings that decide only which partitions there are
+    partition_keys: Sequence[str] | None = None  # empty if they are known only once the source is
+
+    description = ""
+    group = "training_data"
+    kinds: Sequence[str] = ("python",)
+    checks: Sequence[Check] = ()
+    columns: Sequence[tuple[str, str, str]] = ()  # name, type and meaning
+
+    is_product = False  # `topk build`, the build job and the schedule ask for it
+    on_request = False  # built only when selected, and removed once it is outdated
+    stays_unlisted = False  # when a recipe leaves it out, for as long as its inputs stay
+
+    def open(self) -> None:
+        """Look at what the recipe names outside itself. A mistake here leaves no folder behind."""
+
+    def stamp(self) -> object:
+        """Changes if what `open` found may have. It must take no time to speak of."""
+
+    def content(self, build: "Build") -> object:
+        """A digest of what it reads from outside the store, as JSON."""
+
+    def partitions(self, build: "Build") -> Mapping[str, Sequence["Step"]]:
+        """The parts of each partition. The step itself is made from all of them."""
+        return {}
+
+    def make(self, build: "Build") -> Draft:
+        """Write the files in a scratch folder, and `seal` it with the facts."""
+        raise NotImplementedError
+
+    @classmethod
+    def make_all(cls, build: "Build", steps: Sequence[Self]) -> Iterator[Draft]:
+        """For steps that share work or run side by side. Each draft is committed as it comes."""
+        return (step.make(build) for step in steps)
+
+    def labels(self, build: "Build", folder: Path) -> Mapping[str, bytes]:
+        """Small files that give names or revisions. If only they change, nothing is remade."""
+        return {}
+
+    def warnings(self, build: "Build") -> Iterable[str]:
+        """For every run, whether or not it made the step."""
+        return ()
+
+    def summary(self, build: "Build") -> Iterable[str]:
+        """The lines with which a run ends if it selected this step."""
+        return ()
+
+    def metadata(self, build: "Build") -> Metadata:
+        """What the UI shows besides the facts."""
+        return {}
+
+    def tidy(self, build: "Build") -> None:
+        """After a whole build, delete what it cached and no longer needs."""
+
+    @cached_property
+    def upstream(self) -> list["Step"]:
+        """All that comes before it, each after its own upstream."""
+        return with_upstream([*self.sources, *self.inputs])
+
+    @cached_property
+    def definition(self) -> str:
+        """A digest of all that the recipe and the code decide, known without reading any data."""
+        before = [(step.definition, step.extent) for step in (*self.sources, *self.inputs)]
+        return fingerprint(self.name, self.version, self.settings, self.named, before)
+
+
+def with_upstream(steps: Iterable[Step]) -> list[Step]:
+    """These steps and all that comes before them, each once and after its own upstream."""
+    return [*dict.fromkeys(each for step in steps for each in (*step.upstream, step))]
+
+
+@dataclass(frozen=True)
+class Delivered:
+    version: str
+    metadata: Metadata
+    summary: Sequence[str]
+
+
+class Delivery(Step):
+    """A step that copies a finished build elsewhere. It has no files here, and always runs."""
+
+    is_asked_for = True  # by the recipe. If not, only selecting it in a terminal runs it.
+
+    @classmethod
+    def prepare_all(cls, steps: Sequence[Self]) -> None:
+        """Refuse, before any building, what would be refused after it."""
+
+    def deliver(self, build: "Build") -> Delivered:
+        raise NotImplementedError
+
+
+@dataclass
+class Build:
+    """Steps at work in one locked folder."""
+
+    steps: Sequence[Step]
+    store: Store
+    workers: Workers
+    made: set[Step] = field(default_factory=set)  # as against found current
+    _fingerprints: dict[Step, str] = field(default_factory=dict)
+    _ensured: dict[Step, Manifest] = field(default_factory=dict)
+    _delivered: dict[Delivery, Delivered] = field(default_factory=dict)
+
+    def parts(self, step: Step) -> list[Step]:
+        return [*dict.fromkeys(part for each in step.partitions(self).values() for part in each)]
+
+    def fingerprint(self, step: Step) -> str:
+        """Workers, batch size and folders are in no fingerprint."""
+        if step not in self._fingerprints:
+            self._fingerprints[step] = fingerprint(
+                step.name, step.version, step.settings, step.content(self), self._made_from(step)
+            )
+        return self._fingerprints[step]
+
+    def is_current(self, step: Step) -> bool:
+        """Whether the store has it, with this fingerprint and with every file as recorded."""
+        return self.store.current(step.name, self.fingerprint(step)) is not None
+
+    def ensure(self, *steps: Step) -> None:
+        """Make whatever of these steps, and of all before them, is not current."""
+        for _, alike in groupby(dict.fromkeys(steps), type):
+            group = [step for step in alike if step not in self._ensured]
+            self.ensure(*(s for step in group for s in (*step.sources, *self._needs(step))))
+            group = [step for step in group if step not in self._ensured]
+            if lacking := [step for step in group if not self.is_current(step)]:
+                for step, draft in zip(lacking, lacking[0].make_all(self, lacking), strict=True):
+                    self._commit(step, draft)
+                    self.made.add(step)
+            for step in group:
+                self._take_up(step)
+
+    def deliver(self, step: Delivery) -> Delivered:
+        if step not in self._delivered:
+            self._delivered[step] = step.deliver(self)
+        return self._delivered[step]
+
+    def has_ensured(self, step: Step) -> bool:
+        return step in self._ensured
+
+    def manifest(self, step: Step) -> Manifest:
+        self.ensure(step)
+        return self._ensured[step]
+
+    def facts(self, step: Step) -> dict[str, Any]:
+        return self.manifest(step).facts
+
+    def path(self, step: Step, file: str = "") -> Path:
+        """Where a file of the step is just now, which may be in `.topk/pending`."""
+        self.ensure(step)
+        return self.store.path(step.name, file)
+
+    def files(self, steps: Iterable[Step], prefix: str = "") -> dict[Path, str]:
+        """The steps' files that start with `prefix`, in order, each with its SHA-256."""
+        return {
+            self.path(step, name): record.sha256
+            for step in steps
+            for name, record in self.manifest(step).files.items()
+            if name.startswith(prefix)
+        }
+
+    def _needs(self, step: Step) -> list[Step]:
+        return [*step.inputs, *self.parts(step)]
+
+    def _made_from(self, step: Step) -> dict[str, str]:
+        return {each.name: self.fingerprint(each) for each in self._needs(step)}
+
+    def _take_up(self, step: Step) -> None:
+        """A current step, with its labels brought up to date."""
+        if step in self._ensured:
+            return
+        manifest = self.store.current(step.name, self.fingerprint(step))
+        assert manifest
+        folder = self.store.path(step.name, "")
+        if step not in self.made and _other_labels(step, self, folder):
+            manifest = self._commit(step, self.store.redraft(step.name))
+        self._ensured[step] = manifest
+        for warning in step.warnings(self):
+            log.warning(warning)
+
+    def _commit(self, step: Step, draft: Draft) -> Manifest:
+        for check in step.checks:
+            if check.blocking and not check.passes(draft.facts):
+                raise CheckFailed(step, check, draft.facts)
+        if labels := _other_labels(step, self, draft.folder):
+            for name, content in labels.items():
+                (draft.folder / name).unlink(missing_ok=True)
+                (draft.folder / name).write_bytes(content)
+            known = {name: file for name, file in draft.files.items() if name not in labels}
+            draft = seal(draft.folder, draft.facts, known=known)
+        return self.store.commit(
+            step.name,
+            self.fingerprint(step),
+            self._made_from(step),
+            draft,
+            stays_unlisted=step.stays_unlisted,
+        )
+
+
+def _other_labels(step: Step, build: Build, folder: Path) -> dict[str, bytes]:
+    """The step's labels that `folder` lacks, or has with other content."""
+    return {
+        name: content
+        for name, content in step.labels(build, folder).items()
+        if not (folder / name).exists() or (folder / name).read_bytes() != content
+    }

@@ -1,1 +1,0 @@
-"""Cut a stream of token ids into blocks, shuffle them, and write them as equal shards."""

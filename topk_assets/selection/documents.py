@@ -1,0 +1,60 @@
+"""Judged documents: for each row, its split and the reason for which it is dropped, if any."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from topk_assets.text.columns import Array, Texts
+from topk_assets.vocabulary.rewriter import KEPT
+
+
+@dataclass(frozen=True)
+class Documents:
+    reasons: Array  # for each row, KEPT or a reason's name
+    held_out: Array  # for each row
+    kept: pa.RecordBatch  # the rows that are kept: `text`, and a story's columns once rewritten
+
+    @property
+    def is_kept(self) -> Array:
+        return np.asarray(self.reasons == KEPT)
+
+    @property
+    def texts(self) -> Texts:
+        return self.kept["text"].cast(pa.large_string())
+
+    def dropping(self, reason: str, unfit: Array) -> Self:
+        """`unfit` has an entry for each row that is still kept."""
+        if not unfit.any():
+            return self
+        reasons = self.reasons.copy()
+        reasons[np.flatnonzero(self.is_kept)[unfit]] = reason
+        return replace(self, reasons=reasons, kept=self.kept.filter(~unfit))
+
+
+def tally(possible: Iterable[str], reasons: Array, held_out: Array) -> Counter[str]:
+    """Every count, zeros included. Add them up with `update`, which keeps the zeros."""
+    found, validation = Counter(reasons.tolist()), Counter(reasons[held_out].tolist())
+    counts = Counter(read=len(reasons), kept=found[KEPT])
+    counts["read_train"] = len(reasons) - validation.total()
+    counts["kept_train"] = found[KEPT] - validation[KEPT]
+    counts["read_validation"], counts["kept_validation"] = validation.total(), validation[KEPT]
+    for reason in dict.fromkeys([*possible, *found]):
+        if reason != KEPT:
+            counts[f"dropped_{reason}"] = found[reason]
+    return counts
+
+
+def zero_counts(possible: Iterable[str]) -> Counter[str]:
+    return tally(possible, np.zeros(0, object), np.zeros(0, np.bool_))
+
+
+def dropped_by_reason(counts: Mapping[str, Any]) -> dict[str, int]:
+    return {k.removeprefix("dropped_"): n for k, n in counts.items() if k.startswith("dropped_")}
+
+
+def describe_drops(counts: Mapping[str, Any]) -> str:
+    return ", ".join(f"{n:,} {why}" for why, n in dropped_by_reason(counts).items() if n) or "none"

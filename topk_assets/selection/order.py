@@ -1,0 +1,79 @@
+"""The choices that depend on the documents before: copies, and a quota.
+
+Workers judge rows side by side, and describe each by a hash and a size. One process shows those to
+`InOrder`, in reading order, so the result does not depend on the number of workers.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from topk_assets.selection.documents import Documents
+from topk_assets.selection.seen import Seen
+from topk_assets.text.columns import Array, Texts, hash_texts
+from topk_assets.vocabulary.rewriter import KEPT
+
+DUPLICATE = "duplicate"
+
+Measure = Callable[[Texts], Array]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Documents without their text. Each array has one entry a row."""
+
+    reasons: Array
+    held_out: Array
+    hashes: Array  # 0 for a dropped row, or if copies are kept
+    sizes: Array  # what a row counts toward a quota: 0 if it is dropped or held out
+
+    @classmethod
+    def of(cls, documents: Documents, *, hashed: bool, measure: Measure | None = None) -> Self:
+        count, is_kept = len(documents.reasons), documents.is_kept
+        hashes, sizes = np.zeros((count, 2), np.uint64), np.zeros(count, np.int64)
+        if hashed:
+            hashes[is_kept] = hash_texts(documents.texts)
+        if measure:
+            sizes[is_kept] = measure(documents.texts)
+        return cls(documents.reasons, documents.held_out, hashes, sizes * ~documents.held_out)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Candidates"]) -> Self:
+        none = np.zeros(0, object), np.zeros(0, bool), np.zeros((0, 2), np.uint64), np.zeros(0, int)
+        columns = zip(none, *(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+
+class Choice(NamedTuple):
+    reasons: Array  # of the rows that were reached, which are all unless a quota or cap ended it
+    size: int  # of the rows kept
+
+
+class InOrder:
+    def __init__(self, scratch: Callable[[], Path], *, deduplicate: bool) -> None:
+        self._seen = Seen(scratch()) if deduplicate else None
+
+    def remember(self, hashes: Array) -> None:
+        """Of documents that come earlier, and were chosen by an earlier build or step."""
+        if self._seen:
+            self._seen.add(hashes)
+
+    def choose(
+        self, candidates: Candidates, *, quota: float = math.inf, cap: float = math.inf
+    ) -> Choice:
+        """A cap is never passed. A quota is reached, so passed by less than one document."""
+        reasons = candidates.reasons.copy()
+        is_kept = reasons == KEPT
+        if self._seen:
+            copies = np.flatnonzero(is_kept)[self._seen.find_copies(candidates.hashes[is_kept])]
+            reasons[copies], is_kept[copies] = DUPLICATE, False
+        running = np.cumsum(candidates.sizes * is_kept)
+        under_cap = int(np.searchsorted(running, cap, side="right"))
+        rows = min(under_cap, int(np.searchsorted(running, quota)) + 1)
+        if self._seen:
+            self._seen.add(candidates.hashes[:rows][is_kept[:rows]])
+        return Choice(reasons[:rows], int(running[rows - 1]) if rows else 0)

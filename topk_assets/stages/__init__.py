@@ -1,1 +1,0 @@
-"""One module for each asset: read upstream, compute, commit to the store."""

@@ -1,1 +1,0 @@
-"""A mix: its weighted sample, and each source's share."""

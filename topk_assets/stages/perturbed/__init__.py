@@ -1,1 +1,0 @@
-"""Blocks of sentences: impossible languages, and files of ids."""

@@ -1,0 +1,222 @@
+"""A step that is a `packed-blocks-v1` folder, whether of stories or of sentences."""
+
+import importlib.util
+import json
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from topk_assets.errors import TopkError, install_command
+from topk_assets.graph import Build, Check, Markdown, Metadata, Step
+from topk_assets.recipe import SAMPLE_FOLDER, Recipe
+from topk_assets.recipe.problems import nearest
+from topk_assets.report.examples import wrapped
+from topk_assets.steps.origin import Origin
+from topk_assets.steps.tokenizer import TokenizerStep
+from topk_assets.store import Draft, seal
+from topk_assets.store.manifest import FileRecord
+from topk_assets.text.split import SPLITS
+from topk_assets.tokenization.encode import id_type
+from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.tokens.block_files import COLUMN, BlockFile, deal
+from topk_assets.tokens.block_folder import FORMAT
+from topk_assets.tokens.encode import ENCODING_VERSION
+from topk_assets.tokens.packers import PACKERS
+from topk_assets.tokens.tokenized import TokenFile
+
+_FACTS = ("stories", "sentences", "tokens", "blocks", "blocks_dropped")
+_CHARACTERS_SHOWN = 4800
+_FEW_VALIDATION_BLOCKS = 8
+_MOST_LOST = 0.02  # of the train blocks, to equal shards
+
+EQUAL_SHARDS = Check(
+    "equal_shards",
+    "Every train shard holds the same number of blocks.",
+    ("smallest_shard", "largest_shard"),
+    lambda facts: facts["smallest_shard"] == facts["largest_shard"],
+)
+IDS_IN_RANGE = Check(
+    "ids_in_range",
+    "Every id is below the tokenizer's vocabulary size.",
+    ("highest_id", "vocab_size"),
+    lambda facts: facts["highest_id"] < facts["vocab_size"],
+)
+
+
+class BlockFolderStep(Step):
+    kinds = ("python", "parquet")
+    checks: Sequence[Check] = (EQUAL_SHARDS, IDS_IN_RANGE)
+    is_product = stays_unlisted = True
+    unit = "stories"  # what its documents are
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        origin: Origin,
+        tokenizer: TokenizerStep,
+        name: str,
+        seq_len: int,
+        seed: int,
+    ) -> None:
+        if (packing := recipe.blocks.packing) not in PACKERS:
+            raise TopkError(
+                f"blocks.packing: {packing!r} is not a choice. {nearest(packing, PACKERS)}"
+            )
+        self.recipe, self.origin, self.tokenizer = recipe, origin, tokenizer
+        self.name, self.seq_len, self.seed = name, seq_len, seed
+        self.settings = ENCODING_VERSION, recipe.num_shards, packing, seed
+        self.description = (
+            f"Start here: this builds all it needs. Shuffled blocks of {seq_len} tokens."
+        )
+        self.columns = [(COLUMN, f"fixed_size_list[{seq_len}]", "The token ids of one block")]
+
+    def write(
+        self,
+        build: Build,
+        files: Mapping[str, Sequence[TokenFile]],
+        model: TokenizerFiles,
+        *,
+        shuffle: bool,
+        layout: str,
+        counts: Mapping[str, dict[str, int]],
+        described: Mapping[str, Any],
+    ) -> Draft:
+        """`layout` says how the documents stand in `files`. The last two go into meta.json."""
+        (draft := build.store.scratch()).joinpath(self.name).mkdir()
+        folder, tokenizer = draft / self.name, build.facts(self.tokenizer)
+        model.write(folder / "tokenizer")
+        vocab_size = described.get("vocab_size", tokenizer["vocab_size"])
+        dtype, splits, every = id_type(vocab_size), {}, list[BlockFile]()
+        for split in SPLITS:
+            packer = PACKERS[self.recipe.blocks.packing](files[split], self.seq_len)
+            num_shards = self.recipe.num_shards if split == "train" else 1
+            seed = self.seed if shuffle and split == "train" else None
+            dealt = deal(len(packer), split, num_shards=num_shards, seed=seed)
+            blocks, tokens = sum(map(len, dealt.values())), sum(f.tokens for f in files[split])
+            if split == "train" and not blocks:
+                raise TopkError(
+                    f"{tokens:,} training tokens make {len(packer):,} blocks of {self.seq_len}, "
+                    f"too few for {num_shards} shards.\nLower blocks.num_shards (--num-shards) or "
+                    "blocks.seq_len (--seq-len), or keep more stories."
+                )
+            every += (BlockFile(name, packer, self.seq_len, dtype, dealt[name]) for name in dealt)
+            splits[split] = counts[split] | {
+                "tokens": tokens,
+                "blocks": blocks,
+                "blocks_dropped": len(packer) - blocks,
+                "num_shards": len(dealt),
+                "blocks_per_shard": blocks // max(len(dealt), 1),
+                "files": [*dealt],
+            }
+        written = [*build.workers.map(partial(_write_file, folder), every)]
+
+        meta = {"format": FORMAT, "seq_len": self.seq_len, "column": COLUMN, "dtype": dtype.name}
+        meta |= {"vocab_size": vocab_size, "shuffle_seed": self.seed}
+        meta |= dict.fromkeys(("eos_token_id", "bos_token_id"), tokenizer["eos_token_id"])
+        meta |= {"layout": f"{layout}, {packer.layout}", **described, "splits": splits}
+        (folder / "meta.json").write_text(json.dumps(meta))
+        sizes = [
+            pq.read_metadata(folder / file.name).num_rows
+            for file in every
+            if file.name.startswith("train")
+        ]
+        facts = {f"{s}_{n}": splits[s][n] for s in SPLITS for n in _FACTS if n in splits[s]} | {
+            "vocab_size": vocab_size,
+            "highest_id": max(highest for _, highest in written),
+            "smallest_shard": min(sizes),
+            "largest_shard": max(sizes),
+        }
+        known = {
+            f"{self.name}/{f.name}": record for f, (record, _) in zip(every, written, strict=True)
+        }
+        return seal(draft, facts, known=known)
+
+    def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
+        """Publishing replaces the four "local" fields with repos and commits."""
+        recipe, lexicon = self.recipe, self.tokenizer.lexicon
+        meta = json.loads((folder / self.name / "meta.json").read_bytes()) | {
+            "dataset": f"local/{recipe.name}",
+            "dataset_revision": "local",
+            "tokenizer": f"local/{recipe.name}-tokenizer",
+            "tokenizer_revision": "local",
+            "text_column": "text",
+            "filter": {"status_ok_only": True, "max_unk": lexicon and lexicon.spec.unk_cap},
+            "max_stories": None,
+            "k": lexicon and lexicon.k(build),
+            "source": recipe.source_label,
+            "source_revision": self.origin.revision(build),
+        }
+        labels = {"meta.json": json.dumps(meta, indent=2).encode()}
+        return {
+            f"{self.name}/{file}": content
+            for file, content in (labels | self.tokenizer.labels(build, folder)).items()
+        }
+
+    def warnings(self, build: Build) -> Iterator[str]:
+        facts, recipe = build.facts(self), self.recipe
+        if (blocks := facts["validation_blocks"]) < _FEW_VALIDATION_BLOCKS:
+            has_own = recipe.reads_ids or recipe.source[0].has_own_validation
+            fix = (
+                "Hold out more"
+                if has_own
+                else f"Raise val_frac (--val-frac, now {recipe.val_frac})"
+            )
+            found = f"Only {blocks} validation block(s)" if blocks else "No validation block"
+            yield (
+                f"{found} in {self.name}: {facts['validation_tokens']:,} tokens are too few to "
+                f"compare models on. The train blocks are usable. {fix} to get more."
+            )
+        lost = facts["train_blocks_dropped"]
+        if (share := lost / (lost + facts["train_blocks"])) > _MOST_LOST:
+            yield (
+                f"{self.name} leaves out {lost:,} train block(s), or {share:.1%}, to make "
+                f"{recipe.num_shards} equal shards. Lower blocks.num_shards (--num-shards)."
+            )
+
+    def corpus_lines(self, build: Build) -> Iterator[str]:
+        yield f"  source      {self.recipe.source_label} @ {self.origin.revision(build)}"
+
+    def summary(self, build: Build) -> Iterator[str]:
+        facts = build.facts(self)
+        state = "is built" if self in build.made else "was already up to date"
+        yield f"{self.recipe.name}: {self.name} {state}"
+        yield from self.corpus_lines(build)
+        yield f"  tokenizer   {facts['vocab_size']:,} tokens"
+        for split in SPLITS:
+            counts = (
+                f"{facts[f'{split}_{unit}']:,} {unit}" for unit in (self.unit, "tokens", "blocks")
+            )
+            yield f"  {split:<11} {', '.join(counts)}"
+        yield f"  blocks in   {build.store.root / self.name}"
+        if self.recipe.is_sample:
+            yield "This is the packaged sample of model-written stories. For the full corpus,"
+            yield "run `topk init`, then the same command."
+        yield self.how_to_train(build)
+
+    def how_to_train(self, build: Build) -> str:
+        in_wheel = SAMPLE_FOLDER / "train.py"
+        script = in_wheel if in_wheel.exists() else SAMPLE_FOLDER.parents[1] / "examples/train.py"
+        words = [sys.executable, script, "--data", build.store.root / self.name]
+        words += ["--output_dir", f"runs/{self.recipe.name}-{self.name}"]
+        first = "" if importlib.util.find_spec("torch") else f"{install_command('torch')} && "
+        return f"To train a tiny model: {first}{shlex.join(map(str, words))}"
+
+    def metadata(self, build: Build) -> Metadata:
+        facts = build.facts(self)
+        with pq.ParquetFile(next(iter(build.files([self], f"{self.name}/train-")))) as file:
+            ids = next(file.iter_batches(1))[COLUMN][0].as_py()
+        text = TokenizerFiles.read(build.path(self, f"{self.name}/tokenizer")).load().decode(ids)
+        return {
+            "first_block": Markdown(wrapped(text[:_CHARACTERS_SHOWN])),
+            "dagster/row_count": facts["train_blocks"] + facts["validation_blocks"],
+        }
+
+
+def _write_file(folder: Path, file: BlockFile) -> tuple[FileRecord, int]:
+    highest = file.write(folder)
+    return FileRecord.of(folder / file.name), highest

@@ -1,0 +1,38 @@
+"""`export_<format>`: the stories as token files for another trainer, in `exports/<format>`."""
+
+from topk_assets.export import check_holds, export_stories
+from topk_assets.graph import Build, Step
+from topk_assets.recipe import Recipe
+from topk_assets.steps.tokens import Tokens
+from topk_assets.store import Draft, seal
+from topk_assets.text.split import SPLITS
+from topk_assets.tokens.encode import ENCODING_VERSION
+
+
+class Export(Step):
+    is_product = stays_unlisted = True
+
+    def __init__(self, recipe: Recipe, tokens: Tokens, format: str) -> None:
+        self.recipe, self.tokens, self.format = recipe, tokens, format
+        self.name, self.inputs = f"export_{format}", [tokens.stories, tokens.tokenizer]
+        self.settings = ENCODING_VERSION, recipe.name  # llm.c's files are named for it
+        self.description = f"The stories as token files in the {format} format."
+
+    def make(self, build: Build) -> Draft:
+        check_holds(self.format, build.facts(self.tokens.tokenizer)["vocab_size"])
+        draft = build.store.scratch()
+        (out := draft / "exports" / self.format).mkdir(parents=True)
+        by_name = {split: self.tokens.files(build, split) for split in SPLITS}
+        export = export_stories(
+            self.format,
+            {split: [files[name] for name in sorted(files)] for split, files in by_name.items()},
+            self.tokens.tokenizer.read(build),
+            name=self.recipe.name,
+            shuffle=len(self.recipe.source) > 1,
+            scratch=build.store.scratch(),
+            out=out,
+        )
+        return seal(draft, export.facts)
+
+    def summary(self, build: Build) -> list[str]:
+        return [f"{self.format} files in {build.store.root / 'exports' / self.format}"]

@@ -1,0 +1,92 @@
+"""The end of a run: what it built moves into place, and what that replaces goes."""
+
+import logging
+from collections.abc import Iterator
+
+from topk_assets.errors import TopkError
+from topk_assets.graph import Build, Delivery, Step
+from topk_assets.recipe import Recipe
+from topk_assets.steps.earlier import note_recipe
+from topk_assets.steps.stories import Stories
+from topk_assets.store import Manifest, find_strays
+
+log = logging.getLogger(__name__)
+
+
+def finish(build: Build, recipe: Recipe) -> list[str]:
+    """For when all that the run asked for is built. Returns the names of what it removed."""
+    store, planned, removed = build.store, _planned(build), list[str]()
+    waiting, installed = store.waiting(), store.installed()
+
+    def is_in_place(name: str) -> bool:
+        return _has_fingerprint(installed.get(name), build.fingerprint(planned[name]))
+
+    stories = [step for step in build.steps if isinstance(step, Stories)]
+    has_stories = all(step.name in waiting or is_in_place(step.name) for step in stories)
+    if has_stories:
+        _refuse_strays(build)
+    elif any(part.name in waiting for step in stories for part in step.story_steps(build)):
+        log.warning(
+            "The folder's other shards are from other settings, so the new ones wait in "
+            ".topk/pending. Materialize the blocks, or all partitions, to replace them."
+        )
+        return removed
+    store.install_pending()
+    if has_stories:
+        store.retire(removed := [*_left_over(build, planned)])
+        note_recipe(recipe, store)
+    installed = store.installed()
+    if outdated := [name for name in planned if installed.get(name) and not is_in_place(name)]:
+        log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))
+    else:
+        store.drop_pending()
+    for step in build.steps if has_stories else ():
+        step.tidy(build)
+    store.mark_finished()
+    return removed
+
+
+def _planned(build: Build) -> dict[str, Step]:
+    """Every artifact that the recipe could ask for, by name."""
+    assets = [step for step in build.steps if not isinstance(step, Delivery)]
+    parts = [part for step in assets for part in build.parts(step)]
+    return {
+        step.name: step for step in (*assets, *parts, *(s for part in parts for s in part.inputs))
+    }
+
+
+def _has_fingerprint(manifest: Manifest | None, fingerprint: str) -> bool:
+    return manifest is not None and manifest.fingerprint == fingerprint
+
+
+def _refuse_strays(build: Build) -> None:
+    known = [*filter(None, build.store.installed().values()), *build.store.waiting().values()]
+    if strays := find_strays(build.store.root, known):
+        raise TopkError(
+            f"{build.store.root} holds {len(strays)} shard(s) that this build did not write, "
+            f"such as {strays[0]}. Readers would take them for part of the data.\n"
+            "Move them away, then run again."
+        )
+
+
+def _left_over(build: Build, planned: dict[str, Step]) -> Iterator[str]:
+    installed = build.store.installed()
+
+    def stays(name: str, fingerprint: str) -> bool:
+        if name in planned:
+            return build.fingerprint(planned[name]) == fingerprint
+        manifest = installed.get(name)
+        if not (manifest and manifest.fingerprint == fingerprint and manifest.stays_unlisted):
+            return False
+        return all(stays(*each) for each in manifest.inputs.items())
+
+    for name, manifest in installed.items():
+        if manifest and stays(name, manifest.fingerprint):
+            continue
+        if name not in planned:
+            if manifest and any(not file.startswith("data/") for file in manifest.files):
+                log.warning("Removing %s: it is outdated and no longer in the recipe.", name)
+            yield name
+        elif planned[name].on_request:
+            log.warning("Removing the %s: it describes an earlier build.", name)
+            yield name

@@ -1,0 +1,119 @@
+"""`lexicon`: the top-k lemmas of a sample of training stories, or a file that is given."""
+
+import logging
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+from topk_assets.errors import TopkError
+from topk_assets.graph import Build, Metadata, Step
+from topk_assets.recipe import Recipe, VocabularySpec
+from topk_assets.selection.filters.placeholders import Placeholders
+from topk_assets.selection.judge import Judge
+from topk_assets.steps.given import Given
+from topk_assets.steps.samples import FirstRows, WeightedSample
+from topk_assets.store import Draft, fingerprint, seal
+from topk_assets.vocabulary.careful.choose import choose_lexicon
+from topk_assets.vocabulary.census import Census
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.rewriter import RULE_SETS
+
+log = logging.getLogger(__name__)
+
+FILE = "lexicon.json"
+_LEMMAS_SHOWN = 100
+
+
+class LexiconStep(Step):
+    name = "lexicon"
+    description = "The most frequent lemmas with their forms, and the most frequent names."
+    group = "corpus"
+    kinds = ("python", "json")
+
+    def __init__(self, recipe: Recipe, given: Given, sample: FirstRows | WeightedSample) -> None:
+        assert recipe.vocabulary
+        self.recipe, self.spec, self.given, self.sample = recipe, recipe.vocabulary, given, sample
+        self.sources = sample.sources
+        counted = (
+            None if self.spec.has_lexicon_file else (self.spec.lexicon_settings, sample.settings)
+        )
+        self.settings = counted, metadata.version("lemminflect")
+        self.named = self.spec.lexicon
+
+    def open(self) -> None:
+        self.stamp()
+
+    def stamp(self) -> object:
+        return fingerprint(
+            self.given.lexicon and self.given.lexicon.to_json(), self.given.word_list
+        )
+
+    def content(self, build: Build) -> object:
+        return self.stamp(), None if self.given.lexicon else self.sample.content(build)
+
+    def make(self, build: Build) -> Draft:
+        lexicon = self.given.lexicon or choose(
+            self.recipe, self.sample.census(build, self.spec), self.spec, self.given.word_list
+        )
+        folder = build.store.scratch()
+        (folder / FILE).write_text(lexicon.to_json())
+        facts = {
+            "lemmas": len(lexicon.lemmas),
+            "forms": len(lexicon.forms),
+            "names": len(lexicon.names),
+            "coverage": lexicon.stats.get("token_coverage"),
+        }
+        log.info("lexicon: %(lemmas)d lemmas, %(forms)d forms, %(names)d names", facts)
+        return seal(folder, facts)
+
+    def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
+        if self.given.lexicon:
+            return {}
+        named = Lexicon.read(folder / FILE).model_copy(update={"name": self.recipe.lexicon_name})
+        return {FILE: named.to_json().encode()}
+
+    def summary(self, build: Build) -> list[str]:
+        line = "  lexicon     {lemmas:,} lemmas, {forms:,} forms, {names:,} names"
+        return [line.format_map(build.facts(self))]
+
+    def metadata(self, build: Build) -> Metadata:
+        lexicon = self.read(build)
+        return {
+            "top_lemmas": " ".join(lexicon.lemmas[:_LEMMAS_SHOWN]),
+            "most_frequent_left_out": " ".join(lexicon.top_oov),
+            "kept_names": " ".join(sorted(lexicon.names)),
+        }
+
+    def read(self, build: Build) -> Lexicon:
+        return Lexicon.read(build.path(self, FILE))
+
+    def json(self, build: Build) -> str:
+        return build.path(self, FILE).read_text()
+
+    def k(self, build: Build) -> int:
+        """A given lexicon has as many lemmas as it has, whatever the recipe's `k`."""
+        return int(build.facts(self)["lemmas"]) if self.spec.lexicon else self.spec.k
+
+    def rewriting(self, build: Build, judge: Judge, reserved: dict[str, int] | None) -> Judge:
+        """`judge`, rewriting into this lexicon, for a tokenizer with these placeholders."""
+        last = Placeholders(reserved) if reserved else None
+        return replace(judge, vocabulary=self.spec, lexicon=self.json(build), last_filter=last)
+
+
+def choose(
+    recipe: Recipe, census: Census, spec: VocabularySpec, listed: tuple[str, ...] | None = None
+) -> Lexicon:
+    if listed:
+        census = census.without_rare_words(VocabularySpec().k)
+        lexicon = choose_lexicon(census, spec, recipe.lexicon_name, listed)
+    else:
+        census = census.without_rare_words(spec.k)
+        lexicon = RULE_SETS[spec.rules].choose_lexicon(census, spec, recipe.lexicon_name)
+    if not lexicon.lemmas:
+        raise TopkError(
+            f"The {lexicon.stats['n_texts']:,} training stories read from {recipe.source_label} "
+            "hold no words.\nCheck the source's `column`, `clean` and `val_frac`."
+        )
+    if not listed and len(lexicon.lemmas) < spec.k:
+        log.warning("k is %d, but the sample has only %d lemmas.", spec.k, len(lexicon.lemmas))
+    return lexicon

@@ -1,0 +1,24 @@
+"""From a recipe to a locked folder in which its steps can run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from topk_assets.graph import Build, Step
+from topk_assets.recipe import Recipe
+from topk_assets.store import Store
+from topk_assets.workers import Workers
+from topk_assets.workers.cluster import Cluster
+from topk_assets.workers.local import Processes
+
+
+@contextmanager
+def open_build(
+    recipe: Recipe, steps: Sequence[Step], workers: Workers | None = None
+) -> Iterator[Build]:
+    for step in steps:
+        step.open()
+    store = Store(recipe.folder)
+    if recipe.scheduler:
+        workers = Cluster(recipe.scheduler, store.scratch)
+    with store.locked(), closing(workers or Processes(recipe.workers)) as started:
+        yield Build(steps, store, started)

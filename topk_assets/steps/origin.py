@@ -1,0 +1,34 @@
+"""Where a build comes from, as its cards, report and meta.json files say it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from topk_assets.graph import Build
+from topk_assets.hub.cards import Provenance
+from topk_assets.recipe import Recipe
+from topk_assets.recipe.shown import shared_settings
+from topk_assets.steps.given import Given
+from topk_assets.steps.source import MixedSource, SourceStep
+from topk_assets.store import fingerprint
+
+
+@dataclass(frozen=True)
+class Origin:
+    recipe: Recipe
+    sources: Sequence[SourceStep]
+    given: Given
+
+    def revision(self, build: Build) -> str:
+        revisions = [source.revision(build) for source in self.sources]
+        return fingerprint(revisions) if isinstance(self.sources[0], MixedSource) else revisions[0]
+
+    def settings(self) -> dict[str, Any]:
+        """A recipe that builds the same data, with every Hub repo pinned."""
+        commits = {source.spec.path: source.commit for source in self.sources}
+        if self.given.tokenizer and self.recipe.tokenizer.path:
+            commits[self.recipe.tokenizer.path] = self.given.tokenizer.commit
+        return shared_settings(self.recipe, commits)
+
+    def provenance(self, build: Build) -> Provenance:
+        return Provenance([source.credit(build) for source in self.sources], self.settings())

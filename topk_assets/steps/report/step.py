@@ -1,0 +1,164 @@
+"""`report`: exact counts from the manifests, and the rest from samples of a bounded size."""
+
+import base64
+import operator
+from dataclasses import astuple
+from functools import partial, reduce
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import yaml
+
+from topk_assets.graph import Build, Link, Markdown, Metadata, Step
+from topk_assets.recipe import Recipe, VocabularySpec
+from topk_assets.recipe.shown import shared_settings
+from topk_assets.report.findings import Coverage, Drop, Findings, SourceFindings
+from topk_assets.selection.documents import dropped_by_reason
+from topk_assets.steps.lexicon import LexiconStep
+from topk_assets.steps.report.kept_sample import choose_examples, sample_kept, tokenizer_fit
+from topk_assets.steps.report.source_sample import Sample, sample_source
+from topk_assets.steps.stories import Stories, StoryFiles, add_up
+from topk_assets.steps.tokenizer import TokenizerStep
+from topk_assets.store import Draft, seal
+from topk_assets.vocabulary.census import Census
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.rewriter import RULE_SETS
+
+PAGE, PLOT, NOTEBOOK = "report.html", "report/overview.png", "report/page.ipynb"
+
+_KS = (30, 100, 200, 300, 500, 1000, 2000, 5000)
+_LOCATION = "topk_assets.definitions"  # as workspace.yaml has it
+
+
+class Report(Step):
+    name = "report"
+    description = "One HTML page: where the stories went, and how the kept ones differ."
+    group = "insight"
+    kinds = ("python", "matplotlib")
+    on_request = True
+
+    def __init__(self, recipe: Recipe, stories: Stories, tokenizer: TokenizerStep) -> None:
+        self.recipe, self.stories, self.tokenizer = recipe, stories, tokenizer
+        self.inputs, self.settings = (
+            [stories, tokenizer],
+            _about_the_stories(shared_settings(recipe)),
+        )
+
+    def content(self, build: Build) -> object:
+        return [astuple(source.credit(build)) for source in self.stories.origin.sources]
+
+    def make(self, build: Build) -> Draft:
+        from topk_assets.report.page import as_notebook, render_page  # matplotlib is slow to import
+        from topk_assets.report.plots import overview_png
+
+        findings, folder = self.gather(build), build.store.scratch()
+        page = render_page(findings)
+        (folder / PLOT).parent.mkdir()
+        (folder / PAGE).write_bytes(page.encode())
+        (folder / NOTEBOOK).write_bytes(as_notebook(page).encode())
+        (folder / PLOT).write_bytes(overview_png(findings))
+        sampled = sum(source.sampled for source in findings.sources)
+        return seal(folder, {"read": findings.read, "kept": findings.kept, "sampled": sampled})
+
+    def summary(self, build: Build) -> list[str]:
+        return [f"Report: {build.store.root / PAGE}"]
+
+    def metadata(self, build: Build) -> Metadata:
+        plot = base64.b64encode(build.path(self, PLOT).read_bytes()).decode()
+        return {
+            "plot": Markdown(f"![The report's main plot](data:image/png;base64,{plot})"),
+            "page": _link(build.path(self, NOTEBOOK)),
+            "path": build.path(self, PAGE),
+        }
+
+    def gather(self, build: Build) -> Findings:
+        recipe, stories, lexicon = self.recipe, self.stories, self.stories.lexicon
+        parts = [[*group] for _, group in groupby(stories.story_steps(build), lambda s: s.source)]
+        samples = [sample_source(build, recipe, steps) for steps in parts]
+        kept = sample_kept(build, [*stories.story_files(build, "train")])
+        settings = _about_the_stories(stories.origin.settings())
+        return Findings(
+            name=recipe.name,
+            sources=[*map(partial(self._describe, build), parts, samples)],
+            is_mix=recipe.is_mix,
+            kept_train=build.facts(stories)["kept_train"],
+            deduplicated=recipe.clean.deduplicate,
+            coverage=_coverage(build, lexicon, samples) if lexicon else None,
+            hidden=kept.hidden if lexicon else None,
+            examples=choose_examples(kept.stories, lexicon.read(build), lexicon.spec)
+            if lexicon
+            else [],
+            tokenizer=tokenizer_fit(build, self.tokenizer, kept.stories),
+            recipe=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
+            versions=self._versions(build),
+        )
+
+    def _describe(self, build: Build, steps: list[StoryFiles], sample: Sample) -> SourceFindings:
+        source, totals = steps[0].source, add_up(map(build.facts, steps))
+        credit, meanings = source.credit(build), steps[0].judge(build).reasons
+        drops = [
+            Drop(why, count, meanings[why]) for why, count in dropped_by_reason(totals).items()
+        ]
+        return SourceFindings(
+            label=source.spec.label,
+            path=credit.path,
+            revision=credit.revision,
+            license=credit.license,
+            read=totals["read"],
+            kept=totals["kept"],
+            drops=sorted(drops, key=lambda drop: -drop.stories),
+            share_of_mix=self.stories.by_source(build)
+            .get(source.spec.label, {})
+            .get("share_of_mix"),
+            sampled=sample.rows,
+            skew=sample.skew,
+        )
+
+    def _versions(self, build: Build) -> dict[str, str]:
+        """Digests of content, and the versions of the steps that made it."""
+        versions = {
+            f"{path.name}, SHA-256": sha256[:32]
+            for path, sha256 in build.files([self.tokenizer]).items()
+            if path.stem in ("lexicon", "tokenizer")
+        }
+        if commit := build.facts(self.tokenizer).get("revision"):
+            versions["tokenizer's commit"] = commit
+        return versions | {f"{step.name} step": str(step.version) for step in self.upstream}
+
+
+def _about_the_stories(settings: dict[str, Any]) -> dict[str, Any]:
+    """Another block length or export does not outdate the report."""
+    return {k: v for k, v in settings.items() if k not in ("blocks", "exports", "perturbations")}
+
+
+def _link(notebook: Path) -> str:
+    """Browsers refuse file:// links from the UI, and its overview shows notebook metadata as a
+    bare path. So this links to its notebook viewer, which reads under its own folder only."""
+    if not notebook.is_relative_to(Path.cwd()):
+        return "Copy `path` into the address bar. The UI opens only files under its working folder."
+    return Link(f"/notebook?{urlencode({'path': notebook, 'repoLocName': _LOCATION})}")
+
+
+def _coverage(build: Build, step: LexiconStep, samples: list[Sample]) -> Coverage:
+    lexicon, spec = step.read(build), step.spec
+    if spec.has_lexicon_file:  # what it says of its coverage is about another corpus
+        census = reduce(operator.add, (sample.words for sample in samples))
+        covered = _share_covered(census, lexicon, spec)
+    else:
+        census, covered = step.sample.census(build, spec), lexicon.stats["token_coverage"]
+    census, curve = census.without_rare_words(max(*_KS, spec.k)), {}
+    for k in sorted(k for k in {*_KS, len(lexicon.lemmas)} if k >= max(len(spec.include), 1)):
+        top = RULE_SETS[spec.rules].choose_lexicon(census, spec.model_copy(update={"k": k}), "")
+        curve[len(top.lemmas)] = top.stats["token_coverage"]
+        if len(top.lemmas) < k:
+            break
+    return Coverage(curve, len(lexicon.lemmas), covered, bool(spec.lexicon), census.texts)
+
+
+def _share_covered(census: Census, lexicon: Lexicon, spec: VocabularySpec) -> float:
+    find_strays = RULE_SETS[spec.rules](lexicon, spec).find_strays
+    uses = {token: sum(counts) for token, counts in census.rows() if token[0].isalpha()}
+    inside = sum(count for token, count in uses.items() if not find_strays(token))
+    return inside / max(sum(uses.values()), 1)

@@ -1,0 +1,162 @@
+"""The stories of one source: each range of its rows is a shard, and a partition of `stories`."""
+
+import logging
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+
+from topk_assets.graph import Build
+from topk_assets.recipe import Recipe, VocabularySpec
+from topk_assets.selection.documents import tally, zero_counts
+from topk_assets.selection.judge import Judge
+from topk_assets.selection.order import InOrder
+from topk_assets.selection.parking import Chosen, park, remember_files, with_split, write_shard
+from topk_assets.sources import RowRange
+from topk_assets.steps.lexicon import LexiconStep
+from topk_assets.steps.origin import Origin
+from topk_assets.steps.source import OnlySource
+from topk_assets.steps.stories import COLUMNS, INSIDE_VOCABULARY, Stories, StoryFiles
+from topk_assets.store import Draft, fingerprint, seal
+from topk_assets.text.columns import as_texts
+from topk_assets.text.repair import repair
+from topk_assets.text.split import in_validation
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.rewriter import Rewriter
+from topk_assets.workers import Workers
+
+log = logging.getLogger(__name__)
+
+_MOST_PARKED = 128  # shards
+
+
+class ShardedStories(Stories):
+    version = StoryFiles.version
+    kinds = StoryFiles.kinds
+    columns = COLUMNS
+    partition_keys = ()
+
+    def __init__(
+        self, recipe: Recipe, origin: Origin, source: OnlySource, lexicon: LexiconStep | None
+    ) -> None:
+        self.recipe, self.origin, self.source, self.lexicon = recipe, origin, source, lexicon
+        self.sources, self.inputs = [source], [lexicon] if lexicon else []
+        self.cleaning = Judge.of(recipe, source.spec)
+        self.of_each_shard = self.cleaning.settings, lexicon and lexicon.spec.rewrite_settings
+        self.settings, self.extent = (self.of_each_shard, recipe.shard_size), recipe.limit
+        self.checks = [INSIDE_VOCABULARY] if lexicon else []
+        self.description = (
+            f"Stories, {'rewritten into the lexicon' if lexicon else 'cleaned'}, one partition "
+            f"for each {recipe.shard_size:,} source stories."
+        )
+        self._shards: list[Shard] = []
+
+    def story_steps(self, build: Build) -> list["Shard"]:
+        if not self._shards:
+            earlier = None  # what is a copy depends on every shard before
+            for key, rows in self.source.shards(build).items():
+                self._shards.append(Shard(self, key, rows, earlier))
+                earlier = (
+                    fingerprint(earlier, rows.fingerprint) if self.cleaning.deduplicate else None
+                )
+        return self._shards
+
+    def partitions(self, build: Build) -> Mapping[str, Sequence["Shard"]]:
+        return {shard.key: [shard] for shard in self.story_steps(build)}
+
+
+class _Task(NamedTuple):
+    key: str
+    rows: RowRange
+    folder: Path
+    chosen: tuple[Chosen, Counter[str]] | None = None  # with its counts, if it was parked
+
+
+class Shard(StoryFiles):
+    def __init__(
+        self, whole: ShardedStories, key: str, rows: RowRange, earlier: str | None
+    ) -> None:
+        self.whole, self.key, self.rows, self._earlier = whole, key, rows, earlier
+        self.name, self.source, self.settings = f"stories-{key}", whole.source, whole.of_each_shard
+        self.sources, self.inputs, self.checks = whole.sources, whole.inputs, whole.checks
+
+    def content(self, build: Build) -> object:
+        placeholders = self.whole.origin.given.placeholders
+        return self.source.version, self.rows.fingerprint, self._earlier, placeholders
+
+    def judge(self, build: Build) -> Judge:
+        lexicon, judge = self.whole.lexicon, self.whole.cleaning
+        return (
+            lexicon.rewriting(build, judge, self.whole.origin.given.placeholders)
+            if lexicon
+            else judge
+        )
+
+    @classmethod
+    def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
+        """Each shard is committed as it ends, so a run that dies keeps the finished ones."""
+        judge, done = steps[0].judge(build), 0
+        if judge.deduplicate:
+            groups = _without_copies(build, judge, steps)
+        else:
+            groups = iter(
+                [[_Task(shard.key, shard.rows, build.store.scratch()) for shard in steps]]
+            )
+        for tasks in groups:
+            for task, draft in zip(
+                tasks, build.workers.map(partial(_write, judge), tasks), strict=True
+            ):
+                yield draft
+                done, kept, read = done + 1, draft.facts["kept"], draft.facts["read"]
+                log.info(f"stories {done}/{len(steps)}: shard {task.key} kept {kept:,} of {read:,}")
+
+
+def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iterator[list[_Task]]:
+    """A run of consecutive shards at a time. Their parked stories go when the next is asked for."""
+    every, passed = shards[0].whole.story_steps(build), 0
+    order = InOrder(build.store.scratch, deduplicate=True)
+    runs = groupby(enumerate(shards), lambda at: (int(at[1].key) - at[0], at[0] // _MOST_PARKED))
+    for run in ([shard for _, shard in pairs] for _, pairs in runs):
+        build.ensure(*(earlier := every[passed : int(run[0].key)]))
+        remember_files(order, build.workers, [*build.files(earlier)])
+        passed, scratch, tasks = int(run[-1].key) + 1, build.store.scratch(), []
+        places = [(shard.rows, scratch / shard.key) for shard in run]
+        for shard, parked in zip(
+            run, build.workers.map(partial(park, judge, None), places), strict=True
+        ):
+            choice = order.choose(parked.candidates)
+            counts = tally(judge.reasons, choice.reasons, parked.candidates.held_out)
+            chosen = parked.chosen(choice), counts
+            tasks.append(_Task(shard.key, shard.rows, build.store.scratch(), chosen))
+        yield tasks
+        shutil.rmtree(scratch)
+
+
+def _write(judge: Judge, task: _Task) -> Draft:
+    chosen, counts = task.chosen or (None, zero_counts(judge.reasons))
+
+    def judged_now() -> Iterator[pa.RecordBatch]:
+        for documents in judge.stories(task.rows):
+            counts.update(tally((), documents.reasons, documents.held_out))
+            yield with_split(documents)
+
+    written = write_shard(judge, task.folder, task.key, chosen.read() if chosen else judged_now())
+    return seal(task.folder, {**counts, **written})
+
+
+def warm_up(workers: Workers, recipe: Recipe) -> None:
+    """Let two workers start and load their kernels while Dagster sets up the run."""
+    workers.warm_up(partial(_load_kernels, recipe.vocabulary), 2)
+
+
+def _load_kernels(spec: VocabularySpec | None) -> None:
+    texts = repair(as_texts(["A story."]))
+    in_validation(texts, 0)
+    if spec:
+        nothing = Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset())
+        Rewriter(nothing, spec).rewrite(texts)

@@ -1,0 +1,187 @@
+"""`source`, and `source_<name>` in a mix: the revision that the build is pinned to."""
+
+import logging
+import math
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+
+from topk_assets.errors import TopkError
+from topk_assets.graph import Build, Step
+from topk_assets.hub.cards import Credit
+from topk_assets.paths import local_path
+from topk_assets.recipe import Recipe, SourceSpec, settings_of
+from topk_assets.sources import RowRange, Snapshot, Source, take_snapshot
+from topk_assets.sources.chunks import extract
+from topk_assets.sources.files import DataFile, name_some
+from topk_assets.sources.source import READING_VERSION
+from topk_assets.store import Draft, Store, seal
+from topk_assets.tokens import encode
+
+log = logging.getLogger(__name__)
+
+_CACHE = "decoded-rows"  # in the store's cache
+
+
+class SourceStep(Step):
+    description = "The documents, pinned to a commit or to their content."
+    group = "corpus"
+    version = READING_VERSION
+
+    def __init__(self, recipe: Recipe, spec: SourceSpec, name: str = "source") -> None:
+        self.recipe, self.spec, self.name = recipe, spec, name
+        self.settings, self.named = settings_of(spec), spec.shown_path
+
+    @cached_property
+    def files(self) -> Source:
+        return Source(self.spec, Store(self.recipe.folder).cache / _CACHE)
+
+    @property
+    def commit(self) -> str | None:
+        return self.files.listing.commit
+
+    @property
+    def sees_every_file(self) -> bool:
+        raise NotImplementedError
+
+    def revision(self, build: Build) -> str:
+        raise NotImplementedError
+
+    def credit(self, build: Build) -> Credit:
+        files = self.files
+        return Credit(
+            self.spec.shared_path, self.revision(build), files.license, files.credit, files.citation
+        )
+
+    def open(self) -> None:
+        if "://" not in self.spec.path:
+            # Not `resolve`, which raises RuntimeError for a loop of links.
+            out, path = (
+                Path(os.path.realpath(p)) for p in (self.recipe.folder, local_path(self.spec.path))
+            )
+            if path == out or path.is_relative_to(out / "data"):
+                raise TopkError(
+                    f"A build in {out} would change its source. Set another `out` (--out)."
+                )
+        self.stamp()
+
+    def stamp(self) -> object:
+        return self.files.stamp()
+
+    def content(self, build: Build) -> object:
+        return self.facts(build)
+
+    def facts(self, build: Build) -> dict[str, object]:
+        credit = self.credit(build)
+        return {"source": credit.path, "revision": credit.revision, "license": credit.license}
+
+    def make(self, build: Build) -> Draft:
+        return seal(build.store.scratch(), self.facts(build))
+
+    def warnings(self, build: Build) -> Iterable[str]:
+        if skipped := self.files.listing.skipped:
+            yield f"{len(skipped)} file(s) of the source are not read: {name_some(skipped)}"
+
+    def tidy(self, build: Build) -> None:
+        sources = [step for step in build.steps if isinstance(step, SourceStep)]
+        if self is not sources[0]:  # they share one cache
+            return
+        for path in (build.store.cache / _CACHE).glob("*"):
+            if not any(
+                s.files.may_need(path.name, saw_every_file=s.sees_every_file) for s in sources
+            ):
+                path.unlink()
+        for folder in build.store.cache.glob("*/"):  # release 1 had one for each source
+            if folder.name not in (_CACHE, encode.CACHE):
+                shutil.rmtree(folder)
+
+
+class OnlySource(SourceStep):
+    """Its rows are counted and digested, so that they can be cut into shards."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe, recipe.source[0])
+        self.lexicon_rows = 0
+        if recipe.vocabulary and not recipe.vocabulary.has_lexicon_file:
+            # Enough rows to hold the sample's training stories, with room for an unlucky split.
+            expected = recipe.vocabulary.lexicon_sample / (1 - recipe.val_frac)
+            self.lexicon_rows = math.ceil(expected * 1.1) + 100
+        self._snapshot: Snapshot | None = None
+        self._shards: dict[str, RowRange] = {}
+
+    @property
+    def sees_every_file(self) -> bool:
+        return not self.recipe.limit
+
+    def snapshot(self, build: Build) -> Snapshot:
+        if self._snapshot is None:
+            needed = max(self.recipe.limit, self.lexicon_rows) if self.recipe.limit else None
+            self._snapshot = take_snapshot(self.files, partial(extract, build.workers), rows=needed)
+            for line in describe_choices(self._snapshot.choices):
+                log.info("detected %s", line)
+        return self._snapshot
+
+    def shards(self, build: Build) -> dict[str, RowRange]:
+        if not self._shards:
+            splits = self.snapshot(build).first(self.recipe.limit)
+            ranges = (shard for rows in splits for shard in rows.divide(self.recipe.shard_size))
+            self._shards = {f"{number:05d}": rows for number, rows in enumerate(ranges)}
+            log.info(f"source: {sum(rows.stop - rows.start for rows in splits):,} rows")
+        return self._shards
+
+    def revision(self, build: Build) -> str:
+        return self.snapshot(build).revision
+
+    def facts(self, build: Build) -> dict[str, object]:
+        shards, choices = self.shards(build).values(), self.snapshot(build).choices
+        return super().facts(build) | {
+            "rows": sum(rows.stop - rows.start for rows in shards),
+            "shards": len(shards),
+            "source_files": len(choices),
+            "source_bytes": sum(file.size for file in choices),
+            "detected": "; ".join(describe_choices(choices)) or None,
+        }
+
+
+class MixedSource(SourceStep):
+    """How much of it is read depends on the tokenizer, so it is pinned by its files alone."""
+
+    def __init__(self, recipe: Recipe, spec: SourceSpec) -> None:
+        super().__init__(recipe, spec, f"source_{spec.label}")
+        self.quota = recipe.quota_of(spec)
+        self.wanted_share = self.quota and round(recipe.share_of(spec), 6)
+        self.settings = self.settings, self.quota
+
+    @property
+    def sees_every_file(self) -> bool:
+        return not self.commit
+
+    def revision(self, build: Build) -> str:
+        return self.files.revision
+
+    def rows_read(self) -> object:
+        """All that decides which rows it gives, in which order, and none of its names."""
+        said_of_it = {"path", "name", "license", "credit", "citation"}
+        keys = {
+            key: value for key, value in settings_of(self.spec).items() if key not in said_of_it
+        }
+        return READING_VERSION, self.files.revision, keys, self.files.spec.reading_settings
+
+    def facts(self, build: Build) -> dict[str, object]:
+        wanted = {"wanted_tokens": self.quota, "wanted_share": self.wanted_share}
+        return super().facts(build) | wanted
+
+
+def describe_choices(choices: Mapping[DataFile, dict[str, str]]) -> list[str]:
+    """What was detected about the files, since a wrong guess would otherwise go unseen."""
+    files = defaultdict(list)
+    for file, found in choices.items():
+        unusual = (
+            f"{key}: {value}" for key, value in found.items() if (key, value) != ("column", "text")
+        )
+        if shown := ", ".join(unusual):
+            files[shown].append(file.name)
+    return [f"{shown} (in {name_some(names, 3)})" for shown, names in files.items()][:20]

@@ -1,0 +1,152 @@
+"""`stories`: the totals over all story files, as `stats.json` and the folder's card.
+
+`shards.py` makes the files of one source, and `mix.py` those of a mix.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from topk_assets.errors import TopkError
+from topk_assets.graph import Build, Check, Facts, Markdown, Metadata, Step
+from topk_assets.hub.cards import stories_card
+from topk_assets.recipe import Recipe, VocabularySpec
+from topk_assets.report.examples import marked_examples
+from topk_assets.selection.documents import describe_drops, dropped_by_reason
+from topk_assets.selection.judge import Judge
+from topk_assets.steps.lexicon import LexiconStep
+from topk_assets.steps.origin import Origin
+from topk_assets.steps.source import SourceStep
+from topk_assets.store import Draft, seal
+from topk_assets.text.markdown import code_span, table
+from topk_assets.text.split import SPLITS
+from topk_assets.text.story_files import MEANINGS, SCHEMA
+
+_COUNTS = ("read", "kept", "dropped_", "words_", "checked", "outside_vocabulary")
+COLUMNS = [(field.name, str(field.type), MEANINGS[field.name]) for field in SCHEMA]
+INSIDE_VOCABULARY = Check(
+    "inside_vocabulary",
+    "The first row group of each stored file, read back, holds nothing outside the lexicon.",
+    ("checked", "outside_vocabulary"),
+    lambda facts: facts["outside_vocabulary"] == 0,
+)
+
+
+class StoryFiles(Step):
+    """Some of the stories: a shard of the only source, or one source's share of a mix."""
+
+    # Raise it when cleaning, a filter or a rule changes what becomes of any story.
+    version = 1
+    group = "corpus"
+    kinds = ("python", "parquet")
+    columns = COLUMNS
+    source: SourceStep
+
+    def judge(self, build: Build) -> Judge:
+        raise NotImplementedError
+
+    def metadata(self, build: Build) -> Metadata:
+        first = next(iter(build.files([self], "data/train-")))
+        return {"before_and_after": Markdown(marked_examples(first))}
+
+
+class Stories(Step):
+    name = "stories"
+    group = "corpus"
+    recipe: Recipe
+    origin: Origin
+    lexicon: LexiconStep | None
+
+    def story_steps(self, build: Build) -> Sequence[StoryFiles]:
+        raise NotImplementedError
+
+    def story_files(self, build: Build, split: str) -> dict[Path, str]:
+        """In reading order, each with its SHA-256."""
+        return build.files(self.story_steps(build), f"data/{split}-")
+
+    def by_source(self, build: Build) -> dict[str, Any]:
+        """What `stats.json` says of each source of a mix."""
+        return {}
+
+    def source_lines(self, build: Build) -> Iterable[str]:
+        return [f"  source      {self.recipe.source_label} @ {self.origin.revision(build)}"]
+
+    def make(self, build: Build) -> Draft:
+        totals = add_up(map(build.facts, self.story_steps(build)))
+        if not totals["kept_train"]:
+            raise TopkError(
+                f"No training story was kept out of {totals['read_train']:,} "
+                f"(dropped: {describe_drops(totals)}).\n{_how_to_keep_more(self.recipe.vocabulary)}"
+            )
+        return seal(build.store.scratch(), totals)
+
+    def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
+        totals, spec = add_up(map(build.facts, self.story_steps(build))), self.recipe.vocabulary
+        lexicon = self.lexicon and build.facts(self.lexicon)
+        stats = {
+            **{
+                s: {"source_stories": totals[f"read_{s}"], "kept": totals[f"kept_{s}"]}
+                for s in SPLITS
+            },
+            "k": self.lexicon and self.lexicon.k(build),
+            "max_unk": spec and spec.unk_cap,
+            "source": self.recipe.source_label,
+            "invalid_dropped": totals["dropped_invalid"],
+            "lexicon": lexicon and {name: lexicon[name] for name in ("lemmas", "forms", "names")},
+            "rules": spec and spec.rules,
+            "max_unk_share": spec and spec.max_unk_share,
+            "source_revision": self.origin.revision(build),
+            "dropped": dropped_by_reason(totals),
+        }
+        if sources := self.by_source(build):
+            stats["sources"] = sources
+        card = stories_card(
+            self.recipe, self.origin.provenance(build), stats, "path/to/this/folder"
+        )
+        return {"stats.json": json.dumps(stats, indent=1).encode(), "README.md": card.encode()}
+
+    def summary(self, build: Build) -> Iterator[str]:
+        totals = build.facts(self)
+        yield from self.source_lines(build)
+        if self.lexicon:
+            yield from self.lexicon.summary(build)
+        kept = f"kept {totals['kept']:,} of {totals['read']:,}"
+        yield f"  stories     {kept}; dropped: {describe_drops(totals)}"
+        if self.lexicon:
+            left = totals["words_kept"] - totals["words_deleted"]
+            yield (
+                f"  words       {left:,}, of which {totals['words_hidden'] / max(left, 1):.1%} are "
+                f"placeholders; {totals['words_deleted']:,} more were deleted"
+            )
+
+    def metadata(self, build: Build) -> Metadata:
+        totals, meanings = build.facts(self), dict[str, str]()
+        for step in {step.source: step for step in self.story_steps(build)}.values():
+            meanings |= step.judge(build).reasons
+        rows = [["kept", totals["kept"], ""]]
+        for reason, count in Counter(dropped_by_reason(totals)).most_common():
+            rows.append([reason, count, code_span(meanings[reason]).replace("|", r"\|")])
+        return {
+            "total_read": totals["read"],
+            "total_kept": totals["kept"],
+            "totals": Markdown(table(["All stories", "Count", "Meaning"], rows)),
+        }
+
+
+def add_up(every: Iterable[Facts]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for facts in every:
+        totals.update({name: n for name, n in facts.items() if name.startswith(_COUNTS)})
+    return dict(totals)
+
+
+def _how_to_keep_more(spec: VocabularySpec | None) -> str:
+    if spec is None:
+        return "Check the source's `column` and `filters`, `clean` and `val_frac`."
+    cap = "max_unk" if spec.max_unk_share is None else "max_unk_share"
+    return (
+        f"Raise {'' if spec.lexicon else f'vocabulary.k (--k, now {spec.k}) or '}vocabulary.{cap} "
+        f"(--{cap.replace('_', '-')}, now {getattr(spec, cap)}), or read more stories."
+    )

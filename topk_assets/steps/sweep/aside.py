@@ -1,0 +1,47 @@
+"""A sweep outside Dagster, in a temporary folder, so that the recipe's own is left as it is."""
+
+import errno
+from tempfile import TemporaryDirectory, gettempdir
+
+from topk_assets.errors import TopkError
+from topk_assets.recipe import Recipe
+from topk_assets.steps.opening import open_build
+from topk_assets.steps.source import OnlySource
+from topk_assets.steps.sweep.step import Sweep
+from topk_assets.steps.sweep.table import Row
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def sweep_aside(recipe: Recipe) -> list[Row]:
+    _require_sweepable(recipe)
+    parent, fix = gettempdir(), "Set TMPDIR to another folder."
+    if recipe.scheduler:  # its workers share the file system of `out`, and no other
+        parent = str(next(p for p in (recipe.folder, *recipe.folder.parents) if p.is_dir()))
+        fix = "Set `out` (--out) to another folder that the workers share."
+    try:
+        aside = TemporaryDirectory(prefix=".topk-sweep-", dir=parent)
+    except OSError as error:
+        raise TopkError(f"Cannot write in {parent}: {error.strerror}.\n{fix}") from None
+    recipe = recipe.model_copy(update={"out": aside.name})
+    sweep = Sweep(recipe, OnlySource(recipe))
+    try:
+        with aside, open_build(recipe, [*sweep.upstream, sweep]) as build:
+            return sweep.rows(build)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise TopkError(f"No room to write in {parent}: {error.strerror}.\n{fix}") from None
+
+
+def _require_sweepable(recipe: Recipe) -> None:
+    if recipe.is_mix:
+        raise TopkError(
+            f"{recipe.name} is a mix, which is read up to quotas of tokens, and a sweep has no "
+            "tokenizer.\nSweep one source at a time, with --source and no recipe."
+        )
+    if recipe.vocabulary and recipe.vocabulary.lexicon:
+        raise TopkError(
+            f"{recipe.name} takes its words from {recipe.vocabulary.lexicon}, so there is no k "
+            "to choose.\nRemove `vocabulary.lexicon` from the recipe to sweep."
+        )

@@ -1,0 +1,206 @@
+"""`tokenizer`: trained on the kept training stories or given, and measured on held-out ones."""
+
+import json
+import logging
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+from tokenizers import AddedToken
+
+from topk_assets.graph import Build, Check, Step
+from topk_assets.recipe import Recipe
+from topk_assets.recipe.tokenizer import DEFAULT_VOCAB_SIZE, TokenizerSpec
+from topk_assets.steps.given import Given
+from topk_assets.steps.lexicon import LexiconStep
+from topk_assets.steps.samples import WeightedSample
+from topk_assets.steps.stories import Stories, StoryFiles
+from topk_assets.store import Draft, seal
+from topk_assets.text.split import SPLITS
+from topk_assets.text.story_files import read_texts
+from topk_assets.tokenization import special
+from topk_assets.tokenization.bpe import train_bpe
+from topk_assets.tokenization.counts import Counts, count_chunks
+from topk_assets.tokenization.encode import encoder_for
+from topk_assets.tokenization.evaluate import evaluate
+from topk_assets.tokenization.files import PICKLE_FILE, TokenizerFiles
+from topk_assets.tokenization.nanochat import train_rustbpe
+from topk_assets.tokenization.word import train_word
+from topk_assets.vocabulary.lexicon import Lexicon
+
+log = logging.getLogger(__name__)
+
+_MEASURED_STORIES = 2000
+_MEASURED_CHARACTERS = 20_000  # of each
+_UINT16_IDS = 1 << 16
+
+ROUND_TRIPS = Check(
+    "round_trips",
+    "Up to 2,000 held-out stories decode to exactly the text that was encoded.",
+    ("roundtrip_exact", "measured_on"),
+    lambda facts: len(set(facts["roundtrip_exact"].split("/"))) == 1,
+    blocking=False,  # a given tokenizer may normalize on purpose
+)
+
+
+class TokenizerStep(Step):
+    name = "tokenizer"
+    description = "The tokenizer, trained on the kept stories or given."
+    kinds = ("python", "json")
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        given: Given,
+        lexicon: LexiconStep | None,
+        texts: Stories | WeightedSample | None,
+    ) -> None:
+        """`texts` are what it learns from and is measured on."""
+        self.spec, self.given, self.lexicon, self._texts = recipe.tokenizer, given, lexicon, texts
+        self.inputs = [step for step in (lexicon, texts) if isinstance(step, Step)]
+        self.named = self.spec.model_dump()
+        self.settings = self.spec.model_dump() if self.spec.is_trained else None
+        if isinstance(texts, WeightedSample):
+            self.sources = texts.sources
+            self.settings = self.settings, texts.settings, lexicon and lexicon.spec.rewrite_settings
+        self.checks = [ROUND_TRIPS] if texts else []
+
+    def open(self) -> None:
+        self.stamp()
+
+    def stamp(self) -> object:
+        return self.given.tokenizer and self.given.tokenizer.fingerprint
+
+    def content(self, build: Build) -> object:
+        if isinstance(self._texts, WeightedSample):
+            return StoryFiles.version, self._texts.content(build)
+        return self.stamp()
+
+    def make(self, build: Build) -> Draft:
+        stories, draft = self._story_files(build), build.store.scratch()
+        (folder := draft / "tokenizer").mkdir()
+        if self.lexicon:
+            (folder / "lexicon.json").write_text(self.lexicon.json(build))
+        facts: dict[str, Any] = {}
+        if files := self.given.tokenizer:
+            if self.lexicon and not self.given.placeholders:
+                log.warning("The given tokenizer has no placeholder tokens, so each takes several.")
+            facts |= {"revision": files.commit} if files.commit else {}
+        else:
+            files, facts["placeholders"] = self._train(build, stories, folder)
+        files.write(folder)
+
+        is_held_out = any(pq.read_metadata(file).num_rows for file in stories["validation"])
+        split = "validation" if is_held_out else "train"
+        [(stats, end_id, why_slow)] = build.workers.map(partial(_measure, folder), [stories[split]])
+        if why_slow:
+            log.warning("Encoding will be slow, with the same ids: %s.", why_slow)
+        (folder / "tokenizer_stats.json").write_text(json.dumps(stats, indent=1))
+        log.info("tokenizer: %(vocab_size)d tokens", stats)
+        ending = {
+            "measured_on": split if stories[split] else None,
+            "eos_token": files.end_token,
+            "eos_token_id": end_id,
+        }
+        return seal(draft, stats | ending | facts)
+
+    def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
+        """Wherever the tokenizer goes, a model's output can be checked against the lexicon."""
+        return {"tokenizer/lexicon.json": self.lexicon.json(build).encode()} if self.lexicon else {}
+
+    def folder(self, build: Build) -> Path:
+        return build.path(self, "tokenizer")
+
+    def read(self, build: Build) -> TokenizerFiles:
+        return TokenizerFiles.read(self.folder(build))
+
+    def placeholders(self, build: Build) -> dict[str, int] | None:
+        """How many of each kind a story may use. None is any number."""
+        if self.spec.is_trained and self.lexicon and self.lexicon.spec.rules == "careful":
+            return dict(build.facts(self)["placeholders"])
+        return self.given.placeholders
+
+    def _story_files(self, build: Build) -> dict[str, list[Path]]:
+        if isinstance(self._texts, WeightedSample):
+            return self._texts.write(build, self.lexicon.json(build) if self.lexicon else None)
+        return {s: [*self._texts.story_files(build, s)] if self._texts else [] for s in SPLITS}
+
+    def _train(
+        self, build: Build, stories: dict[str, list[Path]], folder: Path
+    ) -> tuple[TokenizerFiles, dict[str, int]]:
+        """Also returns how many of each placeholder are single tokens."""
+        spec, lexicon = self.spec, self.lexicon
+        chunks, held_out = self._count(build, stories["train"]), Counts()
+        if not chunks.is_complete:
+            log.warning(
+                f"The tokenizer learns from the {len(chunks.counts):,} most frequent words only."
+            )
+        reserved = dict.fromkeys(special.RESERVED, 0)
+        # The script's placeholders are special tokens, are fixed in number, and feed merges.
+        as_script = bool(lexicon and lexicon.spec.rules == "original" and spec.kind == "bpe")
+        if lexicon:
+            held_out = self._count(build, stories["validation"])
+            reserved = special.enough_for([*chunks.placeholders(), *held_out.placeholders()])
+            if not as_script:
+                chunks, held_out = chunks.without_placeholders(), held_out.without_placeholders()
+            elif reserved != special.RESERVED:
+                log.warning(
+                    f"The stories need {reserved}; those past {special.RESERVED} fall apart."
+                )
+                reserved = dict(special.RESERVED)
+        # In a worker, which has loaded Numba already.
+        learn = partial(_learn, spec, reserved, as_script, folder)
+        [files] = build.workers.map(learn, [(chunks, held_out)])
+        return files, reserved
+
+    def _count(self, build: Build, files: list[Path]) -> Counts:
+        chunks = Counts()
+        for counted in build.workers.map(partial(_count_file, self.spec.kind), files):
+            chunks = (chunks + counted).most_frequent()
+        return chunks
+
+
+def _count_file(kind: str, path: Path) -> Counts:
+    return count_chunks(read_texts(path), at_line_breaks=kind != "rustbpe")
+
+
+def _learn(
+    spec: TokenizerSpec,
+    reserved: dict[str, int],
+    as_script: bool,
+    folder: Path,
+    counted: tuple[Counts, Counts],
+) -> TokenizerFiles:
+    chunks, held_out = counted
+    # The pad token comes on top of the limit, so that it moves no id, unless it would widen them.
+    limit = _UINT16_IDS - 1 if spec.vocab_size == _UINT16_IDS and not as_script else spec.vocab_size
+    size = limit or DEFAULT_VOCAB_SIZE
+    if spec.kind == "rustbpe":
+        ranks = train_rustbpe(chunks, size, reserved)
+        return TokenizerFiles(ranks.to_pickle(), special.BOS, PICKLE_FILE)
+    added = [AddedToken(special.END, special=True, normalized=False)]
+    for token in special.placeholder_tokens(reserved):
+        added.append(AddedToken(token, special=as_script, normalized=False))
+    if spec.kind == "bpe":
+        trained = train_bpe(chunks, size, added)
+    elif lexicon := _lexicon_in(folder):
+        trained = train_word(chunks, held_out, lexicon.forms | lexicon.names, limit, added)
+    else:
+        trained = train_word(chunks, held_out, (), size, added)
+    if not as_script:
+        trained.add_tokens([AddedToken(special.PAD, special=True, normalized=False)])
+    return TokenizerFiles(trained.to_str(pretty=True), special.END)
+
+
+def _lexicon_in(folder: Path) -> Lexicon | None:
+    return Lexicon.read(path) if (path := folder / "lexicon.json").exists() else None
+
+
+def _measure(folder: Path, files: list[Path]) -> tuple[dict[str, Any], int, str | None]:
+    texts = (text for file in files for batch in read_texts(file) for text in batch.to_pylist())
+    sample = [text[:_MEASURED_CHARACTERS] for text in islice(texts, _MEASURED_STORIES)]
+    forms = lexicon.forms if (lexicon := _lexicon_in(folder)) else ()
+    encoder = encoder_for(TokenizerFiles.read(folder))
+    return evaluate(encoder, sample, forms), encoder.end_id, encoder.why_slow

@@ -1,0 +1,80 @@
+"""Story files: Parquet whose bytes do not depend on how the stories were batched."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from topk_assets.text.columns import Texts
+
+_COLUMNS = [
+    ("id", pa.int64(), "The row in the source, from 0"),
+    ("text", pa.string(), "The rewritten story"),
+    ("original", pa.string(), "The source's text, repaired; null without a vocabulary"),
+    ("n_words", pa.int32(), "Words in the original"),
+    ("n_oov", pa.int32(), "Words outside the lexicon"),
+    ("n_unk", pa.int32(), "UNK placeholders"),
+    ("n_unk_distinct", pa.int32(), "Different UNK placeholders"),
+    ("n_names", pa.int32(), "NAME placeholders"),
+    ("n_dropped", pa.int32(), "Deleted words"),
+    ("unk_lemmas", pa.list_(pa.string()), "What each UNK stands for, in order"),
+    ("status", pa.string(), "Always ok"),
+]
+SCHEMA = pa.schema([(name, kind) for name, kind, _ in _COLUMNS])
+MEANINGS = {name: meaning for name, _, meaning in _COLUMNS}
+_ROW_GROUP_BYTES = 2 << 20
+
+
+class StoryWriter:
+    """Ends a row group at the story that brings its `text` column to a fixed size."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        self._writer = pq.ParquetWriter(
+            path,
+            SCHEMA,
+            compression="zstd",
+            use_dictionary=["status", "unk_lemmas.list.element"],
+            write_statistics=[field.name for field in SCHEMA if pa.types.is_integer(field.type)],
+        )
+        self._waiting: list[pa.RecordBatch] = []
+        self._room = _ROW_GROUP_BYTES
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with self._writer:
+            if error is None:
+                self._flush()
+
+    def write(self, stories: pa.RecordBatch) -> None:
+        stories = stories.select(SCHEMA.names).cast(SCHEMA)
+        while stories.num_rows:
+            filled = np.cumsum(pc.binary_length(stories["text"]))
+            taken = min(int(np.searchsorted(filled, self._room)) + 1, stories.num_rows)
+            self._waiting.append(stories[:taken])
+            self._room -= int(filled[taken - 1])
+            stories = stories[taken:]
+            if self._room <= 0:
+                self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self._writer.write_table(pa.Table.from_batches(self._waiting).combine_chunks())
+        self._waiting, self._room = [], _ROW_GROUP_BYTES
+
+
+def read_texts(path: Path) -> Iterator[Texts]:
+    """The `text` column, a row group at a time."""
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            table = file.read_row_group(group, columns=["text"], use_threads=False)
+            yield table["text"].combine_chunks().cast(pa.large_string())

@@ -1,0 +1,1 @@
+"""Tokenized documents: encoded once, then shuffled, packed into blocks, or exported."""

@@ -1,0 +1,220 @@
+"""A finished blocks folder (`packed-blocks-v1`), read back and checked against its `meta.json`."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+from numpy.typing import NDArray
+
+from topk_assets.errors import TopkError
+from topk_assets.store.manifest import BOOKKEEPING
+from topk_assets.tokens.block_files import COLUMN, ROW_GROUP
+
+FORMAT = "packed-blocks-v1"
+_AGAIN = "Build or copy the folder again."
+
+Stamp = tuple[int, int, int]  # changes whenever a file is written or replaced
+
+
+@dataclass(frozen=True)
+class BlockFolder:
+    """The folder as it was when opened: reading a shard that has changed since is an error."""
+
+    path: Path
+    meta: dict[str, Any]
+    stamps: dict[str, Stamp]
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """`path` is a blocks folder, or a build that has only one."""
+        named = _find(path).absolute()
+        path = named.resolve()
+        meta = _read_meta(path / "meta.json")
+        stamps = {}
+        for name in (name for split in meta["splits"].values() for name in split["files"]):
+            with _explaining(path / name):
+                stamps[name] = _stamp((path / name).stat())
+        # Shards move in one by one, so an old and a new one can stand side by side.
+        incoming = (each.parent / BOOKKEEPING / "installing" / each.name for each in (named, path))
+        if any(map(Path.exists, incoming)) or _read_meta(path / "meta.json") != meta:
+            raise TopkError(
+                f"A build is replacing {path}, or was killed while doing so.\n"
+                "Wait for it to end, or run it again."
+            )
+        folder = cls(path, meta, stamps)
+        for split in meta["splits"]:
+            folder._check_count(split)
+        return folder
+
+    @property
+    def seq_len(self) -> int:
+        return int(self.meta["seq_len"])
+
+    @property
+    def vocab_size(self) -> int:
+        return int(self.meta["vocab_size"])
+
+    @property
+    def eos_id(self) -> int:
+        return int(self.meta["eos_token_id"])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(str(self.meta["dtype"]))
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return self.path / "tokenizer"
+
+    def files(self, split: str) -> list[Path]:
+        """The shards, in order. A validation split can have none."""
+        return [self.path / name for name in self._split(split)["files"]]
+
+    def count(self, split: str) -> int:
+        """The number of blocks."""
+        return int(self._split(split)["blocks"])
+
+    def read(self, split: str) -> Iterator[NDArray[Any]]:
+        """The blocks in stored order, as read-only 2-D arrays of at most 1,024."""
+        for file in self.files(split):
+            yield from self.read_shard(file)
+
+    def read_shard(self, file: Path) -> Iterator[NDArray[Any]]:
+        with self._open(file) as stream:
+            shard = pq.ParquetFile(stream, pre_buffer=False)
+            for rows in shard.iter_batches(ROW_GROUP, columns=[COLUMN], use_threads=False):
+                yield self._as_array(rows[COLUMN], file)
+
+    def count_shard(self, file: Path) -> int:
+        """The number of blocks in one shard, whose column must be as `meta.json` says."""
+        with self._open(file) as stream:
+            shard = pq.ParquetFile(stream)
+            schema, rows = shard.schema_arrow, int(shard.metadata.num_rows)
+        kind = schema.field(COLUMN).type if COLUMN in schema.names else pa.null()
+        expected = pa.from_numpy_dtype(self.dtype), self.seq_len
+        if not pa.types.is_fixed_size_list(kind) or (kind.value_type, kind.list_size) != expected:
+            raise TopkError(
+                f"{file}: column {COLUMN} is {kind}, but meta.json says lists of "
+                f"{self.seq_len} {self.dtype}.\n{_AGAIN}"
+            )
+        return rows
+
+    def digest(self, split: str) -> str:
+        """A hash of the shards' bytes. It does not depend on where the folder is."""
+        hasher = xxhash.xxh3_128()
+        for file in self.files(split):
+            with self._open(file) as stream:
+                while chunk := stream.read(1 << 16):
+                    hasher.update(chunk)
+        return hasher.hexdigest()
+
+    def _split(self, split: str) -> dict[str, Any]:
+        splits: dict[str, dict[str, Any]] = self.meta["splits"]
+        if split not in splits:
+            raise TopkError(f"{self.path} has no split {split!r}. Use {' or '.join(splits)}.")
+        return splits[split]
+
+    @contextmanager
+    def _open(self, file: Path) -> Iterator[BinaryIO]:
+        with _explaining(file), file.open("rb") as stream:
+            self._check_unchanged(file, stream)
+            yield stream
+            self._check_unchanged(file, stream)
+
+    def _check_unchanged(self, file: Path, stream: BinaryIO) -> None:
+        if _stamp(os.fstat(stream.fileno())) != self.stamps[file.name]:
+            raise TopkError(
+                f"{file} changed after its folder was opened.\n"
+                "Wait for the build that is writing it to end, then start again."
+            )
+
+    def _check_count(self, split: str) -> None:
+        found = sum(map(self.count_shard, self.files(split)))
+        if found != self.count(split):
+            raise TopkError(
+                f"{self.path}: the {split} shards hold {found:,} blocks, but meta.json says "
+                f"{self.count(split):,}.\n{_AGAIN}"
+            )
+
+    def _as_array(self, column: pa.FixedSizeListArray, file: Path) -> NDArray[Any]:
+        ids = column.flatten()
+        if column.null_count or ids.null_count:
+            raise TopkError(f"{file} has null blocks or ids.\n{_AGAIN}")
+        # Not `to_numpy`, which imports pandas if it is installed: a second's wait.
+        flat = np.frombuffer(ids.buffers()[1] or b"", self.dtype, ids.offset + len(ids))
+        blocks = flat[ids.offset :].reshape(-1, self.seq_len)
+        blocks.flags.writeable = False
+        if (highest := blocks.max(initial=0)) >= self.vocab_size:
+            raise TopkError(
+                f"{file} holds id {highest}, but meta.json says the vocabulary has "
+                f"{self.vocab_size:,} tokens.\n{_AGAIN}"
+            )
+        return blocks
+
+
+def _stamp(stat: os.stat_result) -> Stamp:
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+@contextmanager
+def _explaining(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise TopkError(f"{file} is missing, though meta.json lists it.\n{_AGAIN}") from None
+    except (OSError, pa.ArrowException) as error:
+        raise TopkError(f"Cannot read {file}: {error}\n{_AGAIN}") from None
+
+
+def _find(path: Path) -> Path:
+    if (path / "meta.json").is_file():
+        return path
+    if not path.is_dir():
+        problem = "is not a folder" if path.exists() else "does not exist"
+        raise TopkError(f"{path} {problem}.\nGive a blocks folder, such as out/NAME/blocks512.")
+    inside = sorted(meta.parent for meta in path.glob("blocks*/meta.json"))
+    if len(inside) == 1:
+        return inside[0]
+    if inside:
+        listed = "".join(f"\n  {folder}" for folder in inside)
+        raise TopkError(f"{path} has {len(inside)} blocks folders. Give one of them:{listed}")
+    raise TopkError(
+        f"{path} has no meta.json, so it is not a blocks folder.\n"
+        "Give one such as out/NAME/blocks512; `topk build` makes it."
+    )
+
+
+def _is_file_name(name: object) -> bool:
+    """One with a folder in it would reach outside this one."""
+    return isinstance(name, str) and name.isprintable() and Path(name).name == name
+
+
+def _read_meta(file: Path) -> dict[str, Any]:
+    def require(is_valid: bool, key: str) -> None:
+        if not is_valid:
+            raise TopkError(f"{file} is not {FORMAT}: `{key}` is missing or wrong.\n{_AGAIN}")
+
+    try:
+        meta = json.loads(file.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise TopkError(f"Cannot read {file}: {error}\n{_AGAIN}") from None
+    require(isinstance(meta, dict) and meta.get("format") == FORMAT, "format")
+    for key, least in {"seq_len": 1, "vocab_size": 1, "eos_token_id": 0}.items():
+        require(type(meta.get(key)) is int and least <= meta[key] <= 1 << 32, key)
+    require(meta.get("dtype") in ("uint16", "uint32"), "dtype")
+    require(isinstance(meta.get("splits"), dict) and "train" in meta["splits"], "splits.train")
+    for name, split in meta["splits"].items():
+        require(isinstance(split, dict), f"splits.{name}")
+        require(isinstance(split.get("blocks"), int), f"splits.{name}.blocks")
+        files = split.get("files")
+        is_plain = isinstance(files, list) and all(map(_is_file_name, files))
+        require(is_plain and len(set(files)) == len(files), f"splits.{name}.files")
+    return dict(meta)
