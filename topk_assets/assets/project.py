@@ -50,7 +50,7 @@ def materialize(
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
     pipeline, session = Pipeline(recipe), Session(workers=workers, spare_others=spare_others)
-    targets = [step for step in scheduled(pipeline.steps.values()) if upload or step.is_product]
+    targets = [step for step in scheduled(pipeline.steps.values()) if upload or step.group != "hub"]
     if report:
         targets.append(pipeline.steps["report"])
     try:

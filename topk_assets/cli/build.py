@@ -22,6 +22,7 @@ _KEYS = {
     "vocab_size": "tokenizer.vocab_size",
     **{key: f"blocks.{key}" for key in ("seq_len", "num_shards", "shuffle_seed")},
     "name": "name",
+    "mirror": "mirror",
 }
 _CAPS = {"max_unk", "max_unk_share"}  # a flag for either replaces the recipe's cap
 
@@ -70,6 +71,7 @@ def build(
     upload: Annotated[bool, typer.Option("--upload", help="Publish to the Hub.")] = False,
     user: Annotated[str | None, flag("Upload as this user or organization.", "the token's")] = None,
     public: Annotated[bool, typer.Option("--public", help="Upload to public repos.")] = False,
+    mirror: Annotated[str | None, flag("Copy the finished build to this URL or folder.")] = None,
     no_upload: Annotated[bool, typer.Option("--no-upload", help="Never upload.")] = False,
 ) -> None:
     """Build blocks from a source, redoing only what is missing or outdated."""
@@ -82,6 +84,8 @@ def build(
     flags.apply_flags(settings, given, _KEYS)
     if no_vocabulary and "vocabulary" in settings:
         raise TopkError("--no-vocabulary keeps every word. Leave out --k, --rules and their like.")
+    if no_upload:
+        settings.pop("mirror", None)
     chosen = flags.validated(settings, recipe)
 
     upload = bool(upload or user or public) and not no_upload

@@ -7,7 +7,7 @@ from typing import Any
 from topk_assets.paths import shared_name
 from topk_assets.recipe.settings import Recipe, settings_of
 
-_OF_THIS_RUN = {"hub", "schedule", "out", "workers", "scheduler", "batch_size", "sweep"}
+_OF_THIS_RUN = {"hub", "mirror", "schedule", "out", "workers", "scheduler", "batch_size", "sweep"}
 _HUB_REVISION = re.compile(r"^((?:hf://datasets/)?[^/@]+/[^/@]+)@(?:refs/\w+/\w+|[^/]+)")
 
 
