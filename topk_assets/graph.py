@@ -173,7 +173,11 @@ class Build:
         """Workers, batch size and folders are in no fingerprint."""
         if step not in self._fingerprints:
             self._fingerprints[step] = fingerprint(
-                step.name, step.version, step.settings, step.content(self), self._made_from(step)
+                step.name,
+                step.version,
+                step.settings,
+                step.content(self),
+                [*self._made_from(step).items()],
             )
         return self._fingerprints[step]
 

@@ -13,7 +13,7 @@ _USER = re.compile(r"(?<=://)(?:[^/?\s]*|[^/?:\s]*:(?!\d+/)[^@\s]*)@")
 _QUERY = re.compile(r"(https?://[^?#]*)[?#].*|(://[^?]*)\?.*=.*", re.IGNORECASE | re.DOTALL)
 _HOP = re.compile(r"::(?=[\w+-]+://)")  # fsspec chains URLs: zip://a.txt::https://b.org/c.zip
 _SCHEME = re.compile(r"([A-Za-z][\w+-]+):/+")  # pathlib leaves one of the two slashes
-_LOCAL_SCHEME = re.compile(r"^(file|local):/", re.IGNORECASE)
+_LOCAL_SCHEME = re.compile(r"^((file|local):/|[\w+-]+:///)", re.IGNORECASE)
 
 
 def local_path(given: str | os.PathLike[str]) -> Path:
@@ -29,7 +29,7 @@ def shared_name(given: str) -> str:
     """A path or URL as it may be published: without secrets, or where it lies on this machine.
 
     >>> [shared_name(path) for path in ("/home/ada/a.csv", "~/tales/*.txt", "tales/a.csv")]
-    ['./a.csv', './tales/*.txt', 'tales/a.csv']
+    ['./a.csv', './*.txt', 'tales/a.csv']
     """
     return "::".join(map(_without_folders, without_secrets(given).split("::")))
 
@@ -38,8 +38,8 @@ def _without_folders(path: str) -> str:
     if not (path.startswith(("/", "~")) or ".." in Path(path).parts or _LOCAL_SCHEME.match(path)):
         return path
     parts = Path(_LOCAL_SCHEME.sub("/", path)).parts
-    fixed = next((n for n, part in enumerate(parts) if glob.has_magic(part)), len(parts))
-    kept = (part for part in parts[max(fixed - 1, 0) :] if part not in ("/", "..", "~"))
+    first = next((n for n, part in enumerate(parts) if glob.has_magic(part)), len(parts) - 1)
+    kept = (part for part in parts[first:] if part not in ("/", "..", "~"))
     return "./" + "/".join(kept)
 
 

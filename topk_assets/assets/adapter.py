@@ -69,6 +69,7 @@ class Pipeline:
         )
         def record(context: dg.AssetExecutionContext) -> Iterator[Any]:
             yield from self._record(context, step.name)
+            self._end_backfill(context, step.name)
 
         def compose(**upstream_assets: Any) -> Any:
             results = record(refreshed=build_all(**upstream_assets))
@@ -76,6 +77,16 @@ class Pipeline:
 
         asset: dg.AssetsDefinition = dg.graph_asset(**options)(compose)
         return asset
+
+    def unavailable(self, step: Step) -> dg.AssetSpec:
+        """The asset as one that is shown, and that no button can launch."""
+        return dg.AssetSpec(
+            self.key(step),
+            deps=[*map(self.key, step.inputs)],
+            group_name=self._op_prefix + step.group,
+            kinds=set(step.kinds),
+            description=f"Add `hub: {{}}` to the recipe to publish from here. {step.description}",
+        )
 
     def options(self, recipe: Recipe, step: Step) -> dict[str, Any]:
         """Arguments for Dagster's asset decorators."""
@@ -120,7 +131,11 @@ class Pipeline:
                 )
                 return False
             build = self._build(context, work)
-            records.refresh(context, self, work.recipe, build, step, self._selected(context, work))
+            # A delivery that the run selected has been made and recorded by its own op.
+            made = [each for each in self._selected(context, work) if isinstance(each, Delivery)]
+            records.refresh(
+                context, self, work.recipe, build, [s for s in step.upstream if s not in made]
+            )
             return True
 
     def _record(self, context: dg.AssetExecutionContext, name: str) -> list[Any]:
@@ -138,6 +153,26 @@ class Pipeline:
                 session.closing_lines += step.summary(build)
             return events
 
+    def _end_backfill(self, context: dg.AssetExecutionContext, name: str) -> None:
+        """Left to itself, a backfill waits half a minute before each layer of the graph."""
+        with session_of(context).working(context, self.recipe) as work:
+            work.recorded.add(name)
+            rest = self._rest_of_backfill(context, work)
+            if rest and work.recorded >= {step.name for step in self._selected(context, work)}:
+                build, done = self._build(context, work), {*rest, *self._selected(context, work)}
+                between = [step for step in with_upstream(rest) if step not in done]
+                records.refresh(context, self, work.recipe, build, between)
+                records.refresh(context, self, work.recipe, build, rest, for_backfill=True)
+
+    def _rest_of_backfill(self, context: dg.AssetExecutionContext, work: Work) -> list[Step]:
+        """What the run's backfill would launch later, unless that is only some partitions."""
+        backfill_id = context.run.tags.get(records.BACKFILL_TAG)
+        backfill = context.instance.get_backfill(backfill_id) if backfill_id else None
+        keys = backfill.asset_selection or () if backfill else ()
+        so_far = with_upstream(self._selected(context, work))
+        rest = [s for s in work.steps.values() if self.key(s) in keys and s not in so_far]
+        return [s for s in with_upstream(s for s in rest if s.partition_keys is None) if s in rest]
+
     def _build(self, context: dg.AssetExecutionContext, work: Work) -> Build:
         """All that the run selected, once."""
         if work.build:
@@ -154,6 +189,7 @@ class Pipeline:
                 )
         wanted = [
             *self._selected(context, work),
+            *self._rest_of_backfill(context, work),
             *(s for each in deliveries for s in each.upstream),
         ]
         try:
@@ -186,7 +222,7 @@ class Pipeline:
         # A run from the UI or the daemon has an origin. One from a terminal has none.
         is_from_terminal = not (context.run.remote_job_origin or context.run.parent_run_id)
         is_deliberate = is_from_terminal and all(isinstance(step, Delivery) for step in selected)
-        needed = with_upstream(selected)
+        needed = with_upstream([*selected, *self._rest_of_backfill(context, work)])
         return [step for step in offered if step in needed and (step.is_asked_for or is_deliberate)]
 
 

@@ -15,7 +15,7 @@ from topk_assets.errors import TopkError
 from topk_assets.graph import Delivery, Step, with_upstream
 from topk_assets.recipe import Recipe
 from topk_assets.steps import steps
-from topk_assets.store import Store, verify
+from topk_assets.store import Store, fingerprint, verify
 
 # A started run holds the folder's lock within this time. After it, only the lock counts, since
 # a run that was killed stays "started" in Dagster's records for ever.
@@ -60,15 +60,19 @@ def automation_for(
     return [build, publish], schedule
 
 
-def first_partition_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
-    """Without a partition, the UI's "Materialize all" cannot be launched on a fresh instance."""
+def housekeeping_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
+    """Without a partition, the UI's "Materialize all" cannot be launched. A sensor with a new name
+    ticks at once, so the name follows the recipes."""
 
     @dg.sensor(
+        name=f"housekeeping_{fingerprint([each.partitions_name for each in pipelines])[:6]}",
         default_status=dg.DefaultSensorStatus.RUNNING,
-        minimum_interval_seconds=600,
-        description="Adds partition 00000 to a recipe that has none. It launches no run.",
+        minimum_interval_seconds=300,
+        description="Gives a new recipe its first partition, and marks killed runs as failed.",
     )
-    def first_partition(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    def housekeeping(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        for pipeline in pipelines:
+            records.end_killed_runs(context.instance, pipeline.recipe)
         names = [
             pipeline.partitions_name
             for pipeline in pipelines
@@ -82,7 +86,7 @@ def first_partition_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
             ]
         )
 
-    return first_partition
+    return housekeeping
 
 
 def scheduled(every: Iterable[Step]) -> list[Step]:
@@ -110,10 +114,8 @@ def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
 def _decide(
     instance: dg.DagsterInstance, pipeline: Pipeline, recipe: Recipe
 ) -> dg.RunRequest | dg.SkipReason:
-    is_locked = Store(recipe.folder).is_locked()
-    if is_locked is False:
-        records.end_killed_runs(instance, recipe)
-    if is_locked or _has_run_starting(instance, pipeline):
+    records.end_killed_runs(instance, recipe)
+    if Store(recipe.folder).is_locked() or _has_run_starting(instance, pipeline):
         return dg.SkipReason(f"A build of {recipe.name} is running.")
     if reason := _why_run(instance, pipeline, recipe):
         return dg.RunRequest(tags={"topk/reason": reason})

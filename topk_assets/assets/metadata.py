@@ -10,7 +10,7 @@ import dagster as dg
 from topk_assets.graph import Build, Delivery, Link, Markdown, Metadata, Step
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import main_settings
-from topk_assets.steps.origin import Origin
+from topk_assets.steps.hub import HubRepo
 from topk_assets.store import fingerprint
 
 
@@ -67,7 +67,7 @@ def whole_of(build: Build, step: Step) -> str:
 
 
 def _of_recipe(recipe: Recipe, build: Build) -> Metadata:
-    origin: Origin = next(step.origin for step in build.steps if hasattr(step, "origin"))
+    origin = next(step.origin for step in build.steps if isinstance(step, HubRepo))
     return {
         "recipe": recipe.name,
         **main_settings(recipe),

@@ -1,16 +1,17 @@
 """Recipes as Dagster definitions, and a run of them from Python."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 
 import dagster as dg
 
 from topk_assets.assets.adapter import Pipeline
-from topk_assets.assets.automation import automation_for, first_partition_sensor, scheduled
+from topk_assets.assets.automation import automation_for, housekeeping_sensor, scheduled
 from topk_assets.assets.session import RESOURCE, BuildResource, Session
 from topk_assets.errors import TopkError
-from topk_assets.graph import with_upstream
+from topk_assets.graph import Delivery, Step, with_upstream
 from topk_assets.recipe import HubSpec, Recipe
 from topk_assets.workers import Workers
 
@@ -26,9 +27,9 @@ def definitions_for(find: Callable[[], list[Recipe]]) -> dg.Definitions:
     automation = [automation_for(pipeline, find) for pipeline in pipelines]
     return dg.Definitions(
         jobs=[job for jobs, _ in automation for job in jobs],
-        sensors=[first_partition_sensor(pipelines)],
+        sensors=[housekeeping_sensor(pipelines)],
         schedules=[schedule for _, schedule in automation],
-        assets=[each.asset(step) for each in pipelines for step in each.steps.values()],
+        assets=[_declare(each, step) for each in pipelines for step in each.steps.values()],
         resources={RESOURCE: BuildResource()},
         # A step costs 0.1 s here and 2-3 s in a process of its own. Steps have their own workers.
         executor=dg.in_process_executor,
@@ -78,6 +79,15 @@ def user_instance() -> dg.DagsterInstance:
     if not (os.path.isabs(home) and os.path.isdir(home)):
         raise TopkError(f"DAGSTER_HOME is {home}. Set it to an existing, absolute folder.")
     return dg.DagsterInstance.get()
+
+
+def _declare(pipeline: Pipeline, step: Step) -> dg.AssetsDefinition | dg.AssetSpec:
+    """The UI never uploads without `hub`, and a backfill fails if an asset is skipped. So a code
+    server, from which the UI and the daemon load, offers such assets only to look at."""
+    is_served = not {"grpc", "code-server"}.isdisjoint(sys.argv[1:3])
+    if is_served and isinstance(step, Delivery) and not step.is_asked_for:
+        return pipeline.unavailable(step)
+    return pipeline.asset(step)
 
 
 def _in_memory() -> dg.DagsterInstance:

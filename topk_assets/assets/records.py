@@ -10,7 +10,7 @@ import logging
 import socket
 import uuid
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -21,12 +21,14 @@ from topk_assets.assets import metadata
 from topk_assets.assets.session import session_of
 from topk_assets.graph import Build, Check, CheckFailed, Delivery, Facts, Step, with_upstream
 from topk_assets.recipe import Recipe
-from topk_assets.store import fingerprint
+from topk_assets.store import Store, fingerprint
 
 log = logging.getLogger(__name__)
 
 NESTED_JOB, NESTED_TAG, HOLDS_TAG = "record_upstream_assets", "topk/for_run", "topk/holds_folder"
+BACKFILL_TAG = "dagster/backfill"
 RANGE_TAGS = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+_NO_RETRIES = {"dagster/max_retries": "0"}  # only the run that nests one can start it
 
 Context = dg.AssetExecutionContext
 
@@ -54,7 +56,9 @@ def events(
     context.set_data_version(
         key, dg.DataVersion(_data_version(context.instance, assets, recipe, build, step))
     )
-    yield dg.Output(None, metadata=shown)
+    # With settings from the Launchpad, this is not the version that the definitions have.
+    version = {"dagster/code_version": metadata.code_version(recipe, step)}
+    yield dg.Output(None, metadata=shown, tags=version)
     for check in step.checks:
         if not check.passes(facts):
             log.warning(check.complaint(facts))
@@ -66,29 +70,41 @@ def refresh(
     assets: Assets,
     recipe: Recipe,
     build: Build,
-    step: Step,
-    selected: Collection[Step],
+    steps: Sequence[Step],
+    *,
+    for_backfill: bool = False,
 ) -> None:
-    """Record what comes before `step`. A run can have only one range of partitions."""
+    """Record those of `steps` that have no true record, or for a backfill, all of them."""
     batch, span = list[Step](), dict[str, str]()
-    for each in step.upstream:
-        if isinstance(each, Delivery):
-            if each not in selected:
-                _run_nested(context, assets, recipe, build, batch, span)  # whatever the upload does
-                build.deliver(each)
-                batch, span = [each], {}
-        elif each.partition_keys is None:
-            recorded = latest(context.instance, assets.key(each)).get(None)
-            if value_in(recorded, "lineage") != metadata.lineage(recipe, build, each):
-                batch.append(each)
+    tags = {BACKFILL_TAG: context.run.tags[BACKFILL_TAG]} if for_backfill else {}
+
+    def run_batch() -> None:
+        _run_nested(context, assets, recipe, build, batch, span | tags)
+        batch.clear()
+        span.clear()
+
+    for step in steps:
+        key = assets.key(step)
+        if isinstance(step, Delivery):
+            run_batch()  # the local records are right whatever becomes of the upload
+            build.deliver(step)
+            batch.append(step)
+        elif step.partition_keys is None:
+            recorded = value_in(latest(context.instance, key).get(None), "lineage")
+            if for_backfill or recorded != metadata.lineage(recipe, build, step):
+                batch.append(step)
         else:
-            for keys in _outdated_ranges(context.instance, assets.key(each), recipe, build, each):
-                if span:
-                    _run_nested(context, assets, recipe, build, batch, span)
-                    batch = []
-                batch.append(each)
-                span = dict(zip(RANGE_TAGS, (keys[0], keys[-1]), strict=True))
-    _run_nested(context, assets, recipe, build, batch, span)
+            every = [[*step.partitions(build)]]
+            for keys in (
+                every
+                if for_backfill
+                else _outdated_ranges(context.instance, key, recipe, build, step)
+            ):
+                if span:  # a run can have only one range of partitions
+                    run_batch()
+                batch.append(step)
+                span.update(zip(RANGE_TAGS, (keys[0], keys[-1]), strict=True))
+    run_batch()
 
 
 def register_partitions(instance: dg.DagsterInstance, name: str, keys: Sequence[str]) -> None:
@@ -122,18 +138,31 @@ def forget(
 def claim_folder(context: Context, recipe: Recipe) -> None:
     """For a run that has just taken the folder's lock. Any run that still claims it was killed."""
     instance, run_id, claim = context.instance, context.run.run_id, {HOLDS_TAG: _folder_id(recipe)}
-    end_killed_runs(instance, recipe)
+    _fail(instance, _runs_claiming(instance, recipe).values())
     instance.add_run_tags(run_id, claim)
     session_of(context).stack.callback(instance.add_run_tags, run_id, {HOLDS_TAG: "no longer"})
 
 
 def end_killed_runs(instance: dg.DagsterInstance, recipe: Recipe) -> None:
-    """Only for a caller that knows the folder's lock to be free, or its own."""
+    """A run that claims a folder whose lock is free was killed. Only its own host can tell."""
+    claiming = _runs_claiming(instance, recipe)
+    if claiming and Store(recipe.folder).is_locked() is False:
+        # Asked again, since a run lets go of its claim just before the lock.
+        still = _runs_claiming(instance, recipe)
+        _fail(instance, (still[run_id] for run_id in still.keys() & claiming.keys()))
+
+
+def _runs_claiming(instance: dg.DagsterInstance, recipe: Recipe) -> dict[str, dg.DagsterRun]:
     status = dg.DagsterRunStatus
     unfinished = [status.NOT_STARTED, status.STARTED, status.CANCELING]
-    for run in instance.get_runs(
+    runs = instance.get_runs(
         dg.RunsFilter(statuses=unfinished, tags={HOLDS_TAG: _folder_id(recipe)})
-    ):
+    )
+    return {run.run_id: run for run in runs}
+
+
+def _fail(instance: dg.DagsterInstance, runs: Iterable[dg.DagsterRun]) -> None:
+    for run in runs:
         instance.report_run_failed(run, "Its process ended without a word, most likely killed.")
 
 
@@ -220,7 +249,7 @@ def _run_nested(
     recipe: Recipe,
     build: Build,
     steps: Sequence[Step],
-    span: Mapping[str, str],
+    tags: Mapping[str, str],
 ) -> None:
     def recorder(step: Step) -> Any:
         def record(context: dg.AssetExecutionContext) -> Iterator[Any]:
@@ -242,5 +271,5 @@ def _run_nested(
         instance=context.instance,
         run_id=run_id,
         run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-        tags={NESTED_TAG: context.run.run_id, HOLDS_TAG: _folder_id(recipe), **span},
+        tags={NESTED_TAG: context.run.run_id, HOLDS_TAG: _folder_id(recipe), **_NO_RETRIES, **tags},
     )

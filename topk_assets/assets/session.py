@@ -30,6 +30,7 @@ class Work:
     recipe: Recipe  # with the run's settings
     steps: dict[str, Step]
     build: Build | None = None  # once all that the run selected is built
+    recorded: set[str] = field(default_factory=set)  # by the run's own ops
 
 
 @dataclass

@@ -52,9 +52,9 @@ class Judge:
     @property
     def settings(self) -> object:
         """All that decides `clean`, and whether copies are dropped, as JSON."""
-        filters = [(type(each).__name__, vars(each)) for each in self.filters]
+        filters = [(type(each).__name__, vars(each), [*each.reasons]) for each in self.filters]
         cleaning = asdict(self.cleaning), _ftfy_version() if self.cleaning.repair else None
-        return self.unread, cleaning, filters, self.val_frac, self.deduplicate
+        return [*self.unread], cleaning, filters, self.val_frac, self.deduplicate
 
     @property
     def cleaning_reasons(self) -> dict[str, str]:

@@ -14,6 +14,7 @@ from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Candidates, Choice, InOrder, Measure
 from topk_assets.sources import RowRange
 from topk_assets.text.columns import Array, hash_texts
+from topk_assets.text.repair import count_words
 from topk_assets.text.split import SPLITS
 from topk_assets.text.story_files import SCHEMA, StoryWriter, read_texts
 from topk_assets.vocabulary.rewriter import KEPT
@@ -90,11 +91,12 @@ def write_shard(
             held_out = np.asarray(stories["held_out"])
             train.write(stories.filter(~held_out))
             validation.write(stories.filter(held_out))
-            words, outside, deleted = (
-                int(np.asarray(stories[column]).sum())
-                for column in ("n_words", "n_oov", "n_dropped")
-            )
-            counts.update(words_kept=words, words_hidden=outside - deleted, words_deleted=deleted)
+            words = int(np.asarray(stories["n_words"]).sum())
+            counts["words_kept"] += words
+            if judge.lexicon:  # inside a vocabulary, only a placeholder has a "<"
+                texts = stories["text"].cast(pa.large_string())
+                counts["words_hidden"] += int(np.asarray(pc.count_substring(texts, "<")).sum())
+                counts["words_deleted"] += words - int(count_words(texts).sum())
     if rewriter := judge.rewriter:
         # Read back from disk, so that the asset check does not rest on the code that it checks.
         stored = [next(read_texts(file), None) for file in files]

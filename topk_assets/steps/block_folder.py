@@ -49,6 +49,7 @@ IDS_IN_RANGE = Check(
 
 
 class BlockFolderStep(Step):
+    version = 1
     kinds = ("python", "parquet")
     checks: Sequence[Check] = (EQUAL_SHARDS, IDS_IN_RANGE)
     is_product = stays_unlisted = True

@@ -52,6 +52,17 @@ def _move_other_build(recipe: Recipe) -> Path | None:
         is_begun_only = not noted and not (folder / "stats.json").exists()
         if is_begun_only:
             return None
+        words = recipe.vocabulary and recipe.vocabulary.lexicon
+        for path in (*(source.path for source in recipe.source), words, recipe.tokenizer.path):
+            if (
+                path
+                and (found := _on_disk(path))
+                and found.resolve().is_relative_to(folder.resolve())
+            ):
+                raise TopkError(
+                    f"{path} is inside {folder}, which holds another dataset and would be moved "
+                    "aside.\nSet --out or --name."
+                )
         names = (folder.with_name(f"{folder.name}-earlier{n}") for n in count(1))
         return folder.rename(next(name for name in names if not os.path.lexists(name)))
 

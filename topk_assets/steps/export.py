@@ -15,7 +15,10 @@ class Export(Step):
     def __init__(self, recipe: Recipe, tokens: Tokens, format: str) -> None:
         self.recipe, self.tokens, self.format = recipe, tokens, format
         self.name, self.inputs = f"export_{format}", [tokens.stories, tokens.tokenizer]
-        self.settings = ENCODING_VERSION, recipe.name  # llm.c's files are named for it
+        self.settings = (
+            ENCODING_VERSION,
+            recipe.name if format == "llmc" else None,
+        )  # in its files' names
         self.description = f"The stories as token files in the {format} format."
 
     def make(self, build: Build) -> Draft:

@@ -55,6 +55,7 @@ class ShardedStories(Stories):
             f"for each {recipe.shard_size:,} source stories."
         )
         self._shards: list[Shard] = []
+        self._partitions: dict[str, list[Shard]] = {}
 
     def story_steps(self, build: Build) -> list["Shard"]:
         if not self._shards:
@@ -67,7 +68,9 @@ class ShardedStories(Stories):
         return self._shards
 
     def partitions(self, build: Build) -> Mapping[str, Sequence["Shard"]]:
-        return {shard.key: [shard] for shard in self.story_steps(build)}
+        if not self._partitions:
+            self._partitions = {shard.key: [shard] for shard in self.story_steps(build)}
+        return self._partitions
 
 
 class _Task(NamedTuple):

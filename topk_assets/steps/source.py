@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-import shutil
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
@@ -19,11 +19,11 @@ from topk_assets.sources.chunks import extract
 from topk_assets.sources.files import DataFile, name_some
 from topk_assets.sources.source import READING_VERSION
 from topk_assets.store import Draft, Store, seal
-from topk_assets.tokens import encode
 
 log = logging.getLogger(__name__)
 
 _CACHE = "decoded-rows"  # in the store's cache
+_CHUNK_NAME = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{32}-\d+")
 
 
 class SourceStep(Step):
@@ -94,9 +94,9 @@ class SourceStep(Step):
                 s.files.may_need(path.name, saw_every_file=s.sees_every_file) for s in sources
             ):
                 path.unlink()
-        for folder in build.store.cache.glob("*/"):  # release 1 had one for each source
-            if folder.name not in (_CACHE, encode.CACHE):
-                shutil.rmtree(folder)
+        for path in build.store.cache.glob("*/*"):  # release 1 had a folder for each source
+            if path.parent.name != _CACHE and _CHUNK_NAME.fullmatch(path.name):
+                path.unlink()
 
 
 class OnlySource(SourceStep):
@@ -164,11 +164,13 @@ class MixedSource(SourceStep):
 
     def rows_read(self) -> object:
         """All that decides which rows it gives, in which order, and none of its names."""
-        said_of_it = {"path", "name", "license", "credit", "citation"}
+        said_of_it = {"path", "revision", "name", "license", "credit", "citation"}
         keys = {
             key: value for key, value in settings_of(self.spec).items() if key not in said_of_it
         }
-        return READING_VERSION, self.files.revision, keys, self.files.spec.reading_settings
+        # A digest covers the files chosen. A commit does not, and there the path chooses.
+        chosen = self.spec.shown_path if self.commit else None
+        return READING_VERSION, self.files.revision, chosen, keys, self.files.spec.reading_settings
 
     def facts(self, build: Build) -> dict[str, object]:
         wanted = {"wanted_tokens": self.quota, "wanted_share": self.wanted_share}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,8 +22,9 @@ def _can_exist(path: str) -> str:
 
 
 # No part may start with a dot, so a manifest cannot point outside its folder.
+_RELATIVE_PATH = r"^\w[\w.-]*(/\w[\w.-]*)*$"
 RelativePath = Annotated[
-    str, pydantic.Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$"), pydantic.AfterValidator(_can_exist)
+    str, pydantic.Field(pattern=_RELATIVE_PATH), pydantic.AfterValidator(_can_exist)
 ]
 ArtifactName = Annotated[str, pydantic.Field(pattern=r"^\w[\w-]*$")]
 
@@ -112,6 +114,10 @@ def seal(
 ) -> Draft:
     """Record every file under `folder`. Workers do their own and pass them on as `known`."""
     names = sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+    if odd := [name for name in names if not re.fullmatch(_RELATIVE_PATH, name)]:
+        raise TopkError(
+            f"Cannot store {odd[0]!r}: a name may have letters, digits, `_`, `.` and `-`."
+        )
     files = {name: (known or {}).get(name) or FileRecord.of(folder / name) for name in names}
     return Draft(folder, files, facts)
 

@@ -22,7 +22,9 @@ def not_fresh(recipes):
 
 
 def _partitions(instance, definition):
-    return instance.get_dynamic_partitions(definition.name) if definition else [None]
+    return (
+        definition.get_partition_keys(dynamic_partitions_store=instance) if definition else [None]
+    )
 
 
 def recorded(asset):

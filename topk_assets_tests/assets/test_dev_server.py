@@ -1,18 +1,26 @@
 """The schedule under the real daemon, and the UI in headless Chromium."""
 
+import re
 import shutil
 
 import dagster as dg
 import pytest
 
-from topk_assets.recipe import find_recipes
+from topk_assets.recipe import SAMPLE_FOLDER, find_recipes
 from topk_assets.store import verify
-from topk_assets_tests.assets.dev_server import dagster_dev, graphql
+from topk_assets_tests.assets.dev_server import (
+    dagster_dev,
+    graphql,
+    launch,
+    reload_definitions,
+    statuses,
+)
 from topk_assets_tests.assets.instance import not_fresh, recorded
 from topk_assets_tests.helpers import (
     STORIES,
     read_json,
     rewritten,
+    run,
     stamps,
     wait_for,
     write_jsonl,
@@ -65,8 +73,10 @@ def test_the_daemon_runs_skips_and_runs_again_after_a_change(project):
 
 
 @pytest.fixture
-def page(project):
-    """The asset graph of a fresh instance, with its groups open."""
+def page(project, request):
+    """The asset graph of a fresh instance, with its groups open. A parameter adds to the sample."""
+    if more := getattr(request, "param", None):
+        (project / "topk.yaml").write_text((SAMPLE_FOLDER / "recipe.yaml").read_text() + more)
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on PATH")
@@ -87,9 +97,9 @@ def page(project):
         browser.close()
 
 
-def launch_from_dialog(page):
+def launch_from_dialog(page, name="Launch 1 run"):
     """The button is enabled before the dialog has loaded, and until then does nothing."""
-    button = page.get_by_role("button", name="Launch 1 run")
+    button = page.get_by_role("button", name=name)
     button.wait_for()
     while button.is_visible():
         button.click()
@@ -109,7 +119,7 @@ def test_blocks_from_the_graph_then_one_partition(project, page):
     page.goto("/assets/stories?view=partitions&partition=00002")
     page.get_by_text("Materialized (4)").wait_for()
     page.get_by_text("Missing (0)").wait_for()
-    page.get_by_text("[Show Markdown]").click()
+    page.get_by_text("[Show Markdown]").last.click()
     page.get_by_role("dialog").get_by_text("<UNK_1>").first.wait_for()
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Materialize").first.click()
@@ -117,20 +127,6 @@ def test_blocks_from_the_graph_then_one_partition(project, page):
     wait_for_runs(2)
     assert rewritten(before, out) == {"data/train-00002.parquet", "data/validation-00002.parquet"}
     assert recorded("stories")[-1]["partition"] == "00002"
-
-
-def test_without_hub_a_selection_of_repos_in_the_ui_uploads_nothing(project, hub, monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
-    keys = ", ".join(f'{{path: ["hub_{name}"]}}' for name in ("stories", "tokenizer", "blocks"))
-    selector = (
-        '{repositoryLocationName: "topk_assets.definitions", repositoryName: "__repository__", '
-        f'jobName: "__ASSET_JOB", assetSelection: [{keys}], assetCheckSelection: []}}'
-    )
-    with dagster_dev(project) as url:
-        launch = f"launchRun(executionParams: {{selector: {selector}}}) {{ __typename }}"
-        graphql(url, f"mutation {{ {launch} }}")
-        wait_for_runs(1)
-    assert not hub.repos and not hub.requests("whoami")
 
 
 def test_materialize_all_on_a_fresh_instance(project, page, hub):
@@ -141,3 +137,82 @@ def test_materialize_all_on_a_fresh_instance(project, page, hub):
     assert not_fresh(find_recipes()) == set() and len(recorded("stories")) == 4
     assert (project / "out/sample/report.html").exists() and len(recorded("sweep")) == 1
     assert verify(project / "out/sample")[1] == [] and not hub.requests("/api/")
+
+
+def materialize_all_as_backfill(page):
+    page.get_by_role("button", name="Materialize all").click()
+    (dialog := page.get_by_role("dialog")).get_by_role("button", name="Launch").wait_for()
+    if (every := dialog.get_by_role("button", name="All", exact=True)).count():
+        every.click()
+    launch_from_dialog(page, re.compile("Launch.*backfill"))
+    with dg.DagsterInstance.get() as instance:
+        wait_for(lambda: [b for b in instance.get_backfills() if b.backfill_end_timestamp], pause=1)
+        [backfill] = instance.get_backfills()
+        launched = [run for run in instance.get_runs() if backfill.backfill_id in run.tags.values()]
+        assert backfill.status.value == "COMPLETED_SUCCESS" and not_fresh(find_recipes()) == set()
+        assert len([run for run in launched if "topk/for_run" not in run.tags]) == 1
+
+
+def test_materialize_all_on_a_used_instance(project, page, hub):
+    assert run("dagster", "asset", "materialize", "--select", "blocks512").returncode == 0
+    page.reload()
+    materialize_all_as_backfill(page)
+    assert (project / "out/sample/report.html").exists() and not hub.requests("/api/")
+
+
+@pytest.fixture
+def logged_in(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
+    return hub
+
+
+@pytest.mark.parametrize(
+    "page", ["hub: {}\nperturbations: {languages: reverse_full}\n"], indirect=True
+)
+def test_materialize_all_with_repos_and_languages(project, logged_in, page):
+    materialize_all_as_backfill(page)
+    assert "blocks512_reverse_full_seed0/meta.json" in logged_in.repo("ada/sample-tokenized").files
+
+
+def test_the_graph_follows_edits_and_runs_through_dg(project, logged_in):
+    """Through the UI's own calls. One server serves all of it, since starting one is slow."""
+    pytest.importorskip("dagster_dg_cli")
+    write_recipe("topk.yaml", "out")
+
+    def unsynced():
+        return {name for name, status in statuses(url).items() if status == "STALE"}
+
+    def edit(**changes):
+        write_recipe("topk.yaml", "out", **changes)
+        reload_definitions(url)
+
+    with dagster_dev(project, "dg") as url:
+        assert run("dg", "launch", "--assets", "blocks128,report,sweep").returncode == 0
+        assert set(statuses(url).values()) == {"FRESH"}
+        assert launch(url, "hub_stories", "hub_tokenizer", "hub_blocks") is None
+
+        edit(blocks={"shuffle_seed": 1})
+        assert unsynced() == {"blocks128"}
+        edit(vocabulary={"k": 250})
+        assert unsynced() == {"lexicon", "tokenizer", "blocks128", "report"}
+        launch(url, *unsynced())
+        wait_for_runs(2)
+        assert set(statuses(url).values()) == {"FRESH"} and not_fresh(find_recipes()) == set()
+        assert [made["k"] for made in recorded("blocks128")] == [300, 250]
+
+        launch(url, "blocks128", config="resources: {build: {config: {k: 280}}}")
+        wait_for_runs(3)
+        assert [read_json(project / f"{out}/stats.json")["k"] for out in ("out", "out-k280")] == [
+            250,
+            280,
+        ]
+        assert {"lexicon", "tokenizer", "blocks128"} <= unsynced()
+
+        edit(source=write_jsonl(project / "many.jsonl", STORIES * 300), shard_size=20)
+        run_id = launch(url, "blocks128")
+        wait_for(lambda: any((project / "out/.topk/pending").glob("stories-*")), pause=0.05)
+        graphql(url, f'mutation {{ terminateRun(runId: "{run_id}") {{ __typename }} }}')
+        with dg.DagsterInstance.get() as instance:
+            wait_for(lambda: all(each.is_finished for each in instance.get_runs()), pause=0.5)
+            assert instance.get_run_by_id(run_id).status == dg.DagsterRunStatus.CANCELED
+    assert verify(project / "out")[1] == [] and not logged_in.requests("/api/")

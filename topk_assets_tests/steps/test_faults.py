@@ -104,7 +104,9 @@ def test_dying_at_any_rename_leaves_the_old_build_or_one_that_verify_refuses(tmp
 def test_a_stray_file_in_the_cache_is_left_alone(tmp_path):
     (stray := tmp_path / "out/.topk/cache/.DS_Store").parent.mkdir(parents=True)
     stray.touch()
-    assert verify(build(tmp_path / "out"))[1] == [] and stray.exists()
+    (thesis := stray.parent / "thesis/chapter-1").parent.mkdir()
+    thesis.touch()
+    assert verify(build(tmp_path / "out"))[1] == [] and stray.exists() and thesis.exists()
 
 
 def test_bytes_do_not_depend_on_the_workers(tmp_path):

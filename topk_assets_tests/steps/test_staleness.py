@@ -137,3 +137,18 @@ def test_limit_reads_no_more_than_it_needs(tmp_path):
         file.write("not JSON\n")
     out = build(tmp_path / "out", source=source, limit=80, vocabulary={"lexicon_sample": 60})
     assert read_json(out / "lexicon.json")["stats"]["n_texts"] == 60
+
+
+def test_a_mix_follows_its_order_and_the_paths_inside_a_repo(tmp_path, hub):
+    parts = {"a": STORIES[:60], "b": STORIES[60:120], "c": STORIES[120:]}
+    for name, stories in parts.items():
+        write_jsonl(file := tmp_path / f"{name}.jsonl", stories)
+        hub.commit("org/tales", {file.name: file.read_bytes()})
+
+    def built(out, *pairs):
+        sources = [{"name": n, "path": f"hf://datasets/org/tales/{f}.jsonl"} for n, f in pairs]
+        return digests(build(tmp_path / out, source=sources, vocabulary=None, tokenizer="bytes"))
+
+    built("out", "xa", "yb")
+    assert built("out", "yb", "xa") == built("reordered", "yb", "xa")
+    assert built("out", "yb", "xc") == built("other", "yb", "xc")

@@ -39,6 +39,9 @@ def test_a_default_folder_of_other_data_is_moved_and_not_replaced(project, topk)
     first = digests(usual)
     (project / "words.txt").write_text("the a and was")
     assert "does not exist" in topk("build", "--source", "./absent.txt", *FLAGS)
+    assert "is inside" in topk(
+        "build", "--source", SAMPLE, "--lexicon", usual / "lexicon.json", *FLAGS
+    )
     output = topk("build", "--source", source, "--lexicon", "words.txt", *FLAGS)
     assert f"{usual}-earlier1" in output and digests(Path(f"{usual}-earlier1")) == first
     assert len(Lexicon.read(usual / "lexicon.json").lemmas) == 4
