@@ -16,7 +16,7 @@ from topk_assets.graph import Build
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.report.skew import Skew
 from topk_assets.selection.judge import Judge
-from topk_assets.sources import RowRange
+from topk_assets.sources import RowRange, Source
 from topk_assets.sources.chunks import extract
 from topk_assets.sources.ranges import ChunkSpan
 from topk_assets.steps.samples import take_census_of
@@ -87,6 +87,9 @@ def sample_source(build: Build, recipe: Recipe, steps: Sequence[StoryFiles]) -> 
 def _runs_of_share(build: Build, share: StoryFiles, runs: int) -> list[_Run]:
     """From chunks that the build has cached, so that next to nothing is downloaded."""
     facts, source = build.facts(share), share.source.files
+    if source.spec.has_rows:
+        read = facts["read_train" if source.spec.has_own_validation else "read"]
+        return [(rows, []) for _, rows in _choose_runs(_windows_read(build, source, read), runs)]
     files, (_, _, held_out) = source.splits()[0]
     count = max(facts["files_read"] - len([*source.listing.validation]), 1)
     extractions = spread([*map(source.extraction, islice(files, count))], _FILES_OF_A_MIX)
@@ -99,6 +102,24 @@ def _runs_of_share(build: Build, share: StoryFiles, runs: int) -> list[_Run]:
         rows = RowRange(0, sum(span.rows for span in spans), spans, held_out)
         openings.append(("", rows.range(0, wanted)))
     return [(rows, []) for _, rows in _choose_runs(openings, runs)]
+
+
+def _windows_read(build: Build, source: Source, count: int) -> list[tuple[str, RowRange]]:
+    """The first `count` training rows among those that `rows` and `validation_rows` leave."""
+    found = []
+    for files, (start, stop, held_out) in source.splits():
+        if held_out or not count:
+            break
+        stop, spans, total = int(min(stop, start + count)), list[ChunkSpan](), 0
+        for file in files:
+            [chunks] = extract(build.workers, [replace(source.extraction(file), rows=stop - total)])
+            spans += (ChunkSpan(chunk, 0, chunk.rows) for chunk in chunks)
+            if (total := sum(span.rows for span in spans)) >= stop:
+                break
+        rows = RowRange(0, total, tuple(spans), held_out).range(start, stop)
+        found.append(("", rows))
+        count -= rows.stop - rows.start
+    return found
 
 
 def _choose_runs(ranges: list[tuple[str, RowRange]], count: int) -> list[tuple[str, RowRange]]:
