@@ -13,6 +13,24 @@ class Drop(NamedTuple):
     meaning: str
 
 
+class Shortfall(NamedTuple):
+    """A source of a mix that ended before its quota."""
+
+    tokens: int
+    quota: int
+
+    @property
+    def tokens_lacking(self) -> int:
+        return self.quota - self.tokens
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"It gave {self.tokens:,} of {self.quota:,} tokens, and no other source makes up for "
+            f"the {self.tokens_lacking:,} that are missing."
+        )
+
+
 @dataclass(frozen=True)
 class SourceFindings:
     label: str
@@ -22,7 +40,10 @@ class SourceFindings:
     read: int
     kept: int
     drops: list[Drop]  # the largest first
+    bounds: list[str]  # a sentence on each thing that left part of it unread
     share_of_mix: float | None
+    wanted_share: float | None
+    shortfall: Shortfall | None
     sampled: int  # rows behind `skew`
     skew: Skew
 
@@ -42,6 +63,14 @@ class Hidden:
 
     lemmas: list[tuple[str, int]]
     counted: int  # stories
+
+
+class WordTotals(NamedTuple):
+    """Over all the kept stories."""
+
+    kept: int  # before the rewrite
+    hidden: int
+    deleted: int
 
 
 class Passage(NamedTuple):
@@ -74,7 +103,8 @@ class Findings:
     is_mix: bool
     kept_train: int
     deduplicated: bool
-    coverage: Coverage | None  # these three need a vocabulary
+    coverage: Coverage | None  # these four need a vocabulary
+    words: WordTotals | None
     hidden: Hidden | None
     examples: list[Example]
     tokenizer: TokenizerFit
@@ -88,6 +118,10 @@ class Findings:
     @property
     def kept(self) -> int:
         return sum(source.kept for source in self.sources)
+
+    @property
+    def is_partial(self) -> bool:
+        return any(source.bounds for source in self.sources)
 
     @property
     def dropped(self) -> Counter[str]:

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -41,6 +41,13 @@ _NO_STAMPS: dict[str, dict[str, Any]] = {
 }
 
 
+class Svgs(NamedTuple):
+    """A plot drawn twice, since its text would be too small to read if it shrank to a phone."""
+
+    wide: bytes
+    narrow: bytes
+
+
 def percent(share: float) -> str:
     """Never rounded to none or to all.
 
@@ -58,41 +65,53 @@ def overview_png(findings: Findings) -> bytes:
     if findings.coverage:
         panels.append(partial(_coverage, findings.coverage))
     largest = max(findings.sources, key=lambda source: source.share_of_mix or 0)
-    of_source = f": {largest.label}" if findings.is_mix else ""
+    of_source = f": {_shortened(largest.label)}" if findings.is_mix else ""
     panels.append(partial(_keep_rate, largest.skew, of_source=of_source))
-    return _draw(panels, "png", width=3.8 * len(panels))
+    return _draw(panels, "png", (3.8 * len(panels), 3))
 
 
-def fates_svg(findings: Findings) -> bytes:
-    return _draw([partial(_fates, findings)], height=0.9 + 0.3 * (len(findings.dropped) + 1))
+def fates_svgs(findings: Findings) -> Svgs:
+    return _svgs([partial(_fates, findings)], height=0.9 + 0.3 * (len(findings.dropped) + 1))
 
 
-def coverage_svg(coverage: Coverage) -> bytes:
-    return _draw([partial(_coverage, coverage)])
+def coverage_svgs(coverage: Coverage) -> Svgs:
+    return _svgs([partial(_coverage, coverage)])
 
 
-def lengths_svg(skew: Skew) -> bytes:
-    return _draw([partial(_lengths, skew), partial(_keep_rate, skew)])
+def lengths_svgs(skew: Skew) -> Svgs:
+    return _svgs([partial(_lengths, skew), partial(_keep_rate, skew)])
+
+
+def _svgs(panels: list[Panel], height: float = 2.8) -> Svgs:
+    return Svgs(
+        wide=_draw(panels, "svg", (9, height)),
+        narrow=_draw(panels, "svg", (3.8, height * len(panels)), rows=len(panels)),
+    )
 
 
 def _draw(
-    panels: list[Panel], kind: Literal["svg", "png"] = "svg", width: float = 9, height: float = 3
+    panels: list[Panel], kind: Literal["svg", "png"], inches: tuple[float, float], rows: int = 1
 ) -> bytes:
     with style.context(_STYLE, after_reset=True):
-        figure = Figure((width, height), layout=ConstrainedLayoutEngine(wspace=0.06))
-        for panel, axes in zip(
-            panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True
-        ):
+        figure = Figure(inches, layout=ConstrainedLayoutEngine(wspace=0.06, hspace=0.06))
+        grid = figure.subplots(rows, len(panels) // rows, squeeze=False)
+        for panel, axes in zip(panels, grid.flat, strict=True):
             panel(axes)
         figure.savefig(image := io.BytesIO(), format=kind, dpi=100, metadata=_NO_STAMPS[kind])
     return image.getvalue()
 
 
+def _shortened(name: str) -> str:
+    """A user's long name would leave the plot no room."""
+    return name if len(name) <= 16 else f"{name[:15]}…"
+
+
 def _fates(findings: Findings, axes: Axes) -> None:
     names, counts = zip(("kept", findings.kept), *findings.dropped.most_common(), strict=True)
-    bars = axes.barh(names, counts, 0.65, color=[_KEPT, *[_DROPPED] * (len(names) - 1)])
+    colors, labels = [_KEPT, *[_DROPPED] * (len(names) - 1)], [*map(_shortened, names)]
+    bars = axes.barh(range(len(names)), counts, 0.65, color=colors, tick_label=labels)
     axes.bar_label(bars, [f"{n:,} ({percent(n / findings.read)})" for n in counts], padding=4)
-    axes.set(title=f"Where {findings.read:,} stories went", xticks=[], xlim=(0, max(counts) * 1.5))
+    axes.set(title=f"Of {findings.read:,} stories read", xticks=[], xlim=(0, max(counts) * 1.5))
     axes.spines["bottom"].set_visible(False)
     axes.invert_yaxis()
 
@@ -114,7 +133,7 @@ def _coverage(coverage: Coverage, axes: Axes) -> None:
 
 def _lengths(skew: Skew, axes: Axes) -> None:
     edges, source, kept = skew.histogram
-    axes.stairs(source, edges, fill=True, color=_SOURCE, label="source")
+    axes.stairs(source, edges, fill=True, color=_SOURCE, label="read")
     axes.stairs(kept, edges, color=_KEPT, linewidth=2, label="kept")
     axes.set(title="Share of stories at each length", xlabel="words", xlim=(0, edges[-1]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))

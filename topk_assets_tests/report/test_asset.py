@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import dagster as dg
 import matplotlib
+import pytest
 
 from topk_assets.assets.project import materialize
 from topk_assets.report.page import render_page
@@ -14,7 +15,7 @@ from topk_assets.store import verify
 from topk_assets_tests.helpers import recipe_for
 
 
-def test_the_asset_carries_the_plot_and_the_page(findings, tmp_path, monkeypatch):
+def test_the_asset_carries_the_findings_the_plot_and_the_page(findings, tmp_path, monkeypatch):
     out, instance = tmp_path / "out", dg.DagsterInstance.ephemeral()
 
     def metadata_from(folder):
@@ -42,3 +43,14 @@ def test_the_asset_carries_the_plot_and_the_page(findings, tmp_path, monkeypatch
     again = metadata_from(out / "data")  # from here the UI could not serve the notebook
     assert again["reused"].value and again["plot"] == shown["plot"]
     assert "Copy `path`" in again["page"].value
+    for metadata in shown, again:
+        assert isinstance(metadata["findings"], dg.MarkdownMetadataValue)
+        text, (lemma, stories) = metadata["findings"].value, findings.hidden.lemmas[0]
+        assert f"kept {findings.kept} of the {findings.read} stories read" in text
+        assert (
+            f"- {findings.dropped['too_many_unk']} (" in text and f"`{lemma}` ({stories})" in text
+        )
+        assert f"{findings.words.kept:,} words, {findings.words.hidden:,} (" in text
+        assert str(tmp_path) not in text
+        assert metadata["words_deleted"].value == findings.words.deleted > 0
+        assert metadata["coverage"].value == pytest.approx(findings.coverage.covered, abs=1e-6)

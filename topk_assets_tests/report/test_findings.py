@@ -35,11 +35,26 @@ def test_a_small_source_gives_exact_figures(tmp_path, rules):
     )
 
     stored = dict(zip(kept(tmp_path, column="original"), kept(tmp_path), strict=True))
+    assert found.words.kept == sum(len(text.split()) for text in kept(tmp_path, column="original"))
+    assert found.words.deleted == sum(kept(tmp_path, column="n_dropped")) > 0
     assert len(found.examples) == 3
     for example in found.examples:
         before, after, rules_used = zip(*example.passages, strict=True)
         assert stored["".join(before)] == "".join(after) and "hide_word" in rules_used
         assert all(each.rule or each.before == each.after for each in example.passages)
+
+
+@pytest.mark.parametrize("rules", ["careful", "original"])
+def test_hidden_and_deleted_words_are_totalled(tmp_path, rules):
+    texts = ["The cat saw the dog."] * 5 + ["The cat quickly saw the otter. The dog saw the otter."]
+    found = findings_of(
+        tmp_path / "out",
+        source=write_jsonl(tmp_path / "s.jsonl", texts),
+        vocabulary={"k": 4, "rules": rules},
+        val_frac=0.0,
+    )
+    assert kept(tmp_path / "out")[-1] == "The cat saw the <UNK_1>. The dog saw the <UNK_1>."
+    assert found.words == (36, 2, 1)
 
 
 def test_a_large_source_is_sampled_from_end_to_end(tmp_path, monkeypatch):
@@ -53,7 +68,7 @@ def test_a_large_source_is_sampled_from_end_to_end(tmp_path, monkeypatch):
     assert rows.tolist() == [*range(50, 60), *range(150, 160), *range(250, 257), *range(350, 355)]
     page = render_page(found)
     assert "32 rows, in runs spread evenly over the 400 rows" in page
-    assert page.count(">Exact<") == 1 and found.hidden.counted <= 100
+    assert page.count(">Exact<") == 2 and found.hidden.counted <= 100
 
 
 def test_filters_cleaning_copies_and_an_own_validation_split(tmp_path):

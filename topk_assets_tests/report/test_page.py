@@ -1,11 +1,13 @@
 """The page in headless Chromium."""
 
+import base64
+import re
 import shutil
 from dataclasses import replace
 
 import pytest
 
-from topk_assets.report.findings import Drop, Example, Hidden, Passage
+from topk_assets.report.findings import Drop, Example, Hidden, Passage, Shortfall
 from topk_assets.report.page import render_page
 from topk_assets.report.skew import WordRate
 from topk_assets_tests.helpers import STORIES, write_jsonl
@@ -26,7 +28,8 @@ def show(tmp_path_factory):
     quiet = ["--disable-gpu", "--disable-quic", "--disable-component-update", "--disable-sync"]
     file = tmp_path_factory.mktemp("page") / "report.html"
 
-    def show(text, plots):
+    def show(text, plots, width=1280):
+        page.set_viewport_size({"width": width, "height": 800})
         file.write_text(text, "utf-8")
         requests.clear()
         page.goto(file.as_uri())
@@ -49,9 +52,14 @@ def test_the_page_shows_its_figures(findings, show):
     page = show(render_page(findings), plots=3)
     dropped, (lemma, stories) = findings.dropped["too_many_unk"], findings.hidden.lemmas[0]
     shortest, example = findings.sources[0].skew.bands[0], findings.examples[0]
+    words = findings.words
+    assert "<UNK> for an unknown word" in page.inner_text("#terms")
     for section, figure in {
         "drops": f"too_many_unk\t{dropped}\t{dropped / len(STORIES):.1%}\tIt needs more <UNK>s",
         "coverage": f"{findings.coverage.covered:.1%}",
+        "terms": "A lemma is a word with all its forms",
+        "words": f"{words.hidden:,}\nhidden, which is {words.hidden / words.kept:.1%}\n"
+        f"{words.deleted:,}\ndeleted",
         "hidden": f"{lemma}\t{stories}",
         "skew": f"keeps {shortest.rate:.1%} of the stories of up to {shortest.longest} words",
         "tokenizer": f"{findings.tokenizer.facts['tokens_per_word']}\ntokens a word",
@@ -72,20 +80,45 @@ def test_stories_full_of_html_stay_text(tmp_path, show):
     assert MARKUP in page.text_content(".tokens") and "<b>&.jsonl" in page.inner_text("pre")
 
 
-def test_every_text_stays_text_in_the_page_and_the_plots(findings, show):
+def as_a_mix_full_of(text, findings, reason):
+    """With `text` wherever a user's text can be."""
     [source] = findings.sources
-    skew = replace(source.skew, over=[WordRate(MARKUP, 1, 2)])
-    named = dict.fromkeys(("label", "path", "revision", "license"), MARKUP)
     source = replace(
-        source, **named, drops=[Drop(r"$\frac{$", 1, MARKUP)], skew=skew, share_of_mix=1
+        source,
+        **dict.fromkeys(("label", "path", "revision", "license"), text),
+        drops=[Drop(reason, 1, text)],
+        skew=replace(source.skew, over=[WordRate(text, 1, 2)]),
+        share_of_mix=1,
+        bounds=["It was cut."],
+        shortfall=Shortfall(1, 2),
     )
-    marked = replace(
+    return replace(
         findings,
-        name=MARKUP,
+        name=text,
         is_mix=True,
         sources=[source],
-        hidden=Hidden([(MARKUP, 1)], 1),
-        examples=[Example(MARKUP, [Passage(MARKUP, MARKUP), Passage(MARKUP, MARKUP, "rule")])],
-        recipe=MARKUP,
+        hidden=Hidden([(text, 1)], 1),
+        examples=[Example(text, [Passage(text, text), Passage(text, text, "rule")])],
+        tokenizer=replace(findings.tokenizer, tokens=[text]),
+        recipe=text,
     )
-    assert show(render_page(marked), plots=3).text_content("body").count(MARKUP) == 16
+
+
+def test_every_text_stays_text_in_the_page_and_the_plots(findings, show):
+    marked = as_a_mix_full_of(MARKUP, findings, reason=r"$\frac{$")
+    assert show(render_page(marked), plots=3).text_content("body").count(MARKUP) == 19
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("long_word", [None, "unbroken" * 20], ids=["one source", "long names"])
+def test_no_width_scrolls_sideways_or_shrinks_the_plots_text(findings, show, long_word):
+    text = render_page(as_a_mix_full_of(long_word, findings, long_word) if long_word else findings)
+    for width in 360, 390, 799, 800, 1280:
+        page = show(text, plots=3, width=width)
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        for uri, pixels in page.evaluate(
+            "[...document.images].map(image => [image.currentSrc, image.width])"
+        ):
+            svg = base64.b64decode(uri.partition(",")[2]).decode()
+            points = float(re.search(r'width="([\d.]+)pt"', svg)[1])
+            assert 9 * pixels / points >= 10  # the plots' 9-point text, in pixels

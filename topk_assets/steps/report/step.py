@@ -14,9 +14,17 @@ import yaml
 from topk_assets.graph import Build, Link, Markdown, Metadata, Step
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.recipe.shown import shared_settings
-from topk_assets.report.findings import Coverage, Drop, Findings, SourceFindings
+from topk_assets.report.findings import (
+    Coverage,
+    Drop,
+    Findings,
+    Shortfall,
+    SourceFindings,
+    WordTotals,
+)
 from topk_assets.selection.documents import dropped_by_reason
 from topk_assets.steps.lexicon import LexiconStep
+from topk_assets.steps.report.bounds import bounds_on_reading
 from topk_assets.steps.report.kept_sample import choose_examples, sample_kept, tokenizer_fit
 from topk_assets.steps.report.source_sample import Sample, sample_source
 from topk_assets.steps.stories import Stories, StoryFiles, add_up
@@ -27,6 +35,7 @@ from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import RULE_SETS
 
 PAGE, PLOT, NOTEBOOK = "report.html", "report/overview.png", "report/page.ipynb"
+DIGEST = "report/findings.md"
 
 _KS = (30, 100, 200, 300, 500, 1000, 2000, 5000)
 _LOCATION = "topk_assets.definitions"  # as workspace.yaml has it
@@ -34,6 +43,7 @@ _LOCATION = "topk_assets.definitions"  # as workspace.yaml has it
 
 class Report(Step):
     name = "report"
+    version = 2
     description = "One HTML page: where the stories went, and how the kept ones differ."
     group = "insight"
     kinds = ("python", "matplotlib")
@@ -50,7 +60,9 @@ class Report(Step):
         return [astuple(source.credit(build)) for source in self.stories.origin.sources]
 
     def make(self, build: Build) -> Draft:
-        from topk_assets.report.page import as_notebook, render_page  # matplotlib is slow to import
+        # matplotlib is slow to import
+        from topk_assets.report.digest import as_markdown, main_numbers
+        from topk_assets.report.page import as_notebook, render_page
         from topk_assets.report.plots import overview_png
 
         findings, folder = self.gather(build), build.store.scratch()
@@ -59,8 +71,8 @@ class Report(Step):
         (folder / PAGE).write_bytes(page.encode())
         (folder / NOTEBOOK).write_bytes(as_notebook(page).encode())
         (folder / PLOT).write_bytes(overview_png(findings))
-        sampled = sum(source.sampled for source in findings.sources)
-        return seal(folder, {"read": findings.read, "kept": findings.kept, "sampled": sampled})
+        (folder / DIGEST).write_bytes(as_markdown(findings).encode())
+        return seal(folder, main_numbers(findings))
 
     def summary(self, build: Build) -> list[str]:
         return [f"Report: {build.store.root / PAGE}"]
@@ -68,6 +80,7 @@ class Report(Step):
     def metadata(self, build: Build) -> Metadata:
         plot = base64.b64encode(build.path(self, PLOT).read_bytes()).decode()
         return {
+            "findings": Markdown(build.path(self, DIGEST).read_text("utf-8")),
             "plot": Markdown(f"![The report's main plot](data:image/png;base64,{plot})"),
             "page": _link(build.path(self, NOTEBOOK)),
             "path": build.path(self, PAGE),
@@ -79,13 +92,16 @@ class Report(Step):
         samples = [sample_source(build, recipe, steps) for steps in parts]
         kept = sample_kept(build, [*stories.story_files(build, "train")])
         settings = _about_the_stories(stories.origin.settings())
+        totals = build.facts(stories)
+        words = WordTotals(totals["words_kept"], totals["words_hidden"], totals["words_deleted"])
         return Findings(
             name=recipe.name,
             sources=[*map(partial(self._describe, build), parts, samples)],
             is_mix=recipe.is_mix,
-            kept_train=build.facts(stories)["kept_train"],
+            kept_train=totals["kept_train"],
             deduplicated=recipe.clean.deduplicate,
             coverage=_coverage(build, lexicon, samples) if lexicon else None,
+            words=words if lexicon else None,
             hidden=kept.hidden if lexicon else None,
             examples=choose_examples(kept.stories, lexicon.read(build), lexicon.spec)
             if lexicon
@@ -101,6 +117,8 @@ class Report(Step):
         drops = [
             Drop(why, count, meanings[why]) for why, count in dropped_by_reason(totals).items()
         ]
+        facts = build.facts(steps[0] if self.recipe.is_mix else self.stories)
+        in_mix = self.stories.by_source(build).get(source.spec.label, {})
         return SourceFindings(
             label=source.spec.label,
             path=credit.path,
@@ -109,9 +127,12 @@ class Report(Step):
             read=totals["read"],
             kept=totals["kept"],
             drops=sorted(drops, key=lambda drop: -drop.stories),
-            share_of_mix=self.stories.by_source(build)
-            .get(source.spec.label, {})
-            .get("share_of_mix"),
+            bounds=[*bounds_on_reading(source.files, facts, self.recipe.limit)],
+            share_of_mix=in_mix.get("share_of_mix"),
+            wanted_share=in_mix.get("wanted_share"),
+            shortfall=Shortfall(in_mix["tokens"], in_mix["wanted_tokens"])
+            if in_mix.get("short_by_tokens")
+            else None,
             sampled=sample.rows,
             skew=sample.skew,
         )
