@@ -3,22 +3,24 @@
 `dagster asset materialize --select blocks512` runs that one asset, and no selection can name
 partitions that do not exist yet. So once the files are built, a nested run records whatever before
 the asset has no true record. Nested runs are not a documented feature of Dagster, and this is the
-only module that uses them.
+only module that uses them or Dagster's private API.
 """
 
 import logging
 import socket
-import uuid
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Protocol
 
 import dagster as dg
+from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.events import EngineEventData
+from dagster._core.execution.api import create_execution_plan, execute_plan
 
 from topk_assets.assets import metadata
 from topk_assets.assets.session import session_of
+from topk_assets.errors import TopkError
 from topk_assets.graph import Build, Check, CheckFailed, Delivery, Facts, Step, with_upstream
 from topk_assets.recipe import Recipe
 from topk_assets.store import Store, fingerprint
@@ -29,6 +31,7 @@ NESTED_JOB, NESTED_TAG, HOLDS_TAG = "record_upstream_assets", "topk/for_run", "t
 BACKFILL_TAG = "dagster/backfill"
 RANGE_TAGS = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 _NO_RETRIES = {"dagster/max_retries": "0"}  # only the run that nests one can start it
+_SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 Context = dg.AssetExecutionContext
 
@@ -154,7 +157,7 @@ def end_killed_runs(instance: dg.DagsterInstance, recipe: Recipe) -> None:
 
 def _runs_claiming(instance: dg.DagsterInstance, recipe: Recipe) -> dict[str, dg.DagsterRun]:
     status = dg.DagsterRunStatus
-    unfinished = [status.NOT_STARTED, status.STARTED, status.CANCELING]
+    unfinished = [status.MANAGED, status.STARTED, status.CANCELING]
     runs = instance.get_runs(
         dg.RunsFilter(statuses=unfinished, tags={HOLDS_TAG: _folder_id(recipe)})
     )
@@ -260,16 +263,28 @@ def _run_nested(
 
     if not steps:
         return
-    job = dg.define_asset_job(NESTED_JOB, [*map(assets.key, steps)])
-    definitions = dg.Definitions(assets=[*map(recorder, with_upstream(steps))], jobs=[job])
-    run_id, names = str(uuid.uuid4()), ", ".join(step.name for step in steps)
-    link = EngineEventData({"run": dg.MetadataValue.dagster_run(run_id)})
-    context.instance.report_engine_event(
-        f"Recording {names} in a run of their own.", context.run, link
+    selection = dg.define_asset_job(NESTED_JOB, [*map(assets.key, steps)])
+    job = dg.Definitions([*map(recorder, with_upstream(steps))], jobs=[selection]).resolve_job_def(
+        NESTED_JOB
     )
-    definitions.resolve_job_def(NESTED_JOB).execute_in_process(
-        instance=context.instance,
-        run_id=run_id,
-        run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-        tags={NESTED_TAG: context.run.run_id, HOLDS_TAG: _folder_id(recipe), **_NO_RETRIES, **tags},
+    tags = {NESTED_TAG: context.run.run_id, HOLDS_TAG: _folder_id(recipe), **_NO_RETRIES, **tags}
+    instance, plan = context.instance, create_execution_plan(job, _SILENT, tags=tags)
+    # Never STARTED: run monitoring fails any started run that the launcher does not know.
+    run = instance.create_run_for_job(
+        job, plan, run_config=_SILENT, tags=tags, status=dg.DagsterRunStatus.MANAGED
+    )
+    names, link = ", ".join(step.name for step in steps), dg.MetadataValue.dagster_run(run.run_id)
+    instance.report_engine_event(f"Recording {names}", context.run, EngineEventData({"run": link}))
+    try:
+        happened = execute_plan(plan, InMemoryJob(job), instance, run, _SILENT)
+    except BaseException:
+        instance.report_run_canceled(run, "The run that it was part of has ended.")
+        raise
+    if failed := [event.step_failure_data for event in happened if event.is_step_failure]:
+        instance.report_run_failed(run)
+        raise TopkError(
+            f"The files are built, but Dagster could not record them: {failed[0].error}"
+        )
+    instance.report_dagster_event(
+        dg.DagsterEvent(dg.DagsterEventType.RUN_SUCCESS.value, NESTED_JOB), run.run_id
     )
