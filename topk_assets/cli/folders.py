@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from topk_assets.errors import TopkError
-from topk_assets.paths import local_path
+from topk_assets.paths import local_path, without_secrets
 
 
 def init() -> None:
@@ -22,12 +22,23 @@ def init() -> None:
     print("Wrote topk.yaml. Build it with `dagster asset materialize --select blocks512`.")
 
 
-def verify(folder: Annotated[Path, typer.Argument(help="The output folder of a build.")]) -> None:
+def verify(
+    folder: Annotated[str, typer.Argument(help="The output folder of a build, or its mirror.")],
+) -> None:
     """Check every file of a build against its manifest. Exits with 1 if anything differs."""
     from topk_assets import store
+    from topk_assets.store.verify import LEDGER
 
-    checked, problems = store.verify(local_path(folder))
+    if is_url := "://" in folder:
+        from topk_assets.mirror import reading
+
+        checked, problems = reading.verify(folder)
+    else:
+        checked, problems = store.verify(local_path(folder))
+    shown = without_secrets(folder)
     if problems:
         print(*problems, sep="\n")
-        raise TopkError(f"{folder} has {len(problems)} problem(s). Build again to mend it.")
-    print(f"{folder}: all {checked:,} files match their manifests.")
+        is_mirror = is_url or (local_path(folder) / LEDGER).exists()
+        fix = "Move away the files that differ, then build" if is_mirror else "Build"
+        raise TopkError(f"{shown} has {len(problems)} problem(s). {fix} again to mend it.")
+    print(f"{shown}: all {checked:,} files match their manifests.")

@@ -1,4 +1,4 @@
-"""From a local path or a pinned `hf://` address to an open blocks folder."""
+"""From a local path, a mirror's URL or a pinned `hf://` address to an open blocks folder."""
 
 import glob
 import os
@@ -6,7 +6,9 @@ import re
 from pathlib import Path
 
 from topk_assets.errors import TopkError
+from topk_assets.loader.cache import cache_folder
 from topk_assets.paths import local_path
+from topk_assets.store.verify import refuse_half_copied
 from topk_assets.tokens.block_folder import BlockFolder
 
 Address = str | os.PathLike[str] | BlockFolder
@@ -19,7 +21,16 @@ def open_blocks(address: Address) -> BlockFolder:
     if isinstance(address, BlockFolder):
         return address
     text = os.fspath(address)
-    return BlockFolder.open(_download(text) if text.startswith("hf:/") else local_path(text))
+    if text.startswith("hf:/"):
+        return BlockFolder.open(_download(text))
+    if "://" in text:
+        from topk_assets.mirror.reading import fetch_blocks  # fsspec is slow to import
+
+        return BlockFolder.open(fetch_blocks(text, cache_folder() / "mirrors"))
+    refuse_half_copied(path := local_path(text))
+    folder = BlockFolder.open(path)
+    refuse_half_copied(path)  # a copy may have begun meanwhile
+    return folder
 
 
 def _download(address: str) -> Path:

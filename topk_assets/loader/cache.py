@@ -37,7 +37,7 @@ class DecodedBlocks:
         self._id_bytes = folder.count(split) * self._block_bytes
         # With what decoding takes from meta.json: a shard is checked against it only then.
         name = f"{folder.digest(split)}-{folder.vocab_size}-{folder.eos_id}.v1"
-        self._file = _cache_folder() / name
+        self._file = cache_folder() / "blocks" / name
         if self._file.is_relative_to(folder.path):
             raise TopkError(f"Set TOPK_CACHE to a folder outside {folder.path}.")
         self._map(is_checked=False)
@@ -110,6 +110,6 @@ class DecodedBlocks:
             partial.unlink(missing_ok=True)
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "topk_assets"
-    return local_path(os.environ.get("TOPK_CACHE") or default).resolve() / "blocks"
+    return local_path(os.environ.get("TOPK_CACHE") or default).resolve()

@@ -9,6 +9,7 @@ from topk_assets.steps.given import Given
 from topk_assets.steps.id_source import IdSource
 from topk_assets.steps.languages import Perturbations, PerturbedBlocks, SentenceBlocks
 from topk_assets.steps.lexicon import LexiconStep
+from topk_assets.steps.mirror import Mirror
 from topk_assets.steps.mix import MixedStories
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.report.step import Report
@@ -23,7 +24,8 @@ from topk_assets.steps.tokens import Tokens
 
 def steps(recipe: Recipe) -> list[Step]:
     """Every asset of the recipe, each after those that it depends on. Nothing is opened."""
-    return with_upstream(_from_ids(recipe) if recipe.reads_ids else _from_text(recipe))
+    every = with_upstream(_from_ids(recipe) if recipe.reads_ids else _from_text(recipe))
+    return [*every, Mirror(recipe, every)] if recipe.mirror else every
 
 
 def _from_text(recipe: Recipe) -> list[Step]:

@@ -1,11 +1,17 @@
 """Compare a folder with its manifests, changing nothing."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from topk_assets.errors import TopkError
 from topk_assets.store.folder import UNFINISHED
 from topk_assets.store.manifest import BOOKKEEPING, DamagedManifest, Manifest, manifest_paths
+
+MARKER = f"{BOOKKEEPING}/{UNFINISHED}"
+LEDGER = f"{BOOKKEEPING}/mirror.json"  # only a mirror has one
+_SHARD = re.compile(r"(data|blocks[0-9][^/]*)/(train|validation)-[^/]*\.parquet")
 
 
 def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:
@@ -14,6 +20,7 @@ def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:
     Given a folder inside a build, such as its blocks, this checks the whole build. `by_size`
     reads no file but the manifests.
     """
+    refuse_half_copied(folder)
     root = _find_root(folder)
     problems, manifests = [], {}
     for name, path in manifest_paths(root).items():
@@ -22,24 +29,56 @@ def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:
         except DamagedManifest:
             problems.append(f"{path.relative_to(root)} is damaged")
     for manifest in manifests.values():
-        problems += _differences(root, manifest, manifests, by_size)
+        for file, record in manifest.files.items():
+            if difference := record.difference(root / file, by_size=by_size):
+                problems.append(f"{file} {difference}")
+    problems += broken_links(manifests)
     problems += [f"{file} is in no manifest" for file in find_strays(root, manifests.values())]
     # Last, so that a build that began to install meanwhile is noticed too.
-    if (root / BOOKKEEPING / UNFINISHED).exists():
+    if (root / MARKER).exists():
         problems.insert(0, "the last build did not finish")
     return sum(len(manifest.files) for manifest in manifests.values()), problems
 
 
 def find_strays(root: Path, manifests: Iterable[Manifest]) -> list[str]:
-    """Shards that no manifest lists, but that a reader's `train-*.parquet` would take."""
+    """Shards that no manifest lists."""
     listed = {file for manifest in manifests for file in manifest.files}
-    shards = (
+    found = {
         path.relative_to(root).as_posix()
         for folder in ("data", "blocks[0-9]*")
-        for split in ("train", "validation")
-        for path in root.glob(f"{folder}/{split}-*.parquet")
+        for path in root.glob(f"{folder}/*.parquet")
+    }
+    return sorted(filter(is_shard, found - listed))
+
+
+def is_shard(file: str) -> bool:
+    """Whether a reader's `train-*.parquet` or `validation-*.parquet` would take it."""
+    return bool(_SHARD.fullmatch(file))
+
+
+def broken_links(manifests: dict[str, Manifest]) -> Iterator[str]:
+    for manifest in manifests.values():
+        for name, fingerprint in manifest.inputs.items():
+            if name not in manifests:
+                yield f"{manifest.name} was built from {name}, which has no readable manifest"
+            elif manifests[name].fingerprint != fingerprint:
+                yield f"{manifest.name} was built from another version of {name}"
+
+
+def refuse_half_copied(folder: Path) -> None:
+    """For a folder that may be a mirror, or be directly inside one."""
+    for root in (folder, Path(os.path.realpath(folder)).parent):
+        if os.path.exists(root / LEDGER) and os.path.exists(root / MARKER):
+            raise half_copied(str(root))
+        if os.path.exists(root / BOOKKEEPING):
+            break
+
+
+def half_copied(mirror: str) -> TopkError:
+    return TopkError(
+        f"The copy to {mirror} is under way, or was interrupted.\n"
+        "Wait for it to end, or run the build again to complete it."
     )
-    return sorted(set(shards) - listed)
 
 
 def _find_root(folder: Path) -> Path:
@@ -51,16 +90,3 @@ def _find_root(folder: Path) -> Path:
     if (around := manifest_paths(parent)) and name in (*around, "data"):
         return parent
     raise TopkError(f"{folder} holds no manifests. Give the `out` folder of a build.")
-
-
-def _differences(
-    root: Path, manifest: Manifest, manifests: dict[str, Manifest], by_size: bool
-) -> Iterator[str]:
-    for file, record in manifest.files.items():
-        if difference := record.difference(root / file, by_size=by_size):
-            yield f"{file} {difference}"
-    for name, fingerprint in manifest.inputs.items():
-        if name not in manifests:
-            yield f"{manifest.name} was built from {name}, which has no readable manifest"
-        elif manifests[name].fingerprint != fingerprint:
-            yield f"{manifest.name} was built from another version of {name}"
