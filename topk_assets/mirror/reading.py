@@ -95,7 +95,8 @@ def _download(remote: Remote, file: str, record: FileRecord, home: Path) -> None
 def _open(url: str) -> tuple[Remote, Ledger, str]:
     """The finished mirror at or around `url`, and the blocks folder that `url` names, if any."""
     given = Remote.at(url)
-    around = [(given.parent, given.name)] if _BLOCKS.fullmatch(given.name) else []
+    may_be_blocks = "/" in given.root and _BLOCKS.fullmatch(given.name)  # and not a bucket
+    around = [(given.parent, given.name)] if may_be_blocks else []
     for remote, name in (*around, (given, "")):
         ledger = Ledger.read(remote)
         _require_finished(remote)
