@@ -18,7 +18,7 @@ BIN = Path(sys.executable).parent
 _STAGE_ENDS = {
     "start-up": "source:",
     "lexicon": "lexicon:",
-    "stories": "stories ",
+    "stories": "stories:",
     "tokenizer": "tokenizer:",
 }
 

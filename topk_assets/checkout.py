@@ -19,6 +19,10 @@ def set_defaults() -> None:
         return
     if "materialize" in sys.orig_argv and not _names_a_target():
         os.environ.setdefault(_MODULE_VARIABLE, "topk_assets.definitions")
+    if "materialize" in sys.orig_argv:
+        import warnings  # here, since every Python process imports this module
+
+        warnings.filterwarnings("ignore", "Function `asset_materialize_command` is superseded")
     if "DAGSTER_HOME" not in os.environ:
         checkout = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
         if os.access(checkout, os.W_OK):  # if not, Dagster says that it uses a temporary home

@@ -3,22 +3,28 @@
 The token is left to the client's own lookup, so it is never held here.
 """
 
+import io
 import logging
 import re
 import time
 import traceback
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
 
 import httpx2
 from huggingface_hub import errors, get_session
 from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    disable_progress_bars,
     hf_raise_for_status,
     parse_ratelimit_headers,
+    tqdm,
 )
 
+from topk_assets import progress
 from topk_assets.errors import TopkError
 from topk_assets.paths import without_secrets
+from topk_assets.progress import Progress
 
 TIMEOUT_SECONDS = 30.0  # of silence, not for a whole transfer
 COMMIT_TIMEOUT_SECONDS = 90.0  # the Hub gives itself 60 s for one
@@ -72,6 +78,29 @@ def call_hub(
         why = " until the Hub's rate limit resets" if reset else ""
         _log.warning("Could not %s%s; trying again in %g s.", doing, why, wait)
         time.sleep(wait)
+
+
+@contextmanager
+def download_progress(name: str, size: int) -> Iterator[Any]:
+    """A `tqdm_class` for the client, whose own bar shows nothing in a pipe or a Dagster run."""
+    bars: list[Any] = []  # the first counts the file's bytes. Xet has a second, for the network's.
+
+    def unseen_bar(**options: Any) -> Any:
+        bars.append(tqdm(**options | {"file": io.StringIO(), "disable": False}))
+        return bars[-1]
+
+    with Progress(f"downloading {name}", size / 1e6, "MB", lambda: bars[0].n / 1e6 if bars else 0):
+        yield unseen_bar
+
+
+@contextmanager
+def upload_progress(repo: str, files: int) -> Iterator[None]:
+    """The client tells only its own bars how far it is, and would draw them into a pipe too."""
+    with (
+        nullcontext() if progress.draw else disable_progress_bars(),
+        Progress(f"uploading {files:,} file(s) to {repo}", has_bar=False),
+    ):
+        yield
 
 
 def _root_cause(error: BaseException) -> BaseException | None:

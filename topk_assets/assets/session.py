@@ -11,6 +11,8 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from topk_assets import graph, progress
+from topk_assets.assets.console import FORWARDED
 from topk_assets.assets.launchpad import with_overrides
 from topk_assets.errors import TopkError, explain_disk_errors
 from topk_assets.graph import Build, Step
@@ -18,6 +20,7 @@ from topk_assets.recipe import Recipe
 from topk_assets.steps import steps
 from topk_assets.steps.earlier import make_way
 from topk_assets.steps.opening import open_build
+from topk_assets.terminal import HELD_BACK
 from topk_assets.workers import Workers
 
 RESOURCE = "build"
@@ -40,6 +43,7 @@ class Session:
     spare_others: bool = False  # the user chose neither a recipe nor a folder
     stack: ExitStack = field(default_factory=ExitStack)
     closing_lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # the steps', for the closing summary
     failure: str | None = None
     _work: dict[str, Work] = field(default_factory=dict)
 
@@ -49,11 +53,13 @@ class Session:
         try:
             if self.failure is None:
                 work = self._work_on(recipe)
-                with _logging_to(context), explain_disk_errors(work.recipe.folder):
+                with _logging_to(context, self.warnings), explain_disk_errors(work.recipe.folder):
                     yield work
                 return
         except TopkError as error:
             self.failure = str(error)
+        while self.warnings:  # there will be no summary, and they may explain the failure
+            print(f"Warning: {self.warnings.pop(0)}", file=sys.stderr, flush=True)
         # Raised out here, so that the UI shows the message and no chain of causes.
         raise dg.Failure(self.failure, allow_retries=False)
 
@@ -65,8 +71,9 @@ class Session:
         return self.stack.enter_context(open_build(work.recipe, every, self.workers))
 
     def print_closing_lines(self) -> None:
-        if self.closing_lines and not self.failure:
-            print("", *self.closing_lines, sep="\n", flush=True)
+        warnings = [f"Warning: {warning}" for warning in dict.fromkeys(self.warnings)]
+        if (lines := [*self.closing_lines, *warnings]) and not self.failure:
+            print("", *lines, sep="\n", flush=True)
 
     def print_failure(self) -> None:
         if self.failure:
@@ -110,7 +117,7 @@ class BuildResource(dg.ConfigurableResource[Session]):
                 yield session
         finally:
             if context.run and context.run.job_code_origin:
-                # Dagster launched this process, and still has lines and a stack trace to log.
+                # Dagster launched this process, and still has lines to print.
                 atexit.register(session.print_closing_lines)
                 atexit.register(session.print_failure)
             else:
@@ -123,15 +130,24 @@ class _Forwarder(logging.Handler):
         self._context = context
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._context.log.log(record.levelno, record.getMessage())
+        self._context.log.log(record.levelno, record.getMessage(), extra={FORWARDED: True})
 
 
 @contextmanager
-def _logging_to(context: dg.AssetExecutionContext) -> Iterator[None]:
+def _logging_to(context: dg.AssetExecutionContext, warnings: list[str]) -> Iterator[None]:
+    def hold_back(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING:
+            setattr(record, HELD_BACK, True)
+            warnings.append(record.getMessage())
+        return True
+
     logger, forwarder = logging.getLogger("topk_assets"), _Forwarder(context)
     logger.setLevel(logging.INFO)
     logger.addHandler(forwarder)
+    graph.log.addFilter(hold_back)  # it logs each `Step.warnings`
     try:
         yield
     finally:
+        progress.end_all()
+        graph.log.removeFilter(hold_back)
         logger.removeHandler(forwarder)

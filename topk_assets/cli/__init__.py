@@ -5,29 +5,41 @@ import sys
 
 import typer
 
-from topk_assets.cli import build, export, folders, sweep, text
+from topk_assets import progress
+from topk_assets.cli import build, export, folders, sweep, switches, text
 from topk_assets.errors import TopkError
+from topk_assets.terminal import INTERRUPTED
+
+_CTRL_C = 130  # the exit code that typer gives it
 
 app = typer.Typer(
     help="Build training data in a tiny, controlled vocabulary.",
+    cls=switches.Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, and so tokens
 )
-app.command()(folders.init)
-app.command()(build.build)
-app.command()(sweep.sweep)
-app.command()(folders.verify)
-app.command()(export.export)
-app.command()(text.rewrite)
-app.command()(text.check)
+app.command(cls=switches.Command)(folders.init)
+app.command(cls=switches.Command)(build.build)
+app.command(cls=switches.Command)(sweep.sweep)
+app.command(cls=switches.Command)(folders.verify)
+app.command(cls=switches.Command)(export.export)
+app.command(cls=switches.Command)(text.rewrite)
+app.command(cls=switches.Command)(text.check)
 
 
 def main() -> None:
     # Dagster makes many lasting objects, and collecting them costs 0.7 s on the way in and out.
     gc.set_threshold(100_000)
     try:
-        app()
+        try:
+            app()
+        finally:
+            progress.end_all()
+    except SystemExit as end:
+        if end.code == _CTRL_C:
+            print(INTERRUPTED, file=sys.stderr)
+        raise
     except TopkError as error:
         sys.exit(f"Error: {error}")
     finally:

@@ -8,8 +8,8 @@ import typer
 
 from topk_assets.cli import flags
 from topk_assets.cli.flags import flag
-from topk_assets.cli.progress import show_progress
 from topk_assets.errors import TopkError
+from topk_assets.terminal import show_log
 
 if TYPE_CHECKING:
     from topk_assets.recipe import Recipe
@@ -96,7 +96,7 @@ def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) ->
     from topk_assets.steps.shards import warm_up
     from topk_assets.workers.local import Processes
 
-    show_progress()
+    show_log()
     with closing(Processes(recipe.workers)) as workers:
         if not (recipe.scheduler or os.path.exists(recipe.folder / ".topk")):
             warm_up(workers, recipe)  # a first build needs them, and Dagster takes 1.5 s

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from topk_assets.cli.progress import show_progress
 from topk_assets.paths import local_path
+from topk_assets.progress import Progress
+from topk_assets.terminal import show_log
 
 
 def export(
@@ -24,9 +25,10 @@ def export(
     """Write token files for another trainer."""
     from topk_assets.export import export_folder
 
-    show_progress()
+    show_log()
     out = local_path(out).absolute()
-    done, manifest = export_folder(local_path(folder), format, out, workers=workers)
+    with Progress(f"exporting to {format}"):
+        done, manifest = export_folder(local_path(folder), format, out, workers=workers)
 
     print(f"Exported to {out}:")
     width = max(map(len, manifest.files))

@@ -8,8 +8,8 @@ import typer
 
 from topk_assets.cli import flags
 from topk_assets.cli.flags import flag
-from topk_assets.cli.progress import show_progress
 from topk_assets.errors import TopkError
+from topk_assets.terminal import show_log
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def sweep(
     given |= {name: _numbers(name, given[name]) for name in ("k", "max_unk") if name in given}
     settings.setdefault("vocabulary", {})
     flags.apply_flags(settings, given, _KEYS)
-    show_progress()
+    show_log()
     chosen = flags.validated(settings, recipe)
     if out and not chosen.scheduler:
         log.warning("--out is for --scheduler. Nothing is written there; redirect --json instead.")

@@ -17,7 +17,7 @@ from topk_assets.errors import TopkError
 from topk_assets.hub import ownership
 from topk_assets.hub.cards import SIGNATURE
 from topk_assets.hub.ownership import CARD, RECORD, Content, Digests, Tree
-from topk_assets.hub_client import LOG_IN, RepoNotFound, call_hub
+from topk_assets.hub_client import LOG_IN, RepoNotFound, call_hub, upload_progress
 
 log = logging.getLogger(__name__)
 
@@ -156,13 +156,14 @@ def publish(
                 *(hf.CommitOperationAdd(path, files[path]) for path in changed),
                 *(hf.CommitOperationDelete(path) for path in stale),
             ]
-            commit = hf.create_commit(
-                repo.id,
-                operations,
-                repo_type=repo.kind,
-                commit_message=message,
-                parent_commit=commit,
-            ).oid
+            with upload_progress(repo.id, len(changed)):
+                commit = hf.create_commit(
+                    repo.id,
+                    operations,
+                    repo_type=repo.kind,
+                    commit_message=message,
+                    parent_commit=commit,
+                ).oid
             if lost := differing(files, repo.tree(commit)):
                 raise TopkError(
                     f"{repo.id} lacks {len(lost)} file(s) after commit {commit}, such as {lost[0]}."

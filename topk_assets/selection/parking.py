@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topk_assets.progress import track_files
 from topk_assets.selection.documents import Documents
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Candidates, Choice, InOrder, Measure
@@ -108,7 +109,7 @@ def write_shard(
 
 def remember_files(order: InOrder, workers: Workers, files: Sequence[Path]) -> None:
     """Let the stories of these files come before all that `order` has still to choose."""
-    for hashes in workers.map(_hash_file, files):
+    for hashes in track_files(workers.map(_hash_file, files), "finding copies", len(files)):
         order.remember(hashes)
 
 

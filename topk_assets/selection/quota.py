@@ -5,7 +5,6 @@ opens further files only if those already open will surely run short.
 """
 
 import itertools
-import logging
 import math
 import shutil
 from collections import Counter, deque
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from topk_assets.progress import Progress, track, track_files
 from topk_assets.recipe.source import Window
 from topk_assets.selection.documents import tally, zero_counts
 from topk_assets.selection.judge import Judge
@@ -26,8 +26,6 @@ from topk_assets.sources.chunks import Chunk, Extraction, extract
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.ranges import ChunkSpan
 from topk_assets.workers import Workers
-
-log = logging.getLogger(__name__)
 
 _MOST_OPEN = 256
 _MOST_GROWTH = 32  # a round reads at most this many times what its estimate rests on
@@ -71,26 +69,28 @@ class Taking:
     _position: int = 0  # rows extracted so far. It is exact if one file is open at a time.
     _best_yield: float | None = None  # of a whole file, for each of its bytes
 
-    def take(self, files: Iterable[DataFile], window: Window) -> None:
+    def take(self, files: Iterable[DataFile], window: Window, unit: str = "tokens") -> None:
         """A source's own validation split counts toward no quota, so all of it is taken."""
         self.counts.update(zero_counts(self.judge.reasons))
         upcoming, queue = iter(files), deque[_File]()
         quota, cap = (math.inf, math.inf) if window.held_out else (self.quota, self.cap)
         self._position = 0
-        while self.taken < quota and self._position < window.stop:
-            if not (wanted := self._open(queue, upcoming, quota, cap)):
-                break
-            self._read(wanted, window)
-            while queue and self.taken < quota and self._consume(queue[0], quota, cap):
-                queue.popleft()
-            log.debug(f"{self.source.spec.label}: {self.taken:,} from {len(self.choices):,} files")
+        doing, total = f"taking {self.source.spec.label}", quota if quota < math.inf else None
+        with Progress(doing, total, unit, lambda: self.taken):
+            while self.taken < quota and self._position < window.stop:
+                if not (wanted := self._open(queue, upcoming, quota, cap)):
+                    break
+                self._read(wanted, window)
+                while queue and self.taken < quota and self._consume(queue[0], quota, cap):
+                    queue.popleft()
 
     def write(self, folder: Path, shard_size: int) -> None:
         """Write what was taken as story shards, of which there is at least one."""
         groups = in_groups(self.chosen, shard_size)
         shards = [(f"{self.source.spec.label}-{n:05d}", group) for n, group in enumerate(groups)]
         (folder / "data").mkdir(exist_ok=True)
-        for counts in self.workers.map(partial(_write_group, self.judge, folder), shards):
+        written = self.workers.map(partial(_write_group, self.judge, folder), shards)
+        for counts in track_files(written, f"writing {self.source.spec.label}", len(shards)):
             self.counts.update(counts)
         for scratch in {chosen.parked.parent for chosen in self.chosen}:
             shutil.rmtree(scratch)
@@ -140,6 +140,7 @@ class Taking:
             tasks.append((RowRange(0, span.rows, (span,), window.held_out), scratch / f"{number}"))
             self._position += chunk.rows
         parked = self.workers.map(partial(park, self.judge, self.measure), tasks)
+        parked = track(parked, "judging", (rows.stop for rows, _ in tasks), "rows")
         for (file, chunk), stories in zip(found, parked, strict=True):
             file.waiting.append((chunk, stories))
 

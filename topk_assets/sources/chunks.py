@@ -7,7 +7,6 @@ else. A chunk file is a checksum, one line of JSON, then an Arrow stream.
 """
 
 import json
-import logging
 import math
 import uuid
 from collections.abc import Iterator, Sequence
@@ -19,17 +18,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topk_assets.errors import TopkError
+from topk_assets.progress import track
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import filters, formats
-from topk_assets.sources.files import DataFile, hash_bytes, name_some
+from topk_assets.sources.files import DataFile, hash_bytes
 from topk_assets.text.columns import buffers
 from topk_assets.workers import Workers
 
-log = logging.getLogger(__name__)
-
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
-_WORTH_A_LINE = 10 << 20  # bytes of source files
 # `dropped` is -1, or an index into `reasons`. A dropped row's text is null.
 ROWS = pa.schema([("text", pa.large_string()), ("dropped", pa.int16())])
 
@@ -136,9 +133,8 @@ def extract(workers: Workers, extractions: Sequence[Extraction]) -> Iterator[lis
     """Only files that are not cached go to the workers, so an unchanged rerun starts none."""
     cached = [extraction.cached() for extraction in extractions]
     lacking = [each for each, chunks in zip(extractions, cached, strict=True) if not chunks]
-    if sum(each.file.size for each in lacking) > _WORTH_A_LINE:
-        log.info("reading %s", name_some((each.file.name for each in lacking), 3))
-    fresh = workers.map(Extraction.run, lacking)
+    sizes = (each.file.size / 1e6 for each in lacking)
+    fresh = track(workers.map(Extraction.run, lacking), "reading the source", sizes, "MB")
     return (chunks or next(fresh) for chunks in cached)
 
 

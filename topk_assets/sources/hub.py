@@ -25,7 +25,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from topk_assets.errors import TopkError
-from topk_assets.hub_client import HubUnreachable, RepoNotFound, call_hub
+from topk_assets.hub_client import HubUnreachable, RepoNotFound, call_hub, download_progress
 from topk_assets.sources.files import Place, hash_values
 from topk_assets.sources.local import reporting_os_errors
 from topk_assets.sources.remote import open_ranges
@@ -89,9 +89,10 @@ class HubFile:
 
     def _download(self) -> Path:
         def download() -> str:
-            return hf.hf_hub_download(
-                self.repo, self.name, repo_type="dataset", revision=self.commit
-            )
+            with download_progress(self.name, self.size) as bar:
+                return hf.hf_hub_download(
+                    self.repo, self.name, repo_type="dataset", revision=self.commit, tqdm_class=bar
+                )
 
         return Path(self._call(download, "download"))
 

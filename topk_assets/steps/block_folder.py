@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from topk_assets.errors import TopkError, install_command
 from topk_assets.graph import Build, Check, Markdown, Metadata, Step
+from topk_assets.progress import track
 from topk_assets.recipe import SAMPLE_FOLDER, Recipe
 from topk_assets.recipe.problems import nearest
 from topk_assets.report.examples import wrapped
@@ -114,7 +115,9 @@ class BlockFolderStep(Step):
                 "blocks_per_shard": blocks // max(len(dealt), 1),
                 "files": [*dealt],
             }
-        written = [*build.workers.map(partial(_write_file, folder), every)]
+        results = build.workers.map(partial(_write_file, folder), every)
+        sizes_in_blocks = (len(file.numbers) for file in every)
+        written = [*track(results, f"writing {self.name}", sizes_in_blocks, "blocks")]
 
         meta = {"format": FORMAT, "seq_len": self.seq_len, "column": COLUMN, "dtype": dtype.name}
         meta |= {"vocab_size": vocab_size, "shuffle_seed": self.seed}

@@ -11,6 +11,7 @@ import numpy as np
 import xxhash
 
 from topk_assets.graph import Build, Check
+from topk_assets.progress import track_files
 from topk_assets.recipe import Recipe
 from topk_assets.steps.block_folder import BlockFolderStep
 from topk_assets.steps.tokens import Tokens
@@ -69,7 +70,9 @@ def _count_shared(build: Build, train: Sequence[TokenFile], validation: Sequence
     if not len(held_out):
         return 0
     is_shared = np.zeros(len(held_out), np.bool_)
-    for mine in build.workers.map(_hash_documents, train):
+    for mine in track_files(
+        build.workers.map(_hash_documents, train), "comparing splits", len(train)
+    ):
         nearest = np.searchsorted(held_out, mine) % len(held_out)
         is_shared[nearest[held_out[nearest] == mine]] = True
     return int(is_shared.sum())

@@ -2,6 +2,7 @@
 
 from topk_assets.export import check_holds, export_stories
 from topk_assets.graph import Build, Step
+from topk_assets.progress import Progress
 from topk_assets.recipe import Recipe
 from topk_assets.steps.tokens import Tokens
 from topk_assets.store import Draft, seal
@@ -26,15 +27,19 @@ class Export(Step):
         draft = build.store.scratch()
         (out := draft / "exports" / self.format).mkdir(parents=True)
         by_name = {split: self.tokens.files(build, split) for split in SPLITS}
-        export = export_stories(
-            self.format,
-            {split: [files[name] for name in sorted(files)] for split, files in by_name.items()},
-            self.tokens.tokenizer.read(build),
-            name=self.recipe.name,
-            shuffle=len(self.recipe.source) > 1,
-            scratch=build.store.scratch(),
-            out=out,
-        )
+        with Progress(f"exporting to {self.format}"):
+            export = export_stories(
+                self.format,
+                {
+                    split: [files[name] for name in sorted(files)]
+                    for split, files in by_name.items()
+                },
+                self.tokens.tokenizer.read(build),
+                name=self.recipe.name,
+                shuffle=len(self.recipe.source) > 1,
+                scratch=build.store.scratch(),
+                out=out,
+            )
         return seal(draft, export.facts)
 
     def summary(self, build: Build) -> list[str]:

@@ -16,6 +16,7 @@ from topk_assets.perturbation.id_folders import Part, id_file
 from topk_assets.perturbation.languages import LANGUAGES
 from topk_assets.perturbation.sentences import Sentences
 from topk_assets.perturbation.verbs import tagger_version
+from topk_assets.progress import Progress, track_files
 from topk_assets.recipe import Recipe
 from topk_assets.selection.documents import dropped_by_reason
 from topk_assets.steps.block_folder import BlockFolderStep
@@ -94,7 +95,8 @@ class SentenceBlocks(BlockFolderStep):
                 files = {split: perturbed(build, language, corpus, split) for split in SPLITS}
                 counts = add_up(map(build.facts, corpus))
             every = [file for split in SPLITS for file in files[split]]
-            digest = xxhash.xxh3_64_hexdigest("".join(build.workers.map(_digest, every)).encode())
+            digests = track_files(build.workers.map(_digest, every), "hashing", len(every))
+            digest = xxhash.xxh3_64_hexdigest("".join(digests).encode())
             facts = {name: count for name, count in sorted(counts.items()) if name != "kept"}
             for step in group:
                 draft = step._pack(build, files, model)
@@ -110,7 +112,8 @@ class SentenceBlocks(BlockFolderStep):
         vocab_size, scratch = model.load().vocab_size, build.store.scratch()
         tasks = [(files[s], TokenFile(scratch / s, id_type(vocab_size))) for s in SPLITS]
         end_id = build.facts(self.tokenizer)["eos_token_id"]
-        streams = [*build.workers.map(partial(_shuffle, self.seed, end_id), tasks)]
+        with Progress(f"shuffling {self.name}"):
+            streams = [*build.workers.map(partial(_shuffle, self.seed, end_id), tasks)]
         draft = self.write(
             build,
             {split: [stream] for split, stream in zip(SPLITS, streams, strict=True)},

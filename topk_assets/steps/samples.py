@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from topk_assets.errors import TopkError
 from topk_assets.graph import Build
+from topk_assets.progress import track, track_files
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.documents import describe_drops
 from topk_assets.selection.judge import Judge
@@ -58,7 +59,10 @@ class FirstRows:
         rounds, read, wanted = list[Census](), 0, spec.lexicon_sample
         while (lacking := wanted - sum(each.texts for each in rounds)) and read < available.stop:
             rows = available.range(read, read + lacking)
-            rounds.append(reduce(operator.add, run(count, rows.divide(_ROWS_A_TASK))))
+            tasks = [*rows.divide(_ROWS_A_TASK)]
+            sizes = (task.stop - task.start for task in tasks)
+            counted = track(run(count, tasks), "counting words", sizes, "rows")
+            rounds.append(reduce(operator.add, counted))
             read = rows.stop
         snapshot = self.source.snapshot(build)
         if lacking and (read < snapshot.training.stop or snapshot.has_more):
@@ -90,7 +94,8 @@ class WeightedSample:
 
     def census(self, build: Build, spec: VocabularySpec) -> Census:
         files = self.write(build, lexicon=None)["train"]
-        return reduce(operator.add, build.workers.map(partial(_count_file, spec), files))
+        counted = build.workers.map(partial(_count_file, spec), files)
+        return reduce(operator.add, track_files(counted, "counting words", len(files)))
 
     def write(self, build: Build, lexicon: str | None) -> dict[str, list[Path]]:
         """Story files by split, rewritten if a lexicon is given."""
@@ -116,7 +121,7 @@ class WeightedSample:
             )
             for files, window in source.files.splits():
                 if not window.held_out:
-                    taking.take(files, window)
+                    taking.take(files, window, "bytes")
             taking.write(folder, recipe.shard_size)
             kept += taking.counts["kept_train"]
             drops.append(f"{spec.label}: {describe_drops(taking.counts)}")

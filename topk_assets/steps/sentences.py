@@ -20,6 +20,7 @@ from topk_assets.perturbation.languages import LANGUAGES, MARKERS, generators, p
 from topk_assets.perturbation.prepare import prepare
 from topk_assets.perturbation.prepared import Family, Prepared
 from topk_assets.perturbation.verbs import tagger_version
+from topk_assets.progress import track_files
 from topk_assets.sources.local import LocalFile
 from topk_assets.steps.stories import StoryFiles
 from topk_assets.steps.tokenizer import TokenizerStep
@@ -57,10 +58,12 @@ class FamilySentences(Step):
                 for file in mine
             ]
             results = build.workers.map(partial(_prepare_file, family, tokenizer), tasks)
-            for done, (folder, mine) in enumerate(files.items(), start=1):
+            results, kept = track_files(results, f"finding {family} sentences", len(tasks)), 0
+            for folder, mine in files.items():
                 counts = sum(islice(results, len(mine)), Counter[str]())
                 yield seal(folder, dict(sorted(counts.items())))
-                log.info(f"{family} sentences {done}/{len(files)}: kept {counts['kept']:,}")
+                kept += counts["kept"]
+            log.info(f"{family} sentences: kept {kept:,}")
 
 
 def with_markers(model: TokenizerFiles, family: Family | None) -> TokenizerFiles:
@@ -73,14 +76,16 @@ def perturbed(
     """In reading order, in a new scratch folder."""
     saved = [*build.files(sentences, f"sentences/{LANGUAGES[language].family}/{split}-")]
     tasks = [*zip(saved, generators(language, saved), strict=True)]
-    return [*build.workers.map(partial(_perturb_file, language, build.store.scratch()), tasks)]
+    results = build.workers.map(partial(_perturb_file, language, build.store.scratch()), tasks)
+    return [*track_files(results, f"making {language}", len(tasks))]
 
 
 def read_as_ids(build: Build, files: Sequence[LocalFile], model: TokenizerFiles) -> list[TokenFile]:
     model.write(tokenizer := build.store.scratch())
     scratch = build.store.scratch()
     tasks = [(file, scratch / f"{number}") for number, file in enumerate(files)]
-    return [*build.workers.map(partial(_read_file, tokenizer), tasks)]
+    results = build.workers.map(partial(_read_file, tokenizer), tasks)
+    return [*track_files(results, "reading ids", len(tasks))]
 
 
 def _prepare_file(family: Family, tokenizer: Path, task: tuple[Path, Path]) -> Counter[str]:

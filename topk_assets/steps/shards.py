@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 
 from topk_assets.graph import Build
+from topk_assets.progress import track
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.documents import tally, zero_counts
 from topk_assets.selection.judge import Judge
@@ -103,20 +104,19 @@ class Shard(StoryFiles):
     @classmethod
     def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
         """Each shard is committed as it ends, so a run that dies keeps the finished ones."""
-        judge, done = steps[0].judge(build), 0
+        judge, kept = steps[0].judge(build), 0
         if judge.deduplicate:
             groups = _without_copies(build, judge, steps)
         else:
             groups = iter(
                 [[_Task(shard.key, shard.rows, build.store.scratch()) for shard in steps]]
             )
-        for tasks in groups:
-            for task, draft in zip(
-                tasks, build.workers.map(partial(_write, judge), tasks), strict=True
-            ):
-                yield draft
-                done, kept, read = done + 1, draft.facts["kept"], draft.facts["read"]
-                log.info(f"stories {done}/{len(steps)}: shard {task.key} kept {kept:,} of {read:,}")
+        drafts = (d for tasks in groups for d in build.workers.map(partial(_write, judge), tasks))
+        sizes = [shard.rows.stop - shard.rows.start for shard in steps]
+        for draft in track(drafts, "making stories", sizes, "rows"):
+            yield draft
+            kept += draft.facts["kept"]
+        log.info(f"stories: kept {kept:,} of {sum(sizes):,} in {len(steps):,} shard(s)")
 
 
 def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iterator[list[_Task]]:
@@ -129,9 +129,11 @@ def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iter
         remember_files(order, build.workers, [*build.files(earlier)])
         passed, scratch, tasks = int(run[-1].key) + 1, build.store.scratch(), []
         places = [(shard.rows, scratch / shard.key) for shard in run]
-        for shard, parked in zip(
-            run, build.workers.map(partial(park, judge, None), places), strict=True
-        ):
+        results = build.workers.map(partial(park, judge, None), places)
+        results = track(
+            results, "judging", (shard.rows.stop - shard.rows.start for shard in run), "rows"
+        )
+        for shard, parked in zip(run, results, strict=True):
             choice = order.choose(parked.candidates)
             counts = tally(judge.reasons, choice.reasons, parked.candidates.held_out)
             chosen = parked.chosen(choice), counts

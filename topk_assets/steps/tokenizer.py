@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from tokenizers import AddedToken
 
 from topk_assets.graph import Build, Check, Step
+from topk_assets.progress import Progress, track_files
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.tokenizer import DEFAULT_VOCAB_SIZE, TokenizerSpec
 from topk_assets.steps.given import Given
@@ -94,7 +95,10 @@ class TokenizerStep(Step):
 
         is_held_out = any(pq.read_metadata(file).num_rows for file in stories["validation"])
         split = "validation" if is_held_out else "train"
-        [(stats, end_id, why_slow)] = build.workers.map(partial(_measure, folder), [stories[split]])
+        with Progress("measuring the tokenizer"):
+            [(stats, end_id, why_slow)] = build.workers.map(
+                partial(_measure, folder), [stories[split]]
+            )
         if why_slow:
             log.warning("Encoding will be slow, with the same ids: %s.", why_slow)
         (folder / "tokenizer_stats.json").write_text(json.dumps(stats, indent=1))
@@ -152,12 +156,14 @@ class TokenizerStep(Step):
                 reserved = dict(special.RESERVED)
         # In a worker, which has loaded Numba already.
         learn = partial(_learn, spec, reserved, as_script, folder)
-        [files] = build.workers.map(learn, [(chunks, held_out)])
+        with Progress("training the tokenizer"):
+            [files] = build.workers.map(learn, [(chunks, held_out)])
         return files, reserved
 
     def _count(self, build: Build, files: list[Path]) -> Counts:
         chunks = Counts()
-        for counted in build.workers.map(partial(_count_file, self.spec.kind), files):
+        results = build.workers.map(partial(_count_file, self.spec.kind), files)
+        for counted in track_files(results, "counting for the tokenizer", len(files)):
             chunks = (chunks + counted).most_frequent()
         return chunks
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import xxhash
 
 from topk_assets.errors import TopkError
+from topk_assets.progress import track_files
 from topk_assets.store import fingerprint
 from topk_assets.text.columns import Texts
 from topk_assets.text.story_files import read_texts
@@ -38,8 +39,9 @@ def encode_files(
     into.mkdir(parents=True, exist_ok=True)
     of_tokenizer = TokenizerFiles.read(tokenizer).fingerprint
     tasks = [(file, cache_key(sha256, of_tokenizer)) for file, sha256 in digests.items()]
+    results = workers.map(partial(_find_or_encode, tokenizer, cache, into), tasks)
     encoded = 0
-    for file, is_new in workers.map(partial(_find_or_encode, tokenizer, cache, into), tasks):
+    for file, is_new in track_files(results, "encoding", len(tasks)):
         encoded += file.tokens if is_new else 0
         yield file
     if encoded:

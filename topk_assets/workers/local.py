@@ -21,6 +21,7 @@ _ONE_THREAD = {
 }
 # Otherwise glibc hands each batch's arrays back to the system, and faults them in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+_NO_BARS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}  # they would be drawn over the parent's
 
 
 def usable_cores() -> int:
@@ -81,7 +82,7 @@ class Processes:
             size,
             initializer=_set_up_worker,
             initargs=(os.getpid(),),
-            env=_ONE_THREAD | _KEEP_MEMORY,
+            env=_ONE_THREAD | _KEEP_MEMORY | _NO_BARS,
         )
 
 

@@ -15,6 +15,7 @@ from itertools import product
 import numpy as np
 
 from topk_assets.graph import Build, Markdown, Metadata, Step
+from topk_assets.progress import track
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.documents import dropped_by_reason, tally, zero_counts
 from topk_assets.selection.judge import Judge
@@ -76,10 +77,10 @@ class Sweep(Step):
         if is_sample and judge.deduplicate:
             log.warning("A sample holds few of a source's duplicates, so its estimate can be high.")
         as_json = tuple(lexicon.to_json() for lexicon in lexicons.values())
-        for done, tried in enumerate(build.workers.map(partial(_try, judge, spec, as_json), tasks)):
+        results = build.workers.map(partial(_try, judge, spec, as_json), tasks)
+        for tried in track(results, "sweeping", map(len, tasks), "rows"):
             for (k, _), pair in pairs.items():
                 pair.add(tried, tried.trials[grid.k.index(k)])
-            log.info("sweep %d/%d", done + 1, len(tasks))
 
         rows = [
             {"k": k, "max_unk": cap} | _describe(pair.counts, lexicons[k], source_stories)

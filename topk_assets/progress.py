@@ -1,0 +1,122 @@
+"""How far long work has come: a log line every few seconds, and bars if a terminal draws them.
+
+The work only adds to a number. A thread does the telling, so it goes on through one long task.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Self, TypeVar
+
+log = logging.getLogger(__name__)
+
+SECONDS_A_LINE = 5.0
+SECONDS_A_FRAME = 0.2
+SECONDS_UNSHOWN = 1.0  # shorter work is never shown
+
+Item = TypeVar("Item")
+
+# Set by a terminal. It is given all the work that should have a bar just now.
+draw: Callable[[Sequence["Progress"]], None] | None = None
+
+_running: list["Progress"] = []
+_lock = threading.RLock()
+_teller: threading.Thread | None = None
+
+
+@dataclass(eq=False)
+class Progress:
+    """A context manager. Add to `done`, or give `poll` to have it asked for."""
+
+    doing: str
+    total: float | None = None
+    unit: str = ""
+    poll: Callable[[], float] | None = None
+    has_bar: bool = True  # false where a library draws its own
+    done: float = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def __enter__(self) -> Self:
+        global _teller
+        with _lock:
+            _running.append(self)
+            if _teller is None:
+                _teller = threading.Thread(target=_tell, daemon=True)
+                _teller.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            if self in _running:
+                _running.remove(self)
+                _draw()
+
+    def figures(self, now: float) -> str:
+        """
+        >>> Progress("reading", 9000, "rows", done=3000, started=0).figures(now=2)
+        '3,000 of 9,000 rows, 1,500/s, 0:00:04 left'
+        >>> Progress("learning", started=0).figures(now=61)
+        '0:01:01 so far'
+        """
+        seconds, parts = now - self.started, []
+        if self.total or self.done:
+            of_total = f" of {self.total:,.0f}" if self.total else ""
+            parts.append(f"{self.done:,.0f}{of_total} {self.unit}")
+        if rate := self.done / seconds:
+            parts.append(f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s")
+        if rate and self.total and self.done < self.total:
+            parts.append(f"{timedelta(seconds=round((self.total - self.done) / rate))} left")
+        else:
+            parts.append(f"{timedelta(seconds=round(seconds))} so far")
+        return ", ".join(parts)
+
+
+def track(results: Iterable[Item], doing: str, sizes: Iterable[float], unit: str) -> Iterator[Item]:
+    """The results as they come. `sizes` has the amount of work behind each, in `unit`."""
+    amounts = [*sizes]
+    with Progress(doing, sum(amounts), unit) as progress:
+        for number, (result, amount) in enumerate(zip(results, amounts, strict=True), start=1):
+            progress.done += amount
+            if number == len(amounts):
+                progress.__exit__()  # a caller that knows the count never asks for more
+            yield result
+
+
+def track_files(results: Iterable[Item], doing: str, count: int) -> Iterator[Item]:
+    return track(results, doing, [1] * count, "files")
+
+
+def end_all() -> None:
+    """After an error, whose traceback can keep an unfinished `track` alive."""
+    with _lock:
+        _running.clear()
+        _draw()
+
+
+def _long_running() -> list[Progress]:
+    return [each for each in _running if time.monotonic() - each.started > SECONDS_UNSHOWN]
+
+
+def _draw() -> None:
+    if draw:
+        draw([each for each in _long_running() if each.has_bar])
+
+
+def _tell() -> None:
+    global _teller
+    told = time.monotonic()
+    while True:
+        time.sleep(SECONDS_A_FRAME)
+        with _lock:
+            if not _running:
+                _teller = None
+                return
+            for each in _running:
+                each.done = each.poll() if each.poll else each.done
+            _draw()
+            if (now := time.monotonic()) - told >= SECONDS_A_LINE and (shown := _long_running()):
+                told = now
+                log.info("; ".join(f"{each.doing}: {each.figures(now)}" for each in shown))

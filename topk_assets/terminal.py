@@ -1,0 +1,94 @@
+"""The package's log on standard error: plain lines, with progress as bars if it is a terminal."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, TextIO
+
+from topk_assets import progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+INTERRUPTED = "Interrupted. Finished work is kept."
+HELD_BACK = "is_held_back"  # an attribute of log records that the closing summary will show
+
+
+@cache
+def show_log() -> "Lines":
+    """From now on. Call it before a run starts: Dagster then points standard error at a file."""
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        handler: Lines = _LinesAndBars(os.fdopen(os.dup(sys.stderr.fileno()), "w", 1))
+    else:
+        handler = Lines()
+    log = logging.getLogger("topk_assets")
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    return handler
+
+
+class Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not getattr(record, HELD_BACK, False):
+            prefix = "Warning: " if record.levelno == logging.WARNING else ""
+            try:
+                self.write(prefix + record.getMessage())
+            except OSError:  # as in `logging`: a closed pipe does not end a build
+                self.handleError(record)
+
+    def write(self, line: str) -> None:
+        print(line, file=sys.stderr, flush=True)
+
+
+class _LinesAndBars(Lines):
+    def __init__(self, terminal: TextIO) -> None:
+        super().__init__()
+        self._terminal = terminal
+        self._bars: rich.progress.Progress | None = None
+        self._tasks: dict[progress.Progress, rich.progress.TaskID] = {}
+        self.addFilter(lambda record: record.name != progress.log.name)
+        progress.draw = self._draw
+
+    def write(self, line: str) -> None:
+        if bars := self._bars:
+            bars.console.out(line, highlight=False)
+        else:
+            print(line, file=self._terminal)
+
+    def _draw(self, running: Sequence[progress.Progress]) -> None:
+        if not running:
+            if self._bars:
+                self._bars.stop()
+            self._bars, self._tasks = None, {}
+            return
+        bars = self._bars = self._bars or self._start_bars()
+        for ended in self._tasks.keys() - set(running):
+            bars.remove_task(self._tasks.pop(ended))
+        for each in running:
+            if each not in self._tasks:
+                self._tasks[each] = bars.add_task(each.doing, total=each.total, figures="")
+            figures = each.figures(time.monotonic())
+            bars.update(self._tasks[each], completed=each.done, figures=figures)
+        bars.refresh()
+
+    def _start_bars(self) -> "rich.progress.Progress":
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        width = os.get_terminal_size(self._terminal.fileno()).columns
+        bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=30),
+            TextColumn("{task.fields[figures]}", markup=False),
+            console=Console(file=self._terminal, width=width or None),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        bars.start()
+        bars.console.show_cursor()  # or a killed build would leave the shell without one
+        return bars
