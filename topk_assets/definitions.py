@@ -22,5 +22,6 @@ def _load() -> dg.Definitions:
 
 
 if console.is_terminal_command():
+    console.keep_the_terminal()
     console.use_plain_console()
 defs = _load()

@@ -82,11 +82,11 @@ def call_hub(
 
 @contextmanager
 def download_progress(name: str, size: int) -> Iterator[Any]:
-    """A `tqdm_class` for the client, whose own bar shows nothing in a pipe or a Dagster run."""
+    """A `tqdm_class` for the client, whose own bar shows nothing in a pipe or the UI."""
     bars: list[Any] = []  # the first counts the file's bytes. Xet has a second, for the network's.
 
     def unseen_bar(**options: Any) -> Any:
-        bars.append(tqdm(**options | {"file": io.StringIO(), "disable": False}))
+        bars.append(tqdm(**options | {"file": io.StringIO(), "disable": False}))  # type: ignore[no-untyped-call]
         return bars[-1]
 
     with Progress(f"downloading {name}", size / 1e6, "MB", lambda: bars[0].n / 1e6 if bars else 0):

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 from topk_assets import progress
 
@@ -19,11 +19,8 @@ HELD_BACK = "is_held_back"  # an attribute of log records that the closing summa
 
 @cache
 def show_log() -> "Lines":
-    """From now on. Call it before a run starts: Dagster then points standard error at a file."""
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-        handler: Lines = _LinesAndBars(os.fdopen(os.dup(sys.stderr.fileno()), "w", 1))
-    else:
-        handler = Lines()
+    can_draw = sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
+    handler = _LinesAndBars() if can_draw else Lines()
     log = logging.getLogger("topk_assets")
     log.setLevel(logging.INFO)
     log.addHandler(handler)
@@ -44,9 +41,8 @@ class Lines(logging.Handler):
 
 
 class _LinesAndBars(Lines):
-    def __init__(self, terminal: TextIO) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._terminal = terminal
         self._bars: rich.progress.Progress | None = None
         self._tasks: dict[progress.Progress, rich.progress.TaskID] = {}
         self.addFilter(lambda record: record.name != progress.log.name)
@@ -56,7 +52,7 @@ class _LinesAndBars(Lines):
         if bars := self._bars:
             bars.console.out(line, highlight=False)
         else:
-            print(line, file=self._terminal)
+            super().write(line)
 
     def _draw(self, running: Sequence[progress.Progress]) -> None:
         if not running:
@@ -78,12 +74,11 @@ class _LinesAndBars(Lines):
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn
 
-        width = os.get_terminal_size(self._terminal.fileno()).columns
         bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=30),
             TextColumn("{task.fields[figures]}", markup=False),
-            console=Console(file=self._terminal, width=width or None),
+            console=Console(stderr=True),
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,

@@ -2,9 +2,12 @@
 
 import logging
 import sys
+from contextlib import nullcontext
+from functools import cache
 
 import dagster as dg
 from dagster._core.execution import context_creation_job
+from dagster._core.storage import local_compute_log_manager
 
 from topk_assets import terminal
 
@@ -18,6 +21,14 @@ def is_terminal_command() -> bool:
     return any(sys.argv[1 : 1 + len(words)] == words for words in _COMMANDS)
 
 
+def keep_the_terminal() -> None:
+    """Dagster would point the output at files, and copy those back through four more processes.
+
+    They hide the terminal from bars, can lose the last lines, and print tracebacks on Ctrl-C.
+    """
+    local_compute_log_manager.mirror_stream_to_file = lambda *_: nullcontext()  # type: ignore[attr-defined, assignment]
+
+
 def use_plain_console() -> None:
     """For runs whose config names no logger.
 
@@ -28,6 +39,11 @@ def use_plain_console() -> None:
 
 @dg.logger
 def _plain(context: dg.InitLoggerContext) -> logging.Logger:
+    return _logger()
+
+
+@cache  # Dagster starts a logger twice in one run, and a failure is to be told once
+def _logger() -> logging.Logger:
     logger = logging.Logger("console", logging.INFO)
     logger.addHandler(_Console(terminal.show_log()))
     return logger
@@ -44,15 +60,14 @@ class _Console(logging.Handler):
         meta = record.__dict__["dagster_meta"]
         message, event = meta["orig_message"], meta["dagster_event"]
         error = getattr(event and event.event_specific_data, "error", None)
-        is_failure = bool(event and event.is_failure)
         if error and error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
             message = "" if self._has_failed else terminal.INTERRUPTED
         elif error and error.cls_name == dg.Failure.__name__:
             message = ""  # the session prints it as the last line
         elif error and not (self._has_failed and event.is_job_failure):
-            message = f"{message}\n{error.to_string()}"
+            message = f"{message}\n{(error.cause or error).to_string()}"
         elif self._has_failed or getattr(record, FORWARDED, False):
             message = ""  # once a step has failed, Dagster only lists the ones that it skips
-        self._has_failed |= is_failure
+        self._has_failed |= bool(error or (event and event.is_failure))
         if message:
             self._lines.handle(logging.makeLogRecord({"msg": message, "levelno": record.levelno}))

@@ -101,8 +101,10 @@ def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) ->
         if not (recipe.scheduler or os.path.exists(recipe.folder / ".topk")):
             warm_up(workers, recipe)  # a first build needs them, and Dagster takes 1.5 s
 
+        from topk_assets.assets.console import keep_the_terminal
         from topk_assets.assets.project import materialize, user_instance
 
+        keep_the_terminal()
         with user_instance() as instance:
             materialize(
                 recipe,

@@ -116,7 +116,7 @@ class Shard(StoryFiles):
         for draft in track(drafts, "making stories", sizes, "rows"):
             yield draft
             kept += draft.facts["kept"]
-        log.info(f"stories: kept {kept:,} of {sum(sizes):,} in {len(steps):,} shard(s)")
+        log.info(f"stories: kept {kept:,} of {sum(sizes):,} in {len(steps):,} new shard(s)")
 
 
 def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iterator[list[_Task]]:
