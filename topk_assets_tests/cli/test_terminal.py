@@ -45,7 +45,7 @@ RESPELLED = pytest.mark.xfail(strict=True, reason="`words_hidden` counts colour 
 def test_the_summary_gives_the_share_of_placeholders(tmp_path, capsys, word):
     plain = "The dog saw the ball. The dog liked the color of the ball."
     source = write_jsonl(tmp_path / "a.jsonl", [plain, f"The zebra saw the {word}."] * 40)
-    (tmp_path / "words.txt").write_text("the\ndog\nsee\nball\nlike\ncolor\nof\n")
+    (tmp_path / "words.txt").write_text("the\ndog\nsee\nsaw\nball\nlike\ncolor\nof\n")
     settings = {
         "source": source,
         "val_frac": 0,
