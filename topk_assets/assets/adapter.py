@@ -216,7 +216,7 @@ class Pipeline:
         offered = [step for step in work.steps.values() if isinstance(step, Delivery)]
         if context.job_name == self.publish_job and not any(step.is_asked_for for step in offered):
             raise TopkError(
-                f"The recipe {self.recipe.name} has no `hub`, so its jobs do not upload.\n"
+                f"The recipe {self.recipe.name} has no `hub` or `mirror`, so no job uploads.\n"
                 "Add `hub: {user: <your user>}` to it, or launch the build job."
             )
         # A run from the UI or the daemon has an origin. One from a terminal has none.

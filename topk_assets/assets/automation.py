@@ -38,7 +38,7 @@ def automation_for(
     publish = dg.define_asset_job(
         pipeline.publish_job,
         [*map(pipeline.key, scheduled(pipeline.steps.values()))],
-        description="Builds, then publishes the three Hub repos.",
+        description="Builds, then copies the result to the recipe's `hub` and `mirror`.",
     )
 
     def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:

@@ -72,7 +72,9 @@ def build(
     user: Annotated[str | None, flag("Upload as this user or organization.", "the token's")] = None,
     public: Annotated[bool, typer.Option("--public", help="Upload to public repos.")] = False,
     mirror: Annotated[str | None, flag("Copy the finished build to this URL or folder.")] = None,
-    no_upload: Annotated[bool, typer.Option("--no-upload", help="Never upload.")] = False,
+    no_upload: Annotated[
+        bool, typer.Option("--no-upload", help="Skip the Hub and the mirror.")
+    ] = False,
 ) -> None:
     """Build blocks from a source, redoing only what is missing or outdated."""
     default_name = "tinystories-all-words" if no_vocabulary else f"tinystories-top{k or 300}"

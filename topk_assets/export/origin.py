@@ -8,6 +8,7 @@ from typing import Any
 from topk_assets.errors import TopkError
 from topk_assets.store import Store, verify
 from topk_assets.store.manifest import BOOKKEEPING, FileRecord
+from topk_assets.store.verify import refuse_half_copied
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokens.block_folder import BlockFolder
@@ -55,6 +56,7 @@ def open_origin(path: Path) -> StoryFolder | BlockFolder:
     path = path.resolve()
     if not path.is_dir():
         raise TopkError(f"{path} is not a folder. Give a build's `out` folder, or its blocks.")
+    refuse_half_copied(path)
     root = path.parent if (path / "meta.json").exists() else path
     if (root / BOOKKEEPING).is_dir():
         _require_intact(root)

@@ -38,10 +38,7 @@ def test_no_help_shows_a_switch_as_a_bool():
         assert "--help" in shown and "<bool>" not in shown
 
 
-RESPELLED = pytest.mark.xfail(strict=True, reason="`words_hidden` counts colour -> color too")
-
-
-@pytest.mark.parametrize("word", ["color", pytest.param("colour", marks=RESPELLED)])
+@pytest.mark.parametrize("word", ["color", "colour"])
 def test_the_summary_gives_the_share_of_placeholders(tmp_path, capsys, word):
     plain = "The dog saw the ball. The dog liked the color of the ball."
     source = write_jsonl(tmp_path / "a.jsonl", [plain, f"The zebra saw the {word}."] * 40)
