@@ -2,21 +2,26 @@
 
 import difflib
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from topk_assets.errors import TopkError
-from topk_assets.recipe import VocabularySpec
+from topk_assets.recipe import Cleaning, VocabularySpec
+from topk_assets.text.clean import normalize
 from topk_assets.text.columns import as_texts
-from topk_assets.text.repair import repair, strip
 from topk_assets.tokenization.special import END
+from topk_assets.vocabulary.careful.lemmas import INFLECTIONS
 from topk_assets.vocabulary.edits import PLACEHOLDERS
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import KEPT, VERDICTS, Rewriter, RewrittenBatch
 from topk_assets.vocabulary.rules import Stray
 
 _DEFAULT_MAX_UNK = VocabularySpec().max_unk
+_PLACEHOLDER = re.compile(
+    rf"<(UNK|NAME|NUM)_([0-9]{{1,9}})>(?:(?:{'|'.join(INFLECTIONS)})?(?:'(?:s|re|ve|ll|d|m))?(?!\w))?"
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Rewrite:
-    original: str  # the text given, after ftfy and stripping
+    original: str  # the text given, cleaned
     text: str
     edits: tuple[Edit, ...]  # in order, without overlaps
     n_unk: int
@@ -48,6 +53,8 @@ def rewrite(
     max_unk_share: float | None = None,
     delete: bool = True,
     keep_inflection: bool = False,
+    symbols: str = "",
+    exact_forms: bool = False,
 ) -> Rewrite:
     """Rewrite `text` as one story. The options are those of a recipe's `vocabulary`.
 
@@ -59,48 +66,67 @@ def rewrite(
     cap: dict[str, float | None] = {"max_unk_share": max_unk_share}
     if max_unk != _DEFAULT_MAX_UNK:  # the share replaces the default, and clashes with any other
         cap["max_unk"] = max_unk
-    rewriter = _rewriter(
-        lexicon, rules=rules, delete=delete, keep_inflection=keep_inflection, **cap
-    )
+    options = {"delete": delete, "keep_inflection": keep_inflection, "symbols": symbols, **cap}
+    rewriter = _rewriter(lexicon, exact_forms, rules=rules, **options)
+    is_careful = rules == "careful"
     try:
-        originals = strip(repair(as_texts([text])))
+        original = normalize(as_texts([text]), Cleaning(markup=is_careful, mend=is_careful))
     except UnicodeEncodeError as error:
         raise TopkError(f"The text has a lone surrogate at character {error.start}.") from None
-    result = rewriter.rewrite(originals, keep_dropped=True)
-    [story] = result.stories.to_pylist()
-    edits = _edits_of(result)
-    if _apply(story["original"], edits) != story["text"]:
-        edits = _by_difference(story["original"], story["text"], edits)
-    verdict = VERDICTS[result.verdicts[0]]
-    dropped = None if verdict == KEPT else verdict
-    return Rewrite(story["original"], story["text"], tuple(edits), story["n_unk"], dropped)
+    return _rewrite(original[0].as_py(), rewriter, keeps_placeholders=is_careful)
 
 
-def check(text: str, lexicon: Lexicon | str | Path, *, rules: str = "careful") -> list[Stray]:
+def _rewrite(original: str, rewriter: Rewriter, *, keeps_placeholders: bool) -> Rewrite:
+    taken, masked = Counter[str](), original
+    for found in _PLACEHOLDER.finditer(original if keeps_placeholders else ""):
+        taken[found[1]] = max(taken[found[1]], int(found[2]))
+    if taken:  # with an allowed symbol, which no rule touches
+        masked = _PLACEHOLDER.sub(lambda found: "%" * len(found[0]), original)
+    result = rewriter.rewrite(as_texts([masked]), keep_dropped=True)
+    [story], edits = result.stories.to_pylist(), _edits_of(result, taken)
+    text, verdict = story["text"], VERDICTS[result.verdicts[0]]
+    if taken:
+        text, verdict = _apply(original, edits), "reserved_token"
+    elif _apply(original, edits) != text:
+        edits = _by_difference(original, text, edits)
+    n_unk = story["n_unk"] + (original.count("<UNK_") if taken else 0)
+    return Rewrite(original, text, tuple(edits), n_unk, None if verdict == KEPT else verdict)
+
+
+def check(
+    text: str,
+    lexicon: Lexicon | str | Path,
+    *,
+    rules: str = "careful",
+    symbols: str = "",
+    exact_forms: bool = False,
+) -> list[Stray]:
     """Everything in `text` that is outside the vocabulary, in order. End tokens are allowed.
 
     >>> lexicon = Lexicon(name="tiny", lemmas=(), forms=frozenset({"he"}), names=frozenset())
     >>> check("He <UNK_1> fell.", lexicon)
     [Stray(kind='word', text='fell')]
     """
-    find_strays = _rewriter(lexicon, rules=rules).rules.find_strays
+    find_strays = _rewriter(lexicon, exact_forms, rules=rules, symbols=symbols).rules.find_strays
     return [stray for chunk in text.replace(END, " ").split() for stray in find_strays(chunk)]
 
 
-def _rewriter(lexicon: Lexicon | str | Path, **options: object) -> Rewriter:
-    words = lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon)
+def _rewriter(lexicon: Lexicon | str | Path, exact_forms: bool, **options: object) -> Rewriter:
+    words = (
+        lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon, exact_forms=exact_forms)
+    )
     spec = VocabularySpec.from_settings(options, origin="The options")
-    return _cached_rewriter(words.forms, words.names, spec)
+    return _cached_rewriter(words.forms, words.names, words.symbols, spec)
 
 
 @lru_cache(maxsize=4)
 def _cached_rewriter(
-    forms: frozenset[str], names: frozenset[str], spec: VocabularySpec
+    forms: frozenset[str], names: frozenset[str], symbols: str, spec: VocabularySpec
 ) -> Rewriter:
-    return Rewriter(Lexicon(name="", lemmas=(), forms=forms, names=names), spec)
+    return Rewriter(Lexicon(name="", lemmas=(), forms=forms, names=names, symbols=symbols), spec)
 
 
-def _edits_of(result: RewrittenBatch) -> list[Edit]:
+def _edits_of(result: RewrittenBatch, taken: Counter[str]) -> list[Edit]:
     """From columns and byte offsets to objects and character offsets."""
     raw, planned = result.prepared[0].as_py().encode(), result.edits
     edits: list[Edit] = []
@@ -108,7 +134,8 @@ def _edits_of(result: RewrittenBatch) -> list[Edit]:
     columns = planned.starts, planned.ends, planned.change_ids, result.numbers
     for start, end, change_id, number in zip(*(each.tolist() for each in columns), strict=True):
         change = planned.changes[change_id]
-        placeholder = f"<{change.outcome.name}_{number}>" if change.outcome in PLACEHOLDERS else ""
+        kind = change.outcome.name
+        placeholder = f"<{kind}_{taken[kind] + number}>" if change.outcome in PLACEHOLDERS else ""
         characters += len(raw[done:start].decode())
         old = raw[max(start, done) : end].decode()
         edits.append(

@@ -33,12 +33,18 @@ EVERY_ASSET = [
 ]
 
 
-def arguments(function):
-    signature = inspect.signature(function)
-    bare = [
-        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+def signature_lines(path, function):
+    """Its first signature is one line. Each optional argument added since has a line of its own."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    lines = [f"python {path}{inspect.Signature(bare[:n])}" for n in range(len(bare) + 1)]
+    pinned = PINNED.read_text().splitlines()
+    first = next((n for n, line in enumerate(lines) if line in pinned), len(bare))
+    assert all(p.default is not p.empty for p in bare[first:])
+    return [
+        lines[first],
+        *(f"python {path} {p.name} (default {p.default!r})" for p in bare[first:]),
     ]
-    return str(inspect.Signature(bare))
 
 
 def members(kind):
@@ -60,11 +66,13 @@ def python_names():
                 dataclasses.is_dataclass(found)
                 or issubclass(found, tuple | Exception | pydantic.BaseModel)
             )
-            yield f"python {path}{'' if is_record else arguments(found)}"
+            yield from [f"python {path}"] if is_record else signature_lines(path, found)
             for member in members(found) if inspect.isclass(found) else ():
                 method = getattr(found, member, None)
-                taken = arguments(method) if inspect.isroutine(method) else ""
-                yield f"python {path}.{member}{taken}"
+                if inspect.isroutine(method):
+                    yield from signature_lines(f"{path}.{member}", method)
+                else:
+                    yield f"python {path}.{member}"
 
 
 def kinds_in(annotation):
@@ -90,7 +98,7 @@ def flags():
         yield from (
             f"command topk {name} {flag}"
             for each in command.params
-            for flag in each.opts
+            for flag in (*each.opts, *each.secondary_opts)
             if flag[0] == "-"
         )
 

@@ -20,7 +20,8 @@ _KEYS = {
     **{key: f"hub.{key}" for key in ("user", "public")},
     "tokenizer": "tokenizer.path",
     "vocab_size": "tokenizer.vocab_size",
-    **{key: f"blocks.{key}" for key in ("seq_len", "num_shards", "shuffle_seed")},
+    **{key: f"blocks.{key}" for key in ("seq_len", "num_shards", "shuffle_seed", "packing")},
+    "total_tokens": "total_tokens",
     "name": "name",
     "mirror": "mirror",
 }
@@ -36,8 +37,14 @@ def build(
     encoding: flags.Encoding = None,
     skip_bad_rows: flags.SkipBadRows = False,
     deduplicate: flags.Deduplicate = False,
+    repair: flags.Repair = None,
+    markup: flags.Markup = None,
+    whitespace: flags.Whitespace = None,
+    min_chars: flags.MinChars = None,
+    max_chars: flags.MaxChars = None,
+    language: flags.Language = None,
     k: Annotated[int | None, flag("Lemmas in the vocabulary.", 300)] = None,
-    max_unk: Annotated[int | None, flag("Most <UNK>s in a kept story.", 8)] = None,
+    max_unk: flags.MaxUnk = None,
     rules: flags.Rules = None,
     max_unk_share: Annotated[
         float | None, flag("Cap <UNK>s as a share of the words instead.")
@@ -48,6 +55,12 @@ def build(
     lexicon: Annotated[
         str | None, flag("A lexicon.json or word list, instead of the top k.")
     ] = None,
+    exact_forms: flags.ExactForms = None,
+    include: flags.Include = None,
+    exclude: flags.Exclude = None,
+    symbols: flags.Symbols = None,
+    delete: flags.Delete = None,
+    keep_inflection: flags.KeepInflection = None,
     n_names: flags.NNames = None,
     lexicon_sample: flags.LexiconSample = None,
     val_frac: flags.ValFrac = None,
@@ -60,6 +73,8 @@ def build(
     seq_len: Annotated[list[int] | None, flag("Tokens a block. Repeat for several.", 512)] = None,
     num_shards: Annotated[int | None, flag("Files of train blocks.", 16)] = None,
     shuffle_seed: Annotated[int | None, flag("Seed of the block order.", 0)] = None,
+    packing: Annotated[str | None, flag("How stories fill blocks.", "stream")] = None,
+    total_tokens: Annotated[int | None, flag("Stop at this many training tokens.")] = None,
     name: Annotated[str | None, flag("Name of the build.", "tinystories-top<k>")] = None,
     out: Annotated[str | None, flag("Output folder.", "out/<name>")] = None,
     workers: flags.Workers = None,
@@ -79,6 +94,8 @@ def build(
     """Build blocks from a source, redoing only what is missing or outdated."""
     default_name = "tinystories-all-words" if no_vocabulary else f"tinystories-top{k or 300}"
     settings, given = flags.base_settings(recipe, default_name), flags.given_flags(context)
+    if max_unk:
+        given["max_unk"] = flags.cap_of(max_unk)
     if given.keys() & _CAPS and isinstance(vocabulary := settings.get("vocabulary"), dict):
         settings["vocabulary"] = {key: vocabulary[key] for key in vocabulary.keys() - _CAPS}
     if no_vocabulary:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from topk_assets.errors import TopkError
+
 if TYPE_CHECKING:
     from topk_assets.recipe import Recipe
 
@@ -29,6 +31,21 @@ SkipBadRows = Annotated[
 Deduplicate = Annotated[
     bool, typer.Option("--deduplicate", help="Keep the first copy of each text.")
 ]
+Repair = Annotated[bool | None, flag("Mend mojibake and straighten quotes.", "on")]
+Markup = Annotated[bool | None, flag("Remove markup.", "on under the careful rules")]
+Whitespace = Annotated[bool | None, flag("Make each run of spaces one space.", "off")]
+MinChars = Annotated[int | None, flag("Drop shorter texts.")]
+MaxChars = Annotated[int | None, flag("Drop longer texts.")]
+Language = Annotated[str | None, flag("Keep only this language, such as en.")]
+Symbols = Annotated[str | None, flag("Symbols to allow besides the usual ones.")]
+ExactForms = Annotated[
+    bool | None, flag("Take a word list's words as they are, with no inflections.", "off")
+]
+Include = Annotated[list[str] | None, flag("Words to force into the lexicon.")]
+Exclude = Annotated[list[str] | None, flag("Words to force out of the lexicon.")]
+Delete = Annotated[bool | None, flag("Delete modifiers that are outside the lexicon.", "on")]
+KeepInflection = Annotated[bool | None, flag("Write <UNK_1>s, <UNK_1>ed and so on.", "off")]
+MaxUnk = Annotated[str | None, flag("Most <UNK>s in a kept story, or none.", 8)]
 Rules = Annotated[str | None, flag("careful or original.", "careful")]
 NNames = Annotated[int | None, flag("Names that are kept as they are.", 50)]
 LexiconSample = Annotated[int | None, flag("Stories counted for the lexicon.", 300_000)]
@@ -43,7 +60,10 @@ Limit = Annotated[int | None, flag("Use only this many source stories; 0 is all.
 _SHARED_KEYS = {
     "source": "source.path",
     **{key: f"source.{key}" for key in ("column", "separator", "encoding", "skip_bad_rows")},
-    "deduplicate": "clean.deduplicate",
+    **{key: f"clean.{key}" for key in ("repair", "markup", "whitespace", "deduplicate")},
+    **{key: f"clean.{key}" for key in ("min_chars", "max_chars", "language")},
+    **{key: f"vocabulary.{key}" for key in ("include", "exclude", "symbols", "exact_forms")},
+    **{key: f"vocabulary.{key}" for key in ("delete", "keep_inflection")},
     **{key: f"vocabulary.{key}" for key in ("rules", "n_names", "lexicon_sample")},
     **{key: key for key in ("val_frac", "out", "workers", "scheduler")},
     **{key: key for key in ("shard_size", "batch_size", "limit")},
@@ -51,11 +71,22 @@ _SHARED_KEYS = {
 
 
 def given_flags(context: typer.Context) -> dict[str, Any]:
-    return {
+    given = {
         name: value
         for name, value in context.params.items()
-        if value not in (None, (), []) and value is not False
+        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE"
     }
+    for name in given.keys() & {"include", "exclude"}:
+        given[name] = " ".join(given[name]).replace(",", " ").split()
+    return given
+
+
+def cap_of(max_unk: str) -> int | None:
+    if max_unk.lower() in ("none", "null"):
+        return None
+    if not max_unk.isdecimal():
+        raise TopkError(f"--max-unk is {max_unk!r}. Give a whole number, or none for no cap.")
+    return int(max_unk)
 
 
 def base_settings(recipe: Path | None, default_name: str) -> dict[str, Any]:

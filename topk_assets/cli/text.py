@@ -3,13 +3,17 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from topk_assets.cli import flags
 from topk_assets.errors import TopkError
 
-LexiconFile = Annotated[Path, typer.Option(help="The lexicon.json of a build.")]
+if TYPE_CHECKING:
+    from topk_assets.vocabulary.lexicon import Lexicon
+
+LexiconFile = Annotated[Path, typer.Option(help="The lexicon.json of a build, or a word list.")]
 RuleSet = Annotated[str, typer.Option(help="careful or original.")]
 
 _WHY = {
@@ -28,7 +32,7 @@ def rewrite(
     explain: Annotated[
         bool, typer.Option("--explain", help="List each edit and its rule.")
     ] = False,
-    max_unk: Annotated[int, typer.Option(help="Most <UNK>s in a kept story.")] = 8,
+    max_unk: flags.MaxUnk = None,
     max_unk_share: Annotated[
         float | None, typer.Option(help="Cap <UNK>s as a share of the words instead.")
     ] = None,
@@ -36,16 +40,18 @@ def rewrite(
     keep_inflection: Annotated[
         bool, typer.Option("--keep-inflection", help="Write <UNK_1>s, <UNK_1>ed and so on.")
     ] = False,
+    symbols: flags.Symbols = None,
+    exact_forms: flags.ExactForms = None,
 ) -> None:
     """Rewrite standard input, as one story, to standard output."""
-    from topk_assets import Lexicon, api
+    from topk_assets import api
 
-    words = Lexicon.read(lexicon)
+    words = _read_lexicon(lexicon, symbols, exact_forms)
     result = api.rewrite(
         _read_input(),
         words,
         rules=rules,
-        max_unk=max_unk,
+        max_unk=flags.cap_of(max_unk or "8"),
         max_unk_share=max_unk_share,
         delete=not no_delete,
         keep_inflection=keep_inflection,
@@ -68,16 +74,27 @@ def rewrite(
         print(f"A build would keep this story, with {result.n_unk} <UNK>s.")
 
 
-def check(lexicon: LexiconFile, rules: RuleSet = "careful") -> None:
+def check(
+    lexicon: LexiconFile,
+    rules: RuleSet = "careful",
+    symbols: flags.Symbols = None,
+    exact_forms: flags.ExactForms = None,
+) -> None:
     """List what is outside the vocabulary in standard input. Exits with 1 if anything is."""
-    from topk_assets import Lexicon, api
+    from topk_assets import api
 
-    words = Lexicon.read(lexicon)
+    words = _read_lexicon(lexicon, symbols, exact_forms)
     strays = Counter(api.check(_read_input(), words, rules=rules))
     for (kind, text), count in strays.most_common():
         print(f"{count:>6}  {kind:<6}  {text if text.isprintable() else ascii(text)}")
     if strays:
         raise typer.Exit(1)
+
+
+def _read_lexicon(path: Path, symbols: str | None, exact_forms: bool | None) -> "Lexicon":
+    from topk_assets.vocabulary.lexicon import Lexicon, with_symbols
+
+    return with_symbols(Lexicon.read(path, exact_forms=bool(exact_forms)), symbols or "")
 
 
 def _read_input() -> str:

@@ -106,10 +106,14 @@ class StreamLoader(Epochs):
         self._encode: Callable[[Iterable[Portion]], Iterator[EncodedPortion]]
         self._encode = partial(map, self._encoding)
         sizes = [(file.name, file.size) for file in (*source.files, *source.validation)]
+        # No argument decides `mend`, and states of release 1 have neither key.
+        cleaning = {k: v for k, v in vars(judge.cleaning).items() if k not in ("mend", "markup")}
+        if judge.cleaning.markup:
+            cleaning["markup"] = True
         self._identity |= {
             "data": fingerprint(sizes, source.spec.reading_settings),
             "tokenizer": files.fingerprint,
-            "clean": vars(judge.cleaning) | {"deduplicate": recipe.clean.deduplicate},
+            "clean": cleaning | {"deduplicate": recipe.clean.deduplicate},
             "val_frac": recipe.val_frac,
             "seq_len": self._steps.seq_len,
             "shuffle_buffer": self._steps.shuffle_buffer,

@@ -23,10 +23,13 @@ class Cleaning:
     min_chars: int = 0
     max_chars: int | None = None
     language: str | None = None
+    markup: bool = False
+    mend: bool = False  # lost quotes, and end tokens at either end; the script leaves both
 
 
 class CleanSpec(Section):
     repair: StrictBool = True
+    markup: StrictBool | None = None  # None is on under the careful rules
     whitespace: StrictBool = False
     min_chars: Count | None = None
     max_chars: Positive | None = None
@@ -39,7 +42,7 @@ class CleanSpec(Section):
             raise ValueError("`min_chars` is above `max_chars`, so nothing is kept. Swap them.")
         return self
 
-    def for_source(self, source: SourceSpec) -> Cleaning:
+    def for_source(self, source: SourceSpec, rules: str | None) -> Cleaning:
         """A source's own limits come first, and code is spared the steps made for prose."""
         least = source.min_chars, self.min_chars, ADAPTER_MIN_CHARS if source.adapter else 0
         return Cleaning(
@@ -50,4 +53,6 @@ class CleanSpec(Section):
             min_chars=next(limit for limit in least if limit is not None),
             max_chars=source.max_chars or self.max_chars,
             language=None if source.code else self.language,
+            markup=(rules == "careful" if self.markup is None else self.markup) and not source.code,
+            mend=rules != "original" and not source.code,
         )

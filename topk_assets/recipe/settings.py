@@ -7,7 +7,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from topk_assets.paths import local_path
-from topk_assets.recipe.cleaning import CleanSpec
+from topk_assets.recipe.cleaning import Cleaning, CleanSpec
 from topk_assets.recipe.perturbations import PerturbationsSpec
 from topk_assets.recipe.section import (
     Count,
@@ -143,6 +143,9 @@ class Recipe(Section):
     @property
     def can_sweep(self) -> bool:
         return bool(self.vocabulary and not self.vocabulary.lexicon and not self.is_mix)
+
+    def cleaning_of(self, source: SourceSpec) -> Cleaning:
+        return self.clean.for_source(source, self.vocabulary.rules if self.vocabulary else None)
 
     def share_of(self, source: SourceSpec) -> float:
         return (source.weight or 1) / sum(each.weight or 1 for each in self.source)

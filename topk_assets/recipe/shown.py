@@ -8,6 +8,11 @@ from topk_assets.paths import shared_name
 from topk_assets.recipe.settings import Recipe, settings_of
 
 _OF_THIS_RUN = {"hub", "mirror", "schedule", "out", "workers", "scheduler", "batch_size", "sweep"}
+# Other keys of `vocabulary` are shown only if they are set, so that release 1 reads the recipe too.
+_ALWAYS_SHOWN = {
+    *("k", "rules", "n_names", "lexicon_sample", "include", "exclude"),
+    *("max_unk", "delete", "keep_inflection"),
+}
 _HUB_REVISION = re.compile(r"^((?:hf://datasets/)?[^/@]+/[^/@]+)@(?:refs/\w+/\w+|[^/]+)")
 
 
@@ -30,6 +35,7 @@ def shared_settings(
     if spec := recipe.vocabulary:
         vocabulary = settings["vocabulary"] | {"max_unk": spec.unk_cap}
         unused = {"lexicon_sample"} if recipe.is_mix else set()
+        unused |= vocabulary.keys() - spec.model_dump(exclude_defaults=True).keys() - _ALWAYS_SHOWN
         if spec.lexicon:
             vocabulary["lexicon"] = shared_name(spec.lexicon)
             unused |= {"k", "n_names", "lexicon_sample"} if spec.has_lexicon_file else {"k"}

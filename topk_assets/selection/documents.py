@@ -1,8 +1,9 @@
 """Judged documents: for each row, its split and the reason for which it is dropped, if any."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,16 @@ import pyarrow as pa
 from topk_assets.text.columns import Array, Texts
 from topk_assets.vocabulary.rewriter import KEPT
 
+_SYMBOL = "symbol "
+_SYMBOLS_COUNTED, _SYMBOLS_SHOWN = 20, 5
+
 
 @dataclass(frozen=True)
 class Documents:
     reasons: Array  # for each row, KEPT or a reason's name
     held_out: Array  # for each row
     kept: pa.RecordBatch  # the rows that are kept: `text`, and a story's columns once rewritten
+    symbols: Mapping[int, str] = field(default_factory=dict)  # by row, those that dropped it
 
     @property
     def is_kept(self) -> Array:
@@ -46,6 +51,33 @@ def tally(possible: Iterable[str], reasons: Array, held_out: Array) -> Counter[s
         if reason != KEPT:
             counts[f"dropped_{reason}"] = found[reason]
     return counts
+
+
+def tally_symbols(symbols: Mapping[int, str], rows: float = math.inf) -> Counter[str]:
+    """For each symbol, the documents among the first `rows` that were dropped for it."""
+    return Counter(_SYMBOL + each for row in symbols if row < rows for each in symbols[row])
+
+
+def with_commonest_symbols(counts: Counter[str]) -> dict[str, int]:
+    """The counts, less those of the rarer symbols, of which a web corpus has thousands."""
+    rare = {_SYMBOL + each for each, _ in commonest_symbols(counts)[_SYMBOLS_COUNTED:]}
+    return {name: count for name, count in counts.items() if name not in rare}
+
+
+def commonest_symbols(counts: Mapping[str, Any]) -> list[tuple[str, int]]:
+    found = [(k.removeprefix(_SYMBOL), n) for k, n in counts.items() if k.startswith(_SYMBOL)]
+    return sorted(found, key=lambda pair: (-pair[1], pair[0]))
+
+
+def describe_symbols(counts: Mapping[str, Any]) -> str:
+    """
+    >>> describe_symbols({"symbol #": 2, "symbol \\u200d": 30})
+    'U+200D (30), # (2)'
+    """
+    return ", ".join(
+        f"{each if each.isprintable() else f'U+{ord(each):04X}'} ({count:,})"
+        for each, count in commonest_symbols(counts)[:_SYMBOLS_SHOWN]
+    )
 
 
 def zero_counts(possible: Iterable[str]) -> Counter[str]:

@@ -4,7 +4,7 @@ Builds, lexicon samples, sweeps and streams all send their rows through a `Judge
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cache
 from importlib import metadata
 from typing import Self
@@ -19,6 +19,7 @@ from topk_assets.selection.filters import FILTERS, Filter
 from topk_assets.selection.order import DUPLICATE
 from topk_assets.sources import RowRange, chunks
 from topk_assets.text.clean import normalize
+from topk_assets.text.columns import Array
 from topk_assets.text.split import in_validation
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import KEPT, VERDICT_NAMES, Rewriter, keep_every_word, meanings
@@ -42,7 +43,7 @@ class Judge:
         """One that keeps every word."""
         return cls(
             chunks.reasons(source),
-            recipe.clean.for_source(source),
+            recipe.cleaning_of(source),
             tuple(filter(None, (for_source(recipe, source) for for_source in FILTERS))),
             recipe.val_frac,
             recipe.clean.deduplicate,
@@ -102,9 +103,17 @@ class Judge:
                 "id", pa.array(first_id + np.flatnonzero(reasons == KEPT))
             )
             stories = stories.append_column("status", pa.repeat("ok", len(stories)))
-            documents = replace(documents, reasons=reasons, kept=stories)
+            symbols = self._symbols(documents, reasons)
+            documents = Documents(reasons, documents.held_out, stories, symbols)
             yield _filtered(documents, self.last_filter) if self.last_filter else documents
             first_id += len(batch)
+
+    def _symbols(self, cleaned: Documents, reasons: Array) -> dict[int, str]:
+        if not (rewriter := self.rewriter) or not (blamed := reasons == "symbol").any():
+            return {}
+        texts = cleaned.texts.filter(blamed[cleaned.is_kept]).to_pylist()
+        found = map(rewriter.rules.stray_symbols, texts)
+        return dict(zip(np.flatnonzero(blamed).tolist(), found, strict=True))
 
 
 def _filtered(documents: Documents, check: Filter) -> Documents:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topk_assets.progress import track_files
-from topk_assets.selection.documents import Documents
+from topk_assets.selection.documents import Documents, tally, tally_symbols
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Candidates, Choice, InOrder, Measure
 from topk_assets.sources import RowRange
@@ -43,6 +43,12 @@ class Chosen:
 class Parked:
     path: Path
     candidates: Candidates
+    symbols: dict[int, str]
+
+    def counts(self, choice: Choice) -> Counter[str]:
+        counts = tally((), choice.reasons, self.candidates.held_out[: len(choice.reasons)])
+        counts.update(tally_symbols(self.symbols, len(choice.reasons)))
+        return counts
 
     def chosen(self, choice: Choice, first_id: int = 0) -> Chosen:
         is_taken = np.zeros(len(self.candidates.reasons), np.bool_)
@@ -53,11 +59,14 @@ class Parked:
 def park(judge: Judge, measure: Measure | None, task: tuple[RowRange, Path]) -> Parked:
     rows, path = task
     options, parts = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False), []
+    symbols, done = dict[int, str](), 0
     with path.open("wb") as file, pa.ipc.new_stream(file, _WITH_SPLIT, options=options) as writer:
         for documents in judge.stories(rows):
             writer.write_batch(with_split(documents))
             parts.append(Candidates.of(documents, hashed=judge.deduplicate, measure=measure))
-    return Parked(path, Candidates.joined(parts))
+            symbols |= {done + row: each for row, each in documents.symbols.items()}
+            done += len(documents.reasons)
+    return Parked(path, Candidates.joined(parts), symbols)
 
 
 def with_split(documents: Documents) -> pa.RecordBatch:
@@ -92,12 +101,13 @@ def write_shard(
             held_out = np.asarray(stories["held_out"])
             train.write(stories.filter(~held_out))
             validation.write(stories.filter(held_out))
-            words = int(np.asarray(stories["n_words"]).sum())
-            counts["words_kept"] += words
-            if judge.lexicon:  # inside a vocabulary, only a placeholder has a "<"
+            n_words = np.asarray(stories["n_words"])
+            counts["words_kept"] += int(n_words.sum())
+            if judge.lexicon:
                 texts = stories["text"].cast(pa.large_string())
-                counts["words_hidden"] += int(np.asarray(pc.count_substring(texts, "<")).sum())
-                counts["words_deleted"] += words - int(count_words(texts).sum())
+                hidden = stories["n_unk"], stories["n_names"], pc.count_substring(texts, "<NUM_")
+                counts["words_hidden"] += sum(int(np.asarray(each).sum()) for each in hidden)
+                counts["words_deleted"] += int(np.maximum(n_words - count_words(texts), 0).sum())
     if rewriter := judge.rewriter:
         # Read back from disk, so that the asset check does not rest on the code that it checks.
         stored = [next(read_texts(file), None) for file in files]

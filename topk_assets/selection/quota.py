@@ -17,7 +17,7 @@ import numpy as np
 
 from topk_assets.progress import Progress, track, track_files
 from topk_assets.recipe.source import Window
-from topk_assets.selection.documents import tally, zero_counts
+from topk_assets.selection.documents import zero_counts
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import InOrder, Measure
 from topk_assets.selection.parking import Chosen, Parked, in_groups, park, write_shard
@@ -155,7 +155,7 @@ class Taking:
             choice = self.order.choose(candidates, quota=quota - self.taken, cap=cap - file.taken)
             rows = len(choice.reasons)
             self.chosen.append(parked.chosen(choice, self.counts["read"]))
-            self.counts.update(tally((), choice.reasons, candidates.held_out[:rows]))
+            self.counts.update(parked.counts(choice))
             file.taken, self.taken = file.taken + choice.size, self.taken + choice.size
             self._bytes_read += chunk.size * rows // max(chunk.rows, 1)
             if self.taken >= quota:

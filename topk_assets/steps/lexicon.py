@@ -1,6 +1,7 @@
 """`lexicon`: the top-k lemmas of a sample of training stories, or a file that is given."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -15,17 +16,19 @@ from topk_assets.steps.samples import FirstRows, WeightedSample
 from topk_assets.store import Draft, fingerprint, seal
 from topk_assets.vocabulary.careful.choose import choose_lexicon
 from topk_assets.vocabulary.census import Census
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.lexicon import Lexicon, with_symbols
 from topk_assets.vocabulary.rewriter import RULE_SETS
 
 log = logging.getLogger(__name__)
 
 FILE = "lexicon.json"
 _LEMMAS_SHOWN = 100
+_LEAST_ENGLISH = 0.6  # halfway between English prose and German or Spanish
 
 
 class LexiconStep(Step):
     name = "lexicon"
+    version = 2
     description = "The most frequent lemmas with their forms, and the most frequent names."
     group = "corpus"
     kinds = ("python", "json")
@@ -37,7 +40,7 @@ class LexiconStep(Step):
         counted = (
             None if self.spec.has_lexicon_file else (self.spec.lexicon_settings, sample.settings)
         )
-        self.settings = counted, metadata.version("lemminflect")
+        self.settings = counted, self.spec.symbols, metadata.version("lemminflect")
         self.named = self.spec.lexicon
 
     def open(self) -> None:
@@ -52,9 +55,12 @@ class LexiconStep(Step):
         return self.stamp(), None if self.given.lexicon else self.sample.content(build)
 
     def make(self, build: Build) -> Draft:
-        lexicon = self.given.lexicon or choose(
-            self.recipe, self.sample.census(build, self.spec), self.spec, self.given.word_list
-        )
+        english_share = None
+        if not (lexicon := self.given.lexicon):
+            census = self.sample.census(build, self.spec)
+            lexicon = choose(self.recipe, census, self.spec, self.given.word_list)
+            english_share = None if self.given.word_list else round(census.english_share(), 4)
+        lexicon = with_symbols(lexicon, self.spec.symbols)
         folder = build.store.scratch()
         (folder / FILE).write_text(lexicon.to_json())
         facts = {
@@ -62,7 +68,10 @@ class LexiconStep(Step):
             "forms": len(lexicon.forms),
             "names": len(lexicon.names),
             "coverage": lexicon.stats.get("token_coverage"),
+            "english_share": english_share,
         }
+        for warning in _not_english(english_share):
+            log.warning(warning)  # now, since the summary may be far off
         log.info("lexicon: %(lemmas)d lemmas, %(forms)d forms, %(names)d names", facts)
         return seal(folder, facts)
 
@@ -71,6 +80,9 @@ class LexiconStep(Step):
             return {}
         named = Lexicon.read(folder / FILE).model_copy(update={"name": self.recipe.lexicon_name})
         return {FILE: named.to_json().encode()}
+
+    def warnings(self, build: Build) -> Iterator[str]:
+        return _not_english(build.facts(self)["english_share"])
 
     def summary(self, build: Build) -> list[str]:
         line = "  lexicon     {lemmas:,} lemmas, {forms:,} forms, {names:,} names"
@@ -98,6 +110,15 @@ class LexiconStep(Step):
         """`judge`, rewriting into this lexicon, for a tokenizer with these placeholders."""
         last = Placeholders(reserved) if reserved else None
         return replace(judge, vocabulary=self.spec, lexicon=self.json(build), last_filter=last)
+
+
+def _not_english(share: float | None) -> Iterator[str]:
+    if share is not None and share < _LEAST_ENGLISH:
+        yield (
+            f"Most of the text does not look like English: {share:.0%} of its words are in the "
+            "dictionary. The lemmas and rules are English, so the stories will be damaged. Use "
+            "--no-vocabulary, or give a word list with --lexicon and --exact-forms."
+        )
 
 
 def choose(

@@ -12,7 +12,11 @@ import numpy as np
 from topk_assets.graph import Build, Markdown, Metadata
 from topk_assets.hub.cards import mix_table
 from topk_assets.recipe import Recipe
-from topk_assets.selection.documents import describe_drops, dropped_by_reason
+from topk_assets.selection.documents import (
+    describe_drops,
+    dropped_by_reason,
+    with_commonest_symbols,
+)
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import InOrder
 from topk_assets.selection.parking import remember_files
@@ -112,7 +116,7 @@ class Share(StoryFiles):
             "files_capped": taking.files_capped,
             "detected": "; ".join(detected) or None,
         }
-        return seal(folder, facts | taking.counts)
+        return seal(folder, facts | with_commonest_symbols(taking.counts))
 
     def warnings(self, build: Build) -> Iterator[str]:
         facts, label = build.facts(self), self.source.spec.label

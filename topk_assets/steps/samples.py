@@ -3,6 +3,7 @@
 import logging
 import math
 import operator
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -15,7 +16,7 @@ from topk_assets.errors import TopkError
 from topk_assets.graph import Build
 from topk_assets.progress import track, track_files
 from topk_assets.recipe import Recipe, VocabularySpec
-from topk_assets.selection.documents import describe_drops
+from topk_assets.selection.advice import why_nothing_is_kept
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Candidates, InOrder
 from topk_assets.selection.quota import Taking
@@ -102,7 +103,7 @@ class WeightedSample:
         recipe, folder = self.recipe, build.store.scratch()
         size = min(recipe.sample_bytes, _SAMPLE_BYTES_A_TOKEN * (recipe.total_tokens or math.inf))
         order = InOrder(build.store.scratch, deduplicate=recipe.clean.deduplicate)
-        kept, drops = 0, []
+        counts = Counter[str]()
         for source in self.sources:
             quota, spec = size * recipe.share_of(source.spec), source.spec
             cap = (spec.per_shard_cap_tokens or math.inf) * _SAMPLE_BYTES_A_TOKEN
@@ -123,14 +124,11 @@ class WeightedSample:
                 if not window.held_out:
                     taking.take(files, window, "bytes")
             taking.write(folder, recipe.shard_size)
-            kept += taking.counts["kept_train"]
-            drops.append(f"{spec.label}: {describe_drops(taking.counts)}")
+            counts.update(taking.counts)
             log.info(f"sample: {taking.taken:,} bytes of {spec.label}")
-        if not kept:
-            raise TopkError(
-                f"No training story of the mix was kept (dropped in {'; '.join(drops)}).\n"
-                "Loosen the setting that drops the most, or raise `per_shard_cap_tokens`."
-            )
+        if not counts["kept_train"]:
+            why = why_nothing_is_kept(counts, recipe.vocabulary)
+            raise TopkError(f"No training story of the mix was kept. {why}")
         return {split: sorted(folder.glob(f"data/{split}-*")) for split in SPLITS}
 
 

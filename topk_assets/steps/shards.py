@@ -13,8 +13,13 @@ import pyarrow as pa
 
 from topk_assets.graph import Build
 from topk_assets.progress import track
-from topk_assets.recipe import Recipe, VocabularySpec
-from topk_assets.selection.documents import tally, zero_counts
+from topk_assets.recipe import Cleaning, Recipe, VocabularySpec
+from topk_assets.selection.documents import (
+    tally,
+    tally_symbols,
+    with_commonest_symbols,
+    zero_counts,
+)
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import InOrder
 from topk_assets.selection.parking import Chosen, park, remember_files, with_split, write_shard
@@ -24,8 +29,8 @@ from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import OnlySource
 from topk_assets.steps.stories import COLUMNS, INSIDE_VOCABULARY, Stories, StoryFiles
 from topk_assets.store import Draft, fingerprint, seal
+from topk_assets.text.clean import normalize
 from topk_assets.text.columns import as_texts
-from topk_assets.text.repair import repair
 from topk_assets.text.split import in_validation
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import Rewriter
@@ -135,7 +140,7 @@ def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iter
         )
         for shard, parked in zip(run, results, strict=True):
             choice = order.choose(parked.candidates)
-            counts = tally(judge.reasons, choice.reasons, parked.candidates.held_out)
+            (counts := zero_counts(judge.reasons)).update(parked.counts(choice))
             chosen = parked.chosen(choice), counts
             tasks.append(_Task(shard.key, shard.rows, build.store.scratch(), chosen))
         yield tasks
@@ -148,10 +153,11 @@ def _write(judge: Judge, task: _Task) -> Draft:
     def judged_now() -> Iterator[pa.RecordBatch]:
         for documents in judge.stories(task.rows):
             counts.update(tally((), documents.reasons, documents.held_out))
+            counts.update(tally_symbols(documents.symbols))
             yield with_split(documents)
 
     written = write_shard(judge, task.folder, task.key, chosen.read() if chosen else judged_now())
-    return seal(task.folder, {**counts, **written})
+    return seal(task.folder, {**with_commonest_symbols(counts), **written})
 
 
 def warm_up(workers: Workers, recipe: Recipe) -> None:
@@ -160,7 +166,7 @@ def warm_up(workers: Workers, recipe: Recipe) -> None:
 
 
 def _load_kernels(spec: VocabularySpec | None) -> None:
-    texts = repair(as_texts(["A story."]))
+    texts = normalize(as_texts(["A story."]), Cleaning(markup=spec is not None))
     in_validation(texts, 0)
     if spec:
         nothing = Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset())

@@ -12,9 +12,10 @@ from typing import Any
 from topk_assets.errors import TopkError
 from topk_assets.graph import Build, Check, Facts, Markdown, Metadata, Step
 from topk_assets.hub.cards import stories_card
-from topk_assets.recipe import Recipe, VocabularySpec
+from topk_assets.recipe import Recipe
 from topk_assets.report.examples import marked_examples
-from topk_assets.selection.documents import describe_drops, dropped_by_reason
+from topk_assets.selection.advice import why_nothing_is_kept
+from topk_assets.selection.documents import describe_drops, describe_symbols, dropped_by_reason
 from topk_assets.selection.judge import Judge
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.origin import Origin
@@ -24,7 +25,7 @@ from topk_assets.text.markdown import code_span, table
 from topk_assets.text.split import SPLITS
 from topk_assets.text.story_files import MEANINGS, SCHEMA
 
-_COUNTS = ("read", "kept", "dropped_", "words_", "checked", "outside_vocabulary")
+_COUNTS = ("read", "kept", "dropped_", "words_", "symbol ", "checked", "outside_vocabulary")
 COLUMNS = [(field.name, str(field.type), MEANINGS[field.name]) for field in SCHEMA]
 INSIDE_VOCABULARY = Check(
     "inside_vocabulary",
@@ -38,7 +39,7 @@ class StoryFiles(Step):
     """Some of the stories: a shard of the only source, or one source's share of a mix."""
 
     # Raise it when cleaning, a filter or a rule changes what becomes of any story.
-    version = 1
+    version = 2
     group = "corpus"
     kinds = ("python", "parquet")
     columns = COLUMNS
@@ -76,10 +77,8 @@ class Stories(Step):
     def make(self, build: Build) -> Draft:
         totals = add_up(map(build.facts, self.story_steps(build)))
         if not totals["kept_train"]:
-            raise TopkError(
-                f"No training story was kept out of {totals['read_train']:,} "
-                f"(dropped: {describe_drops(totals)}).\n{_how_to_keep_more(self.recipe.vocabulary)}"
-            )
+            why = why_nothing_is_kept(totals, self.recipe.vocabulary)
+            raise TopkError(f"No training story was kept. {why}")
         return seal(build.store.scratch(), totals)
 
     def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
@@ -114,6 +113,8 @@ class Stories(Step):
             yield from self.lexicon.summary(build)
         kept = f"kept {totals['kept']:,} of {totals['read']:,}"
         yield f"  stories     {kept}; dropped: {describe_drops(totals)}"
+        if symbols := describe_symbols(totals):
+            yield f"  symbols     dropped most: {symbols}; --symbols allows them"
         if self.lexicon:
             left = totals["words_kept"] - totals["words_deleted"]
             yield (
@@ -140,13 +141,3 @@ def add_up(every: Iterable[Facts]) -> dict[str, int]:
     for facts in every:
         totals.update({name: n for name, n in facts.items() if name.startswith(_COUNTS)})
     return dict(totals)
-
-
-def _how_to_keep_more(spec: VocabularySpec | None) -> str:
-    if spec is None:
-        return "Check the source's `column` and `filters`, `clean` and `val_frac`."
-    cap = "max_unk" if spec.max_unk_share is None else "max_unk_share"
-    return (
-        f"Raise {'' if spec.lexicon else f'vocabulary.k (--k, now {spec.k}) or '}vocabulary.{cap} "
-        f"(--{cap.replace('_', '-')}, now {getattr(spec, cap)}), or read more stories."
-    )

@@ -1,6 +1,7 @@
 """`ftfy.fix_text`, at 120 µs a story, run only on texts that it might change."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,12 +12,15 @@ WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 # Each of ftfy's mojibake patterns needs a character outside this set, and each entity an "&".
 _BEYOND_TYPOGRAPHY = re.compile(r"[^\t\n -%'-~“”‘’–—…]")
+# A closing quote is E2 80 9D, and Windows-1252 has no 9D, so that byte is often lost or replaced.
+# ftfy then takes the space after it for the third byte, which makes a dagger.
+_LOST_QUOTE = re.compile(r"(â[€\x80]|Ã¢â‚¬)(?:\ufffd|(?![^\x00-\x7f]))")
 
 
-def repair(texts: Texts) -> Texts:
+def repair(texts: Texts, *, lost_quotes: bool = False) -> Texts:
     """What `ftfy.fix_text` gives for each text. A null becomes the empty text."""
     texts = texts.fill_null("") if texts.null_count else texts
-    return change_where(texts, _find_unusual(*buffers(texts)), _repair_one)
+    return change_where(texts, _find_unusual(*buffers(texts)), partial(_repair_one, lost_quotes))
 
 
 def strip(texts: Texts) -> Texts:
@@ -32,10 +36,14 @@ def count_words(texts: Texts) -> Array:
     return counts
 
 
-def _repair_one(text: str) -> str:
+def _repair_one(lost_quotes: bool, text: str) -> str:
     if _BEYOND_TYPOGRAPHY.search(text):
         import ftfy
 
+        if lost_quotes:
+            text = _LOST_QUOTE.sub(
+                lambda at: at[1] + ("Â\x9d" if at[1][0] == "Ã" else "\x9d"), text
+            )
         return ftfy.fix_text(text)
     return text.replace("“", '"').replace("”", '"').replace("‘", "'").replace("’", "'")
 

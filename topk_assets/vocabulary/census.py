@@ -10,9 +10,16 @@ import pyarrow.compute as pc
 from topk_assets.text.columns import Array, Texts, as_texts, compiled, matches
 from topk_assets.text.scan import Scanner
 from topk_assets.vocabulary.dictionary import known_words
+from topk_assets.vocabulary.english import word_set
 
 # Past this many distinct words, the rarest are only counted.
 _WORDS_RANKED = 50_000
+_CLITIC = "(n't|'(s|re|ve|ll|d|m))$"
+# The dictionary has only nouns, verbs, adjectives and adverbs.
+_CLOSED_CLASSES = word_set(
+    "a an and as at because but for from he her him his i if into it its me my of or our she than "
+    "that the their them these they this those to upon us we what when which who with you your"
+)
 
 
 @dataclass(frozen=True)
@@ -44,14 +51,19 @@ class Census:
         counts[_numbers(merged.indices)[len(self.tokens) :]] += later.counts
         return Census(merged.dictionary, counts, self.texts + later.texts)
 
+    def english_share(self) -> float:
+        """Of the words in use, those that the dictionary has. Few other languages reach 40%."""
+        words = pc.replace_substring_regex(pc.utf8_lower(self.tokens), _CLITIC, "")
+        is_english = np.array(pc.is_in(words, as_texts([*known_words(), *_CLOSED_CLASSES])))
+        uses = self.counts.sum(axis=1) * matches(self.tokens, r"^\pL")
+        return float(uses[is_english].sum() / uses.sum()) if uses.any() else 1.0
+
     def without_rare_words(self, k: int) -> "Census":
         """Spare Python the words that can be neither a top lemma, a form of one, nor a name."""
         ranked = _WORDS_RANKED + 5 * k
         if len(self.tokens) <= ranked:
             return self
-        stems = pc.replace_substring_regex(
-            pc.utf8_lower(self.tokens), "(n't|'(s|re|ve|ll|d|m))$", ""
-        )
+        stems = pc.replace_substring_regex(pc.utf8_lower(self.tokens), _CLITIC, "")
         groups = stems.dictionary_encode()
         group_of, words, uses = _numbers(groups.indices), groups.dictionary, self.counts.sum(axis=1)
         kept = np.array(pc.is_in(words, as_texts(known_words()))) | ~matches(words, r"^\pL+$")

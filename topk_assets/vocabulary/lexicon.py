@@ -10,6 +10,7 @@ import pydantic
 
 from topk_assets.errors import TopkError
 from topk_assets.paths import local_path
+from topk_assets.vocabulary.word_list import read_word_list, with_inflections
 
 _LEFT_OUT_SHOWN = 40
 
@@ -21,15 +22,24 @@ class Lexicon(pydantic.BaseModel, frozen=True):
     names: frozenset[str]  # as they are written
     top_oov: tuple[str, ...] = ()  # the most frequent words left out
     stats: dict[str, Any] = {}
+    symbols: str = ""  # allowed besides the usual ones
 
     def to_json(self) -> str:
         content = self.model_dump() | {"forms": sorted(self.forms), "names": sorted(self.names)}
+        if not self.symbols:
+            del content["symbols"]
         return json.dumps(content, indent=0)
 
     @classmethod
-    def read(cls, path: str | Path) -> "Lexicon":
+    def read(cls, path: str | Path, *, exact_forms: bool = False) -> "Lexicon":
+        """A lexicon.json, or a word list, whose words get their inflections unless exact."""
         try:
-            return cls.model_validate(json.loads(local_path(path).read_bytes()))
+            content = local_path(path).read_bytes()
+            if not str(path).lower().endswith(".json") and b"{" not in content[:16]:
+                words = read_word_list(str(path))
+                forms = frozenset(words) if exact_forms else with_inflections(words)
+                return cls(name=Path(path).stem, lemmas=words, forms=forms, names=frozenset())
+            return cls.model_validate(json.loads(content))
         except OSError as error:
             problem = f"{error.strerror}"
         except pydantic.ValidationError as error:
@@ -39,8 +49,12 @@ class Lexicon(pydantic.BaseModel, frozen=True):
             problem = f"it is not JSON ({error})"
         raise TopkError(
             f"Cannot use the lexicon {path}: {problem}.\n"
-            "Give the lexicon.json of a build: an object with name, lemmas, forms and names."
+            "Give a word list, or the lexicon.json of a build, with name, lemmas, forms and names."
         )
+
+
+def with_symbols(lexicon: Lexicon, more: str) -> Lexicon:
+    return lexicon.model_copy(update={"symbols": "".join(sorted({*lexicon.symbols, *more}))})
 
 
 def chosen_lexicon(

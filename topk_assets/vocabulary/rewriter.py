@@ -59,7 +59,7 @@ def meanings(spec: VocabularySpec | None) -> dict[str, str]:
         "empty": "It is null or blank.",
         "no_words": "It has no letter from a to z.",
         "reserved_token": "It already holds a placeholder or the end token.",
-        "symbol": "It has a symbol that the vocabulary lacks, such as &, = or an emoji.",
+        "symbol": "It has a symbol that the vocabulary lacks, such as #, = or an emoji.",
         "too_many_unk": f"It needs more <UNK>s than {cap}.",
         "invalid": "After its rewrite, something in it was still outside the vocabulary.",
     }

@@ -10,7 +10,7 @@ from topk_assets.recipe import VocabularySpec
 from topk_assets.text.columns import Array, Texts
 from topk_assets.vocabulary.census import Census, Contexts
 from topk_assets.vocabulary.edits import SpanEdit
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.lexicon import Lexicon, with_symbols
 from topk_assets.vocabulary.table import AnyWord
 
 
@@ -37,7 +37,7 @@ class Rules(Generic[AnyWord]):
     contexts: ClassVar[Contexts]
 
     def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
-        self.lexicon, self.spec = lexicon, spec
+        self.lexicon, self.spec = with_symbols(lexicon, spec.symbols), spec
 
     @staticmethod
     def character_classes() -> Array:
@@ -61,6 +61,10 @@ class Rules(Generic[AnyWord]):
     def screen(self, texts: Texts) -> dict[int, str]:
         """The texts to drop whatever their words are, by row, with the reason."""
         return {}
+
+    def stray_symbols(self, text: str) -> str:
+        """Those for which `screen` drops a text as `symbol`, each once."""
+        return ""
 
     def prepare(self, texts: Texts) -> Texts:
         """A pass over whole texts before their words are edited."""

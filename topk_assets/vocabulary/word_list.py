@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterable
 
 from topk_assets.errors import TopkError
 from topk_assets.paths import local_path
@@ -30,3 +31,14 @@ def read_word_list(path: str) -> tuple[str, ...]:
     if not words:
         raise TopkError(f"The word list {path} is empty. Give one word a line.")
     return tuple(sorted(set(words)))
+
+
+def with_inflections(words: Iterable[str]) -> frozenset[str]:
+    """For when there is no corpus to show which forms are in use.
+
+    >>> sorted(with_inflections(["a", "go", "we"]))
+    ['a', 'an', 'go', 'goes', 'going', 'gone', 'our', 'ours', 'ourselves', 'us', 'we', 'went']
+    """
+    from topk_assets.vocabulary.careful.lemmas import forms_of  # which imports `Lexicon`
+
+    return frozenset(form for word in words for form in forms_of(word))

@@ -29,5 +29,5 @@ class Length:
 
 
 def for_source(recipe: Recipe, source: SourceSpec) -> Length | None:
-    how = recipe.clean.for_source(source)
+    how = recipe.cleaning_of(source)
     return Length(how.min_chars, how.max_chars) if how.min_chars or how.max_chars else None

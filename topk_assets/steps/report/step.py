@@ -22,7 +22,7 @@ from topk_assets.report.findings import (
     SourceFindings,
     WordTotals,
 )
-from topk_assets.selection.documents import dropped_by_reason
+from topk_assets.selection.documents import describe_symbols, dropped_by_reason
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.report.bounds import bounds_on_reading
 from topk_assets.steps.report.kept_sample import choose_examples, sample_kept, tokenizer_fit
@@ -43,7 +43,7 @@ _LOCATION = "topk_assets.definitions"  # as workspace.yaml has it
 
 class Report(Step):
     name = "report"
-    version = 2
+    version = 3
     description = "One HTML page: where the stories went, and how the kept ones differ."
     group = "insight"
     kinds = ("python", "matplotlib")
@@ -114,6 +114,8 @@ class Report(Step):
     def _describe(self, build: Build, steps: list[StoryFiles], sample: Sample) -> SourceFindings:
         source, totals = steps[0].source, add_up(map(build.facts, steps))
         credit, meanings = source.credit(build), steps[0].judge(build).reasons
+        if symbols := describe_symbols(totals):
+            meanings["symbol"] += f" These dropped most: {symbols}."
         drops = [
             Drop(why, count, meanings[why]) for why, count in dropped_by_reason(totals).items()
         ]

@@ -14,7 +14,8 @@ NUMBER_JOINT = r"(?<=[0-9])(?:\.(?=[0-9])|,(?=[0-9]{3}(?![0-9])))"
 
 _RUN = rf"(?:[^\W_]|[{COMBINING_MARKS}])+"
 _PIECE = re.compile(
-    rf"""  <(?:NAME|NUM|UNK)_[0-9]+> (?:{"|".join(INFLECTIONS)})? (?i:'(?:s|re|ve|ll|d|m))? (?!\w)
+    rf"""  <(?:NAME|NUM|UNK)_[0-9]+> (?:{"|".join(INFLECTIONS)})? (?i:'(?:s|re|ve|ll|d|m))?
+           (?![^\W_])
          | (?P<word>{_RUN} (?:(?:['-]|{NUMBER_JOINT}) {_RUN})*)
          | (?P<symbol>\S)""",
     re.VERBOSE,
@@ -23,7 +24,7 @@ _PIECE = re.compile(
 
 def find_strays(text: str, lexicon: Lexicon) -> Iterator[Stray]:
     for piece in _PIECE.finditer(text.replace("’", "'")):
-        if piece["symbol"] and piece[0] not in SYMBOLS:
+        if piece["symbol"] and piece[0] not in SYMBOLS and piece[0] not in lexicon.symbols:
             yield Stray("symbol", piece[0])
         elif piece["word"] and (kind := fault_of(piece[0], lexicon)):
             yield Stray(kind, piece[0])

@@ -16,6 +16,7 @@ from topk_assets.vocabulary.careful.lemmas import (
     forms_of,
     readings_of,
     regular_stems,
+    spellings_of,
 )
 from topk_assets.vocabulary.careful.spelling import americanize, form_of, split_clitic, with_ize
 from topk_assets.vocabulary.census import Census, Contexts
@@ -23,8 +24,8 @@ from topk_assets.vocabulary.lexicon import Lexicon, chosen_lexicon
 
 OPENING, INSIDE, AFTER_DETERMINER, AFTER_TITLE = range(4)
 
-# "her" and "that" are left out: a verb follows them as readily as a noun.
-_NOUN_CUES = grammar.DETERMINERS - {"her", "that", "this"}
+# A verb follows the other determiners as readily as a noun: "no one spoke", "the two drove".
+_NOUN_CUES = grammar.ARTICLES | {"the"} | grammar.POSSESSIVES - {"her"}
 _NOUN_SHARE = 0.3
 _NEVER_NOUNS = ("best", "better", "more", "most", "worse", "worst")
 
@@ -54,6 +55,8 @@ def choose_lexicon(
 ) -> Lexicon:
     """The top k lemmas, or those of a word list."""
     usage = _count(census)
+    if listed and spec.exact_forms:
+        return _exactly(listed, usage, census, spec, name)
     excluded = {word.lower() for word in spec.exclude}
     forms_by_lemma: dict[str, set[str]] = defaultdict(set)
     for form in usage.uses.keys() - grammar.FRAGMENTS - excluded:
@@ -80,16 +83,35 @@ def choose_lexicon(
     forms = set(lemmas).union(*(forms_by_lemma[lemma] for lemma in lemmas))
     if "a" in forms:
         forms.add("an")  # a deletion may call for it
-    names = [each for each in _rank(usage.names) if each.lower() not in excluded][: spec.n_names]
+    return _described(lemmas, forms - excluded, usage, census, spec, name)
 
+
+def _exactly(
+    listed: Sequence[str], usage: _Usage, census: Census, spec: VocabularySpec, name: str
+) -> Lexicon:
+    forms = {word.lower() for word in (*listed, *spec.include)} - {*map(str.lower, spec.exclude)}
+    ranked = _rank(Counter({form: usage.uses[form] for form in forms}))
+    return _described(ranked, forms, usage, census, spec, name)
+
+
+def _described(
+    lemmas: list[str],
+    forms: set[str],
+    usage: _Usage,
+    census: Census,
+    spec: VocabularySpec,
+    name: str,
+) -> Lexicon:
+    excluded = {word.lower() for word in spec.exclude}
+    names = [each for each in _rank(usage.names) if each.lower() not in excluded][: spec.n_names]
     covered = sum(usage.uses[form] for form in forms) + sum(usage.names[each] for each in names)
     return chosen_lexicon(
         name,
         lemmas=lemmas,
-        forms=forms - excluded,
+        forms=forms,
         names=names,
         left_out=(form for form in _rank(usage.uses) if form not in forms),
-        k=len(lemmas) if listed else spec.k,
+        k=len(lemmas) if spec.has_word_list else spec.k,
         texts=census.texts,
         coverage=covered / max(usage.uses.total() + usage.names.total() + census.rare_uses, 1),
         distinct_words=len(usage.uses.keys() | {each.lower() for each in usage.names})
@@ -136,7 +158,7 @@ def _settle(form: str, usage: _Usage) -> str:
         stems = (stem for stem in regular_stems(form) if usage.uses[stem])
         return next((stem for stem in stems if candidates_of(stem) <= {stem}), form)
     if len(candidates) == 1:
-        return candidates.pop()
+        return max(spellings_of(candidates.pop()), key=lambda spelling: usage.uses[spelling])
     is_noun = usage.after_determiner[form] >= max(_NOUN_SHARE * usage.uses[form], 1)
     if form.endswith("ing"):  # "buildings" shows a noun; "the living room" does not
         is_noun = is_noun and usage.uses[form + "s"] > 0
@@ -148,10 +170,13 @@ def _settle(form: str, usage: _Usage) -> str:
     def evidence(lemma: str) -> int:
         return sum(usage.uses[other] for other in forms_of(lemma) if other != form)
 
-    return min(candidates, key=lambda lemma: (-evidence(lemma), lemma))
+    lemma = min(candidates, key=lambda lemma: (-evidence(lemma), lemma))
+    return max(spellings_of(lemma), key=lambda spelling: usage.uses[spelling])
 
 
 def _lemma_of_listed(word: str, usage: _Usage) -> str:
     """Whoever lists "saw" is not asking for "see", but whoever lists "cats" means "cat"."""
     word = americanize(word)  # as the corpus was counted
-    return word if word in candidates_of(word) else _settle(word, usage)
+    if word not in candidates_of(word):
+        return _settle(word, usage)
+    return max(spellings_of(word), key=lambda spelling: usage.uses[spelling])

@@ -78,3 +78,5 @@ IRREGULAR_LEMMAS = {
 }
 # The dictionary also reads these as forms of unrelated words: "feed" as the past of "fee".
 OWN_LEMMAS = word_set("clothes evening feed number pudding real seed stove wedding")
+# These are also the past of a verb.
+MOSTLY_NOUNS = word_set("bit bore dove ground rose slew wound")

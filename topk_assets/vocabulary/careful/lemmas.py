@@ -1,6 +1,6 @@
 """Which lemmas a form can belong to, and which forms a lemma has."""
 
-from topk_assets.vocabulary.careful.grammar import IRREGULAR_LEMMAS, OWN_LEMMAS
+from topk_assets.vocabulary.careful.grammar import IRREGULAR_LEMMAS, MOSTLY_NOUNS, OWN_LEMMAS
 from topk_assets.vocabulary.dictionary import Entry, inflections_of, lemmas_of
 
 _SUFFIXES = {"NNS": "s", "VBZ": "s", "VBD": "ed", "VBN": "ed", "VBG": "ing", "JJR": "er"}
@@ -17,6 +17,18 @@ def readings_of(form: str) -> Entry:
 
 def candidates_of(form: str) -> set[str]:
     return {lemma for lemmas in readings_of(form).values() for lemma in lemmas}
+
+
+def spellings_of(lemma: str) -> tuple[str, ...]:
+    """The ways to write one lemma, the usual one first.
+
+    >>> spellings_of("instal"), spellings_of("saw")
+    (('install', 'instal'), ('saw',))
+    """
+    for part, lemmas in readings_of(lemma).items():
+        if lemma in lemmas and all(readings_of(each).get(part) == lemmas for each in lemmas):
+            return lemmas
+    return (lemma,)
 
 
 def forms_of(lemma: str) -> set[str]:
@@ -44,7 +56,18 @@ def analyze(form: str) -> tuple[str, str]:
     """
     readings = readings_of(form)
     others = [lemma for lemmas in readings.values() for lemma in lemmas if lemma != form]
-    if not others or (form in readings.get("NOUN", ()) and not form.endswith(("s", "ed", "ing"))):
-        return form, ""
+    is_noun = form in readings.get("NOUN", ()) and not form.endswith(("s", "ed", "ing"))
+    if is_noun and form not in MOSTLY_NOUNS:  # "drove" and "spoke" are seldom nouns
+        others = [each for each in readings.get("VERB", ()) if form in _pasts_of(each) - {each}]
+    elif is_noun:
+        others = []
+    if not others or others[0] in spellings_of(form):
+        return spellings_of(form)[0], ""
     tags = (tag for tag, forms in inflections_of(others[0]).items() if form in forms)
-    return others[0], next((_SUFFIXES[tag] for tag in tags if tag in _SUFFIXES), "")
+    return spellings_of(others[0])[0], next(
+        (_SUFFIXES[tag] for tag in tags if tag in _SUFFIXES), ""
+    )
+
+
+def _pasts_of(verb: str) -> set[str]:
+    return set(inflections_of(verb).get("VBD", ()))

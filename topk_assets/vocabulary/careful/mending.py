@@ -1,4 +1,4 @@
-"""Articles and capitals, mended beside an edit and nowhere else."""
+"""Articles, capitals and spaces, mended beside an edit and nowhere else."""
 
 from topk_assets.vocabulary.careful import grammar
 from topk_assets.vocabulary.careful.edited_story import EditedStory
@@ -29,6 +29,17 @@ def mend_capital(draft: EditedStory, before: int, after: int) -> None:
     text = change.text or draft.words[after].text
     if text[:1].islower():
         draft.replace(after, after, change._replace(text=text[0].upper() + text[1:]))
+
+
+def spell_out_ampersand(draft: EditedStory, at: int) -> None:
+    """ "Tom&Sue" needs two spaces as well."""
+    change, words = draft.words[at].change, draft.words
+    assert change
+    if words[at - 1].text and draft.touches_next(at - 1) and not change.key:
+        change = change._replace(text=f" {change.text}")
+    if words[at + 1].text and draft.touches_next(at):
+        change = change._replace(text=f"{change.text} ")
+    draft.replace(at, at, change)
 
 
 def _set_article(draft: EditedStory, at: int, article: str) -> None:

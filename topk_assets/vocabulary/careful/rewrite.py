@@ -19,6 +19,7 @@ from topk_assets.vocabulary.careful.mending import (
     mend_article_before_cut,
     mend_article_before_placeholder,
     mend_capital,
+    spell_out_ampersand,
 )
 from topk_assets.vocabulary.careful.names import hide_names, hide_titled_names
 from topk_assets.vocabulary.careful.numbers import hide_number
@@ -28,10 +29,10 @@ from topk_assets.vocabulary.english import SYMBOLS
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Rules, Story, Stray
 
-_HARMLESS = "".join(sorted({*SYMBOLS, *PLAIN_QUOTES})) + check.COMBINING_MARKS
+_HARMLESS = "".join(sorted({*SYMBOLS, *PLAIN_QUOTES, "&"})) + check.COMBINING_MARKS
 _RESERVED = re.compile(r"<(UNK|NAME|NUM)_\d+>|<\|endoftext\|>")
 # "â€" is what is left of a quotation mark that ftfy could not repair.
-_SYMBOL = re.compile(rf"[^\w\s{re.escape(_HARMLESS)}]|_|â€")
+_SYMBOL = re.compile(rf"[^\w\s{re.escape(_HARMLESS)}]|_|â(?=€)")
 _SUSPECT_BYTES = np.array([byte > 127 or bool(_SYMBOL.match(chr(byte))) for byte in range(256)])
 
 
@@ -62,8 +63,11 @@ class CarefulRules(Rules[CarefulWord]):
         return {
             row: "reserved_token" if _RESERVED.search(text) else "symbol"
             for row, text in zip(suspects.tolist(), texts.take(suspects).to_pylist(), strict=True)
-            if _SYMBOL.search(text)
+            if self.stray_symbols(text) or _RESERVED.search(text)
         }
+
+    def stray_symbols(self, text: str) -> str:
+        return "".join(sorted({*_SYMBOL.findall(text)} - {*self.lexicon.symbols}))
 
     def judge(self, token: str) -> CarefulWord:
         return judge(token, self.lexicon, self.spec)
@@ -92,6 +96,8 @@ class CarefulRules(Rules[CarefulWord]):
                         delete_adverbs(draft, at)
                     case "adverb":
                         degrees.append(at)
+                    case "ampersand":
+                        spell_out_ampersand(draft, at)
                     case "homonym":
                         hide_unless_mother(draft, at)
         for at in degrees:  # last, because the modifier beside it may have taken it along

@@ -22,12 +22,13 @@ from topk_assets.vocabulary.table import Fate, Word
 
 PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
 _HIDE, _UNK = Fate.HIDE, Outcome.UNK
+_AND = Change(Outcome.RESPELLED, "spell_out", "and")
 _STRAIGHTEN = str.maketrans(PLAIN_QUOTES)
 
 
 # Which rule is asked about a word; a homonym is British in only one of its senses. These are
 # strings because looking up an Enum's member costs 80 ns in Python 3.11, and the rules do it often.
-Kind = Literal["adjective", "adverb", "title", "number", "article", "homonym"]
+Kind = Literal["adjective", "adverb", "title", "number", "article", "homonym", "ampersand"]
 
 
 @dataclass(slots=True, eq=False)
@@ -76,6 +77,10 @@ def judge_in_full(token: str, lexicon: Lexicon, spec: VocabularySpec) -> Careful
     plain = token.translate(_STRAIGHTEN)
     if plain != token:
         word.fate, word.change = Fate.REPLACE, Change(Outcome.MENDED, "straighten_quote", plain)
+    if token == "&" and token not in lexicon.symbols:
+        word.low, word.kind, word.fate = "and", "ampersand", Fate.ASK
+        is_known = "and" in lexicon.forms
+        word.change = _AND if is_known else Change(_UNK, "hide_word", "", "and")
     if not token or not (token[0].isalnum() or token[0] in COMBINING_MARKS):
         return word
     _describe(word)
