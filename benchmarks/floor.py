@@ -8,7 +8,7 @@ from topk_assets.recipe import SourceSpec
 from topk_assets.sources import RowRange, Source, take_snapshot
 from topk_assets.text.scan import Scanner
 from topk_assets.text.split import in_validation
-from topk_assets.vocabulary.careful import CarefulRules
+from topk_assets.vocabulary.careful.rewrite import CarefulRules
 from topk_assets.workers.local import Processes
 
 

@@ -17,8 +17,9 @@ class Outcome(IntEnum):
     NAME = 1
     NUM = 2
     RESPELLED = 3
-    DELETED = 4
-    MENDED = 5  # an allowed word or a mark, changed to fit the edit beside it
+    SUBSTITUTED = 4
+    DELETED = 5
+    MENDED = 6  # an allowed word or a mark, changed to fit the edit beside it
 
 
 PLACEHOLDERS = (Outcome.UNK, Outcome.NAME, Outcome.NUM)

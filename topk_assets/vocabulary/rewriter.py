@@ -18,11 +18,12 @@ from topk_assets.recipe import VocabularySpec
 from topk_assets.text.columns import Array, Texts, buffers, matches
 from topk_assets.text.repair import WHITESPACE, count_words
 from topk_assets.text.scan import LETTER, SKIP, Scan, classify
-from topk_assets.vocabulary.careful import CarefulRules
+from topk_assets.vocabulary.careful.rewrite import CarefulRules
 from topk_assets.vocabulary.edits import Change, Edits, Outcome, SpanEdit, splice
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.original import OriginalRules
 from topk_assets.vocabulary.rules import Rules, Story
+from topk_assets.vocabulary.substitutes.table import Tables
 from topk_assets.vocabulary.table import Fate, Word, WordTable
 
 RULE_SETS: dict[str, type[Rules[Any]]] = {"careful": CarefulRules, "original": OriginalRules}
@@ -83,8 +84,15 @@ def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch]:
 
 
 class Rewriter:
-    def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
-        self.rules = RULE_SETS[spec.rules](lexicon, spec)
+    def __init__(
+        self, lexicon: Lexicon, spec: VocabularySpec, tables: Tables | None = None
+    ) -> None:
+        """`tables` are read from the files that `spec` names, unless they are given."""
+        self.rules: Rules[Any] = (
+            CarefulRules(lexicon, spec, tables)
+            if spec.rules == "careful"
+            else OriginalRules(lexicon, spec)
+        )
         self._table = WordTable(self.rules.character_classes(), self.rules.judge)
         self._chunks = WordTable(classify(LETTER, (SKIP, WHITESPACE)), self._judge_chunk)
 

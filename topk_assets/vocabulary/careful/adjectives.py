@@ -60,6 +60,8 @@ def _is_noun_phrase(draft: EditedStory, first: int, noun_at: int) -> bool:
 def _can_go(draft: EditedStory, items: list[Item], number: int) -> bool:
     words, item = draft.words, items[number]
     word, before, after = words[item.at], words[item.first - 1], words[item.at + 1]
+    if item.at in draft.spared:
+        return False
     if word.kind != "adjective" or (word.low, after.low) in modifiers.FIXED_PHRASES:
         return False
     if word.low in modifiers.COLORS:

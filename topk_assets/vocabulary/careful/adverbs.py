@@ -28,7 +28,7 @@ def delete_adverbs(draft: EditedStory, at: int) -> None:
     has_comma = words[last + 1].text == ","
     if not is_free(draft, first, last + has_comma) or adverb_contrasts(draft, at):
         return
-    doomed = [words[item.at].kind == "adverb" for item in items]
+    doomed = [words[item.at].kind == "adverb" and item.at not in draft.spared for item in items]
     if draft.opens_sentence(first):
         # "Quickly, the door!"
         is_order = (

@@ -26,6 +26,8 @@ OPENING, INSIDE, AFTER_DETERMINER, AFTER_TITLE = range(4)
 
 # A verb follows the other determiners as readily as a noun: "no one spoke", "the two drove".
 _NOUN_CUES = grammar.ARTICLES | {"the"} | grammar.POSSESSIVES - {"her"}
+_CLOSED_CLASS = grammar.FUNCTION_WORDS - {"home", "right", "please"}
+_COMMON_SHARE = 1 / 10_000  # of all words
 _NOUN_SHARE = 0.3
 _NEVER_NOUNS = ("best", "better", "more", "most", "worse", "worst")
 
@@ -75,6 +77,9 @@ def choose_lexicon(
 
     forced = {_lemma_of_listed(word, usage) for word in wanted} - excluded
     ranked = [lemma for lemma in _rank(weight) if lemma not in excluded]
+    if spec.function_words:
+        least = _COMMON_SHARE * weight.total()
+        ranked.sort(key=lambda lemma: not (lemma in _CLOSED_CLASS and weight[lemma] >= least))
     if listed is None:
         if len(forced) > spec.k:
             raise TopkError(f"`include` has {len(forced)} lemmas, but k is {spec.k}. Raise k.")

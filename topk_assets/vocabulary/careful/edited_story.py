@@ -14,16 +14,25 @@ _UNCHANGED = Change(Outcome.MENDED, "")
 
 
 class EditedStory:
-    def __init__(self, story: Story[CarefulWord], has_articles: bool) -> None:
+    def __init__(self, story: Story[CarefulWord], has_articles: bool, has_some: bool) -> None:
         self.words, self.starts = story.words, story.starts
         self.story = story
         self.has_articles = has_articles  # whether the lexicon allows both "a" and "an"
+        self.has_some = has_some
+        self.spared: set[int] = set()  # positions that no rule may delete
+        self._places: dict[CarefulWord, list[int]] = {}
         # Kept by `contrast`: where an adjective precedes each word, and the lists ending there.
         self.described: dict[str, list[int]] | None = None
         self.phrases: dict[str, set[frozenset[str]]] = {}
         self.edits: dict[int, SpanEdit] = {}  # by first token, so a token is never edited twice
         self.settled: dict[int, Change] = {}  # by position: the change that covers it
         self.cuts: list[tuple[int, int]] = []  # the positions before and after each deletion
+
+    def places_of(self, word: CarefulWord) -> list[int]:
+        if word not in self._places:
+            words, story = self.words, self.story
+            self._places[word] = [at for at in range(story.first, story.stop) if words[at] is word]
+        return self._places[word]
 
     def end(self, at: int) -> int:
         return self.starts[at] + self.words[at].size

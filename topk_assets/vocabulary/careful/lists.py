@@ -65,6 +65,8 @@ def is_free(draft: EditedStory, first: int, last: int) -> bool:
 def cut_tokens(draft: EditedStory, first: int, last: int, rule: str) -> bool:
     """Delete tokens that the table has no edit of its own for."""
     strangers = 0
+    if not draft.spared.isdisjoint(range(first, last + 1)):
+        return False
     for word in draft.words[first : last + 1]:
         if word.fate in _FIXED_FATES:
             return False

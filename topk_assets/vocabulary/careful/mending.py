@@ -8,16 +8,17 @@ from topk_assets.vocabulary.edits import Change, Outcome
 
 def mend_article_before_cut(draft: EditedStory, before: int, after: int) -> None:
     words = draft.words
-    if words[before].low in grammar.ARTICLES and words[after].is_word:
-        is_hidden = draft.becomes_placeholder(after)
-        _set_article(draft, before, "a" if is_hidden else article_for(words[after].text))
+    if words[before].low in grammar.ARTICLES and words[after].is_word and before not in draft.edits:
+        is_hidden, change = draft.becomes_placeholder(after), draft.settled.get(after)
+        following = (change and change.text) or words[after].text
+        set_article(draft, before, "a" if is_hidden else article_for(following))
 
 
 def mend_article_before_placeholder(draft: EditedStory, at: int) -> None:
     """ "An" would give away how the hidden word starts."""
     following = at + 1 + (draft.words[at + 1].text in grammar.QUOTES)
     if draft.has_articles and draft.becomes_placeholder(following):
-        _set_article(draft, at, "a")
+        set_article(draft, at, "a")
 
 
 def mend_capital(draft: EditedStory, before: int, after: int) -> None:
@@ -42,7 +43,7 @@ def spell_out_ampersand(draft: EditedStory, at: int) -> None:
     draft.replace(at, at, change)
 
 
-def _set_article(draft: EditedStory, at: int, article: str) -> None:
+def set_article(draft: EditedStory, at: int, article: str) -> None:
     word = draft.words[at]
     is_letter = word.text == "A" and not draft.opens_sentence(at)
     if word.low != article and not is_letter:

@@ -28,6 +28,10 @@ from topk_assets.vocabulary.edits import SpanEdit
 from topk_assets.vocabulary.english import SYMBOLS
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Rules, Story, Stray
+from topk_assets.vocabulary.substitutes.choose import apply_substitutes, choose_substitutes
+from topk_assets.vocabulary.substitutes.names import Names
+from topk_assets.vocabulary.substitutes.options import Options
+from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 
 _HARMLESS = "".join(sorted({*SYMBOLS, *PLAIN_QUOTES, "&"})) + check.COMBINING_MARKS
 _RESERVED = re.compile(r"<(UNK|NAME|NUM)_\d+>|<\|endoftext\|>")
@@ -40,8 +44,14 @@ class CarefulRules(Rules[CarefulWord]):
     contexts = choose.CONTEXTS
     choose_lexicon = staticmethod(choose.choose_lexicon)
 
-    def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
+    def __init__(
+        self, lexicon: Lexicon, spec: VocabularySpec, tables: Tables | None = None
+    ) -> None:
         super().__init__(lexicon, spec)
+        tables = tables_for(spec) if tables is None else tables
+        self._options = Options(tables.entries, self.lexicon) if tables.entries else None
+        self._names = Names(tables, self.lexicon) or None
+        self._has_some = "some" in lexicon.forms
         self._has_articles = lexicon.forms >= grammar.ARTICLES
 
     @staticmethod
@@ -70,48 +80,92 @@ class CarefulRules(Rules[CarefulWord]):
         return "".join(sorted({*_SYMBOL.findall(text)} - {*self.lexicon.symbols}))
 
     def judge(self, token: str) -> CarefulWord:
-        return judge(token, self.lexicon, self.spec)
+        word = judge(token, self.lexicon, self.spec)
+        if self._options:
+            self._options.describe(word)
+        return word
 
     def decide(self, story: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
-        draft, words = EditedStory(story, self._has_articles), story.words
+        draft, words = EditedStory(story, self._has_articles, self._has_some), story.words
         settled = draft.settled
-        capitalized, titles, degrees = [], [], []
+        capitalized, titles, modifiers, replaceable = [], [], [], []
         for at in asked:
             word = words[at]
             if word.as_name:
                 capitalized.append(at)
-            if word.kind == "title":
+            if word.has_substitutes:
+                replaceable.append(at)
+            if not (kind := word.kind):
+                continue
+            if kind == "adjective" or kind == "adverb":
+                modifiers.append(at)
+            elif kind == "title":
                 titles.append(at)
-            elif word.kind == "number" and at not in settled:
+            elif kind == "number" and at not in settled:
                 hide_number(draft, at, self.lexicon)
+            elif kind == "ampersand":
+                spell_out_ampersand(draft, at)
         if capitalized or titles:
-            hide_names(draft, capitalized, hide_titled_names(draft, titles))
+            known = hide_titled_names(draft, titles)
+            if self._names:
+                known |= self._names.known_in(draft, capitalized)
+            hide_names(draft, capitalized, known)
+            if self._names:
+                self._names.substitute(draft, capitalized)
 
-        for at in asked:
-            if at not in settled:
-                match words[at].kind:
-                    case "adjective":
-                        delete_adjectives(draft, at)
-                    case "adverb" if words[at].is_adverb:
-                        delete_adverbs(draft, at)
-                    case "adverb":
-                        degrees.append(at)
-                    case "ampersand":
-                        spell_out_ampersand(draft, at)
-                    case "homonym":
-                        hide_unless_mother(draft, at)
-        for at in degrees:  # last, because the modifier beside it may have taken it along
-            if at not in settled:
-                delete_degree_adverb(draft, at)
+        substitutes = choose_substitutes(draft, replaceable) if replaceable else {}
+        if modifiers:
+            draft.spared.update(substitutes)
+            draft.spared.update([at - 1 for at in substitutes if substitutes[at][0].modifier])
+            _delete_everywhere_or_nowhere(draft, modifiers)
+        apply_substitutes(draft, substitutes)
 
         for before, after in draft.cuts:
             mend_article_before_cut(draft, before, after)
         for at in asked:
             if at not in settled:
-                if change := words[at].change:
-                    draft.replace(at, at, change)
-                elif words[at].kind == "article":
+                word = words[at]
+                if word.kind == "homonym":
+                    hide_unless_mother(draft, at)
+                if word.change and at not in settled:
+                    draft.replace(at, at, word.change)
+                elif word.kind == "article":
                     mend_article_before_placeholder(draft, at)
         for before, after in draft.cuts:
             mend_capital(draft, before, after)
         return list(draft.edits.values())
+
+
+def _delete_everywhere_or_nowhere(draft: EditedStory, modifiers: Sequence[int]) -> None:
+    """A word that must be hidden in one place is hidden in all, so that a story reads as one."""
+    words, settled = draft.words, draft.settled
+    places = [at for at in modifiers if at not in settled and at not in draft.spared]
+    if len({words[at].low for at in places}) == len(places):
+        return _delete(draft, places)
+    edits_before, settled_before = dict(draft.edits), dict(settled)
+    while True:
+        _delete(draft, places)
+        left = {words[at].low for at in places if at not in settled}
+        if not any(words[at].low in left for at in places if at in settled):
+            return None
+        draft.spared.update(at for at in places if words[at].low in left)
+        places = [at for at in places if at not in draft.spared]
+        draft.edits, draft.cuts = dict(edits_before), []
+        settled.clear()
+        settled.update(settled_before)
+
+
+def _delete(draft: EditedStory, places: Sequence[int]) -> None:
+    words, settled, degrees = draft.words, draft.settled, []
+    for at in places:
+        if at in settled:
+            continue
+        if words[at].kind == "adjective":
+            delete_adjectives(draft, at)
+        elif words[at].is_adverb:
+            delete_adverbs(draft, at)
+        else:
+            degrees.append(at)
+    for at in degrees:  # last, because the modifier beside it may have taken it along
+        if at not in settled:
+            delete_degree_adverb(draft, at)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from topk_assets.recipe import VocabularySpec
 from topk_assets.vocabulary.careful import grammar, modifiers
@@ -19,6 +19,9 @@ from topk_assets.vocabulary.dictionary import known_words, lemmas_of
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.table import Fate, Word
+
+if TYPE_CHECKING:
+    from topk_assets.vocabulary.substitutes.options import Option
 
 PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
 _HIDE, _UNK = Fate.HIDE, Outcome.UNK
@@ -49,6 +52,10 @@ class CarefulWord(Word):
     is_possessive: bool = False
     is_plain_verb: bool = False  # as in an order, or after "to"
     is_inflected_verb: bool = False
+    # These are filled in only if there are substitutes.
+    marks: frozenset[str] = frozenset()  # what frames can ask for
+    options: tuple["Option", ...] = ()
+    has_substitutes: bool = False  # some form of its lemma has options
 
 
 def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:

@@ -1,0 +1,138 @@
+"""Whether a noun's substitute fits where the noun stands."""
+
+from topk_assets.vocabulary.careful import grammar, modifiers
+from topk_assets.vocabulary.careful.edited_story import EditedStory
+from topk_assets.vocabulary.careful.word import CarefulWord
+from topk_assets.vocabulary.english import word_set
+from topk_assets.vocabulary.substitutes.options import Option
+
+_COUNTERS = word_set(
+    "another both each every few many one two three four five six seven eight nine ten several "
+    "these those"
+)
+_OPENERS = _COUNTERS | word_set("all any more much no")
+_DEFINITE = grammar.POSSESSIVES | word_set("the this that these those")
+_PLURAL_AGREEMENT = word_set("are aren't have one ones them they they're were weren't")
+_SIZES = word_set("big enormous giant huge large little long round small tall tiny whole")
+_PLAIN_MODIFIERS = word_set("baby favorite friend little mama mommy other own pet same")
+# A noun with no determiner after one of these is about the whole class.
+_ATTITUDES = modifiers.WARNINGS | word_set(
+    "about allergic enjoy enjoyed enjoys favorite like liked likes love loved loves prefer"
+)
+_PARTICULAR = modifiers.TAKES_OBJECTS | word_set("of with were some")
+_COMMON_VERBS = word_set("buy catch drink find have help like love pick play see sell share watch")
+_VERBS_IN_S = (
+    modifiers.MOSTLY_VERBS
+    | grammar.SPEECH_VERBS
+    | word_set("eats falls flies jumps likes lives looks loves runs seems sits smiles stops tries")
+)
+
+
+def noun_tag(draft: EditedStory, at: int, option: Option) -> str | None:
+    words, first = draft.words, at - bool(option.modifier)
+    word, tag = words[at], "NN" if "NN" in option.tags else "NNS"
+    if option.modifier and (words[first].low != option.modifier or first in draft.settled):
+        return None
+    opener_at = opener_of(draft, first)
+    opener = words[opener_at]
+    if option.is_trusted:
+        return None if word.is_verb and _is_before_verb(opener) and opener_at == at - 1 else tag
+    if _modifies(word, words[at + 1], tag) or _is_modifier(opener):
+        return None  # "carrot cake", "a toy owl"
+    if any(word.low in option.candidate.split() for word in words[opener_at + 1 : first]):
+        return None  # "a little little dog"
+    has_determiner = "DET" in opener.marks or opener.low in _OPENERS
+    could_be_other = (word.is_verb or word.can_be_modifier) and not option.modifier
+    follows_preposition = "PREP" in opener.marks and opener.low != "to"
+    if could_be_other and not (has_determiner or follows_preposition or opener.low in _PARTICULAR):
+        return None
+    if option.is_mass and not _can_be_mass(draft, opener_at, at, tag):
+        return None
+    if option.is_broader and not _is_particular(draft, opener_at, tag == "NN", option):
+        return None
+    return tag
+
+
+def opener_of(draft: EditedStory, at: int) -> int:
+    """The token before the noun's adjectives, which is its determiner if it has one."""
+    words = draft.words
+    at -= 1
+    while _describes(words[at]):
+        at -= 1
+        if words[at].low in (",", "and") and words[at - 1].is_adjective:
+            at -= 1
+    return at
+
+
+def _describes(word: CarefulWord) -> bool:
+    is_only_adjective = "ADJ" in word.marks and not (word.is_noun or word.is_verb)
+    low = word.low
+    return (
+        word.is_adjective
+        or is_only_adjective
+        or low in _PLAIN_MODIFIERS
+        or low in modifiers.INTENSIFIERS
+    )
+
+
+def _is_before_verb(word: CarefulWord) -> bool:
+    return "SUBJ" in word.marks or word.low in grammar.MODALS or word.low in ("to", "will")
+
+
+def _modifies(word: CarefulWord, following: CarefulWord, tag: str) -> bool:
+    if not following.is_noun or word.is_possessive or tag == "NNS":
+        return False
+    if following.low.endswith("s"):
+        return following.low not in _VERBS_IN_S
+    return not following.is_inflected_verb
+
+
+def _is_modifier(word: CarefulWord) -> bool:
+    is_noun = word.is_noun and not word.is_possessive and not word.is_inflected_verb
+    return is_noun and word.low not in _COMMON_VERBS
+
+
+def _can_be_mass(draft: EditedStory, opener_at: int, at: int, tag: str) -> bool:
+    """ "A carrot" can be "some food", but "two carrots" and "a big carrot" cannot."""
+    words = draft.words
+    opener = words[opener_at]
+    if opener.low in _COUNTERS or opener.low[:1].isdigit():
+        return False
+    if _is_listed(draft, opener_at, at):
+        return False  # "apples and food" says that apples are none
+    if any(word.low in _SIZES for word in words[opener_at + 1 : at]):
+        return False
+    if opener.low in grammar.ARTICLES:
+        return draft.has_some and words[opener_at - 1].low not in ("like", "such", "what", "of")
+    if tag == "NNS":
+        nearby = words[max(opener_at - 3, draft.story.first) : min(at + 14, draft.story.stop)]
+        is_subject = words[at + 1].is_plain_verb
+        return not (is_subject or any(word.low in _PLURAL_AGREEMENT for word in nearby))
+    return True
+
+
+def _is_listed(draft: EditedStory, opener_at: int, at: int) -> bool:
+    words = draft.words
+    before = opener_at - ("DET" in words[opener_at].marks)
+    if words[before].low in (",", "and", "or") and "SUBJ" not in words[at + 1].marks:
+        return not words[at + 1].is_inflected_verb
+    if words[at + 1].low not in (",", "and", "or"):
+        return False
+    after = words[at + 2]
+    return "DET" in after.marks or (after.is_noun and not after.low.endswith("ed"))
+
+
+def _is_particular(draft: EditedStory, opener_at: int, is_singular: bool, option: Option) -> bool:
+    """What is true of an owl is true of a bird, but not what is true of no owl, or of all owls."""
+    words = draft.words
+    opener, earlier = words[opener_at], words[opener_at - 1]
+    if opener.low in _DEFINITE or opener.is_possessive:
+        return earlier.low != "all"
+    before = draft.unlimited_before(opener_at + 1)
+    if before is None or earlier.low in ("called", "named"):
+        return False
+    if opener.low in grammar.ARTICLES or opener.low in _COUNTERS:
+        return True
+    if is_singular and not option.is_mass:
+        return False  # "some grass" is not "some plant"
+    return opener.low in _PARTICULAR and not any(word.low in _ATTITUDES for word in before)

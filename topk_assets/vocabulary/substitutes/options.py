@@ -1,0 +1,139 @@
+"""What each unknown form could become in one lexicon, worked out once, without its sentence."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from topk_assets.vocabulary.careful.check import fault_of
+from topk_assets.vocabulary.careful.lemmas import analyze, candidates_of, forms_of, regular_stems
+from topk_assets.vocabulary.careful.spelling import americanize, match_case, split_clitic
+from topk_assets.vocabulary.careful.word import CarefulWord
+from topk_assets.vocabulary.dictionary import inflections_of
+from topk_assets.vocabulary.edits import Change, Outcome
+from topk_assets.vocabulary.english import word_set
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.substitutes.frames import Frame, marks_of, parse_frames
+from topk_assets.vocabulary.substitutes.table import Entry
+from topk_assets.vocabulary.table import Fate
+
+# These take no "a" and no plural.
+MASS_NOUNS = word_set(
+    "candy dirt food fruit fun help ice love magic meat money music rain sand stuff trash "
+    "trouble water weather wood work"
+)
+_TAGS = {
+    "noun": ("NN", "NNS"),
+    "verb": ("VB", "VBZ", "VBG", "VBD", "VBN"),
+    "adjective": ("JJ", "JJR", "JJS"),
+    "adverb": ("RB",),
+    "other": ("RB",),
+}
+_PLAIN = ("NN", "VB", "JJ", "RB")
+
+
+@dataclass(slots=True, frozen=True)
+class Option:
+    candidate: str
+    pos: str
+    is_broader: bool
+    is_trusted: bool  # its row has no part of speech, so it holds wherever the word stands
+    frames: tuple[Frame, ...]
+    modifier: str  # the word before, in a noun of two words
+    tags: frozenset[str]  # what the unknown form may be
+    changes: dict[str, Change]  # for those of the tags whose result is in the lexicon
+    forms: frozenset[str]  # of the candidate's head word
+    is_mass: bool
+
+
+class Options:
+    def __init__(self, entries: Sequence[Entry], lexicon: Lexicon) -> None:
+        self._lexicon = lexicon
+        self._entries: dict[str, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            self._entries[entry.word.lower().split()[-1]].append(entry)
+        self._modifiers = {entry.word.split()[0] for entry in entries if " " in entry.word}
+        self._has_options: dict[str, bool] = {}
+
+    def describe(self, word: CarefulWord) -> None:
+        """Every form of a lemma that has options is asked about, so that all are treated alike."""
+        word.marks = marks_of(word)
+        change = word.change
+        if change and change.outcome is Outcome.UNK and word.kind in (None, "adjective", "adverb"):
+            word.options = tuple(self._options(word.text))
+            if word.options or self._any_form_has_options(change.key):
+                word.fate, word.has_substitutes = Fate.ASK, True
+            elif word.low in self._modifiers:
+                word.fate = Fate.ASK
+
+    def _any_form_has_options(self, lemma: str) -> bool:
+        if lemma not in self._has_options:
+            forms = (form for form in forms_of(lemma) if analyze(form)[0] == lemma)
+            self._has_options[lemma] = any(any(self._options(form)) for form in forms)
+        return self._has_options[lemma]
+
+    def _options(self, text: str) -> Iterator[Option]:
+        stem, clitic = split_clitic(text)
+        form = americanize(stem.lower())
+        for lemma in dict.fromkeys([form, *sorted(candidates_of(form) or regular_stems(form))]):
+            for entry in self._entries.get(lemma, ()):
+                for candidate in (*entry.synonyms, *entry.broader):
+                    if entry.pos:
+                        yield from self._option(entry, entry.pos, candidate, stem, clitic)
+                    else:
+                        yield from self._trusted(entry, candidate, stem, clitic)
+
+    def _trusted(self, entry: Entry, candidate: str, stem: str, clitic: str) -> Iterator[Option]:
+        """As each part of speech that both words can be, or else as the one form that is given."""
+        known = inflections_of(entry.word.lower()).keys()
+        shared = [
+            pos
+            for pos in ("noun", "verb", "adjective")
+            if _TAGS[pos][0] in known and _TAGS[pos][0] in inflections_of(_head(candidate, pos))
+        ]
+        for pos in shared or ["other" if known or candidates_of(entry.word.lower()) else "noun"]:
+            yield from self._option(entry, pos, candidate, stem, clitic)
+
+    def _option(
+        self, entry: Entry, pos: str, candidate: str, stem: str, clitic: str
+    ) -> Iterator[Option]:
+        *modifier, lemma = entry.word.lower().split()
+        form, head = americanize(stem.lower()), _head(candidate.lower(), pos)
+        tags = [tag for tag in _TAGS[pos] if form in _inflect(lemma, tag)]
+        if pos == "noun" and len(tags) > 1 and not form.endswith("s"):
+            tags = ["NN"]  # the dictionary gives most nouns a plural that is their singular
+        is_mass, is_broader = pos == "noun" and head in MASS_NOUNS, candidate in entry.broader
+        rule, changes = "substitute_broader" if is_broader else "substitute_synonym", {}
+        for tag in tags:
+            inflected = head if is_mass else _inflect(head, tag)[0]
+            words = [inflected if each == head else each for each in candidate.lower().split()]
+            if inflected and not any(fault_of(each, self._lexicon) for each in words):
+                text = match_case(stem, " ".join(words)) + clitic
+                changes[tag] = Change(Outcome.SUBSTITUTED, rule, text, words=1 + len(modifier))
+        if changes and not (clitic and pos not in ("noun", "other")):
+            yield Option(
+                candidate.lower(),
+                pos,
+                is_broader,
+                not entry.pos,
+                parse_frames(entry.frames),
+                "".join(modifier),
+                frozenset(tags),
+                changes,
+                frozenset(form + end for form in forms_of(head) for end in ("", "'s")),
+                is_mass,
+            )
+
+
+def _head(phrase: str, pos: str) -> str:
+    """The word that is inflected: "go back", but "little dog"."""
+    return phrase.split()[0 if pos == "verb" else -1]
+
+
+def _inflect(lemma: str, tag: str) -> tuple[str, ...]:
+    """The usual form first, which is empty if the dictionary has none."""
+    if tag in _PLAIN:
+        return (lemma,)
+    known = inflections_of(lemma)
+    if tag == "NNS":
+        return ("people",) if lemma == "person" else known.get(tag, (f"{lemma}s",))
+    return known.get(tag) or (tag == "VBN" and known.get("VBD")) or ("",)

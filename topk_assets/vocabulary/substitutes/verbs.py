@@ -1,0 +1,64 @@
+"""Which form of a verb stands here, if it is surely a verb."""
+
+from topk_assets.vocabulary.careful import grammar
+from topk_assets.vocabulary.careful.edited_story import EditedStory
+from topk_assets.vocabulary.careful.word import CarefulWord
+from topk_assets.vocabulary.english import word_set
+from topk_assets.vocabulary.substitutes.options import Option
+
+_PASSED_OVER = word_set(
+    "all already also always both even ever just never not often only really sometimes soon still "
+    "then"
+)
+_HAVE = word_set("had has have having hadn't hasn't haven't i've we've you've they've")
+_PASSIVE = grammar.LINKING_VERBS | word_set("get gets getting got isn't wasn't aren't weren't")
+_BEFORE_PLAIN = grammar.MODALS | word_set(
+    "can't cannot couldn't did didn't do does doesn't don't i'll shall shouldn't to we'll will "
+    "won't would wouldn't you'll"
+)
+_BEFORE_FINITE = word_set('and but or who that , "')
+
+
+def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
+    words, tags, before = draft.words, option.tags, at - 1
+    while words[before].low in _PASSED_OVER or words[before].is_adverb:
+        before -= 1
+    word, previous = words[at], words[before]
+    if not option.is_trusted:
+        if "DET" in previous.marks and previous.low not in ("her", "that", "this"):
+            return None
+        if option.is_broader and draft.unlimited_before(at) is None:
+            return None  # he who did not whisper may have said it
+    if "VBG" in tags:
+        is_attribute = words[at + 1].is_noun and not (previous.is_verb or "BE" in previous.marks)
+        is_noun = previous.is_adjective or "DET" in previous.marks
+        return None if (is_attribute or is_noun) and not option.is_trusted else "VBG"
+    if "VB" in tags and previous.low in _BEFORE_PLAIN:
+        return "VB"
+    if tags.isdisjoint(("VBD", "VBN")):
+        is_verb = not (word.is_noun or word.can_be_modifier) or _is_subject(previous, tags)
+        return min(tags) if is_verb or option.is_trusted else None
+    return None if "VB" in tags else _past_tag(draft, at, before, option)
+
+
+def _is_subject(word: CarefulWord, tags: frozenset[str]) -> bool:
+    if "VB" in tags:
+        return word.low in ("i", "you", "we", "they")
+    return "SUBJ" in word.marks or word.low == "who"
+
+
+def _past_tag(draft: EditedStory, at: int, before: int, option: Option) -> str | None:
+    """Most verbs have one form for "took" and "taken"."""
+    words, previous = draft.words, draft.words[before]
+    if previous.low in _HAVE or ("SUBJ" in previous.marks and words[before - 1].low in _HAVE):
+        return "VBN"
+    if previous.low in _PASSIVE or "BE" in previous.marks or "DEGREE" in previous.marks:
+        return "VBN" if option.is_trusted else None  # it may be an adjective
+    if "VBD" not in option.tags:
+        return "VBN" if option.is_trusted else None
+    if "SUBJ" in previous.marks or previous.is_noun or option.is_trusted:
+        return "VBD"
+    if previous.low in _BEFORE_FINITE:
+        earlier = words[max(before - 4, draft.story.first) : before]
+        return None if any(w.low in _HAVE or w.low in _PASSIVE for w in earlier) else "VBD"
+    return "VBD" if not previous.is_verb and "PREP" not in previous.marks else None
