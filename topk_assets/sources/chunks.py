@@ -21,9 +21,9 @@ from topk_assets.errors import TopkError
 from topk_assets.progress import track
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import filters, formats
-from topk_assets.sources.files import DataFile, hash_bytes
+from topk_assets.sources.files import DataFile, hash_bytes, name_some
 from topk_assets.text.columns import buffers
-from topk_assets.workers import Workers
+from topk_assets.workers import WorkerKilled, Workers
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
@@ -134,8 +134,18 @@ def extract(workers: Workers, extractions: Sequence[Extraction]) -> Iterator[lis
     cached = [extraction.cached() for extraction in extractions]
     lacking = [each for each, chunks in zip(extractions, cached, strict=True) if not chunks]
     sizes = (each.file.size / 1e6 for each in lacking)
-    fresh = track(workers.map(Extraction.run, lacking), "reading the source", sizes, "MB")
+    fresh = track(_run_all(workers, lacking), "reading the source", sizes, "MB")
     return (chunks or next(fresh) for chunks in cached)
+
+
+def _run_all(workers: Workers, extractions: Sequence[Extraction]) -> Iterator[list[Chunk]]:
+    try:
+        yield from workers.map(Extraction.run, extractions)
+    except WorkerKilled as error:
+        unread = name_some(str(each.file) for each in extractions if not each.cached())
+        raise TopkError(
+            f"{error}\nOne of the files being read may be damaged or inflate too far: {unread}."
+        ) from error
 
 
 def read_filtered(

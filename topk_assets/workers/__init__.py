@@ -9,8 +9,14 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
+from topk_assets.errors import TopkError
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+
+class WorkerKilled(TopkError):
+    """A caller that knows what the tasks were reading can add that."""
 
 
 class Workers(Protocol):

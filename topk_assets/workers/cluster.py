@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from topk_assets.errors import TopkError, missing_extra
-from topk_assets.workers import Result, Task
+from topk_assets.workers import Result, Task, WorkerKilled
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Cluster:
                         del waiting[future]
                 yield results.pop(wanted)
         except KilledWorker:
-            raise TopkError(
+            raise WorkerKilled(
                 "One task killed several Dask workers in turn, most likely for lack of memory.\n"
                 "Give each worker thread 1.5 GB. Finished shards are kept."
             ) from None

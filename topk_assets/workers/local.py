@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
-from topk_assets.errors import TopkError
-from topk_assets.workers import Result, Task
+from topk_assets.workers import Result, Task, WorkerKilled
 
 # The workers are the parallelism: a thread pool in each would only fight for the same cores.
 _ONE_THREAD = {
@@ -56,7 +55,7 @@ class Processes:
             while futures:
                 yield futures.pop().result()
         except BrokenExecutor:
-            raise TopkError(
+            raise WorkerKilled(
                 "A worker process was killed, most often for lack of memory.\n"
                 "Run again, with fewer `workers` if it recurs. Finished shards are kept."
             ) from None
