@@ -1,4 +1,4 @@
-"""The same stories as JSON Lines, text and CSV, built beside their Parquet.
+"""The same stories as JSON Lines, JSON, text and CSV, built beside their Parquet.
 
 python -m benchmarks.formats CORPUS
 """
@@ -22,6 +22,7 @@ def convert(corpus: Path, folder: Path) -> list[Path]:
     lines = "".join(json.dumps({"text": text}) + "\n" for text in texts).encode()
     contents = {
         "corpus.jsonl": lines,
+        "corpus.json": json.dumps(table.to_pylist()).encode(),
         "corpus.txt": "\n<|endoftext|>\n".join(texts).encode(),
         "corpus.jsonl.zst": pa.compress(lines, "zstd", asbytes=True),
     }

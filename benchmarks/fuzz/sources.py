@@ -16,7 +16,7 @@ from benchmarks.perturbations import as_lists, read_plainly
 from topk_assets.perturbation.id_files import read_ids
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import Source
-from topk_assets.sources.formats import decoding, delimited, json_values, splitting
+from topk_assets.sources.formats import delimited, inflating, splitting
 from topk_assets.sources.listing import list_files
 
 _CARD = {
@@ -34,7 +34,7 @@ def data_file(path: Path, random: Random) -> None:
     path.write_bytes(content)
     with ExitStack() as stack:
         if random.random() < 0.5:  # a boundary inside every character, line end and separator
-            for module in (decoding, delimited, json_values, splitting):
+            for module in (delimited, inflating, splitting):
                 stack.enter_context(mock.patch.object(module, "BLOCK_BYTES", 7))
         for rows in batches(path.name, content, extra=extra, skip_bad_rows=skipping):
             rows.texts.validate(full=True)

@@ -10,8 +10,10 @@ from topk_assets.recipe.section import Count, Positive, Section, Text
 
 
 class ReadingSpec(Section):
-    column: Text | None = None
-    format: Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "ids"] | None = None
+    column: Text | Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    format: (
+        Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "markdown", "ids"] | None
+    ) = None
     separator: Literal["endoftext", "blank_lines", "lines", "files"] | None = None
     encoding: Text | None = None
     delimiter: Annotated[str, Field(pattern=r'^[^"\r\n]$')] | None = None
@@ -19,6 +21,19 @@ class ReadingSpec(Section):
     quoted: StrictBool | None = None
     skip_bad_rows: StrictBool = False
     max_document_bytes: Annotated[Positive, Field(le=1 << 30)] = 10_000_000
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The columns that `column` names. Several are joined with a space."""
+        return [self.column] if isinstance(self.column, str) else list(self.column or ())
+
+    @pydantic.field_validator("column", mode="wrap")
+    @classmethod
+    def _names_columns(cls, value: object, check: pydantic.ValidatorFunctionWrapHandler) -> object:
+        try:
+            return check(value)
+        except pydantic.ValidationError:  # it would report each half of the union
+            raise ValueError("expected a name or a list of names. Put a number in quotes") from None
 
     @pydantic.field_validator("encoding")
     @classmethod

@@ -70,7 +70,7 @@ class FolderLayout:
         return self._choose(found, names)
 
     def data_among(self, names: Sequence[str]) -> list[str]:
-        files = [name for name in names if not name.endswith("/")]
+        files = formats.without_notes([name for name in names if not name.endswith("/")], self.spec)
         data = [name for name in files if formats.looks_like_data(name)]
         return data or (files if self.spec.format else [])
 

@@ -112,7 +112,8 @@ def _choose_named(spec: SourceSpec, names: list[str]) -> Choice:
             f"No file matches {source}.\n"
             "Check the pattern. `**/` searches subfolders; hidden files and outputs are left out."
         )
-    if not (readable := [name for name in names if formats.format_name(name, spec)]):
+    wanted = formats.without_notes(names, spec) if glob.has_magic(source) else names
+    if not (readable := [name for name in wanted if formats.format_name(name, spec)]):
         if glob.has_magic(source):
             raise no_data_files(source, names)
         raise TopkError(

@@ -6,6 +6,7 @@ from topk_assets.sources.formats.names import (
     format_name,
     is_plain_parquet,
     looks_like_data,
+    without_notes,
 )
 from topk_assets.sources.formats.rows import Rows, read_rows
 from topk_assets.sources.formats.text import holds_a_document_a_file
@@ -19,4 +20,5 @@ __all__ = [
     "is_plain_parquet",
     "looks_like_data",
     "read_rows",
+    "without_notes",
 ]

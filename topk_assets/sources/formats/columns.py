@@ -1,6 +1,9 @@
-"""Which column holds the text."""
+"""Which columns hold the text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from topk_assets.errors import TopkError
 from topk_assets.sources.files import DataFile, missing_column, name_some
@@ -11,28 +14,50 @@ _WELL_KNOWN = {"story", "content", "contents", "document", "body", "article", "r
 _LABELS = {"id", "_id", "uuid", "url", "path", "name", "title", "source", "label", "date"}
 
 
-def names_the_text(name: str, wanted: str | None) -> bool:
-    return _plain(name) in ({_plain(wanted)} if wanted else {"text", *_WELL_KNOWN})
+def names_the_text(name: str, wanted: str | Sequence[str] | None) -> bool:
+    names = [wanted] if isinstance(wanted, str) else wanted or ["text", *_WELL_KNOWN]
+    return _plain(name) in map(_plain, names)
 
 
-def choose_column(reading: Reading, holds_text: Mapping[str, bool]) -> str:
-    """The column that was asked for, else `text`, else a well-known one, else the only one."""
-    wanted = reading.spec.column
+def choose_columns(reading: Reading, holds_text: Mapping[str, bool]) -> list[str]:
+    """Those that were asked for, else `text`, else a well-known one, else the only one."""
+    wanted = reading.spec.text_columns
+    chosen = [_choose(reading, name, holds_text) for name in wanted or [""]]
+    if chosen != (wanted or ["text"]):
+        reading.choices["column"] = ", ".join(chosen)
+    return chosen
+
+
+def join(parts: Sequence[pa.LargeStringArray]) -> pa.LargeStringArray:
+    """One text from several columns, with a space between those that have a value."""
+    if len(parts) == 1:
+        return parts[0]
+    texts, *later = (pc.if_else(pc.equal(part, ""), None, part) for part in parts)
+    for part in later:
+        both = pc.binary_join_element_wise(texts, part, pa.scalar(" ", pa.large_string()))
+        texts = pc.coalesce(both, texts, part)
+    return texts
+
+
+def _choose(reading: Reading, wanted: str, holds_text: Mapping[str, bool]) -> str:
     found = _named(wanted or "text", holds_text)
     if wanted and not found:
         raise missing_column(reading.file, wanted, holds_text)
     texts = [name for name in holds_text if holds_text[name]]
     known = [name for name in holds_text if _plain(name) in _WELL_KNOWN]
     found = found or [name for name in known if name in texts] or known or texts
-    if len(found) != 1 or (not wanted and _plain(found[0]) in _LABELS):
-        cause = (
-            f"several columns that could be the text: {name_some(map(repr, found), 30)}"
-            if len(found) > 1
-            else f"no column of text. Its columns: {name_some(map(repr, holds_text), 30)}"
+    if len(found) > 1:
+        parts = [name for name in found if not _plain(name).endswith(("id", "title"))]
+        raise TopkError(
+            f"{reading.file} has several columns that could be the text: "
+            f"{name_some(map(repr, found), 30)}.\nSet the source's `column` to the right one. To "
+            f"join several into one story, list them: `column: [{name_some(parts or found, 30)}]`."
         )
-        raise TopkError(f"{reading.file} has {cause}.\nSet the source's `column` to the right one.")
-    if found[0] != (wanted or "text"):
-        reading.choices["column"] = found[0]
+    if not found or (not wanted and _plain(found[0]) in _LABELS):
+        raise TopkError(
+            f"{reading.file} has no column of text. Its columns: "
+            f"{name_some(map(repr, holds_text), 30)}.\nSet the source's `column` to the right one."
+        )
     return found[0]
 
 

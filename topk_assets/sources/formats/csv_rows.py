@@ -5,94 +5,80 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from typing import BinaryIO
 
-from topk_assets.sources.formats.csv_layout import CsvLayout
-from topk_assets.sources.formats.reading import CUT_SHORT, Fault, Reading
-from topk_assets.sources.formats.splitting import Block
-from topk_assets.sources.formats.text import HAS_NUL
+from topk_assets.sources.formats.csv_layout import ONE_COLUMN, find_layout
+from topk_assets.sources.formats.decoding import utf8_blocks
+from topk_assets.sources.formats.names import format_name
+from topk_assets.sources.formats.reading import CUT_SHORT, HAS_NUL, Fault, Reading
+from topk_assets.sources.formats.splitting import whole_records
 
 Row = tuple[int, list[str] | Fault]  # a line, and the cells that start on it
 
 _TSV_QUOTES = re.compile(
-    rb"""(?<![^\t\n]) (?:
-        (?P<quoted> " (?:[^"]++|"")*+ " (?![^\t\n]) )
-      | (?P<open> " (?:[^"]++|"")*+ \Z )
+    r"""(?<![^\t\n]) (?:
+        (?P<quoted> " (?:[^"]++|"")*+ (?: "(?![^\t\n]) | \Z ) )
       | (?P<bare> [^\t\n"]*+ " [^\t\n]*+ )
     )""",
     re.VERBOSE,
 )
-_SAMPLE_BYTES = 1 << 20
+_SPACED = re.compile(r" \S.*(?<! )")  # as in `id, text`
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
-def parse_rows(
-    reading: Reading, blocks: Iterator[Block], layout: CsvLayout, *, is_tsv: bool
-) -> Iterator[Row]:
-    """A TSV file may or may not quote its fields. Its first quotes decide."""
-    quoted = reading.spec.quoted
-    if quoted is not None or not is_tsv:
-        yield from _Parser(reading, blocks).rows(layout, quoted=quoted is not False)
-        return
-    for block in blocks:
-        if block.data and b'"' in block.data:
-            sample, size = [block], len(block.data)
-            while size < _SAMPLE_BYTES and (later := next(blocks, None)):
-                sample.append(later)
-                size += len(later.data) if later.data else _SAMPLE_BYTES
-            quoted = _is_quoted(b"".join(part.data or b"" for part in sample))
+class CsvRows:
+    """The rows from the header on. One with no value in any cell is not a row."""
+
+    def __init__(self, reading: Reading, stream: BinaryIO) -> None:
+        # The limit is the whole process's, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), min(reading.max_record_bytes, 2**31 - 1)))
+        head, self._blocks = utf8_blocks(reading, stream)
+        sample = head.decode(errors="replace")
+        usual = "\t" if format_name(reading.file.name, reading.spec) == "tsv" else ","
+        self.delimiter, self.header_line = find_layout(reading, sample, usual)
+        quoted = reading.spec.quoted
+        is_tsv = (usual if self.delimiter == ONE_COLUMN else self.delimiter) == "\t"
+        if quoted is None and is_tsv and '"' in sample:
+            fields = Counter(match.lastgroup for match in _TSV_QUOTES.finditer(sample))
+            quoted = fields["quoted"] > fields["bare"]
             reading.choices["quoted"] = str(quoted).lower()
-            yield from _Parser(reading, chain(sample, blocks)).rows(layout, quoted=quoted)
-        else:
-            yield from _Parser(reading, iter([block])).rows(layout, quoted=False)
-
-
-def _is_quoted(sample: bytes) -> bool:
-    fields = Counter(match.lastgroup for match in _TSV_QUOTES.finditer(sample))
-    return not fields["bare"] or fields["quoted"] > fields["bare"]
-
-
-class _Parser:
-    def __init__(self, reading: Reading, blocks: Iterator[Block]) -> None:
-        self._reading, self._blocks = reading, blocks
-        self._row_line = 0  # where the row being parsed starts; 0 between rows
-        self._line = 0
-        self._fault: str | None = None
-
-    def rows(self, layout: CsvLayout, *, quoted: bool) -> Iterator[Row]:
-        reader = csv.reader(
+        header = sample.split("\n", self.header_line)[self.header_line - 1]
+        later = header.split(self.delimiter)[1:] if self.header_line else []
+        self._reader = csv.reader(
             self._lines(),
-            delimiter=layout.delimiter,
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-            skipinitialspace=layout.is_spaced,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL,
+            skipinitialspace=bool(later) and all(map(_SPACED.fullmatch, later)),
             strict=True,
         )
+        self._reading = reading
+        self._line = 1  # where the row being parsed starts
+        self._fault: Fault | None = None
+
+    def __iter__(self) -> Iterator[Row]:
         while True:
-            self._row_line, self._fault = 0, None
+            self._line, self._fault = self._reader.line_num + 1, None
             try:
-                cells = next(reader, None)
+                if (cells := next(self._reader, None)) is None:
+                    return
             except csv.Error as error:
-                yield self._row_line, self._explain(error)
-                continue
-            if cells is None:
-                return
-            yield self._row_line, Fault(self._fault) if self._fault else cells
+                cells, self._fault = [], self._explain(error)
+            if self._line >= self.header_line and (self._fault or any(map(str.strip, cells))):
+                yield self._line, self._fault or cells
 
     def _lines(self) -> Iterator[str]:
         held, room = 0, self._reading.max_record_bytes
-        for first, data in self._blocks:
-            if data is None or (self._row_line and held > room):
+        for first, data in whole_records(self._reading, self._blocks, b"\n", room):
+            if data is None or (self._line < first and held > room):
                 problem = self._reading.too_long("the row, or a quote that is never closed,")
-                raise self._reading.error(f"line {self._row_line or first}", problem)
+                raise self._reading.error(f"line {self._line}", problem)
             text = data.decode(errors="surrogateescape")
             is_clean = b"\0" not in data and (data.isascii() or not _UNDECODED.search(text))
-            for self._line, line in enumerate(io.StringIO(text), first):
-                if not self._row_line:
-                    self._row_line, held = self._line, 0
+            for number, line in enumerate(io.StringIO(text), first):
+                held = len(line) + (held if number > self._line else 0)
                 if not is_clean and (bad := _UNDECODED.search(line)):
                     byte = ord(bad[0]) & 0xFF
-                    self._fault = self._reading.undecodable(byte) if byte else HAS_NUL
-                held += len(line)
+                    self._fault = Fault(self._reading.undecodable(byte) if byte else HAS_NUL)
                 yield line
 
     def _explain(self, error: csv.Error) -> Fault:
@@ -103,9 +89,10 @@ class _Parser:
             problem = self._reading.too_long()
         else:
             problem = (
-                f"text follows the closing quote on line {self._line}.\nDouble each quote inside "
-                "a quoted field, or set the source's `quoted` to false if no field is quoted."
+                f"text follows the closing quote on line {self._reader.line_num}.\nDouble each "
+                "quote inside a quoted field, or set the source's `quoted` to false if no field "
+                "is quoted."
             )
-        if self._line != self._row_line:
-            raise self._reading.error(f"line {self._row_line}", problem) from error
+        if self._reader.line_num != self._line:
+            raise self._reading.error(f"line {self._line}", problem) from error
         return Fault(problem)

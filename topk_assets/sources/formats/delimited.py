@@ -1,38 +1,24 @@
-"""CSV and TSV. A row with no value in any cell is not a row."""
+"""CSV and TSV: from rows of cells to the text and the typed columns that filters need."""
 
-import csv
 import re
 from collections.abc import Iterator
-from itertools import chain, dropwhile
+from itertools import chain
 from typing import BinaryIO
 
 import pyarrow as pa
 
-from topk_assets.sources.formats.columns import choose_column, find_extra, repeated_column
-from topk_assets.sources.formats.csv_layout import ONE_COLUMN, find_layout
-from topk_assets.sources.formats.csv_rows import Row, parse_rows
-from topk_assets.sources.formats.decoding import peek, utf8_blocks
-from topk_assets.sources.formats.names import format_name
+from topk_assets.sources.formats.columns import choose_columns, find_extra, join, repeated_column
+from topk_assets.sources.formats.csv_rows import CsvRows, Row
 from topk_assets.sources.formats.reading import BLOCK_BYTES, CUT_SHORT, Batch, Fault, Reading
-from topk_assets.sources.formats.splitting import whole_records
 
-_SAMPLE_BYTES = 1 << 20
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "None"}
 _BOOLEANS = {"true": True, "false": False}
 
 
 def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
-    # The limit is the whole process's, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), min(reading.max_record_bytes, 2**31 - 1)))
-    head, content = peek(utf8_blocks(reading, stream), _SAMPLE_BYTES)
-    usual = "\t" if format_name(reading.file.name, reading.spec) == "tsv" else ","
-    layout = find_layout(reading, head.decode(errors="replace"), usual)
-    delimiter, header_line, _ = layout
-    is_tsv = (usual if delimiter == ONE_COLUMN else delimiter) == "\t"
-    blocks = whole_records(reading, content, b"\n", reading.max_record_bytes)
-    parsed = parse_rows(reading, blocks, layout, is_tsv=is_tsv)
-    rows = dropwhile(lambda row: row[0] < header_line, filter(_is_filled, parsed))
+    parsed = CsvRows(reading, stream)
+    rows, delimiter, header_line = iter(parsed), parsed.delimiter, parsed.header_line
     if (first := next(rows, None)) is None:
         return
     line, cells = first
@@ -42,7 +28,7 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
         table = _Table(reading, cells, delimiter)
     else:
         table = _Table(reading, [str(n + 1) for n in range(len(cells))], delimiter)
-        rows = chain([first], rows)  # type: ignore[assignment]
+        rows = chain([first], rows)
     group: list[Row] = []
     size = 0
     for row in rows:
@@ -58,10 +44,6 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
         yield table.batch(group)
 
 
-def _is_filled(row: Row) -> bool:
-    return isinstance(row[1], Fault) or any(map(str.strip, row[1]))
-
-
 class _Table:
     """A column's type is that of the first batch in which it has a value."""
 
@@ -69,7 +51,7 @@ class _Table:
         self._reading, self._names = reading, names
         self._width = max(index + 1 for index, name in enumerate(names) if name.strip())
         self._decimal_comma = delimiter == ";"
-        self._text: int | None = None
+        self._text: list[int] = []
         self._extra = {n: self._index(find_extra(reading.file, n, names)) for n in reading.extra}
         self._types = dict.fromkeys(reading.extra, pa.null())
 
@@ -82,13 +64,14 @@ class _Table:
                     problems[index] = problem
                 cells = blank if problem or isinstance(cells, Fault) else cells + blank
             rows.append(cells)
-        if self._text is None and len(problems) < len(rows):
+        if not self._text and len(problems) < len(rows):
             holds_text = {
                 name: self._type_of([row[index] for row in rows]) == pa.string()
                 for index, name in enumerate(self._names)
             }
-            self._text = self._index(choose_column(self._reading, holds_text))
-        texts = pa.array([row[self._text or 0] or None for row in rows], pa.large_string())
+            self._text = list(map(self._index, choose_columns(self._reading, holds_text)))
+        parts = [[row[index] or None for row in rows] for index in self._text or [0]]
+        texts = join([pa.array(part, pa.large_string()) for part in parts])
         extra = {
             name: self._convert(name, [row[index] for row in rows], problems)
             for name, index in self._extra.items()

@@ -1,10 +1,8 @@
 """gzip and zstd, known by their first bytes: browsers and Parquet writers make names lie."""
 
-import gzip
 import re
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -15,33 +13,26 @@ from topk_assets.errors import explain_disk_errors
 from topk_assets.sources.formats.names import COMPRESSED
 from topk_assets.sources.formats.reading import BLOCK_BYTES, Fault
 
-Read = Callable[[int], bytes]  # gives fewer bytes than asked for only at the end
-
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
     rb"|(?P<zip>PK\x03\x04)|(?P<xz>\xfd7zXZ)|(?P<bzip2>BZh\d1AY)"
 )
 
 
-def inflate(name: str, stream: BinaryIO) -> Read:
-    """Read the file's content, a bounded amount at a time however well it is compressed."""
+def inflated_blocks(name: str, stream: BinaryIO) -> Iterator[bytes]:
+    """The file's content, a bounded amount at a time however well it is compressed."""
     codec = _find_codec(name, stream)
-    if codec is None:
-        return stream.read
-    inner = gzip.open(stream) if codec == "gzip" else pa.CompressedInputStream(stream, codec)  # noqa: SIM115
-
-    def read(size: int) -> bytes:
-        try:
-            return inner.read(size)
-        except (EOFError, OSError, zlib.error, pa.ArrowException) as error:
-            if getattr(error, "errno", None):  # the disk's fault, not the file's
-                raise
-            raise Fault(
-                f"the {codec} data is damaged or cut short ({error}).\n"
-                "Write or download the file again."
-            ) from error
-
-    return read
+    content = pa.CompressedInputStream(stream, codec) if codec else stream
+    try:
+        yield content.read(max(BLOCK_BYTES, 64))  # enough to tell what kind of file it is
+        yield from iter(lambda: content.read(BLOCK_BYTES), b"")
+    except (OSError, pa.ArrowException) as error:
+        if not codec or getattr(error, "errno", None):  # the disk's fault, not the file's
+            raise
+        raise Fault(
+            f"the {codec} data is damaged or cut short ({error}).\n"
+            "Write or download the file again."
+        ) from error
 
 
 @contextmanager
@@ -50,13 +41,12 @@ def seekable(name: str, stream: BinaryIO, magic: tuple[bytes, ...]) -> Iterator[
     if _find_codec(name, stream) is None:
         yield stream
         return
-    read = inflate(name, stream)
+    blocks = inflated_blocks(name, stream)
     with tempfile.TemporaryFile() as copy:
         with explain_disk_errors(Path(tempfile.gettempdir())):
-            copy.write(block := read(BLOCK_BYTES))
-            if block.startswith(magic):  # otherwise the reader refuses it from this much
-                while block := read(BLOCK_BYTES):
-                    copy.write(block)
+            copy.write(head := next(blocks))
+            if head.startswith(magic):  # otherwise the reader refuses it from this much
+                copy.writelines(blocks)
             copy.seek(0)
         yield copy
 

@@ -5,6 +5,7 @@ after integers) and names no line, so Python's parser has the last word on a ref
 returns the same rows, or says which lines are bad. It also reads the first, to find the columns.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as pj
 
-from topk_assets.sources.formats.json_records import DECODER, ONE_OBJECT_EACH, Records, invalid_json
+from topk_assets.sources.formats.columns import join
+from topk_assets.sources.formats.json_records import ONE_OBJECT_EACH, Records
 from topk_assets.sources.formats.reading import Batch, Fault, Reading
 from topk_assets.sources.formats.splitting import Lines, find_lines, whole_records
 
@@ -33,7 +35,7 @@ def _parse(reading: Reading, records: Records, data: bytes, lines: Lines, first:
 
     if (table := _parse_block(records, data, lines)) is not None:
         extra = {name: pc.struct_field(table, list(path)) for name, path in records.paths.items()}
-        return Batch(table.field(records.column), place, extra)
+        return Batch(join([table.field(name) for name in records.columns]), place, extra)
     spans = zip(lines.starts.tolist(), lines.ends.tolist(), strict=True)
     return records.batch([_parse_line(reading, data[start:end]) for start, end in spans], place)
 
@@ -41,10 +43,10 @@ def _parse(reading: Reading, records: Records, data: bytes, lines: Lines, first:
 def _parse_block(records: Records, data: bytes, lines: Lines) -> pa.StructArray | None:
     """The wanted columns, or None if Arrow does not find one good object on each line."""
     opens_object = np.frombuffer(data, np.uint8)[lines.starts] == ord("{")
-    if records.column is None or not opens_object.all():  # Arrow would take `null` for a row
+    if not records.columns or not opens_object.all():  # Arrow would take `null` for a row
         return None
     types = {records.paths[name]: kind for name, kind in records.types.items()}
-    schema = pa.schema(_nest(types | {(records.column,): pa.large_string()}))
+    schema = pa.schema(_nest(types | {(name,): pa.large_string() for name in records.columns}))
     try:
         table = pj.read_json(
             pa.BufferReader(data),
@@ -67,8 +69,9 @@ def _nest(types: Mapping[tuple[str, ...], pa.DataType]) -> dict[str, Any]:
 
 def _parse_line(reading: Reading, line: bytes) -> object:
     try:
-        return DECODER.decode(line.decode())
+        return json.loads(line.decode())
     except UnicodeDecodeError as error:
         return Fault(reading.undecodable(line[error.start]))
     except (ValueError, RecursionError) as error:
-        return Fault(f"{invalid_json(error)}\n{ONE_OBJECT_EACH}")
+        cause = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else error
+        return Fault(f"not valid JSON ({cause}).\n{ONE_OBJECT_EACH}")

@@ -1,14 +1,15 @@
 """What a file's name says about its format."""
 
+import re
 from pathlib import PurePosixPath
 
 from topk_assets.recipe import ReadingSpec
 
 # In the order that `datasets` breaks ties with.
-FORMAT_NAMES = ("parquet", "arrow", "jsonl", "json", "csv", "text", "tsv")
+FORMAT_NAMES = ("parquet", "arrow", "jsonl", "json", "csv", "text", "tsv", "markdown")
 READABLE = (
     "Parquet (.parquet), Arrow (.arrow), JSON Lines (.jsonl, .ndjson), JSON (.json), CSV (.csv), "
-    "TSV (.tsv) and text (.txt), plain or compressed (.gz, .zst)"
+    "TSV (.tsv), text (.txt) and Markdown (.md), plain or compressed (.gz, .zst)"
 )
 COMPRESSED = (".gz", ".gzip", ".zst", ".zstd")
 
@@ -25,9 +26,12 @@ _FORMATS = {
     ".train": "text",  # BabyLM's names
     ".dev": "text",
     ".test": "text",
+    ".md": "markdown",
+    ".markdown": "markdown",
 }
 # Data, though perhaps unreadable: a `train.zip` still decides what the training split is.
 _PACKED = (*COMPRESSED, ".bz2", ".xz", ".zip")
+_ABOUT_THE_DATA = re.compile(r"(?i)(readme|licen[cs]e|copying)([-_.].*)?\.(md|markdown)")
 
 
 def format_name(name: str, spec: ReadingSpec | None = None) -> str | None:
@@ -47,5 +51,22 @@ def looks_like_data(name: str) -> bool:
     return format_name(name) is not None or name.lower().endswith(_PACKED)
 
 
+def without_notes(names: list[str], spec: ReadingSpec) -> list[str]:
+    """Markdown is stories only where there is no other data, or if `format` asks for it.
+
+    >>> without_notes(["CHANGES.md", "a.csv"], ReadingSpec())
+    ['a.csv']
+    >>> without_notes(["README_de.md", "owl.md"], ReadingSpec())
+    ['owl.md']
+    """
+    others = [name for name in names if format_name(name) != "markdown"]
+    if spec.format != "markdown" and any(map(looks_like_data, others)):
+        return others
+    return [name for name in names if not _ABOUT_THE_DATA.fullmatch(PurePosixPath(name).name)]
+
+
 def is_plain_parquet(name: str, spec: ReadingSpec | None = None) -> bool:
+    """Whether its text can be read in place: one column, of a file that is not compressed."""
+    if spec and len(spec.text_columns) > 1:
+        return False
     return format_name(name, spec) == "parquet" and not name.lower().endswith(COMPRESSED)

@@ -10,19 +10,19 @@ import pyarrow.parquet as pq
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile, FirstGroups, RowGroup, read_span
 from topk_assets.sources.formats.inflating import seekable
-from topk_assets.sources.formats.parquet_checks import ColumnChunks, inflated_page_sizes
-from topk_assets.sources.formats.reading import Batch, Reading, longer_than
+from topk_assets.sources.formats.parquet_footer import ColumnChunks
+from topk_assets.sources.formats.reading import Batch, Reading, longer_than, refuse_lfs_pointer
 from topk_assets.sources.formats.tables import BATCH_BYTES, Columns, reporting_damage
 
 # Arrow decodes by rows, and the footer gives only their mean size, so both are capped.
 _DECODE_ROWS = 1024
 _DICTIONARY_ROWS = 65_536
-_TEXT_RATIO = 12  # prose and code compress 2 to 8 times
 
 
 def text_column(file: DataFile, spec: ReadingSpec) -> str:
     with file.open(share=0) as stream:
-        return _Table(Reading(file, spec), stream).columns.text
+        refuse_lfs_pointer(file, stream)
+        return _Table(Reading(file, spec), stream).columns.text[0]
 
 
 def scan(file: DataFile, column: str, rows: int | None) -> FirstGroups:
@@ -86,9 +86,10 @@ class _Table:
             footer = self._plain.metadata
             self.columns = Columns.find(reading, self._plain.schema_arrow)
             leaves = [(leaf.name, leaf.path) for leaf in self._plain.schema]
-            if (self.columns.text, self.columns.text) not in leaves:
+            text = self.columns.text[0]
+            if (text, text) not in leaves:
                 raise pa.ArrowInvalid("its two schemas disagree")
-            leaf = leaves.index((self.columns.text, self.columns.text))
+            leaf = leaves.index((text, text))
             self._chunks = ColumnChunks(footer, leaf, stream.seek(0, io.SEEK_END))
             self._as_dictionary = self._open(metadata=footer, read_dictionary=[leaf])
             groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
@@ -105,11 +106,11 @@ class _Table:
 
     def batches(self, index: int) -> Iterator[Batch]:
         rows, first, done = self.group_rows[index], sum(self.group_rows[:index]), 0
-        names = [self.columns.text, *(".".join(path) for path in self.columns.extra.values())]
+        names = [*self.columns.text, *(".".join(path) for path in self.columns.extra.values())]
         with reporting_damage(self._reading.file, f"row group {index}", "Parquet"):
             parquet, step = self._plan(index)
             for table in parquet.iter_batches(step, [index], names, use_threads=False):
-                yield from self.columns.batches(self._reading, table, first + done)
+                yield from self.columns.batches(table, first + done)
                 done += len(table)
             if done != rows:
                 raise pa.ArrowInvalid(f"it does not hold the {rows:,} rows that it declares")
@@ -119,15 +120,10 @@ class _Table:
         chunk = self._chunks[index]
         offset, stored = self.span(index)
         rows, inflated = self.group_rows[index], max(chunk.total_uncompressed_size, 1)
-        limit, room = self._reading.spec.max_document_bytes, self._reading.max_record_bytes
+        if inflated > rows * self._reading.spec.max_document_bytes + 8 * BATCH_BYTES:
+            what = f"a document of the {rows:,} that inflate to {inflated:,} bytes"
+            raise self._reading.error(f"row group {index}", self._reading.too_long(what))
         step = max(1, min(_DECODE_ROWS, BATCH_BYTES * rows // inflated))
-        # Reading page headers is a second pass over a remote file, so ordinary text is spared it.
-        if inflated > max(room, 8 * BATCH_BYTES, min(_TEXT_RATIO * stored, rows * limit)):
-            largest = max(inflated_page_sizes(self._stream, offset, stored), default=0)
-            if largest > max(room, 8 * BATCH_BYTES):
-                what = f"a page that inflates to {largest:,} bytes"
-                raise self._reading.error(f"row group {index}", self._reading.too_long(what))
-            step = max(1, min(step, 8 * BATCH_BYTES // max(largest, 1)))
         holds_only_indices = offset + stored - chunk.data_page_offset < 4 * rows + 16_384
         if chunk.has_dictionary_page and holds_only_indices and step * inflated > 8 * BATCH_BYTES:
             return self._as_dictionary, _DICTIONARY_ROWS

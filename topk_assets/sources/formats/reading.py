@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,10 @@ from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile
 
 BLOCK_BYTES = 1 << 20
+SAMPLE_BYTES = 1 << 20  # what is detected is detected from this much
+HAS_NUL = (
+    "it holds a zero byte: the file is damaged, or is not text.\nRepair it, or set `encoding`."
+)
 CUT_SHORT = "If the file was cut short, write or download it again."
 
 
@@ -39,7 +44,10 @@ class Reading:
         return TopkError(f"{self.file}, {place}: {problem}")
 
     def too_long(self, what: str = "the document") -> str:
-        return too_long(self.spec.max_document_bytes, what)
+        return (
+            f"{what} is over the limit of {self.spec.max_document_bytes:,} bytes.\n"
+            "Divide it, or raise the source's `max_document_bytes`."
+        )
 
     def undecodable(self, byte: int) -> str:
         encoding = self.spec.encoding or self.choices.get("encoding", "utf-8")
@@ -66,11 +74,15 @@ class Batch:
         return cls(pa.nulls(1, pa.large_string()), lambda _: place, extra, {0: problem})
 
 
-def too_long(limit: int, what: str = "the document") -> str:
-    return (
-        f"{what} is over the limit of {limit:,} bytes.\n"
-        "Divide it, or raise the source's `max_document_bytes`."
-    )
+def refuse_lfs_pointer(file: DataFile, stream: BinaryIO) -> None:
+    if file.size >= 1024:  # no pointer is, so a large remote file is spared the request
+        return
+    if stream.read(64).startswith(b"version https://git-lfs.github.com/spec/"):
+        raise TopkError(
+            f"{file} is a Git LFS pointer, not the data that it stands for.\n"
+            "Install Git LFS, and run `git lfs pull` in its repository."
+        )
+    stream.seek(0)
 
 
 def longer_than(limit: int, texts: pa.Array) -> list[int]:

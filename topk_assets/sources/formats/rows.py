@@ -14,7 +14,13 @@ from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats import arrow, delimited, json_values, parquet, text
 from topk_assets.sources.formats.names import READABLE, format_name
-from topk_assets.sources.formats.reading import Batch, Fault, Reading, longer_than
+from topk_assets.sources.formats.reading import (
+    Batch,
+    Fault,
+    Reading,
+    longer_than,
+    refuse_lfs_pointer,
+)
 
 _READERS: dict[str, Callable[[Reading, BinaryIO], Iterator[Batch]]] = {
     "parquet": parquet.batches,
@@ -24,6 +30,7 @@ _READERS: dict[str, Callable[[Reading, BinaryIO], Iterator[Batch]]] = {
     "csv": delimited.batches,
     "tsv": delimited.batches,
     "text": text.batches,
+    "markdown": text.batches,
 }
 
 
@@ -47,6 +54,7 @@ def read_rows(
         )
     reading = Reading(file, spec, tuple(dict.fromkeys(extra)), skip)
     with file.open(share) as stream:
+        refuse_lfs_pointer(file, stream)
         try:
             for batch in _READERS[name](reading, stream):
                 file.check_unchanged()
@@ -54,6 +62,11 @@ def read_rows(
         except Fault as fault:
             place = "start" if name in ("parquet", "arrow") else f"line {reading.line} or later"
             raise reading.error(place, fault) from fault
+        except MemoryError as error:
+            raise TopkError(
+                f"{file} is damaged, or a part of it is too large for memory.\n"
+                "Write the file again with shorter documents or fewer rows a batch."
+            ) from error
 
 
 def _settle(reading: Reading, batch: Batch) -> Iterator[Rows]:

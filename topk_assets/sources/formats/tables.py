@@ -1,5 +1,6 @@
 """What Parquet and Arrow files share: typed columns, and Arrow's errors."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from topk_assets.errors import TopkError
 from topk_assets.sources.files import DataFile
-from topk_assets.sources.formats.columns import choose_column, find_extra, repeated_column
+from topk_assets.sources.formats.columns import choose_columns, find_extra, join, repeated_column
 from topk_assets.sources.formats.reading import Batch, Reading
 
 BATCH_BYTES = 8 << 20
@@ -20,38 +21,39 @@ _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 class Columns(NamedTuple):
     """The columns to read from a table."""
 
-    text: str
+    text: list[str]
     extra: dict[str, tuple[str, ...]]  # each one's path through structs
 
     @classmethod
     def find(cls, reading: Reading, schema: pa.Schema) -> Self:
         file = reading.file
         kinds = {field.name: _decoded(field.type) for field in schema}
-        text = choose_column(reading, {name: kinds[name] in _TEXT_TYPES for name in kinds})
+        text = choose_columns(reading, {name: kinds[name] in _TEXT_TYPES for name in kinds})
         paths = {".".join(path): path for path in _paths(schema)}
         extra = {name: paths[find_extra(file, name, paths)] for name in reading.extra}
-        for name in [text, *(path[0] for path in extra.values())]:
+        for name in [*text, *(path[0] for path in extra.values())]:
             if schema.names.count(name) > 1:
                 raise repeated_column(file, name)
-        if kinds[text] not in (*_TEXT_TYPES, pa.null()):
-            raise TopkError(
-                f"Column {text!r} of {file} holds {kinds[text]}, not text.\n"
-                f"Set the source's `column` to a string column. It has: {', '.join(kinds)}."
-            )
+        for name in text:
+            if kinds[name] not in (*_TEXT_TYPES, pa.null()):
+                raise TopkError(
+                    f"Column {name!r} of {file} holds {kinds[name]}, not text.\n"
+                    f"Set the source's `column` to a string column. It has: {', '.join(kinds)}."
+                )
         return cls(text, extra)
 
-    def batches(self, reading: Reading, table: pa.RecordBatch, first: int) -> Iterator[Batch]:
+    def batches(self, table: pa.RecordBatch, first: int) -> Iterator[Batch]:
         """Divide decoded rows, of which the first is the file's row `first`, counted from 0."""
-        texts = table.column(self.text)
+        parts = [table.column(name) for name in self.text]
         extra = {name: _follow(table, path) for name, path in self.extra.items()}
-        for values in [texts, *extra.values()]:
+        for values in [*parts, *extra.values()]:
             values.validate(full=True)  # Arrow's readers take UTF-8 and offsets on trust
-        # A dictionary or a view can repeat a long document for nothing, so it is expanded in parts.
-        sizes = np.cumsum(_lengths(texts))
+        # A dictionary can repeat a long document for nothing, so it is expanded in parts.
+        sizes = sum(np.cumsum(_lengths(part)) for part in parts)
         starts = np.unique(sizes // BATCH_BYTES, return_index=True)[1].tolist()
-        for start, stop in zip(starts, [*starts[1:], len(texts)], strict=False):
+        for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
             yield Batch(
-                texts[start:stop].cast(pa.large_string()),
+                join([part[start:stop].cast(pa.large_string()) for part in parts]),
                 lambda row, before=first + start: f"row {before + row + 1}",  # type: ignore[misc]
                 {name: v[start:stop].cast(_decoded(v.type)) for name, v in extra.items()},
             )
@@ -61,8 +63,8 @@ class Columns(NamedTuple):
 def reporting_damage(file: DataFile, place: str, kind: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        if getattr(error, "errno", None):  # the disk's fault, not the file's
+    except (pa.ArrowException, OSError, MemoryError, OverflowError, ValueError) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # the disk's fault
             raise
         cause = "damaged, or too large for memory" if isinstance(error, MemoryError) else None
         raise TopkError(
@@ -93,9 +95,5 @@ def _follow(table: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
 def _lengths(texts: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(texts.type):
         return _lengths(texts.dictionary).take(texts.indices).fill_null(0)
-    if texts.type == pa.string_view() and len(texts):  # a cast would expand every repeat at once
-        views = np.frombuffer(texts.buffers()[1], np.int32, 4 * (texts.offset + len(texts)))
-        is_valid = texts.is_valid().to_numpy(zero_copy_only=False)
-        return pa.array(views[4 * texts.offset :: 4] * is_valid, pa.int64())
     plain = texts if texts.type == pa.string() else texts.cast(pa.large_string())
     return pc.binary_length(plain).cast(pa.int64()).fill_null(0)

@@ -11,17 +11,13 @@ import pyarrow.compute as pc
 from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile
-from topk_assets.sources.formats.columns import find_extra
-from topk_assets.sources.formats.decoding import peek, utf8_blocks
+from topk_assets.sources.formats.columns import find_extra, names_the_text
+from topk_assets.sources.formats.decoding import utf8_blocks
 from topk_assets.sources.formats.names import format_name
-from topk_assets.sources.formats.reading import Batch, Fault, Reading
+from topk_assets.sources.formats.reading import HAS_NUL, Batch, Fault, Reading
 from topk_assets.sources.formats.splitting import Indices, cut, find_lines, whole_records
 
 MARKER = b"<|endoftext|>"
-SAMPLE_BYTES = 1 << 20
-HAS_NUL = (
-    "it holds a zero byte: the file is damaged, or is not text.\nRepair it, or set `encoding`."
-)
 
 _PATTERNS = {
     "endoftext": re.escape(MARKER),
@@ -31,20 +27,28 @@ _PATTERNS = {
 }
 _ONE_DOCUMENT_BYTES = 16_000
 _LINES_A_DOCUMENT = 50  # with more on average, the blank lines may be strays between rows
+_CSV_HEADER = re.compile(r'(?:"?(?:\w[\w.-]*)?"?[,;\t|])+"?[\w.-]+"?|"?text"?')
+# Rows in quotes, after any numbers or ids. The sample may end inside the last.
+_CSV_ROWS = re.compile(r'(?:(?:[\w-]*+[,;\t])*+"(?:[^"]++|"")*+(?:"(?:\n++|\Z)|\Z)){2,}+')
 
 
 def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
     for name in reading.extra:
         find_extra(reading.file, name, [])
-    head, blocks = peek(utf8_blocks(reading, stream), SAMPLE_BYTES)
-    separator = reading.spec.separator or _detect_separator(reading, head)
+    head, blocks = utf8_blocks(reading, stream)
+    given = reading.spec.separator
+    if format_name(reading.file.name, reading.spec) == "markdown":
+        given = given or "files"
+    elif not reading.spec.format and given in (None, "files"):
+        _refuse_csv(reading, head)
+    separator = given or _detect_separator(reading, head)
     limit = reading.spec.max_document_bytes
     for line, data in whole_records(reading, blocks, _PATTERNS[separator], limit):
         if data is None:
             problem = reading.too_long(f"the document (with `separator: {separator}`)")
             yield Batch.of_problem(f"line {line}", problem, {})
             continue
-        if not reading.spec.separator and separator != "endoftext" and len(late := _markers(data)):
+        if not given and separator != "endoftext" and len(late := _markers(data)):
             raise reading.error(
                 f"line {line + data.count(10, 0, late[0])}",
                 f"the first {MARKER.decode()} comes late in a file that seemed to be divided by "
@@ -66,10 +70,27 @@ def holds_a_document_a_file(files: Sequence[DataFile], spec: ReadingSpec) -> boo
     reading = Reading(middle, spec)
     with middle.open(share=1) as stream:
         try:
-            head, _ = peek(utf8_blocks(reading, stream), _ONE_DOCUMENT_BYTES + 1)
+            head, _ = utf8_blocks(reading, stream)
         except Fault as fault:
             raise reading.error("line 1 or later", fault) from fault
     return len(head) <= _ONE_DOCUMENT_BYTES and MARKER not in head
+
+
+def _refuse_csv(reading: Reading, head: bytes) -> None:
+    """Read as text, its rows would join one story's end to the next one's start."""
+    sample = head[: 1 << 16].decode(errors="replace").lstrip()
+    first = sample.partition("\n")[0]
+    has_header = _CSV_HEADER.fullmatch(first) and any(
+        names_the_text(name, reading.spec.column) for name in re.split(r'[",;\t|]', first)
+    )
+    # Lines of dialogue are in quotes too, but neither double them nor run on.
+    is_quoted = _CSV_ROWS.fullmatch(sample) and re.search(r'""|[^"\n]\n', sample)
+    if has_header or is_quoted:
+        header = "" if has_header else " and, as it has no header, `header_line: 0`"
+        raise TopkError(
+            f"{reading.file} is named as text, but looks like CSV.\n"
+            f"Set the source's `format: csv`{header}. To read it as it is, set `format: text`."
+        )
 
 
 def _detect_separator(reading: Reading, head: bytes) -> str:

@@ -11,7 +11,6 @@ from benchmarks.fuzz.source_files import (
 )
 from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
-from topk_assets.sources.formats import decoding
 
 pytestmark = pytest.mark.usefixtures("any_block_size")
 
@@ -22,10 +21,10 @@ pytestmark = pytest.mark.usefixtures("any_block_size")
     [
         ("utf-8", None),
         ("utf-8-sig", None),
-        ("utf-16", "utf-16-le"),
+        ("utf-16", "utf-16"),
         ("utf-16-le", "utf-16-le"),
         ("utf-16-be", "utf-16-be"),
-        ("utf-32", "utf-32-le"),
+        ("utf-32", "utf-32"),
         ("cp1252", "windows-1252"),
     ],
 )
@@ -41,10 +40,10 @@ def test_windows_1252_that_shows_late():
     assert texts("a.txt", content) == ["plain"] * 300 + ["café"]
 
 
-@pytest.mark.parametrize("name", TEXT_NAMES)
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.tsv", "a.txt"])
 @pytest.mark.parametrize("damaged", [0, 2])
 def test_one_corrupt_byte_spoils_one_row(name, damaged):
-    stories = ["plain", "café", "naïve"]
+    stories = ["plain", "“café”", "naïve"]
     stories[damaged] = "br@ken"
     content = encode(name, stories).replace(b"@", b"\xe9")
     with pytest.raises(TopkError, match=r"(?s)line \d.*0xE9 is not UTF-8.*`encoding`"):
@@ -55,27 +54,25 @@ def test_one_corrupt_byte_spoils_one_row(name, damaged):
 
 @pytest.mark.parametrize(
     ("story", "encoding"),
-    [("Жила-была кошка", "cp1251"), ("it’s fine", "mac_roman"), ("猫がいた。", "shift_jis")],
+    [
+        ("Mały jeż szedł przez łąkę. Był głodny, więc zjadł jabłko.", "cp1250"),
+        ("Жила-была кошка", "cp1251"),
+        ("It was a naïve plan, and the piñata cost £5.", "cp1252"),
+        ("“It’s fine,” said the owl, and she didn’t look back.", "mac_roman"),
+        ("猫がいた。", "shift_jis"),
+    ],
 )
-def test_other_code_pages_are_not_guessed(story, encoding):
-    content = f"fine\n{story}\n".encode(encoding)
-    with pytest.raises(TopkError, match=r"(?s)line 2: .*`encoding`"):
-        texts("a.txt", content)
-    assert texts("a.txt", content, encoding=encoding) == ["fine", story]
+def test_code_pages(story, encoding):
+    content = f"{story}\n".encode(encoding)
+    assert texts("a.txt", content) == texts("a.txt", content, encoding=encoding) == [story]
+    with pytest.raises(TopkError, match=r"(?s)line 1: .*`encoding`"):
+        texts("a.txt", content, encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    "content", ["a\nit’".encode()[:-1], "a\ncafé".encode()[:-1], "a\nit".encode("utf-16")[:-1]]
-)
-def test_a_file_cut_inside_a_character(content):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_cut_inside_a_character(encoding):
     with pytest.raises(TopkError, match=r"line 2: .* is not UTF-"):
-        texts("a.txt", content)
-
-
-def test_utf8_after_windows_1252(monkeypatch):
-    monkeypatch.setattr(decoding, "LOOK_AHEAD_BYTES", 10)
-    with pytest.raises(TopkError, match="`encoding`"):
-        texts("a.txt", b"caf\xe9\n" + b"plain\n" * 50 + "café\n".encode() * 3)
+        texts("a.txt", "“a”\nit’".encode(encoding)[:-1])
 
 
 def test_files_joined_with_their_boms():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.fuzz.source_files import STORIES, encode, texts
+from benchmarks.fuzz.source_files import STORIES, column, encode, texts
 from topk_assets.errors import TopkError
 
 RECORDS = [{"tags": ["x"], "text": story} for story in STORIES]
@@ -23,6 +23,12 @@ def test_objects_in_a_row(any_block_size):
     assert texts("a.json", "[ ]") == []
 
 
+def test_what_python_writes():
+    records = [{"score": float("nan"), "text": '🐈 \\ud83d "x": NaN,'}, {"score": 0.5, "text": "b"}]
+    assert texts("a.json", json.dumps(records)) == [record["text"] for record in records]
+    assert column("a.json", json.dumps(records), "score") == [None, 0.5]
+
+
 def test_more_than_a_window():
     stories = ["é" * 1_500_000, "short"] * 2
     assert texts("a.json", json.dumps({"rows": stories})) == stories
@@ -33,21 +39,21 @@ def test_more_than_a_window():
 def test_every_truncation_is_an_error(value):
     content = json.dumps(value, indent=1)
     for keep in range(1, len(content)):
-        with pytest.raises(TopkError, match=rf"line {content.count(chr(10), 0, keep) + 1}: "):
+        with pytest.raises(TopkError, match=r"a\.json, line \d+ or later: not valid JSON"):
             texts("a.json", content[:keep], skip_bad_rows=True)
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('["a",\n"b"\n"c"]', "line 3: not valid JSON"),
-        ('["a"]\n["b"]', "line 2: more follows the array"),
-        ('{"train": ["a"],\n"test": ["b"]}', "line 2: .*several arrays, 'train' and 'test'"),
-        ('[{"text": "a"},\n7]', "line 2, item 2: 7 is not an object"),
-        ('["a", "\\ud83d"]', "line 1, item 2: .*surrogate"),
-        ('[{"text": "a", "text": "b"}]', "line 1, item 1: .*twice"),
+        ('["a",\n"b"\n"c"]', '(?s)not valid JSON.*"b" "c"'),
+        ('["a"]\n["b"]', "not valid JSON .*trailing"),
+        ('{"train": ["a"],\n"test": ["b"]}', "several arrays, 'train' and 'test'"),
+        ('[{"text": "a"},\n7]', "item 2: 7 is not an object"),
+        ('["a", "\\ud83d"]', "ud83d is half of a surrogate pair"),
         ('{"text": {"0": "a"}}', "holds an object, not text"),
-        ("[" * 100_000, "line 1: not valid JSON"),
+        ('{"n": ' + "9" * 5000 + "}", "a number is too long"),
+        ("[" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: value[:20],
 )

@@ -22,7 +22,6 @@ BAD_LINES = {
     b'{"text": "caf\xe9"}': "0xE9.* not UTF-8",
     b'{"text": "\\ud83d"}': "surrogate",
     b'{"text": "\\udc00"}': "surrogate",
-    b'{"text": "a", "text": "b"}': "twice",
 }
 
 

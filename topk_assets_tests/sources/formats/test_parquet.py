@@ -92,11 +92,11 @@ def test_a_dictionary_is_not_expanded_at_once():
 
 
 def test_a_bomb_is_refused_before_it_is_inflated():
-    table = pa.table({"text": ["a", "x" * 70_000_000]})
+    table = pa.table({"text": ["a", "x" * 90_000_000]})
     content = encode(NAME, table, compression="zstd", write_statistics=False)
-    with pytest.raises(TopkError, match=r"row group 0: a page that inflates to 70,000,0\d\d bytes"):
+    with pytest.raises(TopkError, match=r"row group 0: .* inflate to 90,000,0\d\d bytes"):
         texts(NAME, content)
-    assert len(texts(NAME, content, max_document_bytes=70_000_000)[1]) == 70_000_000
+    assert len(texts(NAME, content, max_document_bytes=90_000_000)[1]) == 90_000_000
 
 
 @pytest.mark.slow

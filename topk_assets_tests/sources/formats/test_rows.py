@@ -116,7 +116,7 @@ def test_a_field_of_a_struct(name, any_block_size):
     list(
         zip(
             NAMES,
-            ["line 3", "line 10, item 3", *["line 4"] * 2, "line 5", *["row 3"] * 3],
+            ["line 3", "item 3", *["line 4"] * 2, "line 5", *["row 3"] * 3],
             strict=True,
         )
     ),

@@ -4,6 +4,7 @@ from benchmarks.fuzz.source_files import MemoryFile, choices, column, compress, 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.formats import text
+from topk_assets.sources.formats.reading import SAMPLE_BYTES
 
 
 @pytest.mark.parametrize(
@@ -56,7 +57,7 @@ def test_a_stray_blank_line_is_unclear():
 
 
 def test_a_late_marker_is_unclear():
-    lines = 3 * text.SAMPLE_BYTES // 100
+    lines = 3 * SAMPLE_BYTES // 100
     with pytest.raises(TopkError, match=rf"(?s)line {lines + 1}: .*`separator`"):
         texts("a.txt", ("a" * 99 + "\n") * lines + "<|endoftext|>")
 

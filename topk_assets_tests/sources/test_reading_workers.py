@@ -1,0 +1,47 @@
+import os
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from benchmarks.fuzz.source_files import STORIES, MemoryFile, encode, texts
+from topk_assets.errors import TopkError
+from topk_assets.recipe import SourceSpec
+from topk_assets.sources.chunks import Extraction, extract
+from topk_assets.sources.formats import rows
+from topk_assets.workers.local import Processes
+from topk_assets_tests.helpers import run
+
+
+@dataclass(frozen=True)
+class Deadly(MemoryFile):
+    def open(self, share):
+        os._exit(1)
+
+
+def test_a_workers_death_names_the_file(tmp_path):
+    files = [MemoryFile("good.jsonl", encode("a.jsonl", STORIES)), Deadly("bad.arrow", b"")]
+    tasks = [Extraction(file, SourceSpec(path="a"), tmp_path / file.name) for file in files]
+    workers = Processes(2)
+    try:
+        with pytest.raises(TopkError, match=r"(?s)was killed.*bad\.arrow"):
+            list(extract(workers, tasks))
+    finally:
+        workers.close()
+
+
+def test_running_out_of_memory_names_the_file(monkeypatch):
+    monkeypatch.setattr(rows, "longer_than", lambda *_: bytearray(1 << 60))
+    with pytest.raises(TopkError, match=r"a\.arrow is damaged, or .* too large for memory"):
+        texts("a.arrow", encode("a.arrow", STORIES))
+
+
+def test_parquet_and_utf8_need_no_other_library():
+    code = """
+import sys
+from benchmarks.fuzz.source_files import STORIES, encode, texts
+for name in ("a.parquet", "a.jsonl", "a.csv", "a.txt"):
+    assert texts(name, encode(name, STORIES)) == STORIES
+print({"chardet", "ijson"} & set(sys.modules))
+"""
+    assert run(sys.executable, "-c", code).stdout == "set()\n"
