@@ -4,13 +4,23 @@ import importlib
 
 TYPE_CHECKING = False  # not from `typing`: a checkout imports this module in every Python process
 if TYPE_CHECKING:
-    from topk_assets.api import Edit, Rewrite, check, rewrite
+    from topk_assets.api import Edit, Rewrite, check, restore, rewrite
     from topk_assets.errors import TopkError
     from topk_assets.tokenization.tokenizer import Tokenizer
     from topk_assets.vocabulary.lexicon import Lexicon
     from topk_assets.vocabulary.rules import Stray
 
-__all__ = ["Edit", "Lexicon", "Rewrite", "Stray", "Tokenizer", "TopkError", "check", "rewrite"]
+__all__ = [
+    "Edit",
+    "Lexicon",
+    "Rewrite",
+    "Stray",
+    "Tokenizer",
+    "TopkError",
+    "check",
+    "restore",
+    "rewrite",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,8 +16,10 @@ from topk_assets.tokenization.special import END
 from topk_assets.vocabulary.careful.lemmas import INFLECTIONS
 from topk_assets.vocabulary.edits import PLACEHOLDERS
 from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.restore import restore_words
 from topk_assets.vocabulary.rewriter import KEPT, VERDICTS, Rewriter, RewrittenBatch
 from topk_assets.vocabulary.rules import Stray
+from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 
 _DEFAULT_MAX_UNK = VocabularySpec().max_unk
 _PLACEHOLDER = re.compile(
@@ -42,6 +45,7 @@ class Rewrite:
     edits: tuple[Edit, ...]  # in order, without overlaps
     n_unk: int
     dropped: str | None  # the reason for which a build would drop the story
+    passages: tuple["Rewrite", ...] = ()  # what a build would keep of it, unless it keeps stories
 
 
 def rewrite(
@@ -55,6 +59,10 @@ def rewrite(
     keep_inflection: bool = False,
     symbols: str = "",
     exact_forms: bool = False,
+    substitute: str | Path | Sequence[str | Path] | None = None,
+    substitute_names: bool = False,
+    keep: str = "stories",
+    min_words: int | None = None,
 ) -> Rewrite:
     """Rewrite `text` as one story. The options are those of a recipe's `vocabulary`.
 
@@ -66,31 +74,62 @@ def rewrite(
     cap: dict[str, float | None] = {"max_unk_share": max_unk_share}
     if max_unk != _DEFAULT_MAX_UNK:  # the share replaces the default, and clashes with any other
         cap["max_unk"] = max_unk
-    options = {"delete": delete, "keep_inflection": keep_inflection, "symbols": symbols, **cap}
+    options: dict[str, object] = {
+        "delete": delete,
+        "keep_inflection": keep_inflection,
+        "symbols": symbols,
+        **cap,
+    }
+    options |= {"substitute": substitute, "substitute_names": substitute_names}
+    options |= {"keep": keep, "min_words": min_words}
     rewriter = _rewriter(lexicon, exact_forms, rules=rules, **options)
     is_careful = rules == "careful"
     try:
         original = normalize(as_texts([text]), Cleaning(markup=is_careful, mend=is_careful))
     except UnicodeEncodeError as error:
         raise TopkError(f"The text has a lone surrogate at character {error.start}.") from None
-    return _rewrite(original[0].as_py(), rewriter, keeps_placeholders=is_careful)
+    return rewrite_with(rewriter, original[0].as_py())
 
 
-def _rewrite(original: str, rewriter: Rewriter, *, keeps_placeholders: bool) -> Rewrite:
+def rewrite_with(rewriter: Rewriter, original: str) -> Rewrite:
+    """`original` is cleaned already."""
     taken, masked = Counter[str](), original
-    for found in _PLACEHOLDER.finditer(original if keeps_placeholders else ""):
+    for found in _PLACEHOLDER.finditer(original if rewriter.rules.spec.rules == "careful" else ""):
         taken[found[1]] = max(taken[found[1]], int(found[2]))
     if taken:  # with an allowed symbol, which no rule touches
         masked = _PLACEHOLDER.sub(lambda found: "%" * len(found[0]), original)
     result = rewriter.rewrite(as_texts([masked]), keep_dropped=True)
-    [story], edits = result.stories.to_pylist(), _edits_of(result, taken)
+    [story], edits = result.stories.to_pylist(), _edits_of(result, 0, taken)
     text, verdict = story["text"], VERDICTS[result.verdicts[0]]
     if taken:
         text, verdict = _apply(original, edits), "reserved_token"
     elif _apply(original, edits) != text:
         edits = _by_difference(original, text, edits)
     n_unk = story["n_unk"] + (original.count("<UNK_") if taken else 0)
-    return Rewrite(original, text, tuple(edits), n_unk, None if verdict == KEPT else verdict)
+    passages = list[Rewrite]()
+    if rewriter.rules.spec.keep != "stories" and not taken:
+        cut = rewriter.rewrite(as_texts([original]))
+        verdict = VERDICTS[cut.verdicts[0]]
+        for row, each in enumerate(cut.stories.to_pylist()):
+            own = tuple(_edits_of(cut, row, taken))
+            passages.append(Rewrite(each["original"], each["text"], own, each["n_unk"], None))
+    dropped = None if verdict == KEPT else verdict
+    return Rewrite(original, text, tuple(edits), n_unk, dropped, tuple(passages))
+
+
+def restore(text: str, rewrite: Rewrite) -> str:
+    """Put back the words and names that `rewrite` hid, in its text or in a continuation of that.
+
+    >>> lexicon = Lexicon(name="", lemmas=(), forms=frozenset({"a", "an", "i"}), names=frozenset())
+    >>> restore("A <UNK_2> <UNK_1>ed <UNK_3>.", rewrite("I find an otter.", lexicon))
+    'An otter found <UNK_3>.'
+    """
+    edits = [(edit.old, edit.new, edit.rule) for edit in rewrite.edits]
+    known = rewrite.text if text.startswith(rewrite.text) else ""
+    if known and re.match(r"\w", text[len(known) :]):  # it goes on with the last word
+        known = ""
+    start = rewrite.original if known else ""
+    return restore_words(start + text[len(known) :], edits, after=len(start))
 
 
 def check(
@@ -116,23 +155,27 @@ def _rewriter(lexicon: Lexicon | str | Path, exact_forms: bool, **options: objec
         lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon, exact_forms=exact_forms)
     )
     spec = VocabularySpec.from_settings(options, origin="The options")
-    return _cached_rewriter(words.forms, words.names, words.symbols, spec)
+    return _cached_rewriter(words.forms, words.names, words.symbols, spec, tables_for(spec))
 
 
 @lru_cache(maxsize=4)
 def _cached_rewriter(
-    forms: frozenset[str], names: frozenset[str], symbols: str, spec: VocabularySpec
+    forms: frozenset[str], names: frozenset[str], symbols: str, spec: VocabularySpec, tables: Tables
 ) -> Rewriter:
-    return Rewriter(Lexicon(name="", lemmas=(), forms=forms, names=names, symbols=symbols), spec)
+    return Rewriter(
+        Lexicon(name="", lemmas=(), forms=forms, names=names, symbols=symbols), spec, tables
+    )
 
 
-def _edits_of(result: RewrittenBatch, taken: Counter[str]) -> list[Edit]:
+def _edits_of(result: RewrittenBatch, row: int, taken: Counter[str]) -> list[Edit]:
     """From columns and byte offsets to objects and character offsets."""
-    raw, planned = result.prepared[0].as_py().encode(), result.edits
+    raw, planned = result.prepared[row].as_py().encode(), result.edits
     edits: list[Edit] = []
     done = characters = 0
     columns = planned.starts, planned.ends, planned.change_ids, result.numbers
-    for start, end, change_id, number in zip(*(each.tolist() for each in columns), strict=True):
+    for start, end, change_id, number in zip(
+        *(each[planned.rows == row].tolist() for each in columns), strict=True
+    ):
         change = planned.changes[change_id]
         kind = change.outcome.name
         placeholder = f"<{kind}_{taken[kind] + number}>" if change.outcome in PLACEHOLDERS else ""

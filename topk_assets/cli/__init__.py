@@ -6,7 +6,7 @@ import sys
 import typer
 
 from topk_assets import progress
-from topk_assets.cli import build, export, folders, sweep, switches, text
+from topk_assets.cli import build, export, folders, show, sweep, switches, text
 from topk_assets.errors import TopkError
 from topk_assets.terminal import INTERRUPTED
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.command(cls=switches.Command)(folders.init)
 app.command(cls=switches.Command)(build.build)
+app.command(cls=switches.Command)(show.show)
 app.command(cls=switches.Command)(sweep.sweep)
 app.command(cls=switches.Command)(folders.verify)
 app.command(cls=switches.Command)(export.export)

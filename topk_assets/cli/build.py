@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # Where the flags go in a recipe that only `build` has.
 _KEYS = {
     **{key: f"vocabulary.{key}" for key in ("k", "max_unk", "max_unk_share", "lexicon")},
+    **{key: f"vocabulary.{key}" for key in ("substitute", "keep")},
     **{key: f"hub.{key}" for key in ("user", "public")},
     "tokenizer": "tokenizer.path",
     "vocab_size": "tokenizer.vocab_size",
@@ -55,6 +56,11 @@ def build(
     lexicon: Annotated[
         str | None, flag("A lexicon.json or word list, instead of the top k.")
     ] = None,
+    substitute: flags.Substitute = None,
+    substitute_names: flags.SubstituteNames = None,
+    function_words: flags.FunctionWords = None,
+    keep: flags.Keep = None,
+    min_words: flags.MinWords = None,
     exact_forms: flags.ExactForms = None,
     include: flags.Include = None,
     exclude: flags.Exclude = None,

@@ -45,6 +45,13 @@ Include = Annotated[list[str] | None, flag("Words to force into the lexicon.")]
 Exclude = Annotated[list[str] | None, flag("Words to force out of the lexicon.")]
 Delete = Annotated[bool | None, flag("Delete modifiers that are outside the lexicon.", "on")]
 KeepInflection = Annotated[bool | None, flag("Write <UNK_1>s, <UNK_1>ed and so on.", "off")]
+SubstituteNames = Annotated[bool | None, flag("Give unknown names one of the lexicon's.", "off")]
+FunctionWords = Annotated[bool | None, flag("Give function words their slots first.", "off")]
+Substitute = Annotated[
+    list[str] | None, flag("synonyms, broader, or your own table. Repeat to extend ours.", "none")
+]
+Keep = Annotated[str | None, flag("stories, passages or sentences.", "stories")]
+MinWords = Annotated[int | None, flag("Fewest words in a passage.", "32; 1 for sentences")]
 MaxUnk = Annotated[str | None, flag("Most <UNK>s in a kept story, or none.", 8)]
 Rules = Annotated[str | None, flag("careful or original.", "careful")]
 NNames = Annotated[int | None, flag("Names that are kept as they are.", 50)]
@@ -63,7 +70,8 @@ _SHARED_KEYS = {
     **{key: f"clean.{key}" for key in ("repair", "markup", "whitespace", "deduplicate")},
     **{key: f"clean.{key}" for key in ("min_chars", "max_chars", "language")},
     **{key: f"vocabulary.{key}" for key in ("include", "exclude", "symbols", "exact_forms")},
-    **{key: f"vocabulary.{key}" for key in ("delete", "keep_inflection")},
+    **{key: f"vocabulary.{key}" for key in ("delete", "keep_inflection", "min_words")},
+    **{key: f"vocabulary.{key}" for key in ("substitute_names", "function_words")},
     **{key: f"vocabulary.{key}" for key in ("rules", "n_names", "lexicon_sample")},
     **{key: key for key in ("val_frac", "out", "workers", "scheduler")},
     **{key: key for key in ("shard_size", "batch_size", "limit")},

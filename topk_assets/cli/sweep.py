@@ -13,7 +13,7 @@ from topk_assets.terminal import show_log
 
 log = logging.getLogger(__name__)
 
-_KEYS = {key: f"sweep.{key}" for key in ("k", "max_unk", "sample")}
+_KEYS = {key: f"sweep.{key}" for key in ("k", "max_unk", "substitute", "keep", "sample")}
 
 
 def sweep(
@@ -22,6 +22,11 @@ def sweep(
     source: flags.Source = None,
     k: Annotated[list[str] | None, flag("Vocabulary sizes.", "100,200,300,500,1000")] = None,
     max_unk: Annotated[list[str] | None, flag("Caps on a story's <UNK>s.", "0,2,4,8,16")] = None,
+    substitute: Annotated[list[str] | None, flag("Any of none, synonyms and broader.")] = None,
+    keep: Annotated[list[str] | None, flag("Any of stories, passages and sentences.")] = None,
+    substitute_names: flags.SubstituteNames = None,
+    function_words: flags.FunctionWords = None,
+    min_words: flags.MinWords = None,
     sample: Annotated[int | None, flag("Judge only this many random stories; 0 is all.", 0)] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
     column: flags.Column = None,
@@ -57,7 +62,11 @@ def sweep(
 
     settings, given = flags.base_settings(recipe, "sweep"), flags.given_flags(context)
     given |= {name: _numbers(name, given[name]) for name in ("k", "max_unk") if name in given}
+    for name in given.keys() & {"substitute", "keep"}:
+        given[name] = [each.strip() for each in ",".join(given[name]).split(",")]
     settings.setdefault("vocabulary", {})
+    if min_words and (cut := [each for each in given.get("keep", ()) if each != "stories"]):
+        flags.apply_flags(settings, {"keep": cut[0]}, {"keep": "vocabulary.keep"})
     flags.apply_flags(settings, given, _KEYS)
     show_log()
     chosen = flags.validated(settings, recipe)

@@ -22,6 +22,7 @@ _WHY = {
     "reserved_token": "it already holds a placeholder or the end token",
     "symbol": "it has a symbol outside the vocabulary",
     "too_many_unk": "it needs {n_unk} <UNK>s, which is over the cap",
+    "no_passage": "no run of its sentences is long enough and within the cap",
     "invalid": "the result is still outside the vocabulary",
 }
 
@@ -42,6 +43,10 @@ def rewrite(
     ] = False,
     symbols: flags.Symbols = None,
     exact_forms: flags.ExactForms = None,
+    substitute: flags.Substitute = None,
+    substitute_names: flags.SubstituteNames = None,
+    keep: flags.Keep = None,
+    min_words: flags.MinWords = None,
 ) -> None:
     """Rewrite standard input, as one story, to standard output."""
     from topk_assets import api
@@ -55,8 +60,14 @@ def rewrite(
         max_unk_share=max_unk_share,
         delete=not no_delete,
         keep_inflection=keep_inflection,
+        substitute=substitute,
+        substitute_names=bool(substitute_names),
+        keep=keep or "stories",
+        min_words=min_words,
     )
-    print(result.text)
+    in_passages = keep not in (None, "stories")
+    passages = "\n\n".join(passage.text for passage in result.passages)
+    print(passages if in_passages and not explain else result.text)
     if explain:
         print()
         for edit in result.edits:
@@ -70,6 +81,8 @@ def rewrite(
             why += "".join(f" {text!r}" for text in strays)
         message = f"A build would drop this story as {result.dropped}: {why}."
         print(message, file=sys.stdout if explain else sys.stderr)
+    elif explain and in_passages:
+        print(f"A build would keep {len(result.passages)} passage(s):\n\n{passages}")
     elif explain:
         print(f"A build would keep this story, with {result.n_unk} <UNK>s.")
 

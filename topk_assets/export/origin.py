@@ -45,10 +45,13 @@ class StoryFolder:
         """Catches a lost shard where there are no manifests, as in a download."""
         for split in SPLITS:
             counts = self.stats.get(split)
-            if isinstance(counts, dict) and counts.get("kept", found[split]) != found[split]:
+            stated = (
+                counts.get("passages", counts.get("kept")) if isinstance(counts, dict) else None
+            )
+            if stated not in (None, found[split]):
                 raise TopkError(
                     f"{self.path / 'data'} holds {found[split]:,} {split} stories, but stats.json "
-                    f"says {counts['kept']}.\n{_AGAIN}"
+                    f"says {stated}.\n{_AGAIN}"
                 )
 
 

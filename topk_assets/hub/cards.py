@@ -65,13 +65,15 @@ def stories_card(recipe: Recipe, origin: Provenance, stats: Facts, repo: str) ->
         {"configs": configs},
         origin,
         f"Stories rewritten into the {stats['lexicon']['lemmas']:,} lemmas of `lexicon.json`. "
-        "Other words are deleted or become `<UNK_n>`, and other names become `<NAME_n>`."
+        "Other words get a substitute if the recipe asks for that, are deleted, or become "
+        "`<UNK_n>`. Other names become `<NAME_n>`, or one of the lexicon's."
         if stats["lexicon"]
         else "Documents with every word kept.",
         table(
             ["Split", "Source stories", "Kept"],
             [[split, stats[split]["source_stories"], stats[split]["kept"]] for split in SPLITS],
         ),
+        *_of_passages(stats),
         *([mix_table(stats["sources"])] if "sources" in stats else []),
         table(["Dropped as", "Stories"], [[why, n] for why, n in stats["dropped"].items()]),
         code_block(
@@ -79,6 +81,16 @@ def stories_card(recipe: Recipe, origin: Provenance, stats: Facts, repo: str) ->
             "python",
         ),
     )
+
+
+def _of_passages(stats: Facts) -> list[str]:
+    if "passages" not in stats["train"]:
+        return []
+    train, validation = (stats[split]["passages"] for split in SPLITS)
+    return [
+        f"Each row is a passage of a kept story: {train:,} in train and {validation:,} in "
+        "validation. It has its story's `id`, and `part` numbers it."
+    ]
 
 
 def tokenizer_card(

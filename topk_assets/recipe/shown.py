@@ -36,6 +36,9 @@ def shared_settings(
         vocabulary = settings["vocabulary"] | {"max_unk": spec.unk_cap}
         unused = {"lexicon_sample"} if recipe.is_mix else set()
         unused |= vocabulary.keys() - spec.model_dump(exclude_defaults=True).keys() - _ALWAYS_SHOWN
+        vocabulary["substitute"] = [
+            shared_name(each) if each in spec.own_tables else each for each in spec.substitute
+        ]
         if spec.lexicon:
             vocabulary["lexicon"] = shared_name(spec.lexicon)
             unused |= {"k", "n_names", "lexicon_sample"} if spec.has_lexicon_file else {"k"}
@@ -53,6 +56,11 @@ def main_settings(recipe: Recipe) -> dict[str, Any]:
         "max_unk": spec and spec.unk_cap,
         "max_unk_share": spec and spec.max_unk_share,
         "rules": spec.rules if spec else "every word is kept",
+        "substitute": spec
+        and (", ".join(shared_settings(recipe)["vocabulary"].get("substitute", ())) or None),
+        "substitute_names": spec and (spec.substitute_names or None),
+        "function_words": spec and (spec.function_words or None),
+        "keep": spec.keep if spec and spec.keep != "stories" else None,
         "tokenizer_kind": recipe.tokenizer.kind,
         "limit": recipe.limit or None,
     }

@@ -106,6 +106,17 @@ class VocabularySpec(Section):
 
     @property
     def rewrite_settings(self) -> dict[str, Any]:
-        return self.model_dump(
-            include={"rules", "max_unk", "max_unk_share", "delete", "keep_inflection", "symbols"}
-        ) | self.model_dump(include={"keep", "min_words"})
+        return (
+            self.model_dump(
+                include={
+                    "rules",
+                    "max_unk",
+                    "max_unk_share",
+                    "delete",
+                    "keep_inflection",
+                    "symbols",
+                }
+            )
+            | self.model_dump(include={"keep", "min_words", "substitute_names"})
+            | {"substitute": [each if each in _OUR_TABLES else "own" for each in self.substitute]}
+        )

@@ -31,6 +31,8 @@ def main_numbers(findings: Findings) -> dict[str, float]:
 def as_markdown(findings: Findings) -> str:
     """Users' text is only ever in a code span, and never in a table, where a | would end it."""
     paragraphs = [each for source in findings.sources for each in _of_source(source)]
+    if findings.passages:
+        paragraphs.append(findings.passages.sentence)
     return "\n\n".join([*paragraphs, *_of_words(findings)]) + "\n"
 
 
@@ -69,7 +71,7 @@ def _of_words(findings: Findings) -> Iterator[str]:
         f"({percent(words.hidden / words.kept)}) were hidden behind a placeholder, such as "
         f"`<UNK_1>` for an unknown word, and {words.deleted:,} "
         f"({percent(words.deleted / words.kept)}) were deleted."
-    )
+    ) + (f" {words.substituted:,} got a substitute." if words.substituted else "")
     if top := hidden.lemmas[:_LEMMAS_SHOWN]:
         listed = ", ".join(f"{code_span(lemma)} ({stories:,})" for lemma, stories in top)
         among = f"{hidden.counted:,} kept training stories"

@@ -29,22 +29,26 @@ def marked_examples(stories: Path) -> str:
     return "\n\n".join(["An edit is shown as `[before → after]`.", *shown])
 
 
-def mark_edits(original: str, text: str) -> str:
+def mark_edits(original: str, text: str, most: int = _CHARACTERS) -> str:
     """
     >>> mark_edits("A shiny owl sat.", "A <UNK_1> sat.")
     'A [shiny owl → <UNK_1>] sat.'
     """
-    before, after = (re.findall(r"[^\s]+\s*", each[: 2 * _CHARACTERS]) for each in (original, text))
-    matcher = difflib.SequenceMatcher(None, [*map(str.rstrip, before)], [*map(str.rstrip, after)])
+    before, after = (
+        re.findall(r"(?:<\w+>|\w[\w'-]*|\S)\s*", each[: 2 * most]) for each in (original, text)
+    )
+    matcher = difflib.SequenceMatcher(
+        None, [*map(str.rstrip, before)], [*map(str.rstrip, after)], autojunk=False
+    )
     marked = ""
     for kind, low, high, new_low, new_high in matcher.get_opcodes():
         old, new = "".join(before[low:high]), "".join(after[new_low:new_high])
-        if len(marked) > _CHARACTERS:
+        if len(marked) > most:
             break
         marked += (
             old if kind == "equal" else f"[{old.strip()} → {new.strip()}]{old[len(old.rstrip()) :]}"
         )
-    return marked if len(original) <= _CHARACTERS else f"{marked[:_CHARACTERS]}…"
+    return marked if len(original) <= most else f"{marked[:most]}…"
 
 
 def wrapped(text: str) -> str:

@@ -71,6 +71,20 @@ class WordTotals(NamedTuple):
     kept: int  # before the rewrite
     hidden: int
     deleted: int
+    substituted: int
+
+
+class PassageTotals(NamedTuple):
+    rows: int
+    train: int
+    leaning: int  # those that open on a pronoun or a conjunction
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"Only passages of the kept stories are stored, {self.rows:,} in all. "
+            f"{self.leaning / self.rows:.0%} of them open on a pronoun or a conjunction."
+        )
 
 
 class Passage(NamedTuple):
@@ -102,6 +116,7 @@ class Findings:
     sources: list[SourceFindings]
     is_mix: bool
     kept_train: int
+    passages: PassageTotals | None
     deduplicated: bool
     coverage: Coverage | None  # these four need a vocabulary
     words: WordTotals | None

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from topk_assets.recipe import VocabularySpec
-from topk_assets.selection.documents import describe_drops, describe_symbols, dropped_by_reason
+from topk_assets.selection.documents import describe_drops, dropped_by_reason
+from topk_assets.selection.drops import describe_symbols
 
 _COLUMN = "Check that the source's `column` (--column) is the one with the stories."
 _ADVICE = {
@@ -39,12 +40,13 @@ def _advice(reason: str, counts: Mapping[str, int], spec: VocabularySpec | None)
             f"The symbols that dropped most are {describe_symbols(counts)}. Allow them with "
             "`vocabulary.symbols` (--symbols), or keep every word with --no-vocabulary."
         )
-    if reason == "too_many_unk" and spec:
+    if reason in ("too_many_unk", "no_passage") and spec:
         cap = "max_unk" if spec.max_unk_share is None else "max_unk_share"
+        last = "read more stories" if spec.keep == "stories" else "lower vocabulary.min_words"
         more_words = "" if spec.lexicon else f"vocabulary.k (--k, now {spec.k}) or "
         return (
             f"Raise {more_words}vocabulary.{cap} (--{cap.replace('_', '-')}, "
-            f"now {getattr(spec, cap)}), or read more stories."
+            f"now {getattr(spec, cap)}), or {last}."
         )
     if reason.startswith("filter_"):
         return f"Loosen the source's filter on `{reason.removeprefix('filter_')}`."

@@ -1,6 +1,5 @@
 """Judged documents: for each row, its split and the reason for which it is dropped, if any."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,11 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from topk_assets.selection.drops import Drops
 from topk_assets.text.columns import Array, Texts
-from topk_assets.vocabulary.rewriter import KEPT
-
-_SYMBOL = "symbol "
-_SYMBOLS_COUNTED, _SYMBOLS_SHOWN = 20, 5
+from topk_assets.vocabulary.rewriter import KEPT, VERDICT_NAMES
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,8 @@ class Documents:
     reasons: Array  # for each row, KEPT or a reason's name
     held_out: Array  # for each row
     kept: pa.RecordBatch  # the rows that are kept: `text`, and a story's columns once rewritten
-    symbols: Mapping[int, str] = field(default_factory=dict)  # by row, those that dropped it
+    parts: Array  # for each row, 0. But a story's passages have a row each, numbered from 0.
+    drops: Drops = field(default_factory=Drops)
 
     @property
     def is_kept(self) -> Array:
@@ -30,6 +28,15 @@ class Documents:
     @property
     def texts(self) -> Texts:
         return self.kept["text"].cast(pa.large_string())
+
+    def rewritten(self, verdicts: Array, stories: pa.RecordBatch, rows: Array) -> "Documents":
+        """Given what a rewriter made of the kept texts."""
+        reasons, places = self.reasons.copy(), np.flatnonzero(self.is_kept)
+        reasons[places] = VERDICT_NAMES[verdicts]
+        copies = np.maximum(np.bincount(places[rows], minlength=len(reasons)), 1)
+        story = np.repeat(np.arange(len(reasons)), copies)
+        parts = np.arange(len(story)) - np.searchsorted(story, story)
+        return Documents(reasons[story], self.held_out[story], stories, parts)
 
     def dropping(self, reason: str, unfit: Array) -> Self:
         """`unfit` has an entry for each row that is still kept."""
@@ -40,10 +47,21 @@ class Documents:
         return replace(self, reasons=reasons, kept=self.kept.filter(~unfit))
 
 
-def tally(possible: Iterable[str], reasons: Array, held_out: Array) -> Counter[str]:
-    """Every count, zeros included. Add them up with `update`, which keeps the zeros."""
+def tally(
+    possible: Iterable[str], reasons: Array, held_out: Array, parts: Array | None = None
+) -> Counter[str]:
+    """Every count, zeros included. Add them up with `update`, which keeps the zeros.
+
+    The counts are of stories. One that was cut into `parts` is kept if any of them is.
+    """
+    counts = Counter[str]()
+    if parts is not None and parts.any():
+        story, is_kept = np.cumsum(parts == 0) - 1, reasons == KEPT
+        has_kept = np.bincount(story, is_kept) > 0
+        counts.update(f"passages_dropped_{why}" for why in reasons[has_kept[story] & ~is_kept])
+        reasons, held_out = np.where(has_kept, KEPT, reasons[parts == 0]), held_out[parts == 0]
     found, validation = Counter(reasons.tolist()), Counter(reasons[held_out].tolist())
-    counts = Counter(read=len(reasons), kept=found[KEPT])
+    counts.update(read=len(reasons), kept=found[KEPT])
     counts["read_train"] = len(reasons) - validation.total()
     counts["kept_train"] = found[KEPT] - validation[KEPT]
     counts["read_validation"], counts["kept_validation"] = validation.total(), validation[KEPT]
@@ -51,33 +69,6 @@ def tally(possible: Iterable[str], reasons: Array, held_out: Array) -> Counter[s
         if reason != KEPT:
             counts[f"dropped_{reason}"] = found[reason]
     return counts
-
-
-def tally_symbols(symbols: Mapping[int, str], rows: float = math.inf) -> Counter[str]:
-    """For each symbol, the documents among the first `rows` that were dropped for it."""
-    return Counter(_SYMBOL + each for row in symbols if row < rows for each in symbols[row])
-
-
-def with_commonest_symbols(counts: Counter[str]) -> dict[str, int]:
-    """The counts, less those of the rarer symbols, of which a web corpus has thousands."""
-    rare = {_SYMBOL + each for each, _ in commonest_symbols(counts)[_SYMBOLS_COUNTED:]}
-    return {name: count for name, count in counts.items() if name not in rare}
-
-
-def commonest_symbols(counts: Mapping[str, Any]) -> list[tuple[str, int]]:
-    found = [(k.removeprefix(_SYMBOL), n) for k, n in counts.items() if k.startswith(_SYMBOL)]
-    return sorted(found, key=lambda pair: (-pair[1], pair[0]))
-
-
-def describe_symbols(counts: Mapping[str, Any]) -> str:
-    """
-    >>> describe_symbols({"symbol #": 2, "symbol \\u200d": 30})
-    'U+200D (30), # (2)'
-    """
-    return ", ".join(
-        f"{each if each.isprintable() else f'U+{ord(each):04X}'} ({count:,})"
-        for each, count in commonest_symbols(counts)[:_SYMBOLS_SHOWN]
-    )
 
 
 def zero_counts(possible: Iterable[str]) -> Counter[str]:

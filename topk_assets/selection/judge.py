@@ -4,7 +4,7 @@ Builds, lexicon samples, sweeps and streams all send their rows through a `Judge
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib import metadata
 from typing import Self
@@ -15,14 +15,16 @@ import pyarrow.compute as pc
 
 from topk_assets.recipe import Cleaning, Recipe, SourceSpec, VocabularySpec
 from topk_assets.selection.documents import Documents
+from topk_assets.selection.drops import EXAMPLES, Drops
 from topk_assets.selection.filters import FILTERS, Filter
 from topk_assets.selection.order import DUPLICATE
 from topk_assets.sources import RowRange, chunks
 from topk_assets.text.clean import normalize
-from topk_assets.text.columns import Array
+from topk_assets.text.columns import Array, Texts
 from topk_assets.text.split import in_validation
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rewriter import KEPT, VERDICT_NAMES, Rewriter, keep_every_word, meanings
+from topk_assets.vocabulary.rewriter import KEPT, Rewriter, keep_every_word, meanings
+from topk_assets.vocabulary.substitutes.table import NO_TABLES, Tables
 from topk_assets.workers import reused
 
 
@@ -36,6 +38,7 @@ class Judge:
     batch_size: int
     vocabulary: VocabularySpec | None = None
     lexicon: str | None = None  # as JSON
+    tables: Tables = NO_TABLES  # of substitutes
     last_filter: Filter | None = None  # sees the rewritten texts
 
     @classmethod
@@ -72,48 +75,59 @@ class Judge:
         return reasons
 
     @property
+    def cuts_passages(self) -> bool:
+        return bool(self.lexicon and self.vocabulary and self.vocabulary.keep != "stories")
+
+    @property
     def rewriter(self) -> Rewriter | None:
-        return _rewriter(self.lexicon, self.vocabulary) if self.lexicon else None
+        return _rewriter(self.lexicon, self.vocabulary, self.tables) if self.lexicon else None
 
     def clean(self, rows: pa.RecordBatch, held_out: bool | None) -> Documents:
         """`rows` are as `chunks.ROWS`. A `held_out` of None leaves it to each text's hash."""
-        texts, codes = normalize(rows["text"], self.cleaning), np.from_dlpack(rows["dropped"])
+        return self._sift(normalize(rows["text"], self.cleaning), rows["dropped"], held_out)
+
+    def stories(self, rows: RowRange) -> Iterator[Documents]:
+        """The rows, cleaned and rewritten, with every column of a story file."""
+        keep, first_id = self.rewriter.keep if self.rewriter else keep_every_word, rows.start
+        for batch in rows.read(self.batch_size):
+            texts = normalize(batch["text"], self.cleaning)
+            cleaned = self._sift(texts, batch["dropped"], rows.held_out)
+            verdicts, stories, taken = keep(cleaned.texts)
+            ids = first_id + np.flatnonzero(cleaned.is_kept)[taken]
+            stories = stories.append_column("id", pa.array(ids))
+            stories = stories.append_column("status", pa.repeat("ok", len(stories)))
+            documents = cleaned.rewritten(verdicts, stories, taken)
+            if self.last_filter:
+                documents = _filtered(documents, self.last_filter)
+            drops = self._drops(texts, documents.reasons[documents.parts == 0], first_id)
+            yield replace(documents, drops=drops)
+            first_id += len(batch)
+
+    def _sift(self, texts: Texts, unread: pa.Array, held_out: bool | None) -> Documents:
         documents = Documents(
-            np.full(len(rows), KEPT, object),
+            np.full(len(texts), KEPT, object),
             in_validation(texts, self.val_frac)
             if held_out is None
-            else np.full(len(rows), held_out),
+            else np.full(len(texts), held_out),
             pa.record_batch({"text": texts}),
+            np.zeros(len(texts), np.int64),
         )
+        codes = np.from_dlpack(unread)
         for code, reason in enumerate(self.unread):
             documents = documents.dropping(reason, codes[documents.is_kept] == code)
         for each in self.filters:
             documents = _filtered(documents, each)
         return documents
 
-    def stories(self, rows: RowRange) -> Iterator[Documents]:
-        """The rows, cleaned and rewritten, with every column of a story file."""
-        keep, first_id = self.rewriter.keep if self.rewriter else keep_every_word, rows.start
-        for batch in rows.read(self.batch_size):
-            documents = self.clean(batch, rows.held_out)
-            verdicts, stories = keep(documents.texts)
-            reasons = documents.reasons.copy()
-            reasons[documents.is_kept] = VERDICT_NAMES[verdicts]
-            stories = stories.append_column(
-                "id", pa.array(first_id + np.flatnonzero(reasons == KEPT))
-            )
-            stories = stories.append_column("status", pa.repeat("ok", len(stories)))
-            symbols = self._symbols(documents, reasons)
-            documents = Documents(reasons, documents.held_out, stories, symbols)
-            yield _filtered(documents, self.last_filter) if self.last_filter else documents
-            first_id += len(batch)
-
-    def _symbols(self, cleaned: Documents, reasons: Array) -> dict[int, str]:
-        if not (rewriter := self.rewriter) or not (blamed := reasons == "symbol").any():
-            return {}
-        texts = cleaned.texts.filter(blamed[cleaned.is_kept]).to_pylist()
-        found = map(rewriter.rules.stray_symbols, texts)
-        return dict(zip(np.flatnonzero(blamed).tolist(), found, strict=True))
+    def _drops(self, texts: Texts, reasons: Array, first_id: int) -> Drops:
+        drops = Drops()
+        for reason in set(reasons.tolist()) - {KEPT}:
+            rows = np.flatnonzero(reasons == reason)
+            if reason == "symbol" and self.rewriter:
+                found = map(self.rewriter.rules.stray_symbols, texts.take(rows).to_pylist())
+                drops.symbols = dict(zip((first_id + rows).tolist(), found, strict=True))
+            drops.note(reason, (first_id + rows).tolist(), texts.take(rows[:EXAMPLES]))
+        return drops
 
 
 def _filtered(documents: Documents, check: Filter) -> Documents:
@@ -133,6 +147,6 @@ def _ftfy_version() -> str:
 
 
 @reused
-def _rewriter(lexicon: str, spec: VocabularySpec) -> Rewriter:
+def _rewriter(lexicon: str, spec: VocabularySpec, tables: Tables) -> Rewriter:
     """Kept between shards, so that a worker judges each word once."""
-    return Rewriter(Lexicon.model_validate_json(lexicon), spec)
+    return Rewriter(Lexicon.model_validate_json(lexicon), spec, tables)

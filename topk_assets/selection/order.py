@@ -30,6 +30,7 @@ class Candidates:
     held_out: Array
     hashes: Array  # 0 for a dropped row, or if copies are kept
     sizes: Array  # what a row counts toward a quota: 0 if it is dropped or held out
+    parts: Array  # as in `Documents`
 
     @classmethod
     def of(cls, documents: Documents, *, hashed: bool, measure: Measure | None = None) -> Self:
@@ -39,12 +40,15 @@ class Candidates:
             hashes[is_kept] = hash_texts(documents.texts)
         if measure:
             sizes[is_kept] = measure(documents.texts)
-        return cls(documents.reasons, documents.held_out, hashes, sizes * ~documents.held_out)
+        sizes *= ~documents.held_out
+        return cls(documents.reasons, documents.held_out, hashes, sizes, documents.parts)
 
     @classmethod
     def joined(cls, parts: Sequence["Candidates"]) -> Self:
         none = np.zeros(0, object), np.zeros(0, bool), np.zeros((0, 2), np.uint64), np.zeros(0, int)
-        columns = zip(none, *(vars(part).values() for part in parts), strict=True)
+        columns = zip(
+            (*none, np.zeros(0, int)), *(vars(part).values() for part in parts), strict=True
+        )
         return cls(*map(np.concatenate, columns))
 
 

@@ -10,18 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topk_assets.progress import track_files
-from topk_assets.selection.documents import Documents, tally, tally_symbols
+from topk_assets.selection.documents import Documents, tally
+from topk_assets.selection.drops import EXAMPLES, Drops
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Candidates, Choice, InOrder, Measure
 from topk_assets.sources import RowRange
 from topk_assets.text.columns import Array, hash_texts
 from topk_assets.text.repair import count_words
 from topk_assets.text.split import SPLITS
-from topk_assets.text.story_files import SCHEMA, StoryWriter, read_texts
+from topk_assets.text.story_files import StoryWriter, read_texts, schema_of
 from topk_assets.vocabulary.rewriter import KEPT
 from topk_assets.workers import Workers
 
-_WITH_SPLIT = SCHEMA.append(pa.field("held_out", pa.bool_()))
+# What a story has besides the columns of its file, until it is written.
+_ON_THE_WAY = [("held_out", pa.bool_()), ("n_substituted", pa.int32()), ("leans", pa.bool_())]
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,25 @@ class Chosen:
 class Parked:
     path: Path
     candidates: Candidates
-    symbols: dict[int, str]
+    drops: Drops
+    first_id: int
 
-    def counts(self, choice: Choice) -> Counter[str]:
-        counts = tally((), choice.reasons, self.candidates.held_out[: len(choice.reasons)])
-        counts.update(tally_symbols(self.symbols, len(choice.reasons)))
-        return counts
+    def account(self, choice: Choice, counts: Counter[str], drops: Drops, shift: int = 0) -> None:
+        """Add what became of the rows that the choice reached. `shift` moves their ids."""
+        reached, before = slice(len(choice.reasons)), self.candidates
+        own = tally((), choice.reasons, before.held_out[reached], before.parts[reached])
+        counts.update(own)
+        drops.add(self.drops, before=self.first_id + own["read"], shift=shift)
+        later = choice.reasons[before.reasons[reached] == KEPT]
+        for reason in set(later.tolist()) - {KEPT}:
+            if len(drops.examples.get(reason, ())) < EXAMPLES:
+                rows = np.zeros(int((before.reasons == KEPT).sum()), np.bool_)
+                rows[np.flatnonzero(later == reason)[:EXAMPLES]] = True
+                few = pa.concat_batches([*Chosen(self.path, rows).read()])
+                (found := Drops()).note(
+                    reason, few["id"].to_pylist(), pc.coalesce(few["original"], few["text"])
+                )
+                drops.add(found, shift=shift)
 
     def chosen(self, choice: Choice, first_id: int = 0) -> Chosen:
         is_taken = np.zeros(len(self.candidates.reasons), np.bool_)
@@ -59,20 +74,23 @@ class Parked:
 def park(judge: Judge, measure: Measure | None, task: tuple[RowRange, Path]) -> Parked:
     rows, path = task
     options, parts = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False), []
-    symbols, done = dict[int, str](), 0
-    with path.open("wb") as file, pa.ipc.new_stream(file, _WITH_SPLIT, options=options) as writer:
+    drops, schema = Drops(), _on_the_way(judge)
+    with path.open("wb") as file, pa.ipc.new_stream(file, schema, options=options) as writer:
         for documents in judge.stories(rows):
-            writer.write_batch(with_split(documents))
+            writer.write_batch(with_split(judge, documents))
             parts.append(Candidates.of(documents, hashed=judge.deduplicate, measure=measure))
-            symbols |= {done + row: each for row, each in documents.symbols.items()}
-            done += len(documents.reasons)
-    return Parked(path, Candidates.joined(parts), symbols)
+            drops.add(documents.drops)
+    return Parked(path, Candidates.joined(parts), drops, rows.start)
 
 
-def with_split(documents: Documents) -> pa.RecordBatch:
-    held_out = pa.array(documents.held_out[documents.is_kept])
-    stories = documents.kept.append_column("held_out", held_out)
-    return stories.select(_WITH_SPLIT.names).cast(_WITH_SPLIT)
+def with_split(judge: Judge, documents: Documents) -> pa.RecordBatch:
+    held_out, schema = pa.array(documents.held_out[documents.is_kept]), _on_the_way(judge)
+    return documents.kept.append_column("held_out", held_out).select(schema.names).cast(schema)
+
+
+def _on_the_way(judge: Judge) -> pa.Schema:
+    more = _ON_THE_WAY if judge.cuts_passages else _ON_THE_WAY[:-1]
+    return pa.schema([*schema_of(passages=judge.cuts_passages), *more])
 
 
 def in_groups(every: list[Chosen], size: int) -> Iterator[list[Chosen]]:
@@ -95,19 +113,18 @@ def write_shard(
 ) -> Counter[str]:
     """Write one shard's two files. Returns its words, and the figures of the vocabulary check."""
     files, counts = [folder / f"data/{split}-{key}.parquet" for split in SPLITS], Counter[str]()
-    counts.update(words_kept=0, words_hidden=0, words_deleted=0)
-    with StoryWriter(files[0]) as train, StoryWriter(files[1]) as validation:
+    schema = schema_of(passages=judge.cuts_passages)
+    counts.update({f"words_{what}": 0 for what in ("kept", "left", "hidden", "deleted")})
+    with StoryWriter(files[0], schema) as train, StoryWriter(files[1], schema) as validation:
         for stories in batches:
             held_out = np.asarray(stories["held_out"])
             train.write(stories.filter(~held_out))
             validation.write(stories.filter(held_out))
-            n_words = np.asarray(stories["n_words"])
-            counts["words_kept"] += int(n_words.sum())
-            if judge.lexicon:
-                texts = stories["text"].cast(pa.large_string())
-                hidden = stories["n_unk"], stories["n_names"], pc.count_substring(texts, "<NUM_")
-                counts["words_hidden"] += sum(int(np.asarray(each).sum()) for each in hidden)
-                counts["words_deleted"] += int(np.maximum(n_words - count_words(texts), 0).sum())
+            counts.update(_words_in(stories, is_rewritten=bool(judge.lexicon)))
+            if judge.cuts_passages:
+                counts["passages_train"] += int((~held_out).sum())
+                counts["passages_validation"] += int(held_out.sum())
+                counts["passages_leaning"] += int(np.asarray(stories["leans"]).sum())
     if rewriter := judge.rewriter:
         # Read back from disk, so that the asset check does not rest on the code that it checks.
         stored = [next(read_texts(file), None) for file in files]
@@ -115,6 +132,16 @@ def write_shard(
         counts["checked"] = sum(map(len, inside))
         counts["outside_vocabulary"] = sum(int((~each).sum()) for each in inside)
     return counts
+
+
+def _words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:
+    columns = {"kept": stories["n_words"], "left": stories["n_words"]}
+    if is_rewritten:
+        texts = stories["text"].cast(pa.large_string())
+        hidden = stories["n_unk"], stories["n_names"], pc.count_substring(texts, "<NUM_")
+        columns["left"], columns["hidden"] = count_words(texts), sum(map(np.asarray, hidden))
+        columns["deleted"], columns["substituted"] = stories["n_dropped"], stories["n_substituted"]
+    return {f"words_{what}": int(np.asarray(each).sum()) for what, each in columns.items()}
 
 
 def remember_files(order: InOrder, workers: Workers, files: Sequence[Path]) -> None:

@@ -18,6 +18,7 @@ import numpy as np
 from topk_assets.progress import Progress, track, track_files
 from topk_assets.recipe.source import Window
 from topk_assets.selection.documents import zero_counts
+from topk_assets.selection.drops import Drops
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import InOrder, Measure
 from topk_assets.selection.parking import Chosen, Parked, in_groups, park, write_shard
@@ -62,6 +63,7 @@ class Taking:
 
     chosen: list[Chosen] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    drops: Drops = field(default_factory=Drops)
     choices: dict[DataFile, dict[str, str]] = field(default_factory=dict)  # of the files read
     taken: int = 0
     files_capped: int = 0
@@ -92,6 +94,8 @@ class Taking:
         written = self.workers.map(partial(_write_group, self.judge, folder), shards)
         for counts in track_files(written, f"writing {self.source.spec.label}", len(shards)):
             self.counts.update(counts)
+        self.counts.update(self.drops.counts())
+        self.drops.write(folder, self.source.spec.label)
         for scratch in {chosen.parked.parent for chosen in self.chosen}:
             shutil.rmtree(scratch)
 
@@ -155,9 +159,9 @@ class Taking:
             choice = self.order.choose(candidates, quota=quota - self.taken, cap=cap - file.taken)
             rows = len(choice.reasons)
             self.chosen.append(parked.chosen(choice, self.counts["read"]))
-            self.counts.update(parked.counts(choice))
+            parked.account(choice, self.counts, self.drops, shift=self.counts["read"])
             file.taken, self.taken = file.taken + choice.size, self.taken + choice.size
-            self._bytes_read += chunk.size * rows // max(chunk.rows, 1)
+            self._bytes_read += chunk.size * rows // max(len(candidates.reasons), 1)
             if self.taken >= quota:
                 return True
             if rows < len(candidates.reasons):

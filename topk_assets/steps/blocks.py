@@ -14,6 +14,7 @@ from topk_assets.graph import Build, Check
 from topk_assets.progress import track_files
 from topk_assets.recipe import Recipe
 from topk_assets.steps.block_folder import BlockFolderStep
+from topk_assets.steps.stories import rows_in
 from topk_assets.steps.tokens import Tokens
 from topk_assets.store import Draft
 from topk_assets.text.columns import Array
@@ -49,7 +50,7 @@ class Blocks(BlockFolderStep):
             shuffle=True,
             layout=f"stories concatenated, {model.end_token} after each story",
             counts={
-                s: {"stories_raw": totals[f"read_{s}"], "stories": totals[f"kept_{s}"]}
+                s: {"stories_raw": totals[f"read_{s}"], "stories": rows_in(totals)[s]}
                 for s in SPLITS
             },
             described={},

@@ -1,12 +1,14 @@
-"""The lexicon, word list and tokenizer that a recipe gives, each read once, when first needed."""
+"""The lexicon, tables and tokenizer that a recipe gives, each read once, when first needed."""
 
 from functools import cached_property
 from itertools import count
 
 from topk_assets.recipe import Recipe
+from topk_assets.store import fingerprint
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokenization.special import RESERVED
 from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.substitutes.table import NO_TABLES, Tables, tables_for
 from topk_assets.vocabulary.word_list import read_word_list
 
 
@@ -27,6 +29,14 @@ class Given:
         return (
             read_word_list(spec.lexicon) if spec and spec.lexicon and spec.has_word_list else None
         )
+
+    @cached_property
+    def tables(self) -> Tables:
+        return tables_for(spec) if (spec := self._recipe.vocabulary) else NO_TABLES
+
+    @cached_property
+    def tables_digest(self) -> str | None:
+        return None if self.tables == NO_TABLES else fingerprint(self.tables)
 
     @cached_property
     def tokenizer(self) -> TokenizerFiles | None:

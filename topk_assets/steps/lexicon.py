@@ -106,10 +106,15 @@ class LexiconStep(Step):
         """A given lexicon has as many lemmas as it has, whatever the recipe's `k`."""
         return int(build.facts(self)["lemmas"]) if self.spec.lexicon else self.spec.k
 
-    def rewriting(self, build: Build, judge: Judge, reserved: dict[str, int] | None) -> Judge:
+    def rewriting(
+        self, build: Build, judge: Judge, reserved: dict[str, int] | None = None
+    ) -> Judge:
         """`judge`, rewriting into this lexicon, for a tokenizer with these placeholders."""
         last = Placeholders(reserved) if reserved else None
-        return replace(judge, vocabulary=self.spec, lexicon=self.json(build), last_filter=last)
+        lexicon, tables = self.json(build), self.given.tables
+        return replace(
+            judge, vocabulary=self.spec, lexicon=lexicon, tables=tables, last_filter=last
+        )
 
 
 def _not_english(share: float | None) -> Iterator[str]:

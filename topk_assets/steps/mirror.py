@@ -36,7 +36,9 @@ class Mirror(Delivery):
             for repo in others
             if isinstance(repo, HubRepo)
         ]
-        self.claimed = "|".join([*patterns, *(f"exports/{each}/.*" for each in recipe.exports)])
+        self.claimed = "|".join(
+            [*patterns, r"dropped/[^/]*\.jsonl", *(f"exports/{each}/.*" for each in recipe.exports)]
+        )
 
     @classmethod
     def prepare_all(cls, steps: Sequence[Self]) -> None:

@@ -15,7 +15,6 @@ from topk_assets.recipe import Recipe
 from topk_assets.selection.documents import (
     describe_drops,
     dropped_by_reason,
-    with_commonest_symbols,
 )
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import InOrder
@@ -23,7 +22,7 @@ from topk_assets.selection.parking import remember_files
 from topk_assets.selection.quota import Taking
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import MixedSource, describe_choices
-from topk_assets.steps.stories import INSIDE_VOCABULARY, Stories, StoryFiles
+from topk_assets.steps.stories import INSIDE_VOCABULARY, Stories, StoryFiles, columns_of, rows_in
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
 from topk_assets.text.columns import Array, Texts
@@ -71,11 +70,12 @@ class Share(StoryFiles):
             wanted,
             source.wanted_share,
         )
+        self.columns = columns_of(recipe)
         self.checks = [INSIDE_VOCABULARY] if lexicon else []
         self.description = "One source's stories, up to its quota."
 
     def content(self, build: Build) -> object:
-        return self.source.rows_read()
+        return self.source.rows_read(), self.tokenizer.given.tables_digest
 
     def judge(self, build: Build) -> Judge:
         if lexicon := self.tokenizer.lexicon:
@@ -116,7 +116,7 @@ class Share(StoryFiles):
             "files_capped": taking.files_capped,
             "detected": "; ".join(detected) or None,
         }
-        return seal(folder, facts | with_commonest_symbols(taking.counts))
+        return seal(folder, facts | taking.counts)
 
     def warnings(self, build: Build) -> Iterator[str]:
         facts, label = build.facts(self), self.source.spec.label
@@ -130,7 +130,9 @@ class Share(StoryFiles):
             yield f"{label} gave no story of its {facts['read']:,} (dropped: {drops})."
 
     def metadata(self, build: Build) -> Metadata:
-        return super().metadata(build) | {"dagster/row_count": build.facts(self)["kept"]}
+        return super().metadata(build) | {
+            "dagster/row_count": sum(rows_in(build.facts(self)).values())
+        }
 
 
 class MixedStories(Stories):

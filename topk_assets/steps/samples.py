@@ -4,8 +4,8 @@ import logging
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
 
@@ -94,12 +94,14 @@ class WeightedSample:
         return [source.rows_read() for source in self.sources]
 
     def census(self, build: Build, spec: VocabularySpec) -> Census:
-        files = self.write(build, lexicon=None)["train"]
+        files = self.write(build)["train"]
         counted = build.workers.map(partial(_count_file, spec), files)
         return reduce(operator.add, track_files(counted, "counting words", len(files)))
 
-    def write(self, build: Build, lexicon: str | None) -> dict[str, list[Path]]:
-        """Story files by split, rewritten if a lexicon is given."""
+    def write(
+        self, build: Build, rewriting: Callable[[Judge], Judge] | None = None
+    ) -> dict[str, list[Path]]:
+        """Story files by split, rewritten if `rewriting` gives each judge a lexicon."""
         recipe, folder = self.recipe, build.store.scratch()
         size = min(recipe.sample_bytes, _SAMPLE_BYTES_A_TOKEN * (recipe.total_tokens or math.inf))
         order = InOrder(build.store.scratch, deduplicate=recipe.clean.deduplicate)
@@ -109,7 +111,7 @@ class WeightedSample:
             cap = (spec.per_shard_cap_tokens or math.inf) * _SAMPLE_BYTES_A_TOKEN
             if recipe.total_tokens:  # shrunk like the quota, so that the sample is of as many files
                 cap *= size / (_SAMPLE_BYTES_A_TOKEN * recipe.total_tokens)
-            judge = replace(Judge.of(recipe, spec), vocabulary=recipe.vocabulary, lexicon=lexicon)
+            judge = rewriting(Judge.of(recipe, spec)) if rewriting else Judge.of(recipe, spec)
             limits = quota, max(cap, _LEAST_SAMPLE_CAP)
             taking = Taking(
                 build.workers,

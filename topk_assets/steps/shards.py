@@ -16,10 +16,9 @@ from topk_assets.progress import track
 from topk_assets.recipe import Cleaning, Recipe, VocabularySpec
 from topk_assets.selection.documents import (
     tally,
-    tally_symbols,
-    with_commonest_symbols,
     zero_counts,
 )
+from topk_assets.selection.drops import Drops
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import InOrder
 from topk_assets.selection.parking import Chosen, park, remember_files, with_split, write_shard
@@ -27,13 +26,14 @@ from topk_assets.sources import RowRange
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import OnlySource
-from topk_assets.steps.stories import COLUMNS, INSIDE_VOCABULARY, Stories, StoryFiles
+from topk_assets.steps.stories import INSIDE_VOCABULARY, Stories, StoryFiles, columns_of
 from topk_assets.store import Draft, fingerprint, seal
 from topk_assets.text.clean import normalize
 from topk_assets.text.columns import as_texts
 from topk_assets.text.split import in_validation
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import Rewriter
+from topk_assets.vocabulary.substitutes.table import NO_TABLES
 from topk_assets.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,6 @@ _MOST_PARKED = 128  # shards
 class ShardedStories(Stories):
     version = StoryFiles.version
     kinds = StoryFiles.kinds
-    columns = COLUMNS
     partition_keys = ()
 
     def __init__(
@@ -55,6 +54,7 @@ class ShardedStories(Stories):
         self.cleaning = Judge.of(recipe, source.spec)
         self.of_each_shard = self.cleaning.settings, lexicon and lexicon.spec.rewrite_settings
         self.settings, self.extent = (self.of_each_shard, recipe.shard_size), recipe.limit
+        self.columns = columns_of(recipe)
         self.checks = [INSIDE_VOCABULARY] if lexicon else []
         self.description = (
             f"Stories, {'rewritten into the lexicon' if lexicon else 'cleaned'}, one partition "
@@ -83,7 +83,7 @@ class _Task(NamedTuple):
     key: str
     rows: RowRange
     folder: Path
-    chosen: tuple[Chosen, Counter[str]] | None = None  # with its counts, if it was parked
+    chosen: tuple[Chosen, Counter[str], Drops] | None = None  # with its counts, if it was parked
 
 
 class Shard(StoryFiles):
@@ -95,8 +95,9 @@ class Shard(StoryFiles):
         self.sources, self.inputs, self.checks = whole.sources, whole.inputs, whole.checks
 
     def content(self, build: Build) -> object:
-        placeholders = self.whole.origin.given.placeholders
-        return self.source.version, self.rows.fingerprint, self._earlier, placeholders
+        given = self.whole.origin.given
+        placeholders, tables = given.placeholders, given.tables_digest
+        return self.source.version, self.rows.fingerprint, self._earlier, placeholders, tables
 
     def judge(self, build: Build) -> Judge:
         lexicon, judge = self.whole.lexicon, self.whole.cleaning
@@ -131,7 +132,7 @@ def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iter
     runs = groupby(enumerate(shards), lambda at: (int(at[1].key) - at[0], at[0] // _MOST_PARKED))
     for run in ([shard for _, shard in pairs] for _, pairs in runs):
         build.ensure(*(earlier := every[passed : int(run[0].key)]))
-        remember_files(order, build.workers, [*build.files(earlier)])
+        remember_files(order, build.workers, [*build.files(earlier, "data/")])
         passed, scratch, tasks = int(run[-1].key) + 1, build.store.scratch(), []
         places = [(shard.rows, scratch / shard.key) for shard in run]
         results = build.workers.map(partial(park, judge, None), places)
@@ -140,24 +141,26 @@ def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iter
         )
         for shard, parked in zip(run, results, strict=True):
             choice = order.choose(parked.candidates)
-            (counts := zero_counts(judge.reasons)).update(parked.counts(choice))
-            chosen = parked.chosen(choice), counts
+            counts, drops = zero_counts(judge.reasons), Drops()
+            parked.account(choice, counts, drops)
+            chosen = parked.chosen(choice), counts, drops
             tasks.append(_Task(shard.key, shard.rows, build.store.scratch(), chosen))
         yield tasks
         shutil.rmtree(scratch)
 
 
 def _write(judge: Judge, task: _Task) -> Draft:
-    chosen, counts = task.chosen or (None, zero_counts(judge.reasons))
+    chosen, counts, drops = task.chosen or (None, zero_counts(judge.reasons), Drops())
 
     def judged_now() -> Iterator[pa.RecordBatch]:
         for documents in judge.stories(task.rows):
-            counts.update(tally((), documents.reasons, documents.held_out))
-            counts.update(tally_symbols(documents.symbols))
-            yield with_split(documents)
+            counts.update(tally((), documents.reasons, documents.held_out, documents.parts))
+            drops.add(documents.drops)
+            yield with_split(judge, documents)
 
     written = write_shard(judge, task.folder, task.key, chosen.read() if chosen else judged_now())
-    return seal(task.folder, {**with_commonest_symbols(counts), **written})
+    drops.write(task.folder, task.key)
+    return seal(task.folder, {**counts, **drops.counts(), **written})
 
 
 def warm_up(workers: Workers, recipe: Recipe) -> None:
@@ -170,4 +173,4 @@ def _load_kernels(spec: VocabularySpec | None) -> None:
     in_validation(texts, 0)
     if spec:
         nothing = Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset())
-        Rewriter(nothing, spec).rewrite(texts)
+        Rewriter(nothing, spec, NO_TABLES).rewrite(texts)

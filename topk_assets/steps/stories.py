@@ -15,7 +15,8 @@ from topk_assets.hub.cards import stories_card
 from topk_assets.recipe import Recipe
 from topk_assets.report.examples import marked_examples
 from topk_assets.selection.advice import why_nothing_is_kept
-from topk_assets.selection.documents import describe_drops, describe_symbols, dropped_by_reason
+from topk_assets.selection.documents import describe_drops, dropped_by_reason
+from topk_assets.selection.drops import describe_symbols
 from topk_assets.selection.judge import Judge
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.origin import Origin
@@ -23,10 +24,18 @@ from topk_assets.steps.source import SourceStep
 from topk_assets.store import Draft, seal
 from topk_assets.text.markdown import code_span, table
 from topk_assets.text.split import SPLITS
-from topk_assets.text.story_files import MEANINGS, SCHEMA
+from topk_assets.text.story_files import MEANINGS, schema_of
 
-_COUNTS = ("read", "kept", "dropped_", "words_", "symbol ", "checked", "outside_vocabulary")
-COLUMNS = [(field.name, str(field.type), MEANINGS[field.name]) for field in SCHEMA]
+_COUNTS = (
+    "read",
+    "kept",
+    "dropped_",
+    "words_",
+    "passages_",
+    "symbol ",
+    "checked",
+    "outside_vocabulary",
+)
 INSIDE_VOCABULARY = Check(
     "inside_vocabulary",
     "The first row group of each stored file, read back, holds nothing outside the lexicon.",
@@ -42,7 +51,6 @@ class StoryFiles(Step):
     version = 2
     group = "corpus"
     kinds = ("python", "parquet")
-    columns = COLUMNS
     source: SourceStep
 
     def judge(self, build: Build) -> Judge:
@@ -59,6 +67,12 @@ class Stories(Step):
     recipe: Recipe
     origin: Origin
     lexicon: LexiconStep | None
+
+    def open(self) -> None:
+        self.stamp()
+
+    def stamp(self) -> object:
+        return self.origin.given.tables_digest
 
     def story_steps(self, build: Build) -> Sequence[StoryFiles]:
         raise NotImplementedError
@@ -84,7 +98,7 @@ class Stories(Step):
     def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
         totals, spec = add_up(map(build.facts, self.story_steps(build))), self.recipe.vocabulary
         lexicon = self.lexicon and build.facts(self.lexicon)
-        stats = {
+        stats: dict[str, Any] = {
             **{
                 s: {"source_stories": totals[f"read_{s}"], "kept": totals[f"kept_{s}"]}
                 for s in SPLITS
@@ -99,6 +113,11 @@ class Stories(Step):
             "source_revision": self.origin.revision(build),
             "dropped": dropped_by_reason(totals),
         }
+        if spec and spec.keep != "stories":
+            for split, rows in rows_in(totals).items():
+                stats[split]["passages"] = rows
+            stats["passages_dropped"] = _dropped_passages(totals)
+            stats["passages_leaning"] = totals["passages_leaning"]
         if sources := self.by_source(build):
             stats["sources"] = sources
         card = stories_card(
@@ -115,12 +134,18 @@ class Stories(Step):
         yield f"  stories     {kept}; dropped: {describe_drops(totals)}"
         if symbols := describe_symbols(totals):
             yield f"  symbols     dropped most: {symbols}; --symbols allows them"
+        if "passages_train" in totals:
+            rows, dropped = sum(rows_in(totals).values()), _dropped_passages(totals)
+            yield (
+                f"  passages    {rows:,}, of which {totals['passages_leaning'] / rows:.0%} open on "
+                "a pronoun or a conjunction"
+            ) + "".join(f"; {count:,} more dropped as {why}" for why, count in dropped.items())
         if self.lexicon:
-            left = totals["words_kept"] - totals["words_deleted"]
+            left, substituted = totals["words_left"], totals.get("words_substituted")
             yield (
                 f"  words       {left:,}, of which {totals['words_hidden'] / max(left, 1):.1%} are "
                 f"placeholders; {totals['words_deleted']:,} more were deleted"
-            )
+            ) + (f", and {substituted:,} got a substitute" if substituted else "")
 
     def metadata(self, build: Build) -> Metadata:
         totals, meanings = build.facts(self), dict[str, str]()
@@ -134,6 +159,22 @@ class Stories(Step):
             "total_kept": totals["kept"],
             "totals": Markdown(table(["All stories", "Count", "Meaning"], rows)),
         }
+
+
+def columns_of(recipe: Recipe) -> list[tuple[str, str, str]]:
+    schema = schema_of(passages=bool(recipe.vocabulary and recipe.vocabulary.keep != "stories"))
+    return [(field.name, str(field.type), MEANINGS[field.name]) for field in schema]
+
+
+def rows_in(counts: Facts) -> dict[str, int]:
+    """For each split, the rows of the story files, which are passages if there are any."""
+    return {split: counts.get(f"passages_{split}", counts[f"kept_{split}"]) for split in SPLITS}
+
+
+def _dropped_passages(totals: Facts) -> dict[str, int]:
+    """Those of stories that were kept."""
+    own = {name.removeprefix("passages_"): totals[name] for name in totals if "passages_" in name}
+    return dropped_by_reason(own)
 
 
 def add_up(every: Iterable[Facts]) -> dict[str, int]:

@@ -76,7 +76,7 @@ class TokenizerStep(Step):
 
     def content(self, build: Build) -> object:
         if isinstance(self._texts, WeightedSample):
-            return StoryFiles.version, self._texts.content(build)
+            return StoryFiles.version, self._texts.content(build), self.given.tables_digest
         return self.stamp()
 
     def make(self, build: Build) -> Draft:
@@ -128,7 +128,9 @@ class TokenizerStep(Step):
 
     def _story_files(self, build: Build) -> dict[str, list[Path]]:
         if isinstance(self._texts, WeightedSample):
-            return self._texts.write(build, self.lexicon.json(build) if self.lexicon else None)
+            return self._texts.write(
+                build, partial(self.lexicon.rewriting, build) if self.lexicon else None
+            )
         return {s: [*self._texts.story_files(build, s)] if self._texts else [] for s in SPLITS}
 
     def _train(

@@ -25,22 +25,28 @@ _COLUMNS = [
     ("unk_lemmas", pa.list_(pa.string()), "What each UNK stands for, in order"),
     ("status", pa.string(), "Always ok"),
 ]
-SCHEMA = pa.schema([(name, kind) for name, kind, _ in _COLUMNS])
-MEANINGS = {name: meaning for name, _, meaning in _COLUMNS}
+_PART = ("part", pa.int32(), "The passage's number in its story, from 0")
+MEANINGS = {name: meaning for name, _, meaning in (*_COLUMNS, _PART)}
 _ROW_GROUP_BYTES = 2 << 20
+
+
+def schema_of(*, passages: bool) -> pa.Schema:
+    columns = [*_COLUMNS, _PART] if passages else _COLUMNS
+    return pa.schema([(name, kind) for name, kind, _ in columns])
 
 
 class StoryWriter:
     """Ends a row group at the story that brings its `text` column to a fixed size."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        self._schema = schema
         path.parent.mkdir(exist_ok=True)
         self._writer = pq.ParquetWriter(
             path,
-            SCHEMA,
+            schema,
             compression="zstd",
             use_dictionary=["status", "unk_lemmas.list.element"],
-            write_statistics=[field.name for field in SCHEMA if pa.types.is_integer(field.type)],
+            write_statistics=[field.name for field in schema if pa.types.is_integer(field.type)],
         )
         self._waiting: list[pa.RecordBatch] = []
         self._room = _ROW_GROUP_BYTES
@@ -56,7 +62,7 @@ class StoryWriter:
                 self._flush()
 
     def write(self, stories: pa.RecordBatch) -> None:
-        stories = stories.select(SCHEMA.names).cast(SCHEMA)
+        stories = stories.select(self._schema.names).cast(self._schema)
         while stories.num_rows:
             filled = np.cumsum(pc.binary_length(stories["text"]))
             taken = min(int(np.searchsorted(filled, self._room)) + 1, stories.num_rows)

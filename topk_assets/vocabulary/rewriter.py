@@ -6,7 +6,7 @@
 3. One splice applies all the edits, and the result is checked afresh against the lexicon.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -22,7 +22,9 @@ from topk_assets.vocabulary.careful.rewrite import CarefulRules
 from topk_assets.vocabulary.edits import Change, Edits, Outcome, SpanEdit, splice
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.original import OriginalRules
+from topk_assets.vocabulary.passages import cut_passages
 from topk_assets.vocabulary.rules import Rules, Story
+from topk_assets.vocabulary.sentences import Sentences, find_sentences
 from topk_assets.vocabulary.substitutes.table import Tables
 from topk_assets.vocabulary.table import Fate, Word, WordTable
 
@@ -30,16 +32,32 @@ RULE_SETS: dict[str, type[Rules[Any]]] = {"careful": CarefulRules, "original": O
 
 KEPT = "kept"
 # A story gets the first of these reasons that applies.
-VERDICTS = (KEPT, "empty", "no_words", "reserved_token", "symbol", "too_many_unk", "invalid")
+VERDICTS = (
+    *(KEPT, "empty", "no_words", "reserved_token", "symbol"),
+    *("too_many_unk", "invalid", "no_passage"),
+)
 VERDICT_NAMES = np.array(VERDICTS, object)
 _CODE = {verdict: code for code, verdict in enumerate(VERDICTS)}
 _NO_CAP = 1 << 40
 
 
 @dataclass(frozen=True)
+class Plan:
+    """The edits of a batch, before any is made."""
+
+    verdicts: Array
+    charged: Array
+    n_words: Array
+    texts: Texts
+    edits: Edits
+    sentences: Sentences | None  # if passages are kept
+
+
+@dataclass(frozen=True)
 class RewrittenBatch:
     verdicts: Array  # for each story given, an index into VERDICTS
-    stories: pa.RecordBatch  # the kept ones, with every column but `id` and `status`
+    stories: pa.RecordBatch  # the kept ones or their passages, with all columns but id and status
+    rows: Array  # for each of those, the story given
     # For each story given, the <UNK>s that were held against its cap. That can be more than its
     # `n_unk`, since the first scan comes before `Rules.prepare`.
     charged: Array
@@ -56,7 +74,7 @@ def meanings(spec: VocabularySpec | None) -> dict[str, str]:
         cap = f"{100 * spec.max_unk_share:g}% of its words"
     elif spec and spec.unk_cap is not None:
         cap = f"the cap of {spec.unk_cap}"
-    return {
+    reasons = {
         "empty": "It is null or blank.",
         "no_words": "It has no letter from a to z.",
         "reserved_token": "It already holds a placeholder or the end token.",
@@ -64,9 +82,15 @@ def meanings(spec: VocabularySpec | None) -> dict[str, str]:
         "too_many_unk": f"It needs more <UNK>s than {cap}.",
         "invalid": "After its rewrite, something in it was still outside the vocabulary.",
     }
+    if spec and spec.keep != "stories":
+        what = "sentence" if spec.keep == "sentences" else "run of whole sentences"
+        reasons["no_passage"] = (
+            f"No {what} in it has {spec.least_words:,} word(s) and no more <UNK>s than {cap}."
+        )
+    return reasons
 
 
-def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch]:
+def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch, Array]:
     """Verdicts and stories without a vocabulary, where `original` would only repeat `text`."""
     n_words = count_words(texts)
     kept = texts if n_words.all() else texts.filter(n_words > 0)
@@ -76,11 +100,13 @@ def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch]:
         "original": pa.nulls(len(kept), pa.string()),
         "n_words": n_words[n_words > 0],
         **dict.fromkeys(("n_oov", "n_unk", "n_unk_distinct", "n_names", "n_dropped"), none),
+        "n_substituted": none,
         "unk_lemmas": pa.ListArray.from_arrays(
             np.zeros(len(kept) + 1, np.int32), pa.array([], pa.string())
         ),
     }
-    return np.where(n_words > 0, _CODE[KEPT], _CODE["empty"]), pa.record_batch(columns)
+    verdicts = np.where(n_words > 0, _CODE[KEPT], _CODE["empty"])
+    return verdicts, pa.record_batch(columns), np.flatnonzero(n_words)
 
 
 class Rewriter:
@@ -96,23 +122,33 @@ class Rewriter:
         self._table = WordTable(self.rules.character_classes(), self.rules.judge)
         self._chunks = WordTable(classify(LETTER, (SKIP, WHITESPACE)), self._judge_chunk)
 
-    def keep(self, originals: Texts) -> tuple[Array, pa.RecordBatch]:
+    def keep(self, originals: Texts) -> tuple[Array, pa.RecordBatch, Array]:
         result = self.rewrite(originals)
-        return result.verdicts, result.stories
+        return result.verdicts, result.stories, result.rows
 
     def rewrite(self, originals: Texts, *, keep_dropped: bool = False) -> RewrittenBatch:
-        """`originals` are repaired and stripped. `keep_dropped` rewrites every one in full."""
+        """`originals` are cleaned. `keep_dropped` rewrites every one in full, and cuts none."""
+        plan = self.plan(originals, keep_dropped=keep_dropped)
+        if self.rules.spec.keep != "stories" and not keep_dropped:
+            return self.cut(plan, self.rules.spec)
+        kept = (plan.verdicts == _CODE[KEPT]) | keep_dropped
+        texts, edits = plan.texts.filter(kept), plan.edits.of_rows(kept)
+        stories, numbers = self._write(originals.filter(kept), texts, plan.n_words[kept], edits)
+        written = RewrittenBatch(
+            plan.verdicts, stories, np.flatnonzero(kept), plan.charged, texts, edits, numbers
+        )
+        return self._checked(written, keep_dropped=keep_dropped)
+
+    def plan(self, originals: Texts, *, keep_dropped: bool = False) -> Plan:
         n_words = count_words(originals)
-        limits = self._limits(n_words)
+        in_passages = self.rules.spec.keep != "stories"
+        limits = np.full(len(originals), _NO_CAP) if in_passages else self._limits(n_words)
         verdicts = np.full(len(originals), _CODE[KEPT])
         charged = np.zeros(len(originals), np.int64)
 
-        def drop(chosen: Array, reason: str) -> None:
-            verdicts[chosen & (verdicts == _CODE[KEPT])] = _CODE[reason]
-
         def charge(unks: Array) -> None:
             np.maximum(charged, unks, out=charged)
-            drop(unks > limits, "too_many_unk")
+            _drop(verdicts, unks > limits, "too_many_unk")
 
         def wanted() -> Array:
             return np.asarray((verdicts == _CODE[KEPT]) | keep_dropped)
@@ -120,7 +156,7 @@ class Rewriter:
         def scan_wanted(texts: Texts) -> tuple[Scan, Array]:
             budgets = np.where(wanted(), limits + _NO_CAP * keep_dropped, -1)
             scan, changed, certain = self._scan(texts, budgets)
-            drop(scan.abandoned, "too_many_unk")
+            _drop(verdicts, scan.abandoned, "too_many_unk")
             charge(certain)
             return scan, changed
 
@@ -134,31 +170,54 @@ class Rewriter:
             texts = pc.replace_with_mask(originals, wanted(), prepared)
             scan, changed = scan_wanted(texts)
 
-        edits = self._plan(texts, scan, changed, wanted())
-        made, covered = edits.tally(len(texts))
-        charge(made[:, Outcome.UNK])
+        edits = self._edits(texts, scan, changed, wanted())
+        charge(np.bincount(edits.rows[edits.outcomes == Outcome.UNK], minlength=len(texts)))
+        words, sizes = self._table.words, self._table.sizes
+        sentences = find_sentences(scan, words, sizes) if in_passages else None
+        return Plan(verdicts, charged, n_words, texts, edits, sentences)
 
-        kept = wanted()
-        texts, edits = texts.filter(kept), edits.of_rows(kept)
-        spliced = splice(texts, edits)
+    def cut(self, plan: Plan, spec: VocabularySpec) -> RewrittenBatch:
+        """The passages that `spec` asks for."""
+        assert plan.sentences
+        passages, verdicts = (
+            cut_passages(plan.texts, plan.edits, plan.sentences, spec),
+            plan.verdicts.copy(),
+        )
+        rows, texts, edits = passages.rows, passages.texts, passages.edits
+        _drop(verdicts, np.bincount(rows, minlength=len(verdicts)) == 0, "no_passage")
+        stories, numbers = self._write(texts, texts, count_words(texts), edits)
+        stories = stories.append_column("part", pa.array(passages.parts))
+        stories = stories.append_column("leans", pa.array(passages.leans > 0))
+        return self._checked(
+            RewrittenBatch(verdicts, stories, rows, plan.charged, texts, edits, numbers)
+        )
+
+    def _checked(self, batch: RewrittenBatch, *, keep_dropped: bool = False) -> RewrittenBatch:
+        invalid = batch.rows[~self.inside_vocabulary(batch.stories["text"])]
+        _drop(batch.verdicts, np.bincount(invalid, minlength=len(batch.verdicts)) > 0, "invalid")
+        if keep_dropped or not len(invalid):
+            return batch
+        stays = batch.verdicts[batch.rows] == _CODE[KEPT]
+        return replace(batch, stories=batch.stories.filter(stays), rows=batch.rows[stays])
+
+    def _write(
+        self, originals: Texts, texts: Texts, n_words: Array, edits: Edits
+    ) -> tuple[pa.RecordBatch, Array]:
+        """The stories, and the number of each edit's placeholder."""
+        (made, covered), spliced = edits.tally(len(texts)), splice(texts, edits)
         columns = {
             "text": spliced.texts,
-            "original": originals.filter(kept),
-            "n_words": n_words[kept],
-            "n_oov": covered[kept, : Outcome.MENDED].sum(axis=1),
-            "n_unk": made[kept, Outcome.UNK],
+            "original": originals,
+            "n_words": n_words,
+            "n_oov": covered[:, : Outcome.MENDED].sum(axis=1),
+            "n_unk": made[:, Outcome.UNK],
             "n_unk_distinct": pc.list_value_length(spliced.unk_lemmas),
-            "n_names": made[kept, Outcome.NAME],
-            "n_dropped": covered[kept, Outcome.DELETED],
+            "n_names": made[:, Outcome.NAME],
+            "n_dropped": covered[:, Outcome.DELETED],
             "unk_lemmas": spliced.unk_lemmas,
+            "n_substituted": covered[:, Outcome.SUBSTITUTED],
         }
-        stories = self.rules.polish(pa.record_batch(columns))
-        invalid = np.zeros(len(originals), np.bool_)
-        invalid[kept] = ~self.inside_vocabulary(stories["text"])
-        drop(invalid, "invalid")
-        if invalid.any():
-            stories = stories.filter(wanted()[kept])
-        return RewrittenBatch(verdicts, stories, charged, texts, edits, spliced.numbers)
+        return self.rules.polish(pa.record_batch(columns)), spliced.numbers
 
     def inside_vocabulary(self, texts: Texts) -> Array:
         """Which texts have a word or number, and nothing that is outside the vocabulary."""
@@ -188,7 +247,7 @@ class Rewriter:
         certain = np.bincount(scan.rows_of(hidden), minlength=len(texts))
         return scan, changed, certain
 
-    def _plan(self, texts: Texts, scan: Scan, changed: Array, wanted: Array) -> Edits:
+    def _edits(self, texts: Texts, scan: Scan, changed: Array, wanted: Array) -> Edits:
         """The edits of the wanted stories: those that the table knows, and those of the rules."""
         changed = changed[wanted[scan.rows_of(changed)]]
         is_asked = self._table.fates[scan.ids[changed]] == Fate.ASK
@@ -232,3 +291,7 @@ class Rewriter:
                 edits += decided
                 rows += [row] * len(decided)
         return rows, edits
+
+
+def _drop(verdicts: Array, chosen: Array, reason: str) -> None:
+    verdicts[chosen & (verdicts == _CODE[KEPT])] = _CODE[reason]

@@ -121,7 +121,10 @@ def test_choosing_in_order_agrees_with_a_set(tmp_path, batch):
     for at in range(0, len(texts), batch):
         count = len(part := as_texts(texts[at : at + batch]))
         fresh = Documents(
-            np.full(count, "kept", object), np.zeros(count, bool), pa.record_batch({"text": part})
+            np.full(count, "kept", object),
+            np.zeros(count, bool),
+            pa.record_batch({"text": part}),
+            np.zeros(count, int),
         )
         reasons += order.choose(Candidates.of(fresh, hashed=True)).reasons.tolist()
     new = [text for text, reason in zip(texts, reasons, strict=True) if reason == "kept"]

@@ -27,7 +27,9 @@ def test_story_files_do_not_depend_on_batching(tmp_path, monkeypatch):
     table = pq.read_table(build(tmp_path / "out") / "data" / "train-00000.parquet")
     monkeypatch.setattr(stories, "_ROW_GROUP_BYTES", 3000)
     for size in (1, 7, 100):
-        with stories.StoryWriter(tmp_path / f"{size}.parquet") as writer:
+        with stories.StoryWriter(
+            tmp_path / f"{size}.parquet", stories.schema_of(passages=False)
+        ) as writer:
             for batch in table.to_batches(size):
                 writer.write(batch)
     assert len({(tmp_path / f"{size}.parquet").read_bytes() for size in (1, 7, 100)}) == 1

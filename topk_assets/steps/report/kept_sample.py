@@ -9,16 +9,15 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from topk_assets.api import rewrite
+from topk_assets.api import rewrite_with
 from topk_assets.graph import Build
-from topk_assets.recipe import VocabularySpec
 from topk_assets.report.findings import Example, Hidden, Passage, TokenizerFit
 from topk_assets.steps.report.source_sample import spread
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.text.columns import as_texts
 from topk_assets.tokenization.encode import encoder_for
 from topk_assets.tokenization.evaluate import evaluate
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.rewriter import Rewriter
 
 ROW_GROUPS = 32  # of about 2 MB of text each
 _STORIES = 256
@@ -73,15 +72,13 @@ def _read_group(
     return len(table), Counter(pc.list_flatten(table["unk_lemmas"]).to_pylist()), stories
 
 
-def choose_examples(
-    stories: list[SampledStory], lexicon: Lexicon, spec: VocabularySpec
-) -> list[Example]:
+def choose_examples(stories: list[SampledStory], rewriter: Rewriter) -> list[Example]:
     """Each one shows the most rules that those before it do not."""
 
     def rules_in(example: Example) -> set[str]:
         return {passage.rule for passage in example.passages if passage.rule}
 
-    left = [_explain(story, lexicon, spec) for story in spread(stories, _CANDIDATES)]
+    left = [_explain(story, rewriter) for story in spread(stories, _CANDIDATES)]
     chosen, shown = list[Example](), set[str]()
     while left and len(chosen) < _EXAMPLES:
         chosen.append(max(left, key=lambda e: (len(rules_in(e) - shown), len(rules_in(e)))))
@@ -90,19 +87,13 @@ def choose_examples(
     return chosen
 
 
-def _explain(story: SampledStory, lexicon: Lexicon, spec: VocabularySpec) -> Example:
+def _explain(story: SampledStory, rewriter: Rewriter) -> Example:
     assert story.original
-    again = rewrite(
-        story.original,
-        lexicon,
-        rules=spec.rules,
-        delete=spec.delete,
-        keep_inflection=spec.keep_inflection,
-    )
+    again = rewrite_with(rewriter, story.original)
     shown = _CHARACTERS_SHOWN
     before, after = story.original[:shown], story.text[:shown]
-    # `rewrite` always repairs, and sees only the opening of a very long story.
-    if again.original[:shown] != before or again.text[:shown] != after:
+    # It sees only the opening of a very long story, and a passage without the rest of its own.
+    if again.text[:shown] != after:
         note = f"Its edits could not be traced. Up to {shown:,} characters are shown."
         return Example(story.place, [Passage(before, after)], note)
     passages, done = [], 0

@@ -73,7 +73,7 @@ def sample_source(build: Build, recipe: Recipe, steps: Sequence[StoryFiles]) -> 
     """`steps` are all those of one source."""
     if shards := {step.key: step for step in steps if isinstance(step, Shard)}:
         chosen = _choose_runs([(key, shard.rows) for key, shard in shards.items()], RUNS)
-        runs = [(rows, [*build.files([shards[key]])]) for key, rows in chosen]
+        runs = [(rows, [*build.files([shards[key]], "data/")]) for key, rows in chosen]
     else:
         runs = _runs_of_share(build, steps[0], max(RUNS // len(recipe.source), _FILES_OF_A_MIX))
     rules = (recipe.vocabulary or VocabularySpec()).rules
@@ -140,9 +140,9 @@ def _read_run(judge: Judge, rules: str, run: _Run) -> Sample:
     if stories:
         within = [("id", ">=", rows.start), ("id", "<", rows.stop)]
         ids = [pq.read_table(file, columns=["id"], filters=within)["id"] for file in stories]
-        is_kept = np.isin(np.arange(rows.start, rows.stop), np.concatenate(ids))
     else:
-        is_kept = np.concatenate([documents.is_kept for documents in judge.stories(rows)])
+        ids = [documents.kept["id"] for documents in judge.stories(rows)]
+    is_kept = np.isin(np.arange(rows.start, rows.stop), np.concatenate(ids))
     has_text = np.asarray(batch["dropped"]) < 0
     texts = normalize(batch["text"].filter(has_text), judge.cleaning)
     is_kept = is_kept[has_text]

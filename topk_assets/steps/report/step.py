@@ -18,16 +18,18 @@ from topk_assets.report.findings import (
     Coverage,
     Drop,
     Findings,
+    PassageTotals,
     Shortfall,
     SourceFindings,
     WordTotals,
 )
-from topk_assets.selection.documents import describe_symbols, dropped_by_reason
+from topk_assets.selection.documents import dropped_by_reason
+from topk_assets.selection.drops import describe_symbols
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.report.bounds import bounds_on_reading
 from topk_assets.steps.report.kept_sample import choose_examples, sample_kept, tokenizer_fit
 from topk_assets.steps.report.source_sample import Sample, sample_source
-from topk_assets.steps.stories import Stories, StoryFiles, add_up
+from topk_assets.steps.stories import Stories, StoryFiles, add_up, rows_in
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
 from topk_assets.vocabulary.census import Census
@@ -93,19 +95,23 @@ class Report(Step):
         kept = sample_kept(build, [*stories.story_files(build, "train")])
         settings = _about_the_stories(stories.origin.settings())
         totals = build.facts(stories)
-        words = WordTotals(totals["words_kept"], totals["words_hidden"], totals["words_deleted"])
+        words = WordTotals(*(totals.get(f"words_{what}", 0) for what in WordTotals._fields))
+        rewriter = parts[0][0].judge(build).rewriter
+        passages = None
+        if "passages_train" in totals:
+            rows = rows_in(totals)
+            passages = PassageTotals(sum(rows.values()), rows["train"], totals["passages_leaning"])
         return Findings(
             name=recipe.name,
             sources=[*map(partial(self._describe, build), parts, samples)],
             is_mix=recipe.is_mix,
             kept_train=totals["kept_train"],
+            passages=passages,
             deduplicated=recipe.clean.deduplicate,
             coverage=_coverage(build, lexicon, samples) if lexicon else None,
             words=words if lexicon else None,
             hidden=kept.hidden if lexicon else None,
-            examples=choose_examples(kept.stories, lexicon.read(build), lexicon.spec)
-            if lexicon
-            else [],
+            examples=choose_examples(kept.stories, rewriter) if rewriter else [],
             tokenizer=tokenizer_fit(build, self.tokenizer, kept.stories),
             recipe=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
             versions=self._versions(build),

@@ -1,16 +1,18 @@
-"""`sweep`: what a build would keep for every pair of k and max_unk.
+"""`sweep`: what a build would keep for every k, max_unk, substitute and keep of a grid.
 
 One census gives every lexicon. Each row is read, cleaned and split once, and rewritten once for
-each k. Workers send back a few numbers a row, and this process adds them up for each pair.
+all the caps. Workers send back a few numbers a row, and this process adds them up for each setting.
 """
 
 import json
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,21 +28,31 @@ from topk_assets.steps.samples import FirstRows
 from topk_assets.steps.source import OnlySource
 from topk_assets.steps.stories import StoryFiles
 from topk_assets.steps.sweep.table import Row, as_lines, as_markdown
-from topk_assets.store import Draft, seal
+from topk_assets.store import Draft, fingerprint, seal
 from topk_assets.text.columns import Array
 from topk_assets.text.repair import count_words
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rewriter import KEPT, VERDICT_NAMES, Rewriter
-from topk_assets.vocabulary.sweep import TRIAL, try_stories, verdicts_at
+from topk_assets.vocabulary.rewriter import KEPT, Rewriter
+from topk_assets.vocabulary.substitutes.table import Tables, tables_for
+from topk_assets.vocabulary.sweep import try_caps
 from topk_assets.workers import reused
 
 log = logging.getLogger(__name__)
 
 _FILE = "sweep.json"
+_FIGURES = ("words", "unks", "names", "rows")
+
+
+class _Variant(NamedTuple):
+    k: int
+    lexicon: str  # as JSON
+    spec: VocabularySpec
+    tables: Tables
 
 
 class Sweep(Step):
     name = "sweep"
+    version = 2
     description = "What each k and max_unk would keep, without building them."
     group = "insight"
     kinds = ("python", "json")
@@ -63,32 +75,51 @@ class Sweep(Step):
 
     def content(self, build: Build) -> object:
         shards = self.source.shards(build).values()
-        return self.sample.content(build), [rows.fingerprint for rows in shards]
+        tables = fingerprint([*map(tables_for, self._specs())])
+        return self.sample.content(build), [rows.fingerprint for rows in shards], tables
 
     def make(self, build: Build) -> Draft:
         recipe, grid, spec = self.recipe, self.recipe.sweep, self.spec
         census, judge = self.sample.census(build, spec), Judge.of(recipe, self.source.spec)
         lexicons = {k: choose(recipe, census, spec.model_copy(update={"k": k})) for k in grid.k}
-        pairs = {(k, cap): _Pair(build, judge, cap) for k, cap in product(grid.k, grid.max_unk)}
+        variants = tuple(
+            _Variant(k, lexicons[k].to_json(), each, tables_for(each))
+            for each in self._specs()
+            for k in grid.k
+        )
+        settings = [*product(variants, grid.max_unk)]
+        totals = [_Totals(build, replace(judge, vocabulary=each.spec)) for each, _ in settings]
 
         tasks = sample_rows([*self.source.shards(build).values()], grid.sample)
         source_stories = build.facts(self.source)["rows"]
         is_sample = sum(map(len, tasks)) < source_stories
         if is_sample and judge.deduplicate:
             log.warning("A sample holds few of a source's duplicates, so its estimate can be high.")
-        as_json = tuple(lexicon.to_json() for lexicon in lexicons.values())
-        results = build.workers.map(partial(_try, judge, spec, as_json), tasks)
-        for tried in track(results, "sweeping", map(len, tasks), "rows"):
-            for (k, _), pair in pairs.items():
-                pair.add(tried, tried.trials[grid.k.index(k)])
+        results = build.workers.map(partial(_try, judge, variants, grid.max_unk), tasks)
+        for batches, of_source in track(results, "sweeping", map(len, tasks), "rows"):
+            for number, each in enumerate(totals):
+                each.counts.update(of_source)
+                for tried in batches:
+                    each.add(tried[number])
 
         rows = [
-            {"k": k, "max_unk": cap} | _describe(pair.counts, lexicons[k], source_stories)
-            for (k, cap), pair in pairs.items()
+            {"k": variant.k, "max_unk": cap, "keep": variant.spec.keep}
+            | {"substitute": "+".join(variant.spec.rewrite_settings["substitute"]) or "none"}
+            | _describe(each.counts, lexicons[variant.k], source_stories)
+            for (variant, cap), each in zip(settings, totals, strict=True)
         ]
         folder = build.store.scratch()
         (folder / _FILE).write_text(json.dumps(rows, indent=1))
         return seal(folder, {"pairs": len(rows), "read": rows[0]["read"], "sampled": is_sample})
+
+    def _specs(self) -> Iterator[VocabularySpec]:
+        """One for each `substitute` and `keep` of the grid. The user's own tables are in all."""
+        spec, grid = self.spec, self.recipe.sweep
+        tables = [(name, *spec.own_tables) for name in grid.substitute] or [spec.substitute]
+        for substitute, keep in product(tables, grid.keep or [spec.keep]):
+            least = spec.min_words if keep != "stories" else None
+            changes = {"substitute": substitute, "keep": keep, "min_words": least}
+            yield VocabularySpec.from_settings(spec.model_dump() | changes, origin="The sweep")
 
     def rows(self, build: Build) -> list[Row]:
         return list(json.loads(build.path(self, _FILE).read_text()))
@@ -102,58 +133,52 @@ class Sweep(Step):
 
 @dataclass(frozen=True)
 class _Tried:
-    """One entry for each row of a task."""
+    """What one setting makes of a batch."""
 
-    reasons: Array  # of reading and cleaning
-    words: Array  # 0 if it was dropped there
-    held_out: Array
-    trials: Array  # a line of them for each k
+    candidates: Candidates
+    figures: Array  # a line for each of `_FIGURES`, with a number for each row that is kept
 
 
-class _Pair:
-    """The running totals of one k and one max_unk."""
+class _Totals:
+    """The running totals of one setting."""
 
-    def __init__(self, build: Build, judge: Judge, max_unk: int) -> None:
+    def __init__(self, build: Build, judge: Judge) -> None:
         self._order = InOrder(build.store.scratch, deduplicate=judge.deduplicate)
-        self._max_unk, self.counts = max_unk, zero_counts(judge.reasons)
+        self.counts = zero_counts(judge.reasons)
 
-    def add(self, tried: _Tried, trials: Array) -> None:
-        verdicts = VERDICT_NAMES[verdicts_at(trials, self._max_unk)]
-        reasons = np.where(tried.reasons == KEPT, verdicts, tried.reasons)
-        reasons = self._order.choose(
-            Candidates(reasons, tried.held_out, trials["hash"], tried.words)
-        ).reasons
-        kept = reasons == KEPT
-        self.counts.update(tally((), reasons, tried.held_out))
-        self.counts.update(
-            words=int(tried.words[kept].sum()),
-            unks=int(trials["unks"][kept].sum()),
-            source_words=int(tried.words.sum()),
-            source_texts=int(np.count_nonzero(tried.words)),
-        )
+    def add(self, tried: _Tried) -> None:
+        before = tried.candidates
+        reasons = self._order.choose(before).reasons
+        self.counts.update(tally((), reasons, before.held_out, before.parts))
+        sums = tried.figures[:, reasons[before.reasons == KEPT] == KEPT].sum(axis=1)
+        self.counts.update(dict(zip(_FIGURES, sums.tolist(), strict=True)))
 
 
-def _try(judge: Judge, spec: VocabularySpec, lexicons: tuple[str, ...], task: Selection) -> _Tried:
-    count, done = len(task), 0
-    reasons, held_out = np.zeros(count, object), np.zeros(count, np.bool_)
-    words, trials = np.zeros(count, np.int32), np.zeros((len(lexicons), count), TRIAL)
+def _try(
+    judge: Judge, variants: tuple[_Variant, ...], caps: tuple[int, ...], task: Selection
+) -> tuple[list[list[_Tried]], Counter[str]]:
+    """For each batch, every variant at every cap. Also the words of the source."""
+    batches, source = [], Counter[str]()
     for rows in task.read(judge.batch_size):
-        documents, batch = judge.clean(rows, task.rows.held_out), slice(done, done + len(rows))
-        reasons[batch], held_out[batch], fit = (
-            documents.reasons,
-            documents.held_out,
-            documents.is_kept,
-        )
-        words[batch][fit] = count_words(documents.texts)
-        for line, rewriter in zip(trials, _rewriters(lexicons, spec), strict=True):
-            line[batch][fit] = try_stories(rewriter, documents.texts, hashed=judge.deduplicate)
-        done += len(rows)
-    return _Tried(reasons, words, held_out, trials)
+        cleaned, tried = judge.clean(rows, task.rows.held_out), []
+        words = count_words(cleaned.texts)
+        source.update(source_words=int(words.sum()), source_texts=int(np.count_nonzero(words)))
+        for rewriter in _rewriters(variants):
+            for trial in try_caps(rewriter, cleaned.texts, caps):
+                documents, columns = cleaned.rewritten(*trial), trial.stories
+                figures = [np.asarray(columns[name]) for name in ("n_words", "n_unk", "n_names")]
+                candidates = Candidates.of(documents, hashed=judge.deduplicate)
+                tried.append(_Tried(candidates, np.array([*figures, np.ones(len(columns), int)])))
+        batches.append(tried)
+    return batches, source
 
 
 @reused
-def _rewriters(lexicons: tuple[str, ...], spec: VocabularySpec) -> list[Rewriter]:
-    return [Rewriter(Lexicon.model_validate_json(lexicon), spec) for lexicon in lexicons]
+def _rewriters(variants: tuple[_Variant, ...]) -> list[Rewriter]:
+    return [
+        Rewriter(Lexicon.model_validate_json(each.lexicon), each.spec, each.tables)
+        for each in variants
+    ]
 
 
 def _describe(counts: Counter[str], lexicon: Lexicon, source_stories: int) -> Row:
@@ -162,8 +187,11 @@ def _describe(counts: Counter[str], lexicon: Lexicon, source_stories: int) -> Ro
     return {
         **{name: counts[name] for name in ("kept", "kept_train", "kept_validation", "words")},
         "unk_share": _ratio(counts["unks"], counts["words"]),
+        "placeholders": counts["unks"] + counts["names"],
+        "words_share": _ratio(counts["words"], counts["source_words"]),
+        "rows": counts["rows"],
         "coverage": lexicon.stats["token_coverage"],
-        "mean_words": _ratio(counts["words"], kept),
+        "mean_words": _ratio(counts["words"], counts["rows"]),
         "source_mean_words": _ratio(counts["source_words"], counts["source_texts"]),
         "dropped": dropped_by_reason(counts),
         "read": read,

@@ -28,7 +28,9 @@ def _caption(row: Row) -> str:
 
 
 def _cells(rows: Sequence[Row]) -> list[list[str]]:
-    shown = [_show(row) for row in rows]
+    usual = {"substitute": "none", "keep": "stories"}
+    varied = [key for key in usual if any(row[key] != usual[key] for row in rows)]
+    shown = [{key: row[key] for key in varied} | _show(row) for row in rows]
     return [list(shown[0]), *(list(each.values()) for each in shown)]
 
 
@@ -41,6 +43,8 @@ def _show(row: Row) -> dict[str, str]:
         "share": f"{kept / row['read']:.1%}",
         **({"estimate for all": f"{row['estimated_kept']:,}"} if row["sampled"] else {}),
         "words": f"{row['words']:,}",
+        "of all": f"{row['words_share'] or 0:.1%}",
+        "placeholders": f"{row['placeholders']:,}",
         "<UNK>": f"{row['unk_share']:.2%}" if kept else "-",
         "coverage": f"{row['coverage']:.1%}",
         "length": f"{mean:,.0f}" if kept else "-",

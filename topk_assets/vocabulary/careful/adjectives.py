@@ -28,7 +28,7 @@ def delete_adjectives(draft: EditedStory, at: int) -> None:
     ):
         return
     before = draft.unlimited_before(first)
-    if before is None:
+    if before is None or any(word.low in modifiers.SINGLES_OUT for word in before):
         return
     if words[noun].low.endswith("s") and any(word.low in modifiers.WARNINGS for word in before):
         return

@@ -8,36 +8,38 @@ COLORS = word_set(
 # A "shiny ball" is a ball. A "fake gun" is no gun and "a few days" are not "a days", so only
 # words known to be of the first kind are deleted.
 DESCRIPTIVE = COLORS | word_set(
-    """adorable adventurous amazing ancient angry anxious attractive awesome beautiful bitter bold
-    boring bossy bouncy brave bright brilliant broken bumpy busy calm careful careless charming
+    """adorable adventurous amazing ancient angry anxious attractive awesome beautiful bitter
+    bold boring bossy bouncy brave bright brilliant bumpy busy calm careful careless charming
     cheap cheerful chilly chubby clean clever clumsy cold comfortable comfy compassionate
     competitive cool cozy crazy creamy creative creepy crunchy cuddly curious curly cute damp
-    dangerous dark deep delicate delicious delightful dependable dirty disgusting dry dull dusty
-    eager elderly elegant empty energetic enormous enthusiastic envious exciting expensive famous
-    fancy fast fat fearful fierce filthy flexible fluffy foolish fragile fresh friendly frightened
-    funny furry fuzzy generous gentle giant gifted gigantic gloomy glowing gorgeous graceful
-    grateful greedy grumpy hairy handsome happy harmless harsh healthy heavy helpful helpless
-    honest hot huge humble hungry icy ignorant impatient important impressive incredible
-    independent intelligent interesting itchy jealous jolly joyful juicy kind large lazy lively
-    lonely loud lovely loving loyal lucky magical magnificent massive messy mighty mild
-    mischievous miserable modern modest muddy mysterious nasty naughty neat nervous nice noisy
-    nosy obedient ordinary pale peaceful persistent playful pointy polite poor popular powerful
-    precious pretty proud quick quiet rainy rare reliable respectful restless rich ripe rotten
-    rough round rude rusty sad salty scary selfish shallow sharp shiny shy silly skinny sleepy
-    slimy slippery slow small smart smelly smooth sneaky snowy soft sour sparkling sparkly special
-    spicy spooky steep sticky stinky strange strong stubborn stupid sturdy successful sunny sweet
-    talented tall tasty terrible thick thin thirsty thoughtful tidy tiny tired tough troubled
-    twisty ugly unhappy unique unusual useful valuable warm weak wealthy weird wet wide wild windy
-    wise wobbly wonderful wooden wrinkly young yucky yummy"""
+    dark deep delicate delicious delightful dependable dirty disgusting dry dull dusty eager
+    elderly elegant energetic enormous enthusiastic envious exciting expensive famous fancy fast
+    fat fearful fierce filthy flexible fluffy foolish fresh friendly frightened funny furry fuzzy
+    generous gentle giant gifted gigantic gloomy glowing gorgeous graceful grateful greedy grumpy
+    hairy handsome happy harmless harsh healthy heavy helpful helpless honest huge humble hungry
+    icy ignorant impatient important impressive incredible independent intelligent interesting
+    itchy jealous jolly joyful juicy kind large lazy lively lonely loud lovely loving loyal lucky
+    magical magnificent massive messy mighty mild mischievous miserable modern modest muddy
+    mysterious nasty naughty neat nervous nice noisy nosy obedient ordinary pale peaceful
+    persistent playful pointy polite poor popular powerful precious pretty proud quick quiet
+    rainy rare reliable respectful restless rich ripe rough round rude rusty sad salty scary
+    selfish shallow shiny shy silly skinny sleepy slimy slow small smart smelly smooth sneaky
+    snowy soft sour sparkling sparkly special spooky steep sticky stinky strange strong stubborn
+    stupid sturdy successful sunny sweet talented tall tasty terrible thick thin thirsty
+    thoughtful tidy tiny tired tough troubled twisty ugly unhappy unique unusual useful valuable
+    warm weak wealthy weird wet wide wild windy wise wobbly wonderful wooden wrinkly young yucky
+    yummy"""
 )
+# A story often turns on one of these: "touched the hot oven. Ouch!"
+_CAUSES = word_set("broken dangerous empty fragile hot rotten sharp slippery spicy")
 # These follow the same grammar as the others in a list, but are never deleted from it.
-OTHER_ADJECTIVES = word_set("bad big fun good great light little long magic new old")
+OTHER_ADJECTIVES = _CAUSES | word_set("bad big fun good great light little long magic new old")
 ALSO_NOUNS = word_set("brave calm cold dark deep elderly giant poor rich round sweet wild young")
 SHADES = word_set("bright dark deep light pale")
 FIXED_PHRASES = frozenset(
     tuple(phrase.split("_"))
     for phrase in word_set(
-        "black_hole cold_feet fast_food fresh_air hot_air hot_chocolate hot_dog hot_dogs "
+        "black_hole cold_feet fast_food fresh_air "
         "soft_drink sour_cream sweet_dreams sweet_potato sweet_tooth wild_west young_man "
         "deep_breath deep_breaths"
     )
@@ -67,12 +69,14 @@ MOSTLY_VERBS = word_set(
 TAKES_OBJECTS = word_set("ate bought brought found had has picked saw sold wearing wore")
 # A plural after one of these is a whole class: "stay away from the sour apples".
 WARNINGS = word_set("afraid away beware careful scared")
+# After one of these, an adjective says which: "another card with a yellow star".
+SINGLES_OUT = word_set("another different other same second")
 PLACE_PREPOSITIONS = word_set("across among in into of on onto through under with")
 
 INTENSIFIERS = word_set("extremely incredibly really super truly very")
 DEGREE_ADVERBS = word_set("absolutely completely extremely incredibly really totally truly")
 SENTENCE_ADVERBS = word_set(
-    "accidentally accidently actually amazingly eventually finally fortunately gradually "
+    "actually amazingly eventually finally fortunately gradually "
     "immediately instantly luckily suddenly surprisingly thankfully unexpectedly unfortunately"
 )
 MANNER_ADVERBS = word_set(

@@ -35,6 +35,9 @@ class Tables(NamedTuple):
     pronouns: tuple[tuple[str, str], ...] = ()  # names, each with he or she
 
 
+NO_TABLES = Tables()
+
+
 def tables_for(spec: VocabularySpec) -> Tables:
     entries = [entry for path in spec.own_tables for entry in read_table(path)]
     if "broader" in spec.substitute:
@@ -45,7 +48,7 @@ def tables_for(spec: VocabularySpec) -> Tables:
 
 
 def read_table(path: str) -> list[Entry]:
-    """With a header, its columns are found by name. Without one they are a word and a substitute."""
+    """A header names the columns. Without one they are a word and its substitute."""
     rows = [(number, row) for number, row in _rows(path) if any(row) and row[0][:1] != "#"]
     columns: Sequence[str] = ("word", "synonyms")
     for at, (number, row) in enumerate(rows):

@@ -1,0 +1,83 @@
+"""`topk show`: a few stories of a build, kept or dropped. It reads only the start of its files."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from topk_assets.api import check, rewrite
+from topk_assets.errors import TopkError
+from topk_assets.hub.cards import recipe_in
+from topk_assets.recipe.problems import nearest
+from topk_assets.selection.drops import EXAMPLES, FOLDER
+from topk_assets.text.split import SPLITS
+
+Story = dict[str, Any]
+
+_REWRITING = ("rules", "delete", "symbols", "substitute_names")
+_FOR_UNKNOWN_WORDS = ("too_many_unk", "no_passage", "too_many_placeholders")
+
+
+def kept_stories(folder: Path, count: int) -> list[Story]:
+    def every() -> Iterator[Story]:
+        for path in (p for split in SPLITS for p in sorted(folder.glob(f"data/{split}-*.parquet"))):
+            with pq.ParquetFile(path) as file:
+                for batch in file.iter_batches(min(count, 1024)):
+                    for row in batch.to_pylist():
+                        yield {"file": f"data/{path.name}", **row}
+
+    _stats(folder)
+    return [*islice(every(), count)]
+
+
+def dropped_stories(folder: Path, count: int, reason: str | None) -> tuple[list[Story], str | None]:
+    """The stories, and a remark if the build dropped more than it has noted."""
+    totals = _stats(folder)["dropped"]
+    if reason and reason not in totals:
+        raise TopkError(f"--reason {reason} is no reason of this build. {nearest(reason, totals)}")
+
+    def every() -> Iterator[Story]:
+        for path in sorted((folder / FOLDER).glob("*.jsonl")):
+            for row in map(json.loads, path.read_text().splitlines()):
+                if reason in (None, row["reason"]):
+                    yield {"file": f"{FOLDER}/{path.name}", **row}
+
+    stories = [_with_blame(folder, story) for story in islice(every(), count)]
+    total, remark = totals[reason] if reason else sum(totals.values()), None
+    if not total:
+        remark = f"No story was dropped{f' as {reason}' if reason else ''}."
+    elif not (folder / FOLDER).is_dir():
+        raise TopkError(
+            f"{folder} has no examples of its {total:,} dropped stories, since it is a download or "
+            "is from release 1. Build it again."
+        )
+    elif len(stories) < min(count, total):
+        remark = f"{total:,} were dropped. A build notes {EXAMPLES} of each reason in each shard."
+    return stories, remark
+
+
+def _with_blame(folder: Path, story: Story) -> Story:
+    blame, lexicon = [*story.pop("symbols")], folder / "lexicon.json"
+    if story["reason"] in (*_FOR_UNKNOWN_WORDS, "invalid"):
+        spec = (recipe_in((folder / "README.md").read_text("utf-8")) or {}).get("vocabulary", {})
+        options = {key: spec[key] for key in _REWRITING if key in spec}
+        # The folder does not say where a table of the user's own is.
+        ours = [each for each in spec.get("substitute", ()) if each in ("synonyms", "broader")]
+        again = rewrite(story["text"], lexicon, substitute=ours, **options)
+        blame = [edit.old for edit in again.edits if "<UNK_" in edit.new]
+        if story["reason"] == "invalid":
+            blame = [each.text for each in check(again.text, lexicon, rules=options["rules"])]
+    return story | {"blame": blame}
+
+
+def _stats(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "stats.json").read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise TopkError(
+            f"Cannot read {folder / 'stats.json'}: {cause}.\nGive the `out` folder of a build."
+        ) from None
