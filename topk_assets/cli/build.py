@@ -37,6 +37,7 @@ def build(
     separator: flags.Separator = None,
     encoding: flags.Encoding = None,
     skip_bad_rows: flags.SkipBadRows = False,
+    source_option: flags.SourceOption = None,
     deduplicate: flags.Deduplicate = False,
     repair: flags.Repair = None,
     markup: flags.Markup = None,

@@ -20,7 +20,13 @@ RecipeFile = Annotated[Path | None, typer.Argument(help="A recipe. Flags overrid
 Source = Annotated[
     str | None, flag("Hub dataset, file, folder or glob.", "karpathy/tinystories-gpt4-clean")
 ]
-Column = Annotated[str | None, flag("The column with the text.", "detected")]
+Column = Annotated[
+    list[str] | None, flag("The column with the text. Repeat to join several.", "detected")
+]
+SourceOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Any key of a source, as in a recipe. Repeatable."),
+]
 Separator = Annotated[
     str | None, flag("In text files: endoftext, blank_lines, lines or files.", "detected")
 ]
@@ -84,6 +90,8 @@ def given_flags(context: typer.Context) -> dict[str, Any]:
         for name, value in context.params.items()
         if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE"
     }
+    if columns := given.get("column"):
+        given["column"] = columns[0] if len(columns) == 1 else list(columns)
     for name in given.keys() & {"include", "exclude"}:
         given[name] = " ".join(given[name]).replace(",", " ").split()
     return given
@@ -112,6 +120,12 @@ def apply_flags(
     for name, key in {**_SHARED_KEYS, **own_keys}.items():
         if name in given:
             _override(settings, key, given[name])
+    named = {name for name in given if _SHARED_KEYS.get(name) == f"source.{name}"}
+    for key, value in map(_read_source_option, given.get("source_option", ())):
+        if key in named:
+            raise TopkError(f"The flags set the source's `{key}` twice. Remove one of them.")
+        named.add(key)
+        _set_on_every_source(settings, key, value)
 
 
 def validated(settings: dict[str, Any], recipe: Path | None) -> "Recipe":
@@ -132,8 +146,7 @@ def _override(settings: dict[str, Any], key: str, value: object) -> None:
     elif settings.get(section) is None:
         settings[section] = {name: value}
     elif section == "source":
-        sources = settings[section] if isinstance(settings[section], list) else [settings[section]]
-        settings[section] = [_with_option(source, name, value) for source in sources]
+        _set_on_every_source(settings, name, value)
     elif isinstance(settings[section], str):
         settings[section] = {"path": settings[section], name: value}
     elif isinstance(settings[section], dict):
@@ -143,6 +156,38 @@ def _override(settings: dict[str, Any], key: str, value: object) -> None:
 def _size_in(settings: dict[str, Any]) -> object:
     tokenizer = settings.get("tokenizer")
     return tokenizer.get("vocab_size") if isinstance(tokenizer, dict) else None
+
+
+def _read_source_option(option: str) -> tuple[str, object]:
+    """
+    >>> [*map(_read_source_option, ["rows=[0, 9]", "delimiter=|", "revision=1.10"])]
+    [('rows', [0, 9]), ('delimiter', '|'), ('revision', '1.10')]
+    """
+    import yaml
+
+    from topk_assets.paths import without_secrets
+    from topk_assets.recipe import SourceSpec
+    from topk_assets.recipe.bounded_yaml import load_yaml
+
+    key, _, value = option.partition("=")
+    key = key.strip().replace("-", "_")
+    if not (key.isidentifier() and value):
+        raise TopkError("--source-option needs KEY=VALUE, such as split=test or seed=null.")
+    schema = SourceSpec.model_json_schema()["properties"].get(key, {})
+    is_text = {kind.get("type") for kind in schema.get("anyOf", [schema])} <= {"string", "null"}
+    if is_text and value != "null" and not value.startswith(("'", '"')):
+        return key, value
+    try:
+        return key, load_yaml(value)
+    except yaml.YAMLError as error:
+        cause = without_secrets(str(error))
+        raise TopkError(f"The value of --source-option {key} is not valid YAML: {cause}") from None
+
+
+def _set_on_every_source(settings: dict[str, Any], key: str, value: object) -> None:
+    given = settings.get("source") or {}
+    sources = given if isinstance(given, list) else [given]
+    settings["source"] = [_with_option(source, key, value) for source in sources]
 
 
 def _with_option(source: object, name: str, value: object) -> object:

@@ -33,6 +33,7 @@ def sweep(
     separator: flags.Separator = None,
     encoding: flags.Encoding = None,
     skip_bad_rows: flags.SkipBadRows = False,
+    source_option: flags.SourceOption = None,
     deduplicate: flags.Deduplicate = False,
     repair: flags.Repair = None,
     markup: flags.Markup = None,
