@@ -70,16 +70,16 @@ def test_the_harness_notices_each_way_to_fail():
     [
         (bomb("[a]", "[%s]"), "aliases repeat too much"),
         (bomb("{a: b}", "{<<: [%s]}"), "aliases repeat too much"),
-        ("&me [*me]", "contains itself"),
+        ("&me [*me]", "aliases repeat too much"),
         ("[" * 2000 + "]" * 2000, "nested too deeply"),
         ("\n" + "- " * 2000 + "a", "nested too deeply"),
-        ("2001-13-45", "no valid timestamp"),
-        ("!!bool maybe", "no valid bool"),
-        ("!!int ''", "no valid int"),
+        ("2001-13-45", "cannot be read"),
+        ("!!bool maybe", "cannot be read"),
+        ("!!int ''", "cannot be read"),
         ("!!set [a]", "expected a mapping"),
-        ("0x" + "f" * 5000, "number is too long"),
-        ('"\\UFFFFFFFF"', "out of range"),
-        ('"\\ud800"', "half a character"),
+        ("9" * 5000, "cannot be read"),
+        ('"\\UFFFFFFFF"', "cannot be read"),
+        ('"\\ud800"', "cannot be read"),
     ],
     ids=lambda value: value[:20],
 )
@@ -90,6 +90,12 @@ def test_odd_yaml_in_a_recipe_or_a_card(tmp_path, value, problem):
     (tmp_path / "README.md").write_text(f"---\nlicense: {value}\n---\n")
     with pytest.raises(TopkError, match=rf"README\.md.*{problem}"):
         list_files(SourceSpec(path=str(tmp_path)))
+
+
+def test_a_huge_recipe_is_refused(tmp_path):
+    (tmp_path / "topk.yaml").write_text("name: " + "a" * (5 << 20))
+    with pytest.raises(TopkError, match=r"topk\.yaml.*larger than 4 MB"):
+        load_recipe(tmp_path / "topk.yaml")
 
 
 def test_ordinary_aliases_and_escapes_are_read(tmp_path):

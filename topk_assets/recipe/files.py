@@ -8,7 +8,7 @@ import yaml
 
 from topk_assets.errors import TopkError
 from topk_assets.paths import local_path, without_secrets
-from topk_assets.recipe.bounded_yaml import BoundedLoader, refusal
+from topk_assets.recipe.bounded_yaml import load_yaml
 from topk_assets.recipe.settings import Recipe
 from topk_assets.recipe.source import SAMPLE_FOLDER
 
@@ -16,7 +16,7 @@ from topk_assets.recipe.source import SAMPLE_FOLDER
 def read_settings(path: Path) -> dict[str, Any]:
     """The mapping in a recipe file, not yet validated."""
     try:
-        settings = yaml.load(local_path(path).read_bytes(), _UniqueKeyLoader)
+        settings = load_yaml(local_path(path).read_bytes())
     except OSError as error:
         raise TopkError(
             f"Cannot read the recipe {path}: {error.strerror}. `topk init` writes one."
@@ -38,16 +38,3 @@ def find_recipes() -> list[Recipe]:
         return [load_recipe(path) for path in named.split(os.pathsep) if path]
     is_own = os.path.lexists("topk.yaml")
     return [load_recipe("topk.yaml" if is_own else SAMPLE_FOLDER / "recipe.yaml")]
-
-
-class _UniqueKeyLoader(BoundedLoader):
-    """PyYAML lets a repeated key silently replace the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise refusal(key, f"`{key.value}` is given twice; remove one")
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)

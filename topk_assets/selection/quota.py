@@ -26,6 +26,7 @@ from topk_assets.sources import RowRange, Source
 from topk_assets.sources.chunks import Chunk, Extraction, extract
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.ranges import ChunkSpan
+from topk_assets.sources.tracing import RowsRead
 from topk_assets.workers import Workers
 
 _MOST_OPEN = 256
@@ -36,12 +37,13 @@ _MARGIN = 1.1
 @dataclass
 class _File:
     extraction: Extraction  # its `after` holds the chunks read so far
-    waiting: deque[tuple[Chunk, Parked]] = field(default_factory=deque)
+    waiting: deque[tuple[Chunk, int, Parked]] = field(default_factory=deque)  # with its first row
+    rows: int = 0  # extracted so far
     taken: int = 0
 
     @property
     def parked(self) -> int:
-        return sum(int(each.candidates.sizes.sum()) for _, each in self.waiting)
+        return sum(int(each.candidates.sizes.sum()) for *_, each in self.waiting)
 
     @property
     def is_read(self) -> bool:
@@ -65,6 +67,7 @@ class Taking:
     counts: Counter[str] = field(default_factory=Counter)
     drops: Drops = field(default_factory=Drops)
     choices: dict[DataFile, dict[str, str]] = field(default_factory=dict)  # of the files read
+    rows_read: RowsRead = field(default_factory=RowsRead)
     taken: int = 0
     files_capped: int = 0
     _bytes_read: int = 0
@@ -137,29 +140,35 @@ class Taking:
         for (file, _), chunks in zip(wanted, extract(self.workers, extractions), strict=True):
             file.extraction = replace(file.extraction, after=(*file.extraction.after, *chunks))
             found += zip(itertools.repeat(file), chunks, strict=False)
-        scratch, tasks = self.scratch(), []
-        for number, (_, chunk) in enumerate(found):
+        scratch, tasks, first_rows = self.scratch(), [], []
+        for number, (file, chunk) in enumerate(found):
             low, high = np.clip(np.subtract(window[:2], self._position), 0, chunk.rows).astype(int)
             span = ChunkSpan(chunk, int(low), int(high - low))
             tasks.append((RowRange(0, span.rows, (span,), window.held_out), scratch / f"{number}"))
+            first_rows.append(file.rows + span.skip)
+            file.rows += chunk.rows
             self._position += chunk.rows
         parked = self.workers.map(partial(park, self.judge, self.measure), tasks)
         parked = track(parked, "judging", (rows.stop for rows, _ in tasks), "rows")
-        for (file, chunk), stories in zip(found, parked, strict=True):
-            file.waiting.append((chunk, stories))
+        for (file, chunk), first_row, stories in zip(found, first_rows, parked, strict=True):
+            file.waiting.append((chunk, first_row, stories))
 
     def _consume(self, file: _File, quota: float, cap: float) -> bool:
         """Take what was read of the file. True once no more of it is wanted."""
         while file.waiting:
-            chunk, parked = file.waiting.popleft()
+            chunk, first_row, parked = file.waiting.popleft()
             self.choices.setdefault(file.extraction.file, dict(self.source.choices)).update(
                 chunk.choices
             )
             candidates = parked.candidates
             choice = self.order.choose(candidates, quota=quota - self.taken, cap=cap - file.taken)
             rows = len(choice.reasons)
-            self.chosen.append(parked.chosen(choice, self.counts["read"]))
-            parked.account(choice, self.counts, self.drops, shift=self.counts["read"])
+            self.chosen.append(parked.chosen(choice, first_id := self.counts["read"]))
+            parked.account(choice, self.counts, self.drops, shift=first_id)
+            read = self.counts["read"] - first_id
+            self.rows_read.add(
+                file.extraction.file, first_id=first_id, first_row=first_row, rows=read
+            )
             file.taken, self.taken = file.taken + choice.size, self.taken + choice.size
             self._bytes_read += chunk.size * rows // max(len(candidates.reasons), 1)
             if self.taken >= quota:

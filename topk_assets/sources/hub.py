@@ -6,30 +6,25 @@ source that is pinned to a commit, and whose files are cached, needs no request.
 """
 
 import glob
-import json
-import logging
 import re
 import shlex
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import unquote
 
-import httpx2
+import fsspec
 import huggingface_hub as hf
-from huggingface_hub.errors import EntryNotFoundError
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from topk_assets.errors import TopkError
 from topk_assets.hub_client import HubUnreachable, RepoNotFound, call_hub, download_progress
-from topk_assets.sources.files import Place, hash_values
-from topk_assets.sources.local import reporting_os_errors
-from topk_assets.sources.remote import open_ranges
-from topk_assets.sources.splits import match_globs, names_near
+from topk_assets.sources.access import open_ranges, reporting_os_errors
+from topk_assets.sources.answers import read_cached, remembered
+from topk_assets.sources.files import Place, hash_values, read_span
+from topk_assets.sources.splits import match_path, names_near
 
 # Ranges are not cached, and a build reads its rows more than once.
 DOWNLOAD_SHARE = 0.25
@@ -42,7 +37,6 @@ _COMMIT = re.compile(r"[0-9a-f]{40}", re.IGNORECASE)
 # A file's size and content id by its name. A folder's name ends in `/`, and has None.
 _Entries = dict[str, tuple[int, str] | None]
 _Result = TypeVar("_Result")
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,12 +58,11 @@ class HubFile:
     def open(self, share: float) -> Iterator[BinaryIO]:
         path = self._cached() or (self._download() if share >= DOWNLOAD_SHARE else None)
         if path is None:
-            with open_ranges(self.size, self._read_range) as stream:
-                yield stream
+            yield open_ranges(str(self), self.size, share, self._fetch)
             return
+        if path.stat().st_size != self.size:
+            raise TopkError(f"The cached copy of {self} is damaged.\nDelete {path.resolve()}")
         with reporting_os_errors(path), path.open("rb") as stream:
-            if path.stat().st_size != self.size:
-                raise TopkError(f"The cached copy of {self} is damaged.\nDelete {path.resolve()}")
             yield stream
 
     def digest(self, offset: int, content: Iterable[bytes]) -> str:
@@ -96,153 +89,102 @@ class HubFile:
 
         return Path(self._call(download, "download"))
 
-    def _read_range(self, offset: int, size: int) -> bytes:
-        return self._call(lambda: self._fetch(offset, size), "read")
+    def _fetch(self, offset: int, size: int) -> bytes:
+        def fetch() -> bytes:
+            system, path = fsspec.url_to_fs(f"hf://datasets/{self.repo}@{self.commit}")
+            with system.open(f"{path}/{self.name}", size=self.size, cache_type="none") as remote:
+                return b"".join(read_span(remote, offset, size, size))
+
+        return self._call(fetch, "read")
 
     def _call(self, action: Callable[[], _Result], verb: str) -> _Result:
         command = ["hf", "download", self.repo, self.name, "--repo-type", "dataset"]
         fix = shlex.join([*command, "--revision", self.commit])
-        with _if_unreachable(f"This file is not cached. To build offline, first run: {fix}"):
-            return call_hub(action, f"{verb} {self}")
-
-    def _fetch(self, offset: int, size: int) -> bytes:
-        url = hf.hf_hub_url(self.repo, self.name, repo_type="dataset", revision=self.commit)
-        span = f"bytes={offset}-{offset + size - 1}"
-        headers = {**build_hf_headers(), "Range": span, "Accept-Encoding": "identity"}
-        with hf.get_session().stream("GET", url, headers=headers) as response:
-            hf_raise_for_status(response)
-            if response.status_code != httpx2.codes.PARTIAL_CONTENT and size != self.size:
-                raise TopkError(
-                    f"The server of {self} ignores range requests.\n"
-                    f"Fetch it first: hf download {self.repo} --repo-type dataset"
-                )
-            content = response.read()
-        if len(content) != size:
-            raise httpx2.ReadError(f"got {len(content)} of {size} bytes")
-        return content
+        advice = f"This file is not cached. To build offline, first run: {fix}"
+        return _call_online(action, f"{verb} {self}", advice)
 
 
-@dataclass
 class HubTree:
-    repo: str
-    commit: str
-    is_pinned: bool
-    _seen: dict[str, HubFile] = field(default_factory=dict, repr=False)
+    def __init__(self, repo: str, commit: str, *, is_pinned: bool) -> None:
+        self.repo, self.commit, self._is_pinned = repo, commit, is_pinned
+        self._seen: _Entries = {}
+        # With more workers it would send a request for each folder, and spend the rate limit.
+        self._system, self._root = fsspec.url_to_fs(
+            f"hf://datasets/{repo}@{commit}", max_workers=1, skip_instance_cache=True
+        )
 
     def __str__(self) -> str:
         return self.repo
 
     def names(self, folder: str, *, recursive: bool) -> list[str]:
-        def list_tree() -> list[hf.RepoFile | hf.RepoFolder]:
-            pages = hf.HfApi().list_repo_tree(
-                self.repo,
-                folder.rstrip("/") or None,
-                recursive=recursive,
-                revision=self.commit,
-                repo_type="dataset",
-            )
-            try:
-                return list(pages)
-            except EntryNotFoundError:
-                return []
+        def listed() -> Iterable[dict[str, Any]]:
+            system, path = self._system, f"{self._root}/{folder}"
+            return list(system.find(path, detail=True).values() if recursive else system.ls(path))
 
-        if self._whole is None:
-            doing = f"list {folder or 'the files'} of the Hub dataset {self}"
-            entries = self._ask(list_tree, doing, key=("list", folder, recursive))
-        else:
-            entries = _within(self._whole, folder, recursive)
-        self._remember(entries)
-        return sorted(name for name, file in entries.items() if file or not recursive)
+        doing = f"list {folder or 'the files'} of the Hub dataset {self}"
+        names = set()
+        for name in self._ask(listed, doing, ("list", folder, recursive)):
+            if name.startswith(folder) and not (recursive and name.endswith("/")):
+                end = 0 if recursive else name.find("/", len(folder)) + 1
+                names.add(name[:end] or name)
+        return sorted(names)
 
     def find(self, name: str) -> HubFile | None:
-        def look_up() -> list[hf.RepoFile | hf.RepoFolder]:
-            return hf.HfApi().get_paths_info(
-                self.repo, name, revision=self.commit, repo_type="dataset"
-            )
+        def look_up() -> Iterable[dict[str, Any]]:
+            # Without `refresh`, it would list all of the file's folder.
+            return [self._system.info(f"{self._root}/{name}", refresh=True, expand_info=True)]
 
-        if self._whole is not None:
-            self._remember({name: self._whole.get(name)})
-        elif name not in self._seen:
-            doing = f"look for {name} in the Hub dataset {self}"
-            self._remember(self._ask(look_up, doing, key=("find", name)))
-        return self._seen.get(name)
-
-    def _remember(self, entries: _Entries) -> None:
-        for name, file in entries.items():
-            if file:
-                self._seen[name] = HubFile(name, self.repo, self.commit, *file)
+        if name not in self._seen:
+            self._ask(look_up, f"look for {name} in the Hub dataset {self}", ("find", name))
+        file = self._seen.get(name)
+        return file and HubFile(name, self.repo, self.commit, *file)
 
     def _ask(
-        self,
-        request: Callable[[], list[hf.RepoFile | hf.RepoFolder]],
-        doing: str,
-        key: tuple[str | int, ...],
+        self, request: Callable[[], Iterable[dict[str, Any]]], doing: str, key: Iterable[str | int]
     ) -> _Entries:
         """Only a whole answer is kept, for that question alone: cached files prove no listing."""
-        folder = Path(hf.constants.HF_ASSETS_CACHE, "topk_assets", "listings")
-        path = folder / f"{hash_values([self.repo, self.commit, *key])}.json"
-        if self.is_pinned and path.exists():
-            with _reading_listing(path):
-                kept = json.loads(path.read_bytes())
-                return {name: file and (file[0], file[1]) for name, file in kept.items()}
-        with _if_unreachable("This listing is not cached. To build offline, first build online."):
-            entries = dict(map(_entry, call_hub(request, doing)))
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            aside = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
-            aside.write_text(json.dumps(entries))
-            aside.replace(path)
-        except OSError as error:
-            _log.warning("The listing of %s is not kept for offline builds: %s", self, error)
+
+        def ask() -> _Entries:
+            self._system.resolve_path(self._root)  # a missing commit is not a missing folder
+            try:
+                return dict(map(self._entry, request()))
+            except FileNotFoundError:
+                return {}
+
+        advice = "This listing is not cached. To build offline, first build online."
+        entries: _Entries = self._whole or remembered(
+            "listings",
+            [self.repo, self.commit, *key],
+            lambda: _call_online(ask, doing, advice),
+            anew=not self._is_pinned,
+        )
+        self._seen |= entries
         return entries
 
+    def _entry(self, info: dict[str, Any]) -> tuple[str, tuple[int, str] | None]:
+        name = info["name"].removeprefix(f"{self._root}/")
+        if info["type"] == "directory":
+            return f"{name}/", None
+        return name, (info["size"], info["lfs"].sha256 if info["lfs"] else info["blob_id"])
+
     @cached_property
-    def _whole(self) -> _Entries | None:
+    def _whole(self) -> _Entries:
         """Every file of the commit, if `hf download` has recorded them.
 
         `get_cached_repo_tree` reads the same record, but leaves out the LFS digests.
         """
         repo = f"datasets--{self.repo.replace('/', '--')}"
         path = Path(hf.constants.HF_HUB_CACHE, repo, "trees", f"{self.commit}.json")
-        if not (self.is_pinned and path.exists()):
-            return None
-        with _reading_listing(path):
-            if (tree := json.loads(path.read_bytes()))["format_version"] != 1:
-                return None
-            return {
-                name: (file["size"], file.get("lfs_sha256", file["blob_id"]))
-                for name, file in tree["files"].items()
-            }
+        tree = read_cached(path) if self._is_pinned and path.exists() else {}
+        return {
+            name: (file["size"], file.get("lfs_sha256", file["blob_id"]))
+            for name, file in (tree["files"] if tree.get("format_version") == 1 else {}).items()
+        }
 
 
-def _entry(found: hf.RepoFile | hf.RepoFolder) -> tuple[str, tuple[int, str] | None]:
-    if isinstance(found, hf.RepoFolder):
-        return f"{found.path}/", None
-    return found.path, (found.size, found.lfs.sha256 if found.lfs else found.blob_id)
-
-
-def _within(files: _Entries, folder: str, recursive: bool) -> _Entries:
-    entries: _Entries = {}
-    for name, file in files.items():
-        if name.startswith(folder):
-            end = 0 if recursive else name.find("/", len(folder)) + 1
-            entries[name[:end] or name] = None if end else file
-    return entries
-
-
-@contextmanager
-def _reading_listing(path: Path) -> Iterator[None]:
+def _call_online(action: Callable[[], _Result], doing: str, advice: str) -> _Result:
     try:
-        with reporting_os_errors(path):
-            yield
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise TopkError(f"A cached listing of a Hub dataset is damaged.\nDelete {path}") from error
-
-
-@contextmanager
-def _if_unreachable(advice: str) -> Iterator[None]:
-    try:
-        yield
+        return call_hub(action, doing)
     except HubUnreachable as error:
         raise HubUnreachable(f"{error}\n{advice}") from None
 
@@ -266,7 +208,9 @@ def locate_on_hub(path: str, revision: str | None) -> Place:
     if inner and tree.find(inner):
         return Place(tree, [inner], commit=tree.commit)
     if glob.has_magic(inner):
-        return Place(tree, match_globs(names_near(tree, [inner]), [inner]), commit=tree.commit)
+        named = match_path(names_near(tree, [inner]), inner)
+        if named or not tree.names(f"{inner}/", recursive=False):  # a folder such as `a [1]`
+            return Place(tree, named, commit=tree.commit)
     return Place(tree, folder=inner and f"{inner}/", commit=tree.commit)
 
 

@@ -33,8 +33,8 @@ class FolderLayout:
     is_hub: bool
 
     def choose_config(self) -> Choice:
-        config = self.card.config(self.spec.config, str(self.tree))
-        if not (patterns := config.patterns()):
+        config = self.card.config(self.spec.config)
+        if not (patterns := config.patterns):
             return self.choose_folder(config.folder)
         wanted = [self._find_split(name, patterns) for name in self._wanted_splits]
         globs = [pattern for split in wanted for pattern in patterns[split]]
@@ -54,9 +54,9 @@ class FolderLayout:
             raise self.no_folder(folder)
         if not (data := self.data_among(names)):
             raise no_data_files(f"{self.tree}/{folder}".rstrip("/"), names)
-        found = splits.splits_by_name(data, folder)
+        found = splits.splits_by_name(self.tree, data, folder)
         # A folder is chosen past the card's configs, but not past what they hold out.
-        for config in self.card.configs or () if folder else ():
+        for config in self.card.configs().values() if folder else ():
             for split, files in _splits_of(config, data).items():
                 if files and is_held_out(split):
                     found.setdefault(standard_name(split), []).extend(files)
@@ -149,7 +149,7 @@ class FolderLayout:
 
 
 def _splits_of(config: Config, names: list[str]) -> Splits:
-    return {split: splits.match_globs(names, globs) for split, globs in config.patterns().items()}
+    return {split: splits.match_globs(names, globs) for split, globs in config.patterns.items()}
 
 
 def no_data_files(source: str, found: Sequence[str]) -> TopkError:

@@ -13,10 +13,10 @@ from topk_assets.errors import TopkError
 from topk_assets.recipe import SourceSpec
 from topk_assets.recipe.adapters import ADAPTERS
 from topk_assets.sources import formats, splits
+from topk_assets.sources.access import locate
 from topk_assets.sources.card import read_card
 from topk_assets.sources.files import DataFile, Listing, Place, Tree
 from topk_assets.sources.layout import Choice, FolderLayout, no_data_files
-from topk_assets.sources.local import locate_on_disk
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _FOLDER_KEYS = ("config", "prefix", "split", "validation_split", "sites")
@@ -62,19 +62,14 @@ def is_hub_id(path: str) -> bool:
 
 
 def _locate(spec: SourceSpec) -> Place:
-    # The Hub's client and fsspec are slow to import.
+    # The Hub's client is slow to import.
     if spec.path.startswith("hf://") or is_hub_id(spec.path):
         from topk_assets.sources.hub import locate_on_hub
 
         if spec.shown_path != spec.path:
             raise TopkError(f"Take the token out of {spec.shown_path}, and set HF_TOKEN instead.")
         return locate_on_hub(spec.path, spec.revision)
-    if "://" in spec.path:
-        from topk_assets.sources.url import locate_url
-
-        place = locate_url(spec.path)
-    else:
-        place = locate_on_disk(spec.path)
+    place = locate(spec.path)
     if spec.revision is not None:
         raise TopkError(f"`revision` is for Hub datasets, and {spec.shown_path} is not. Remove it.")
     return place
@@ -202,7 +197,7 @@ class _LazyFiles:
                     yield name
 
     def _is_training(self, name: str) -> bool:
-        found = splits.splits_by_name([name], self.root)
+        found = splits.splits_by_name(self.layout.tree, [name], self.root)
         return list(found) == ["train"] and not splits.is_ignored(name.removeprefix(self.root))
 
     def _ordered(self, names: list[str], folder: str) -> list[str]:

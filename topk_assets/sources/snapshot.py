@@ -16,6 +16,7 @@ from topk_assets.sources.files import DataFile, hash_values, name_some
 from topk_assets.sources.formats import parquet
 from topk_assets.sources.ranges import ChunkSpan, ParquetSpan, RowRange, Span
 from topk_assets.sources.source import Source
+from topk_assets.sources.tracing import RowsRead
 
 Extract = Callable[[Sequence[Extraction]], Iterable[list[Chunk]]]
 
@@ -27,6 +28,7 @@ class Snapshot:
     has_more: bool = False  # training rows may exist beyond those asked for
     # The files looked at, with what was detected about each.
     choices: dict[DataFile, dict[str, str]] = field(default_factory=dict)
+    rows_read: RowsRead = field(default_factory=RowsRead)
 
     @property
     def training(self) -> RowRange:
@@ -96,6 +98,7 @@ def _find_spans(
 
     extracted: dict[DataFile, list[Chunk]] = {}
     upcoming, ahead, most_rows = iter(files), deque[DataFile](), math.inf
+    first_id = 0
     while file := ahead.popleft() if ahead else next(upcoming, None):
         if wanted <= 0:
             return spans, True
@@ -117,7 +120,9 @@ def _find_spans(
             complete = mine[-1].is_last
         snapshot.choices[file] = source.choices | choices
         spans += found
-        wanted -= (rows := sum(span.rows for span in found))
+        rows = sum(span.rows for span in found)
+        snapshot.rows_read.add(file, first_id=first_id, first_row=0, rows=int(min(rows, wanted)))
+        first_id, wanted = first_id + rows, wanted - rows
         most_rows = max(rows, 1 if most_rows == math.inf else most_rows)
     return spans, not complete
 

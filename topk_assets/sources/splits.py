@@ -1,20 +1,24 @@
-"""What the names of files say: which are data, and of which split, as `datasets` reads them.
+"""What the names of files say: which are data, and of which split.
 
 The first rule that applies decides: `data/<split>-00000-of-00001.*`; a split word in a folder's
-name; a split word in a file's name; otherwise everything is for training. BabyLM's `.train`, `.dev`
-and `.test`, which `datasets` does not know, go by their extension.
-Importing `datasets` to ask would cost 2-3 s on every run, so the tests compare with it instead.
+name; a split word in a file's name; otherwise everything is for training. `datasets` has the same
+rules and gives the same order, but takes `the-little-train.txt` for a split, and does not know
+BabyLM's `.train`, `.dev` and `.test`.
 """
 
 import functools
 import glob
+import logging
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
+from fsspec.utils import glob_translate
+
 from topk_assets.errors import TopkError
-from topk_assets.sources.files import Tree
+from topk_assets.sources.files import Tree, name_some
 from topk_assets.sources.formats.names import COMPRESSED
 
 Splits = dict[str, list[str]]
@@ -34,6 +38,10 @@ _IN_FOLDER_NAME = (
     "{gap}{word}{gap}[^/]*/",
 )
 _IN_FILE_NAME = ("(^|/){word}{gap}[^/]*$", "{gap}{word}{gap}[^/]*$")
+_ANY_WORD = "|".join(word for words in _SPLIT_WORDS.values() for word in words)
+_ONLY_A_SPLIT = re.compile(rf"(^|/)({_ANY_WORD})([-._ ]?\d[^/]*)?(/|$)")
+_PROSE = (".txt", ".md", ".markdown")
+_log = logging.getLogger(__name__)
 _ABOUT_THE_DATA = re.compile(
     r"\..*|(readme|licen[cs]e|copying)(\.(md|txt|rst|html|pdf))?"
     r"|(config|state|dataset_infos?|dataset_dict)\.json",
@@ -78,13 +86,14 @@ def is_held_out(split: str) -> bool:
     return standard_name(split) in ("validation", "test")
 
 
-def splits_by_name(names: Sequence[str], folder: str = "") -> Splits:
+def splits_by_name(tree: Tree, names: Sequence[str], folder: str = "") -> Splits:
     """Divide the sorted `names`, judging each by its path below `folder`."""
     inside = [name.removeprefix(folder) for name in names]
     splits = _by_extension(inside)
     rest = [name for name in inside if stem_and_ending(name)[1] not in _EXTENSIONS]
     has_training = any(not is_held_out(split) for split in splits)
-    for split, found in (_by_word(rest) or ({} if has_training else {"train": rest})).items():
+    by_word = _by_word(tree, folder, rest)
+    for split, found in (by_word or ({} if has_training else {"train": rest})).items():
         splits.setdefault(split, []).extend(found)
     return {split: [folder + name for name in found] for split, found in splits.items() if found}
 
@@ -102,7 +111,7 @@ def _by_extension(names: list[str]) -> Splits:
     return splits
 
 
-def _by_word(names: list[str]) -> Splits:
+def _by_word(tree: Tree, folder: str, names: list[str]) -> Splits:
     splits: Splits = {}
     for name in names:
         if shard := _SHARD.fullmatch(name):
@@ -114,7 +123,35 @@ def _by_word(names: list[str]) -> Splits:
             rules = _word_rules(split, templates)
             if found := [name for rule in rules for name in filter(rule.search, names)]:
                 splits[split] = found
+        marked = {name for found in splits.values() for name in found}
+        if _are_titles(tree, folder, marked, names):
+            _log.info("taken for titles, and not for splits: %s", name_some(sorted(marked)))
+            splits = {}
     return splits
+
+
+def _are_titles(tree: Tree, folder: str, marked: set[str], names: list[str]) -> bool:
+    """Whether the `marked` names, which have a split word, are just like the names around them."""
+    endings = {stem_and_ending(name)[1] for name in marked}
+    is_prose = endings.issubset(_PROSE)
+    alike = endings.union(_PROSE) if is_prose else endings
+    others = [name for name in names if name not in marked and stem_and_ending(name)[1] in alike]
+    if not (marked and others) or any(_ONLY_A_SPLIT.search(stem_and_ending(n)[0]) for n in marked):
+        return False
+    if len(others) > 10 * len(marked):
+        return True
+    copies = Counter(map(_without_split_word, [*marked, *others]))
+    if not is_prose or any(copies[_without_split_word(name)] > 1 for name in marked):
+        return False  # such as a-train.txt beside a-valid.txt
+
+    def size(of: Iterable[str]) -> int:
+        return sum(file.size for name in of if (file := tree.find(folder + name)))
+
+    return size(marked) < 10 * size(others)  # a corpus dwarfs the notes beside it
+
+
+def _without_split_word(name: str) -> str:
+    return re.sub(rf"{_GAP}*(?<![a-z])({_ANY_WORD})(?![a-z]){_GAP}*", "", stem_and_ending(name)[0])
 
 
 @functools.cache
@@ -135,9 +172,13 @@ def names_near(tree: Tree, globs: Iterable[str]) -> list[str]:
     return sorted(name for name in names if not (name.endswith("/") or is_ignored(name)))
 
 
-def match_globs(names: Sequence[str], globs: Iterable[str]) -> list[str]:
-    from fsspec.utils import glob_translate  # most sources do without
+def match_path(names: Iterable[str], pattern: str) -> list[str]:
+    """The files that a source's glob names. Brackets are text wherever a name has them."""
+    files = [name for name in names if not (name.endswith("/") or is_ignored(name))]
+    return match_globs(files, [pattern.replace("[", "[[]")]) or match_globs(files, [pattern])
 
+
+def match_globs(names: Sequence[str], globs: Iterable[str]) -> list[str]:
     matches: list[str] = []
     for pattern in globs:
         try:

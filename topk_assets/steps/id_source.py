@@ -11,11 +11,11 @@ from topk_assets.paths import local_path
 from topk_assets.perturbation.id_folders import Part, list_id_files, list_id_folder
 from topk_assets.perturbation.languages import LANGUAGES
 from topk_assets.recipe import Recipe
+from topk_assets.sources.access import File, reporting_os_errors
 from topk_assets.sources.files import hash_values
-from topk_assets.sources.local import LocalFile, reporting_os_errors
 from topk_assets.steps.source import SourceStep
 
-Splits = dict[str, list[LocalFile]]
+Splits = dict[str, list[File]]
 
 
 class IdSource(SourceStep):
@@ -43,14 +43,16 @@ class IdSource(SourceStep):
             return {name if name in LANGUAGES else None: _with_dev(list_id_folder(path, ".train"))}
 
     @property
-    def _every_file(self) -> list[LocalFile]:
+    def _every_file(self) -> list[File]:
         return [
             f for splits in self.by_language.values() for files in splits.values() for f in files
         ]
 
     @cached_property
     def _revision(self) -> str:
-        return hash_values(f"{file.path.suffix} {file.identity()}" for file in self._every_file)
+        return hash_values(
+            f"{Path(file.name).suffix} {file.identity()}" for file in self._every_file
+        )
 
     def revision(self, build: Build) -> str:
         return self._revision
@@ -81,5 +83,5 @@ def _with_dev(train: list[Path]) -> Splits:
     }
 
 
-def _pin(paths: list[Path]) -> list[LocalFile]:
-    return [LocalFile.at(path.parent, path.name) for path in paths]
+def _pin(paths: list[Path]) -> list[File]:
+    return [File.on_disk(path) for path in paths]

@@ -20,6 +20,7 @@ from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import InOrder
 from topk_assets.selection.parking import remember_files
 from topk_assets.selection.quota import Taking
+from topk_assets.sources.tracing import table_name, with_current_names
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import MixedSource, describe_choices
 from topk_assets.steps.stories import INSIDE_VOCABULARY, Stories, StoryFiles, columns_of, rows_in
@@ -44,6 +45,7 @@ _OF_EACH_SOURCE = (
 
 
 class Share(StoryFiles):
+    version = StoryFiles.version + 1  # it also writes the table of its source's files
     source: MixedSource
 
     def __init__(
@@ -102,6 +104,8 @@ class Share(StoryFiles):
         for files, window in source.files.splits():
             taking.take(files, window)
         taking.write(folder := build.store.scratch(), self.recipe.shard_size)
+        table = taking.rows_read.table(source.files.listing)
+        (folder / table_name(source.spec.label)).write_bytes(table)
         for line in (detected := describe_choices(taking.choices)):
             log.info("detected %s", line)
         log.info(f"{self.name}: {taking.taken:,} tokens in {taking.counts['kept']:,} stories")
@@ -117,6 +121,10 @@ class Share(StoryFiles):
             "detected": "; ".join(detected) or None,
         }
         return seal(folder, facts | taking.counts)
+
+    def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
+        name = table_name(self.source.spec.label)
+        return {name: with_current_names((folder / name).read_bytes(), self.source.files.listing)}
 
     def warnings(self, build: Build) -> Iterator[str]:
         facts, label = build.facts(self), self.source.spec.label

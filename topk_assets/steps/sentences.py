@@ -21,7 +21,7 @@ from topk_assets.perturbation.prepare import prepare
 from topk_assets.perturbation.prepared import Family, Prepared
 from topk_assets.perturbation.verbs import tagger_version
 from topk_assets.progress import track_files
-from topk_assets.sources.local import LocalFile
+from topk_assets.sources.access import File
 from topk_assets.steps.stories import StoryFiles
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
@@ -80,7 +80,7 @@ def perturbed(
     return [*track_files(results, f"making {language}", len(tasks))]
 
 
-def read_as_ids(build: Build, files: Sequence[LocalFile], model: TokenizerFiles) -> list[TokenFile]:
+def read_as_ids(build: Build, files: Sequence[File], model: TokenizerFiles) -> list[TokenFile]:
     model.write(tokenizer := build.store.scratch())
     scratch = build.store.scratch()
     tasks = [(file, scratch / f"{number}") for number, file in enumerate(files)]
@@ -104,7 +104,7 @@ def _perturb_file(language: str, folder: Path, task: tuple[Path, Generator | Non
     return file.write([Tokenized(sentences.ids, sentences.lengths)])
 
 
-def _read_file(tokenizer: Path, task: tuple[LocalFile, Path]) -> TokenFile:
+def _read_file(tokenizer: Path, task: tuple[File, Path]) -> TokenFile:
     encoder, (file, path) = encoder_for(TokenizerFiles.read(tokenizer)), task
     with file.open(share=1) as stream:
         batches = read_ids(stream, str(file), vocab_size=encoder.vocab_size, dtype=encoder.dtype)

@@ -18,6 +18,7 @@ from topk_assets.sources import RowRange, Snapshot, Source, take_snapshot
 from topk_assets.sources.chunks import extract
 from topk_assets.sources.files import DataFile, name_some
 from topk_assets.sources.source import READING_VERSION
+from topk_assets.sources.tracing import table_name
 from topk_assets.store import Draft, Store, seal
 
 log = logging.getLogger(__name__)
@@ -134,6 +135,9 @@ class OnlySource(SourceStep):
 
     def revision(self, build: Build) -> str:
         return self.snapshot(build).revision
+
+    def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
+        return {table_name(): self.snapshot(build).rows_read.table(self.files.listing)}
 
     def facts(self, build: Build) -> dict[str, object]:
         shards, choices = self.shards(build).values(), self.snapshot(build).choices

@@ -81,7 +81,7 @@ def test_a_tick_reads_no_data_and_needs_no_output_disk(project, instance, monkey
             return bool(schedule.evaluate_tick(context).run_requests)
 
     monkeypatch.setattr("topk_assets.store.manifest.FileRecord.of", None)
-    monkeypatch.setattr("topk_assets.sources.local.LocalFile.open", None)
+    monkeypatch.setattr("topk_assets.sources.access.File.open", None)
     assert not asks_for_a_run()
     shutil.rmtree(project / "out")
     assert asks_for_a_run()

@@ -61,7 +61,7 @@ def test_format_says_what_an_unknown_extension_holds(tmp_path, path):
 
 
 def test_files_outside_every_split_are_reported(tmp_path, caplog):
-    assert listing(touch(tmp_path, "the-train-ride.txt cats.txt")).skipped == ["cats.txt"]
+    assert listing(touch(tmp_path, "train.txt cats.txt")).skipped == ["cats.txt"]
     assert "cats.txt" in caplog.text
 
 
@@ -85,9 +85,34 @@ def test_brackets_in_a_real_name_are_not_a_glob(tmp_path):
     assert read(path) == read(path.parent) == ["x"]
 
 
-def test_a_linked_folder_is_reported(folder):
-    (folder / "loop").symlink_to(folder)
-    assert listing(folder).skipped == ["loop/", "notes.pdf"]
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("tales [2024]/*.jsonl", "a b"),
+        ("tales [2024]/[b-z].jsonl", "b"),
+        ("tales [2024]/**/*.jsonl", "a b c"),
+        ("*/old [1]/*.jsonl", "c"),
+        ("tales [0-9]/*.jsonl", "d"),
+    ],
+)
+def test_brackets_in_a_globs_folder(tmp_path, hub, pattern, expected):
+    paths = ["tales [2024]/a", "tales [2024]/b", "tales [2024]/old [1]/c", "tales 2/d"]
+    files = {f"{path}.jsonl": write(tmp_path / f"{path}.jsonl", [path[-1]]) for path in paths}
+    assert read(tmp_path / pattern) == read(f"file://{tmp_path}/{pattern}") == expected.split()
+    hub.commit("ada/tales", {name: path.read_bytes() for name, path in files.items()})
+    assert read("hf://datasets/ada/tales/tales [2024]/*.jsonl") == ["a", "b"]
+    assert read("hf://datasets/ada/tales/tales [2024]") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*.jsonl"])
+def test_a_linked_folder_is_read_once(tmp_path, pattern):
+    touch(tmp_path, "in/a.jsonl in/v2/b.jsonl far/c.jsonl far/deep/d.jsonl beside.jsonl")
+    links = {"in/more": "far", "in/latest": "in/v2", "in/up": "", "far/deep/back": "far"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    expected = ["a.jsonl", "more/c.jsonl", "more/deep/d.jsonl", "v2/b.jsonl"]
+    assert names(tmp_path / "in" / pattern) == expected
+    assert listing(tmp_path / "in").skipped == ["latest/", "more/deep/back/", "up/"]
 
 
 def test_a_file_survives_a_change_of_directory(folder, monkeypatch):
@@ -112,7 +137,7 @@ def test_a_file_survives_a_change_of_directory(folder, monkeypatch):
         ("out/.topk", {}, "no data files"),
         (".", {"revision": "main"}, "`revision` is for Hub datasets"),
         (".", {"prefix": "a/x/y"}, "no folder a/x/y/ with files in it. It has: a/c.jsonl"),
-        (".", {"prefix": "out"}, "output of a build"),
+        (".", {"prefix": "out"}, "no folder out/ with files"),
         (".", {"config": "en"}, "no config 'en'. Its configs: default"),
         ("b.jsonl", {"split": "test"}, "`split` chooses among the files of a folder"),
         ("*.jsonl", {"validation_split": "dev"}, "`validation_split` chooses among"),

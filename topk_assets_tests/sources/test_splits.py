@@ -1,5 +1,7 @@
 """The real `datasets` is the judge of what a folder's configs and splits are."""
 
+import sys
+
 import datasets
 import pytest
 from datasets.data_files import DataFilesList, get_data_patterns
@@ -7,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.errors import TopkError
+from topk_assets_tests.helpers import run
 from topk_assets_tests.sources.corpora import write
 from topk_assets_tests.sources.listed import listing, read
 from topk_assets_tests.sources.listed import names as names_in
@@ -150,9 +153,66 @@ def test_an_unknown_config_or_split_names_those_that_exist(tmp_path, keys, messa
         ("a.jsonl", "[{data_files: b.jsonl}]", "names 'b.jsonl', which does not exist"),
         ("a.jsonl", "[{data_files: [a.jsonl, b.jsonl]}]", "names 'b.jsonl', which does not exist"),
         ("a.jsonl", "[{data_files: {train: 3, test: {}}}]", "README.md cannot be read"),
+        ("a.jsonl", "[{config_name: x}, {config_name: x}]", "two of them have the same name"),
         ("a.jsonl", "[unclosed", "README.md cannot be read"),
     ],
 )
 def test_unclear_layouts_are_errors(tmp_path, names, configs, message):
     with pytest.raises(TopkError, match=message):
         listing(make_folder(tmp_path, names.split(), configs))
+
+
+TALES = [f"tale-of-{number}.txt" for number in range(200)]
+
+
+@pytest.mark.parametrize("card", [None, "# Tales", "---\nconfigs: [{config_name: x}]\n---\n"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["the-little-train.txt", *TALES],
+        ["the-big-test.txt", *TALES],
+        ["the-big-train.txt", "the-big-test.txt", "train to town.txt", *TALES],
+        ["007_the_train_ride.txt", "the-big-test.txt", "cats.txt"],
+        ["the-little-train/story.txt", "the-red-hen/story.txt"],
+        ["the-little-train.jsonl", *(f"tale-{number}.jsonl" for number in range(20))],
+    ],
+    ids=lambda names: names[0],
+)
+def test_a_word_in_a_title_is_not_a_split(tmp_path, names, card):
+    if card:
+        (tmp_path / "README.md").write_text(card)
+    assert names_in(make_folder(tmp_path, names)) == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("train", "others"),
+    [
+        ("train.txt", TALES),
+        ("train-00000-of-00002.parquet train-00001-of-00002.parquet", ["all.parquet"]),
+        ("TalesV2-GPT4-train.txt", ["TalesV2-GPT4-valid.txt"]),
+        ("TalesV2-GPT4-train.txt", ["TalesV2-GPT4-valid.txt", "a.txt", "b.txt", "c.txt"]),
+        ("train/a.txt train/the-big-test.txt", ["test/a.txt", *TALES]),
+        ("tales_train.jsonl", ["tales_raw.jsonl", "words.txt"]),
+    ],
+)
+def test_a_split_is_not_taken_for_a_title(tmp_path, train, others):
+    assert names_in(make_folder(tmp_path, [*train.split(), *others])) == train.split()
+
+
+def test_a_corpus_is_a_split_beside_small_notes(tmp_path):
+    write(make_folder(tmp_path, ["notes.txt"]) / "tales-train.txt", b"A tale.\n" * 1000)
+    assert names_in(tmp_path) == ["tales-train.txt"]
+
+
+def test_datasets_is_imported_once_and_only_for_a_card_with_configs(tmp_path):
+    def imports_datasets():
+        code = (
+            "import sys; from topk_assets_tests.sources.listed import names; "
+            f"print(*names({str(tmp_path)!r}), 'datasets' in sys.modules)"
+        )
+        return run(sys.executable, "-c", code).stdout.split()
+
+    (make_folder(tmp_path, ["a.jsonl", "b.jsonl"]) / "README.md").write_text("# Tales")
+    assert imports_datasets() == ["a.jsonl", "b.jsonl", "False"]
+    make_folder(tmp_path, [], f"[{{config_name: {tmp_path.name}, data_files: b.jsonl}}]")
+    assert [imports_datasets(), imports_datasets()] == [["b.jsonl", "True"], ["b.jsonl", "False"]]

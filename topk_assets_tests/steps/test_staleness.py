@@ -74,7 +74,8 @@ def test_a_renamed_source_or_recipe_changes_only_the_files_that_name_it(tmp_path
         monkeypatch.setattr(step, "make", None)
     build(out, source=source, name="renamed", **mix)
     names = {file.rpartition("/")[2] for file in rewritten(before, out)}
-    assert names == {"README.md", "stats.json", "lexicon.json", "meta.json"}
+    table = "source_files_tales.json" if mix else "source_files.json"
+    assert names == {"README.md", "stats.json", "lexicon.json", "meta.json", table}
     assert digests(out) == digests(fresh)
 
 
