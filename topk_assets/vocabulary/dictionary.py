@@ -1,7 +1,7 @@
 """Lemmas and inflections of lowercase English words, from lemminflect's tables.
 
 The tables are read here, and each entry parsed when asked for: lemminflect's own loader takes
-1 s in every worker, and imports spaCy if that is installed. A test compares every entry.
+0.6 s in every worker, and imports spaCy if that is installed. A test compares every entry.
 """
 
 import csv

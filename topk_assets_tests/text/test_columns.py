@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.text.columns import as_texts
-from topk_assets.text.md5 import md5_prefixes
 from topk_assets.text.repair import count_words, repair, strip
 from topk_assets.text.scan import JOINER, LEAD, LETTER, SINGLE, SKIP, Scanner, classify
-from topk_assets.text.split import in_validation
+from topk_assets.text.split import in_validation, md5_prefixes
 from topk_assets_tests.strategies import texts
 
 typographic = st.text("ab Z.\n\t'“”‘’–—…<;#")
