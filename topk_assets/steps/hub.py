@@ -119,9 +119,9 @@ class HubStories(HubRepo):
 
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:
         stories = self.stories
-        files = _files(
-            build, [stories, *filter(None, [stories.lexicon]), *stories.story_steps(build)]
-        )
+        files = _files(build, [stories, *filter(None, [stories.lexicon])])
+        of_parts = _files(build, [*stories.story_steps(build)])
+        files |= {name: path for name, path in of_parts.items() if name.startswith("data/")}
         stats = json.loads(build.path(stories, "stats.json").read_bytes())
         card = cards.stories_card(self.recipe, self.origin.provenance(build), stats, self.repo.id)
         return files | {"README.md": card.encode()}

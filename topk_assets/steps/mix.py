@@ -87,7 +87,7 @@ class Share(StoryFiles):
     def make(self, build: Build) -> Draft:
         source, quota, total = self.source, self.source.quota, self.recipe.total_tokens
         order = InOrder(build.store.scratch, deduplicate=self.recipe.clean.deduplicate)
-        remember_files(order, build.workers, [*build.files(self.earlier)])
+        remember_files(order, build.workers, [*build.files(self.earlier, "data/")])
         measure = partial(
             _count_tokens, self.tokenizer.folder(build), build.fingerprint(self.tokenizer)
         )

@@ -51,7 +51,9 @@ class FamilySentences(Step):
         for family, alike in groupby(steps, lambda step: step.family):
             model = with_markers(steps[0].tokenizer.read(build), family)
             model.write(tokenizer := build.store.scratch())
-            files = {build.store.scratch(): [*build.files([step.stories])] for step in alike}
+            files = {
+                build.store.scratch(): [*build.files([step.stories], "data/")] for step in alike
+            }
             tasks = [
                 (file, folder / "sentences" / family / f"{file.stem}.npz")
                 for folder, mine in files.items()
