@@ -41,6 +41,8 @@ def _as_text(story: dict[str, Any]) -> str:
     title = f"--- Story {story['id']}" + (f", part {story['part']}" if "part" in story else "")
     if "reason" not in story:
         marked = mark_edits(story["original"] or story["text"], story["text"], 20_000)
+        if "source_file" in story:
+            title += f", from row {story['source_row']} of {story['source_file']}"
         return f"{title} ({story['file']})\n{marked}"
     blamed = (f"{each} ×{n}" if n > 1 else each for each, n in Counter(story["blame"]).items())
     why = f"\nTo blame: {', '.join(blamed)}" if story["blame"] else ""

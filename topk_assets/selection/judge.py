@@ -82,15 +82,21 @@ class Judge:
     def rewriter(self) -> Rewriter | None:
         return _rewriter(self.lexicon, self.vocabulary, self.tables) if self.lexicon else None
 
+    def texts_of(self, rows: pa.RecordBatch) -> Texts:
+        texts, is_markup = rows["text"], np.from_dlpack(rows["dropped"]) == chunks.BOILERPLATE
+        if self.cleaning.markup and is_markup.any():
+            texts = texts.take(pa.array(np.arange(len(texts)), mask=is_markup))
+        return normalize(texts, self.cleaning)
+
     def clean(self, rows: pa.RecordBatch, held_out: bool | None) -> Documents:
         """`rows` are as `chunks.ROWS`. A `held_out` of None leaves it to each text's hash."""
-        return self._sift(normalize(rows["text"], self.cleaning), rows["dropped"], held_out)
+        return self._sift(self.texts_of(rows), rows["dropped"], held_out)
 
     def stories(self, rows: RowRange) -> Iterator[Documents]:
         """The rows, cleaned and rewritten, with every column of a story file."""
         keep, first_id = self.rewriter.keep if self.rewriter else keep_every_word, rows.start
         for batch in rows.read(self.batch_size):
-            texts = normalize(batch["text"], self.cleaning)
+            texts = self.texts_of(batch)
             cleaned = self._sift(texts, batch["dropped"], rows.held_out)
             verdicts, stories, taken = keep(cleaned.texts)
             ids = first_id + np.flatnonzero(cleaned.is_kept)[taken]

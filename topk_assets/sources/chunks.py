@@ -27,7 +27,8 @@ from topk_assets.workers import WorkerKilled, Workers
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
-# `dropped` is -1, or an index into `reasons`. A dropped row's text is null.
+# `dropped` is -1, BOILERPLATE, or an index into `reasons`, in which case the text is null.
+BOILERPLATE = -2  # the row is all markup, though only its place in the file shows that
 ROWS = pa.schema([("text", pa.large_string()), ("dropped", pa.int16())])
 
 
@@ -157,6 +158,8 @@ def read_filtered(
         file.check_unchanged()
         texts, failed = filters.apply_filters(spec, file, rows)
         dropped = np.where(rows.bad, len(reasons(spec)) - 1, failed).astype(np.int16)
+        if rows.boilerplate is not None:
+            dropped[rows.boilerplate & (dropped < 0)] = BOILERPLATE
         if (dropped >= 0).any():
             texts = texts.take(pa.array(np.arange(len(texts)), mask=dropped >= 0))
         yield pa.record_batch([texts, dropped], ROWS), rows.choices

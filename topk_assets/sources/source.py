@@ -13,7 +13,7 @@ from topk_assets.sources.files import DataFile, Listing, hash_values
 from topk_assets.sources.listing import list_files
 from topk_assets.store import fingerprint
 
-READING_VERSION = 2  # raise it when the same file can give other rows
+READING_VERSION = 3  # raise it when the same file can give other rows
 
 
 class Source:

@@ -13,6 +13,7 @@ from topk_assets.errors import TopkError
 from topk_assets.hub.cards import recipe_in
 from topk_assets.recipe.problems import nearest
 from topk_assets.selection.drops import EXAMPLES, FOLDER
+from topk_assets.sources.tracing import table_name, trace_story
 from topk_assets.text.split import SPLITS
 
 Story = dict[str, Any]
@@ -27,7 +28,11 @@ def kept_stories(folder: Path, count: int) -> list[Story]:
             with pq.ParquetFile(path) as file:
                 for batch in file.iter_batches(min(count, 1024)):
                     for row in batch.to_pylist():
-                        yield {"file": f"data/{path.name}", **row}
+                        yield {
+                            "file": f"data/{path.name}",
+                            **row,
+                            **_origin(folder, path, row["id"]),
+                        }
 
     _stats(folder)
     return [*islice(every(), count)]
@@ -57,6 +62,16 @@ def dropped_stories(folder: Path, count: int, reason: str | None) -> tuple[list[
     elif len(stories) < min(count, total):
         remark = f"{total:,} were dropped. A build notes {EXAMPLES} of each reason in each shard."
     return stories, remark
+
+
+def _origin(folder: Path, stories: Path, id: int) -> Story:
+    """Its file and row in the source, if the folder has the table of those."""
+    split, _, key = stories.stem.partition("-")
+    source = key.rsplit("-", 1)[:-1]  # a mix's files are named for their source
+    if not (folder / table_name(*source)).exists():
+        return {}
+    file, row = trace_story(folder, id, split, *source)
+    return {"source_file": file, "source_row": row}
 
 
 def _with_blame(folder: Path, story: Story) -> Story:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from topk_assets.text.columns import Array, Texts, buffers, change_where, compiled
+from topk_assets.text.columns import Array, Texts, buffers, change_where, compiled, slices
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -19,7 +19,7 @@ _BLOCK_TAGS = (
 )
 _INLINE_TAGS = "a|abbr|b|big|cite|code|em|font|i|img|link|mark|meta|q|s|small|span|strong|sub|sup|u"
 _ATTRIBUTES = r"""(?:\s+[\w:-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'|[^\s<>"']+))*\s*/?"""
-_BOOK_MARK = r"^\*{3} ?%s OF TH(?:E|IS) PROJECT GUTENBERG E-?BOOK[^*]*\*{3}"
+_BOOK_MARK = r"^\*{3} ?%s OF TH(?:E|IS) PROJECT GUTENBERG E-?BOOK(?:[^*]*\*{3}|.*)"
 BOOK_START, BOOK_END = (re.compile(_BOOK_MARK % end, re.I | re.M) for end in ("START", "END"))
 
 # In order: a character without which it cannot match, a pattern, and what replaces it.
@@ -42,6 +42,7 @@ _MARKS = [
         ("*", r"(?<=\d)\*(?=\d)", r"\\*"),  # escaped, so that 2*3*4 is not emphasis
     )
 ]
+_LONGEST_HEADER = 1 << 16
 _INLINE_MARK = re.compile(r"[*_]|\]\(|~~")
 
 
@@ -63,6 +64,23 @@ def without_markup(text: str) -> str:
     # Emphasis never spans paragraphs.
     plain = "\n\n".join(map(_without_inline_marks, plain.split("\n\n")))
     return plain if is_cut or plain != before else text
+
+
+def opens_a_book(head: bytes) -> bool:
+    """Whether a file starts with Project Gutenberg's header."""
+    return bool(BOOK_START.search(head[:_LONGEST_HEADER].decode(errors="replace")))
+
+
+def outside_book(texts: Texts, *, in_book: bool) -> tuple[Array, bool]:
+    """For a book in pieces: those before its start or after its end, and if the last is in it."""
+    outside = np.zeros(len(texts), np.bool_)
+    for row, raw in enumerate(slices(texts)):
+        text = str(raw, errors="replace")
+        starts, ends = (mark.search(text) for mark in (BOOK_START, BOOK_END))
+        outside[row] = not (in_book or starts)
+        if starts or ends:
+            in_book = not ends or bool(starts and starts.start() > ends.start())
+    return outside, in_book
 
 
 def _without_inline_marks(paragraph: str) -> str:

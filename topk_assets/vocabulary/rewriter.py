@@ -75,7 +75,7 @@ def meanings(spec: VocabularySpec | None) -> dict[str, str]:
     elif spec and spec.unk_cap is not None:
         cap = f"the cap of {spec.unk_cap}"
     reasons = {
-        "empty": "It is null or blank.",
+        "empty": "It is null or blank, or held only markup.",
         "no_words": "It has no letter from a to z.",
         "reserved_token": "It already holds a placeholder or the end token.",
         "symbol": "It has a symbol that the vocabulary lacks, such as #, = or an emoji.",

@@ -92,3 +92,13 @@ def test_rewrite_keeps_placeholders_and_numbers_new_ones_after_them(tmp_path):
     story = rewrite("<NAME_1>'s <UNK_2>s saw an otter and Zork.", words)
     assert story.text == "<NAME_1>'s <UNK_2>s saw a <UNK_3> and <NAME_2>."
     assert story.n_unk == 2 and rewrite(story.text, words).text == story.text
+
+
+@pytest.mark.parametrize("separator", ["blank_lines", "lines", "files"])
+def test_a_gutenberg_book_loses_its_header_and_licence(tmp_path, separator):
+    mark = "*** {} OF THE PROJECT GUTENBERG EBOOK HENS ***"
+    parts = ["Title: Hens", mark.format("START"), "A _hen_ sat on it.", mark.format("END"), "Terms"]
+    (book := tmp_path / "book.txt").write_text("\r\n\r\n".join(parts))
+    source = {"path": str(book), "separator": separator}
+    assert kept(build(tmp_path / "out", source=source, **TINY)) == ["A hen sat on it."]
+    assert "Terms" in kept(build(tmp_path / "all", source=source, vocabulary=None, **TINY))[-1]

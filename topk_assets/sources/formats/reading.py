@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile
+from topk_assets.text.columns import Array
 
 BLOCK_BYTES = 1 << 20
 SAMPLE_BYTES = 1 << 20  # what is detected is detected from this much
@@ -67,6 +68,7 @@ class Batch:
     place: Callable[[int], str]  # of a row, for messages
     extra: Mapping[str, pa.Array] = field(default_factory=dict)
     problems: dict[int, str] = field(default_factory=dict)  # by row: the cause, then the fix
+    boilerplate: Array | None = None  # which rows are a Project Gutenberg header or licence
 
     @classmethod
     def of_problem(cls, place: str, problem: str, types: Mapping[str, pa.DataType]) -> "Batch":

@@ -40,6 +40,7 @@ class Rows:
     extra: dict[str, pa.Array]  # of the null type while a column has had no value
     bad: npt.NDArray[np.bool_]  # rows skipped under `skip_bad_rows`
     choices: dict[str, str]  # what has been detected so far, by the key that would set it
+    boilerplate: npt.NDArray[np.bool_] | None = None
 
 
 def read_rows(
@@ -84,7 +85,8 @@ def _settle(reading: Reading, batch: Batch) -> Iterator[Rows]:
             stop = min((row for row in problems if row >= start), default=stop)
     if start < stop:
         extra = {name: values[start:stop] for name, values in batch.extra.items()}
-        yield Rows(texts[start:stop], extra, bad[start:stop], dict(reading.choices))
+        boilerplate = None if batch.boilerplate is None else batch.boilerplate[start:stop]
+        yield Rows(texts[start:stop], extra, bad[start:stop], dict(reading.choices), boilerplate)
     if stop < len(texts):
         raise reading.error(
             batch.place(stop),

@@ -16,6 +16,7 @@ from topk_assets.sources.formats.decoding import utf8_blocks
 from topk_assets.sources.formats.names import format_name
 from topk_assets.sources.formats.reading import HAS_NUL, Batch, Fault, Reading
 from topk_assets.sources.formats.splitting import Indices, cut, find_lines, whole_records
+from topk_assets.text.markup import opens_a_book, outside_book
 
 MARKER = b"<|endoftext|>"
 
@@ -43,6 +44,7 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
         _refuse_csv(reading, head)
     separator = given or _detect_separator(reading, head)
     limit = reading.spec.max_document_bytes
+    is_book, in_book = opens_a_book(head), False
     for line, data in whole_records(reading, blocks, _PATTERNS[separator], limit):
         if data is None:
             problem = reading.too_long(f"the document (with `separator: {separator}`)")
@@ -54,7 +56,10 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
                 f"the first {MARKER.decode()} comes late in a file that seemed to be divided by "
                 f"{separator}.\nSet the source's `separator` to endoftext or {separator}.",
             )
-        yield _divide(reading, separator, data, line)
+        batch = _divide(reading, separator, data, line)
+        if is_book:
+            batch.boilerplate, in_book = outside_book(batch.texts, in_book=in_book)
+        yield batch
 
 
 def holds_a_document_a_file(files: Sequence[DataFile], spec: ReadingSpec) -> bool:

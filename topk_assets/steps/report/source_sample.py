@@ -22,7 +22,6 @@ from topk_assets.sources.ranges import ChunkSpan
 from topk_assets.steps.samples import take_census_of
 from topk_assets.steps.shards import Shard
 from topk_assets.steps.stories import StoryFiles
-from topk_assets.text.clean import normalize
 from topk_assets.text.columns import Array, as_texts
 from topk_assets.text.repair import count_words
 from topk_assets.vocabulary.census import Census
@@ -144,7 +143,7 @@ def _read_run(judge: Judge, rules: str, run: _Run) -> Sample:
         ids = [documents.kept["id"] for documents in judge.stories(rows)]
     is_kept = np.isin(np.arange(rows.start, rows.stop), np.concatenate(ids))
     has_text = np.asarray(batch["dropped"]) < 0
-    texts = normalize(batch["text"].filter(has_text), judge.cleaning)
+    texts = judge.texts_of(batch).filter(has_text)
     is_kept = is_kept[has_text]
     words = take_census_of(rules, [texts]), take_census_of(rules, [texts.filter(is_kept)])
     return Sample(len(batch), count_words(texts), is_kept, *words)
