@@ -13,13 +13,16 @@ _COUNTERS = word_set(
 _OPENERS = _COUNTERS | word_set("all any more much no")
 _DEFINITE = grammar.POSSESSIVES | word_set("the this that these those")
 _PLURAL_AGREEMENT = word_set("are aren't have one ones them they they're were weren't")
-_SIZES = word_set("big enormous giant huge large little long round small tall tiny whole")
+_SIZES = word_set(
+    "baby big enormous giant huge large little long round short small tall tiny whole"
+)
 _PLAIN_MODIFIERS = word_set("baby favorite friend little mama mommy other own pet same")
 # A noun with no determiner after one of these is about the whole class.
 _ATTITUDES = modifiers.WARNINGS | word_set(
     "about allergic enjoy enjoyed enjoys favorite like liked likes love loved loves prefer"
 )
 _PARTICULAR = modifiers.TAKES_OBJECTS | word_set("of with were some")
+_GENERAL_VERBS = word_set("can can't cannot does doesn't has is must needs never should would")
 _COMMON_VERBS = word_set("buy catch drink find have help like love pick play see sell share watch")
 _VERBS_IN_S = (
     modifiers.MOSTLY_VERBS
@@ -35,12 +38,16 @@ def noun_tag(draft: EditedStory, at: int, option: Option) -> str | None:
         return None
     opener_at = opener_of(draft, first)
     opener = words[opener_at]
+    if tag == "NNS" and word.is_verb and opener.low in ("that", "this"):
+        return None  # "that sounds fun"
+    if tag in option.changes and _breaks_possessive(word, words[at + 1], option.changes[tag].text):
+        return None
     if option.is_trusted:
         return None if word.is_verb and _is_before_verb(opener) and opener_at == at - 1 else tag
     if _modifies(word, words[at + 1], tag) or _is_modifier(opener):
         return None  # "carrot cake", "a toy owl"
-    if any(word.low in option.candidate.split() for word in words[opener_at + 1 : first]):
-        return None  # "a little little dog"
+    if _clashes({word.low for word in words[opener_at + 1 : first]}, option.candidate.split()):
+        return None
     has_determiner = "DET" in opener.marks or opener.low in _OPENERS
     could_be_other = (word.is_verb or word.can_be_modifier) and not option.modifier
     follows_preposition = "PREP" in opener.marks and opener.low != "to"
@@ -49,6 +56,8 @@ def noun_tag(draft: EditedStory, at: int, option: Option) -> str | None:
     if option.is_mass and not _can_be_mass(draft, opener_at, at, tag):
         return None
     if option.is_broader and not _is_particular(draft, opener_at, tag == "NN", option):
+        return None
+    if option.is_broader and _stands_for_its_kind(draft, opener_at, at, tag):
         return None
     return tag
 
@@ -75,6 +84,18 @@ def _describes(word: CarefulWord) -> bool:
     )
 
 
+def _breaks_possessive(word: CarefulWord, following: CarefulWord, new: str) -> bool:
+    """Only a plural in s takes a bare apostrophe: not "kids's", nor "people'"."""
+    is_bare = following.text == "'" and word.low.endswith("s")
+    return new.endswith("s's") or (is_bare and not new.endswith("s"))
+
+
+def _clashes(adjectives: set[str], candidate: list[str]) -> bool:
+    """ "A magic magic stick", "a big little dog"."""
+    has_two_sizes = not (_SIZES.isdisjoint(adjectives) or _SIZES.isdisjoint(candidate))
+    return has_two_sizes or not adjectives.isdisjoint(candidate)
+
+
 def _is_before_verb(word: CarefulWord) -> bool:
     return "SUBJ" in word.marks or word.low in grammar.MODALS or word.low in ("to", "will")
 
@@ -98,6 +119,8 @@ def _can_be_mass(draft: EditedStory, opener_at: int, at: int, tag: str) -> bool:
     opener = words[opener_at]
     if opener.low in _COUNTERS or opener.low[:1].isdigit():
         return False
+    if words[opener_at - 1].low == "of" and words[opener_at - 2].low in _COUNTERS:
+        return False  # "two of his carrots"
     if _is_listed(draft, opener_at, at):
         return False  # "apples and food" says that apples are none
     if any(word.low in _SIZES for word in words[opener_at + 1 : at]):
@@ -120,6 +143,14 @@ def _is_listed(draft: EditedStory, opener_at: int, at: int) -> bool:
         return False
     after = words[at + 2]
     return "DET" in after.marks or (after.is_noun and not after.low.endswith("ed"))
+
+
+def _stands_for_its_kind(draft: EditedStory, opener_at: int, at: int, tag: str) -> bool:
+    """ "An owl can fly", or in a list of kinds: "a bear and an animal"."""
+    is_indefinite = draft.words[opener_at].low in grammar.ARTICLES
+    if is_indefinite and draft.words[at + 1].low in _GENERAL_VERBS:
+        return True
+    return (is_indefinite or tag == "NNS") and _is_listed(draft, opener_at, at)
 
 
 def _is_particular(draft: EditedStory, opener_at: int, is_singular: bool, option: Option) -> bool:
