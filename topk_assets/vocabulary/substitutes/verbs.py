@@ -13,10 +13,11 @@ _PASSED_OVER = word_set(
 _HAVE = word_set("had has have having hadn't hasn't haven't i've we've you've they've")
 _PASSIVE = grammar.LINKING_VERBS | word_set("get gets getting got isn't wasn't aren't weren't")
 _BEFORE_PLAIN = grammar.MODALS | word_set(
-    "can't cannot couldn't did didn't do does doesn't don't i'll shall shouldn't to we'll will "
-    "won't would wouldn't you'll"
+    "can't cannot couldn't did didn't do does doesn't don't i'll let's please shall shouldn't to "
+    "we'll will won't would wouldn't you'll"
 )
 _BEFORE_FINITE = word_set('and but or who that , "')
+_OBJECT_OPENERS = word_set("a an her him his its me my our some the their them us your")
 
 
 def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
@@ -37,6 +38,7 @@ def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
         return "VB"
     if tags.isdisjoint(("VBD", "VBN")):
         is_verb = not (word.is_noun or word.can_be_modifier) or _is_subject(previous, tags)
+        is_verb = is_verb or (previous.low in _BEFORE_FINITE and words[at + 1].low in _OBJECT_OPENERS)
         return min(tags) if is_verb or option.is_trusted else None
     return None if "VB" in tags else _past_tag(draft, at, before, option)
 
