@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from topk_assets.vocabulary.careful import grammar
+from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.mending import set_article
 from topk_assets.vocabulary.careful.spelling import article_for, match_case
 from topk_assets.vocabulary.edits import Change
+from topk_assets.vocabulary.english import word_set
 from topk_assets.vocabulary.substitutes.frames import hold
 from topk_assets.vocabulary.substitutes.nouns import noun_tag, opener_of
 from topk_assets.vocabulary.substitutes.options import Option
@@ -15,6 +16,9 @@ from topk_assets.vocabulary.substitutes.verbs import verb_tag
 Chosen = dict[int, tuple[Option, Change]]  # by position
 
 _NEARBY = 5  # tokens on each side in which a word is not repeated: "happy and happy"
+_COMPARED = frozenset({"JJR", "JJS"})
+_AFTER_LINKS = word_set("all also always never not now still")  # "was still upset"
+_GET = word_set("get gets getting got")
 
 
 def choose_substitutes(draft: EditedStory, unknown: Sequence[int]) -> Chosen:
@@ -108,17 +112,48 @@ def _would_merge(draft: EditedStory, at: int, option: Option, chosen: Chosen) ->
 
 
 def _modifier_fits(draft: EditedStory, at: int, option: Option) -> bool:
-    previous, word, following = draft.words[at - 1 : at + 2]
-    if option.is_broader and draft.unlimited_before(at) is None:
+    previous, word = draft.words[at - 1 : at + 1]
+    if option.is_broader and not _may_say_less(draft, at, option):
         return False
-    is_graded = "DEGREE" in previous.marks
-    if previous.low in ("more", "most") and option.pos == "adjective":
+    if previous.low in ("more", "most", "less") and option.pos == "adjective":
         return False  # "more big"
-    if option.candidate.startswith(("very ", "not ")) and (is_graded or previous.is_adjective):
+    if option.candidate.startswith("i ") and word.text.islower():
+        return False  # it would lose its capital
+    if option.candidate.startswith(("very ", "not ")) and not _takes_degree(draft, at, option):
         return False
-    if option.pos != "adjective" or not (word.is_noun or word.is_verb):
+    return option.pos != "adjective" or _is_adjective(draft, at, option)
+
+
+def _may_say_less(draft: EditedStory, at: int, option: Option) -> bool:
+    """Not under negation, in a comparison, or where it says nothing: "sad because he was sad"."""
+    before, following = draft.unlimited_before(at), draft.words[at + 1]
+    if before is None or option.tags & _COMPARED or following.low in ("enough", "as"):
+        return False
+    return all(word.low not in option.forms for word in (*before, *draft.sentence_after(at)))
+
+
+def _takes_degree(draft: EditedStory, at: int, option: Option) -> bool:
+    """Not "so very big", "very bigger", "a big, very old tree" or "not very big" for "not huge"."""
+    previous, _, following = draft.words[at - 1 : at + 2]
+    is_listed = previous.is_adjective or (previous.text == "," and draft.words[at - 2].is_adjective)
+    is_graded = "DEGREE" in previous.marks or previous.low in ("how", "as", "bit", "such", "what")
+    return not (is_listed or is_graded or option.tags & _COMPARED or following.low == "enough")
+
+
+def _is_adjective(draft: EditedStory, at: int, option: Option) -> bool:
+    """Rather than the noun or verb that is spelled the same."""
+    words = draft.words
+    previous, word, following = words[at - 1 : at + 2]
+    if not (word.is_noun or word.is_verb):
         return True
+    if word.is_noun and option.tags & _COMPARED:
+        return following.low == "than"  # "a stranger", "the cooler"
     if "DET" in previous.marks or previous.is_adjective:
-        return following.is_noun or following.is_adjective or following.text == ","
-    is_listed = previous.low in (",", "and") and "ADJ" in draft.words[at - 2].marks
-    return is_graded or is_listed or "BE" in previous.marks
+        if word.low in modifiers.ALSO_NOUNS and following.is_inflected_verb:
+            return False  # "the giant saw"
+        is_list = following.text == "," and "ADJ" in words[at + 2].marks
+        return following.is_noun or following.is_adjective or is_list
+    if previous.low in (",", "and"):
+        return "ADJ" in words[at - 2].marks
+    link = words[at - 2] if previous.low in _AFTER_LINKS else previous
+    return "DEGREE" in previous.marks or "BE" in link.marks or link.low in _GET

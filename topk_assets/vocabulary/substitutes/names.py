@@ -1,7 +1,7 @@
 """Give an unknown name one of the lexicon's, which the story lacks and which takes its pronoun."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from topk_assets.vocabulary.careful import grammar
 from topk_assets.vocabulary.careful.edited_story import REACH, EditedStory
@@ -17,11 +17,20 @@ _HE = word_set("he him his himself he's he'd he'll")
 _SHE = word_set("she her hers herself she's she'd she'll")
 _MEN = word_set("boy brother dad father king man prince son uncle")
 _WOMEN = word_set("aunt daughter girl lady mom mother princess queen sister woman")
+_GENDERED = _HE | _SHE | _MEN | _WOMEN
+# What has a name but is nobody.
+_NOT_BEINGS = word_set(
+    "beach book city club country dance drink farm festival food forest game garden hill island "
+    "kingdom lake land mountain movie ocean park place planet pond restaurant river road school "
+    "sea shop show song sport store story street team thing town village word world zoo"
+)
+_LONGEST_NOUN_PHRASE = 6  # tokens, as in "a big, very old dog"
 
 
 class Names:
     def __init__(self, tables: Tables, lexicon: Lexicon) -> None:
         self._pronouns = dict(tables.pronouns)
+        self._known = frozenset(lexicon.names)
         self._taking = {
             pronoun: sorted(name for name in lexicon.names if self._pronouns.get(name) == pronoun)
             for pronoun in ("he", "she")
@@ -64,8 +73,7 @@ class Names:
         """Each name starts at its own place in the list, so that no one name takes over."""
         if not (self._pronouns and all(_stands_alone(draft, at) for at in places)):
             return []
-        told = {_introduced_as(draft, at) for at in places} - {None}
-        pronoun = told.pop() if len(told) == 1 else None if told else self._pronouns.get(name)
+        pronoun = _pronoun_of(draft, places, self._pronouns.get(name), self._known)
         names = self._taking.get(pronoun or "", [])
         start = zlib.crc32(name.encode()) % max(len(names), 1)
         return names[start:] + names[:start]
@@ -81,18 +89,48 @@ def _stands_alone(draft: EditedStory, at: int) -> bool:
     return not (is_titled or is_common or has_surname or (follows_name and previous.as_name))
 
 
-def _introduced_as(draft: EditedStory, at: int) -> str | None:
-    """By "a girl named Zork", or "a cat named Zork. She", if no other name comes between."""
-    words = draft.words
-    if words[at - 1].low not in ("named", "called"):
+def _pronoun_of(
+    draft: EditedStory, places: Sequence[int], usual: str | None, known: Set[str]
+) -> str | None:
+    """By the noun that introduces the name, or else by the table and the story, if they agree."""
+    introductions = [at for at in places if _is_introduced(draft, at)]
+    if not introductions:
+        return usual
+    noun = draft.words[introductions[0] - 2].low
+    if noun in _NOT_BEINGS:
         return None
-    if (noun := words[at - 2].low) in _MEN or noun in _WOMEN:
+    if noun in _MEN or noun in _WOMEN:
         return "he" if noun in _MEN else "she"
-    own = words[at].text
-    for word in words[at + 1 : min(at + REACH, draft.story.stop)]:
-        if word.low in _HE or word.low in _SHE:
+    if told := _next_pronoun(draft, introductions[0], known):
+        return told if usual in (told, None) else None
+    return usual or _only_pronoun(draft)
+
+
+def _is_introduced(draft: EditedStory, at: int) -> bool:
+    """As in "a cat called Zork", but not "his mom called Zork"."""
+    noun, verb = draft.words[at - 2], draft.words[at - 1]
+    if verb.low == "called":
+        phrase = draft.words[max(at - 1 - _LONGEST_NOUN_PHRASE, draft.story.first) : at - 2]
+        return noun.is_noun and any(word.low in ("a", "an") for word in phrase)
+    return verb.low == "named" and noun.is_word and noun.low not in grammar.FUNCTION_WORDS
+
+
+def _next_pronoun(draft: EditedStory, at: int, known: Set[str]) -> str | None:
+    """In "a cat named Zork. She", if the story has had nobody else whom it could mean."""
+    words, own = draft.words, draft.words[at].text
+    for other in range(draft.story.first, min(at + REACH, draft.story.stop)):
+        word = words[other]
+        if other > at and (word.low in _HE or word.low in _SHE):
             return "he" if word.low in _HE else "she"
-        is_name = word.text[:1].isupper() and word.low not in grammar.FUNCTION_WORDS
-        if word.low in _MEN or word.low in _WOMEN or (is_name and not word.text.startswith(own)):
+        is_name = other in draft.settled or split_clitic(word.text)[0] in known
+        if word.low in _GENDERED or (is_name and not word.text.startswith(own)):
             return None
     return None
+
+
+def _only_pronoun(draft: EditedStory) -> str | None:
+    """A story that never says "she" cannot contradict a name that takes "he"."""
+    used = {word.low for word in draft.words[draft.story.first : draft.story.stop]}
+    if used.isdisjoint(_SHE):
+        return "he"
+    return "she" if used.isdisjoint(_HE) else None
