@@ -17,6 +17,7 @@ _BEFORE_PLAIN = grammar.MODALS | word_set(
     "we'll will won't would wouldn't you'll"
 )
 _BEFORE_FINITE = word_set('and but or who that , "')
+_BEFORE_ING = word_set("began keep keeps kept start started starts stop stopped stops")
 _OBJECT_OPENERS = word_set("a an her him his its me my our some the their them us your")
 
 
@@ -30,7 +31,10 @@ def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
             return None
         if option.is_broader and draft.unlimited_before(at) is None:
             return None  # he who did not whisper may have said it
+    has_object = words[at + 1].low in _OBJECT_OPENERS and "DET" not in previous.marks
     if "VBG" in tags:
+        if has_object or previous.low in _BEFORE_ING:
+            return "VBG"
         is_attribute = words[at + 1].is_noun and not (previous.is_verb or "BE" in previous.marks)
         is_noun = previous.is_adjective or "DET" in previous.marks
         return None if (is_attribute or is_noun) and not option.is_trusted else "VBG"
@@ -38,8 +42,7 @@ def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
         return "VB"
     if tags.isdisjoint(("VBD", "VBN")):
         is_verb = not (word.is_noun or word.can_be_modifier) or _is_subject(previous, tags)
-        is_verb = is_verb or (previous.low in _BEFORE_FINITE and words[at + 1].low in _OBJECT_OPENERS)
-        return min(tags) if is_verb or option.is_trusted else None
+        return min(tags) if is_verb or has_object or option.is_trusted else None
     return None if "VB" in tags else _past_tag(draft, at, before, option)
 
 
