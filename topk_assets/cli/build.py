@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # Where the flags go in a recipe that only `build` has.
 _KEYS = {
     **{key: f"vocabulary.{key}" for key in ("k", "max_unk", "max_unk_share", "lexicon")},
-    **{key: f"vocabulary.{key}" for key in ("substitute", "keep")},
+    **{key: f"vocabulary.{key}" for key in ("substitute", "keep", "exact_forms")},
     **{key: f"hub.{key}" for key in ("user", "public")},
     "tokenizer": "tokenizer.path",
     "vocab_size": "tokenizer.vocab_size",

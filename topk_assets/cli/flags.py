@@ -75,7 +75,7 @@ _SHARED_KEYS = {
     **{key: f"source.{key}" for key in ("column", "separator", "encoding", "skip_bad_rows")},
     **{key: f"clean.{key}" for key in ("repair", "markup", "whitespace", "deduplicate")},
     **{key: f"clean.{key}" for key in ("min_chars", "max_chars", "language")},
-    **{key: f"vocabulary.{key}" for key in ("include", "exclude", "symbols", "exact_forms")},
+    **{key: f"vocabulary.{key}" for key in ("include", "exclude", "symbols")},
     **{key: f"vocabulary.{key}" for key in ("delete", "keep_inflection", "min_words")},
     **{key: f"vocabulary.{key}" for key in ("substitute_names", "function_words")},
     **{key: f"vocabulary.{key}" for key in ("rules", "n_names", "lexicon_sample")},

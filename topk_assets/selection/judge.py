@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from topk_assets.recipe import Cleaning, Recipe, SourceSpec, VocabularySpec
 from topk_assets.selection.documents import Documents
+from topk_assets.selection.draw import Draw
 from topk_assets.selection.drops import EXAMPLES, Drops
 from topk_assets.selection.filters import FILTERS, Filter
 from topk_assets.selection.order import DUPLICATE
@@ -39,6 +40,7 @@ class Judge:
     vocabulary: VocabularySpec | None = None
     lexicon: str | None = None  # as JSON
     tables: Tables = NO_TABLES  # of substitutes
+    draw: Draw | None = None  # in a study, the rows that are looked at
     last_filter: Filter | None = None  # sees the rewritten texts
 
     @classmethod
@@ -98,6 +100,8 @@ class Judge:
         for batch in rows.read(self.batch_size):
             texts = self.texts_of(batch)
             cleaned = self._sift(texts, batch["dropped"], rows.held_out)
+            if self.draw:
+                cleaned = self.draw.narrow(cleaned, first_id)
             verdicts, stories, taken = keep(cleaned.texts)
             ids = first_id + np.flatnonzero(cleaned.is_kept)[taken]
             stories = stories.append_column("id", pa.array(ids))

@@ -19,7 +19,7 @@ from topk_assets.text.columns import Array, hash_texts
 from topk_assets.text.repair import count_words
 from topk_assets.text.split import SPLITS
 from topk_assets.text.story_files import StoryWriter, read_texts, schema_of
-from topk_assets.vocabulary.rewriter import KEPT
+from topk_assets.vocabulary.rewriter import KEPT, count_placeholders
 from topk_assets.workers import Workers
 
 # What a story has besides the columns of its file, until it is written.
@@ -138,8 +138,7 @@ def _words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:
     columns = {"kept": stories["n_words"], "left": stories["n_words"]}
     if is_rewritten:
         texts = stories["text"].cast(pa.large_string())
-        hidden = stories["n_unk"], stories["n_names"], pc.count_substring(texts, "<NUM_")
-        columns["left"], columns["hidden"] = count_words(texts), sum(map(np.asarray, hidden))
+        columns["left"], columns["hidden"] = count_words(texts), count_placeholders(stories)
         columns["deleted"], columns["substituted"] = stories["n_dropped"], stories["n_substituted"]
     return {f"words_{what}": int(np.asarray(each).sum()) for what, each in columns.items()}
 

@@ -109,6 +109,11 @@ def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch, Array]:
     return verdicts, pa.record_batch(columns), np.flatnonzero(n_words)
 
 
+def count_placeholders(stories: pa.RecordBatch) -> Array:
+    counts = stories["n_unk"], stories["n_names"], pc.count_substring(stories["text"], "<NUM_")
+    return np.asarray(np.sum(counts, axis=0))
+
+
 class Rewriter:
     def __init__(
         self, lexicon: Lexicon, spec: VocabularySpec, tables: Tables | None = None

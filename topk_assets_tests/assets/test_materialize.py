@@ -60,7 +60,11 @@ def test_one_command_builds_the_sample_and_leaves_all_fresh(project):
     before = stamps(out)
     (out / "data/train-00002.parquet").unlink()
     materialized("stories", "--partition", "00002")
-    assert rewritten(before, out) == {"data/train-00002.parquet", "data/validation-00002.parquet"}
+    assert rewritten(before, out) == {
+        "data/train-00002.parquet",
+        "data/validation-00002.parquet",
+        "dropped/00002.jsonl",
+    }
     assert not_fresh(find_recipes()) == set() and verify(out)[1] == []
 
 

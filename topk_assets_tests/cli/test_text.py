@@ -39,7 +39,7 @@ def test_explain_gives_each_edit_and_the_verdict(topk):
 
 def test_rewrite_says_why_a_story_would_be_dropped(topk):
     assert "too_many_unk: it needs 1 <UNK>s" in topk("He fell.", "rewrite", "--max-unk", "0").stderr
-    assert "vocabulary '&'" in topk("He & he", "rewrite", "--explain").stdout
+    assert "vocabulary '+'" in topk("He + he", "rewrite", "--explain").stdout
 
 
 def test_check_counts_strays_and_fails_only_if_there_are_any(topk):

@@ -54,7 +54,7 @@ def test_hidden_and_deleted_words_are_totalled(tmp_path, rules):
         val_frac=0.0,
     )
     assert kept(tmp_path / "out")[-1] == "The cat saw the <UNK_1>. The dog saw the <UNK_1>."
-    assert found.words == (36, 2, 1)
+    assert found.words == (36, 2, 1, 0)
 
 
 def test_a_large_source_is_sampled_from_end_to_end(tmp_path, monkeypatch):
@@ -113,7 +113,7 @@ def test_a_given_lexicon_is_measured_on_this_source(tmp_path):
     assert found.coverage.curve == {2: 0.6, 4: 1} and "lexicon: ./few.json" in found.recipe
 
 
-def test_long_stories_are_cut_and_untraceable_edits_are_admitted(tmp_path):
+def test_long_stories_are_cut_and_unrepaired_ones_are_traced(tmp_path):
     texts = ["The cat saw the dog. " * 2000, "The cat said “no” to the dog."]
     found = findings_of(
         tmp_path / "out",
@@ -124,8 +124,7 @@ def test_long_stories_are_cut_and_untraceable_edits_are_admitted(tmp_path):
     )
     long, unrepaired = found.examples
     assert long.note == "Its opening" and 1400 < sum(len(p.before) for p in long.passages) <= 1501
-    assert "could not be traced" in unrepaired.note
-    assert unrepaired.passages == [(texts[1], kept(tmp_path / "out")[1], None)]
+    assert "".join(each.after for each in unrepaired.passages) == kept(tmp_path / "out")[1]
 
 
 @pytest.mark.parametrize("tokenizer", ["bpe", "bytes"])
@@ -154,7 +153,7 @@ def test_every_reason_is_explained(tmp_path):
     recipe = recipe_for(tmp_path, vocabulary={"max_unk_share": 0.05}, clean=clean)
     judge = Judge.of(recipe, SourceSpec(path="a", skip_bad_rows=True))
     meanings = replace(judge, vocabulary=recipe.vocabulary).reasons
-    assert [*meanings] == (reasons := [*VERDICTS[1:], "bad_row", "language", "duplicate"])
+    assert [*meanings] == (reasons := [*VERDICTS[1:-1], "bad_row", "language", "duplicate"])
     assert len(set(meanings.values())) == len(reasons)
     assert meanings["too_many_unk"] == "It needs more <UNK>s than 5% of its words."
 

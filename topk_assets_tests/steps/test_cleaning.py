@@ -80,7 +80,7 @@ def test_copies_change_nothing_but_the_counts(tmp_path):
     (out / "data/train-00004.parquet").unlink()  # all copies of the first shard's stories
     before = stamps(out)
     assert digests(build(out, workers=2, batch_size=7, **settings)) == good
-    assert {name[-13:] for name in rewritten(before, out)} == {"00004.parquet"}
+    assert {name.split(".")[0][-5:] for name in rewritten(before, out)} == {"00004"}
 
 
 def test_an_own_validation_split_shares_no_text_with_training(tmp_path):

@@ -21,7 +21,8 @@ FROM_STORIES = EVERYTHING - {"lexicon.json"}
 
 
 def tops(files):
-    return {file.partition("/")[0] for file in files}
+    """The examples of dropped stories count as part of the data."""
+    return {file.partition("/")[0].replace("dropped", "data") for file in files}
 
 
 @pytest.mark.parametrize(

@@ -109,8 +109,8 @@ def test_the_table_shows_a_pair_that_keeps_nothing(tmp_path):
     )
     assert head.split()[:3] == ["k", "max_unk", "kept"]
     assert [" ".join(line.split()) for line in lines] == [
-        "1 0 0 0.0% 0 - 33.3% - -",
-        "8 0 5 100.0% 60 0.00% 100.0% 12 1.00x",
+        "1 0 0 0.0% 0 0.0% 0 - 33.3% - -",
+        "8 0 5 100.0% 60 100.0% 0 0.00% 100.0% 12 1.00x",
     ]
 
 

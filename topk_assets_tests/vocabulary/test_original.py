@@ -45,8 +45,9 @@ def test_generated_stories_are_rewritten_as_the_script_does(script, tmp_path, le
         verdicts = [VERDICTS[code] for code in ours.verdicts]
         assert [n for n, each in enumerate(verdicts) if each == "kept"] == [r["id"] for r in rows]
         assert verdicts.count("invalid") == seen["invalid"]
-        columns = ours.stories.column_names
-        assert ours.stories.to_pylist() == [{name: row[name] for name in columns} for row in rows]
+        stories = ours.stories.drop_columns("n_substituted")
+        columns = stories.column_names
+        assert stories.to_pylist() == [{name: row[name] for name in columns} for row in rows]
 
     compare()
 

@@ -32,7 +32,7 @@ from topk_assets.store import Draft, fingerprint, seal
 from topk_assets.text.columns import Array
 from topk_assets.text.repair import count_words
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rewriter import KEPT, Rewriter
+from topk_assets.vocabulary.rewriter import KEPT, Rewriter, count_placeholders
 from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 from topk_assets.vocabulary.sweep import try_caps
 from topk_assets.workers import reused
@@ -40,7 +40,7 @@ from topk_assets.workers import reused
 log = logging.getLogger(__name__)
 
 _FILE = "sweep.json"
-_FIGURES = ("words", "unks", "names", "rows")
+_FIGURES = ("words", "unks", "placeholders", "rows")
 
 
 class _Variant(NamedTuple):
@@ -166,7 +166,7 @@ def _try(
         for rewriter in _rewriters(variants):
             for trial in try_caps(rewriter, cleaned.texts, caps):
                 documents, columns = cleaned.rewritten(*trial), trial.stories
-                figures = [np.asarray(columns[name]) for name in ("n_words", "n_unk", "n_names")]
+                figures = [columns["n_words"], columns["n_unk"], count_placeholders(columns)]
                 candidates = Candidates.of(documents, hashed=judge.deduplicate)
                 tried.append(_Tried(candidates, np.array([*figures, np.ones(len(columns), int)])))
         batches.append(tried)
@@ -187,7 +187,7 @@ def _describe(counts: Counter[str], lexicon: Lexicon, source_stories: int) -> Ro
     return {
         **{name: counts[name] for name in ("kept", "kept_train", "kept_validation", "words")},
         "unk_share": _ratio(counts["unks"], counts["words"]),
-        "placeholders": counts["unks"] + counts["names"],
+        "placeholders": counts["placeholders"],
         "words_share": _ratio(counts["words"], counts["source_words"]),
         "rows": counts["rows"],
         "coverage": lexicon.stats["token_coverage"],
