@@ -55,6 +55,7 @@ class Step:
     """A subclass sets the attributes that it needs, and writes `make`."""
 
     name: str
+    place = ""  # in a study, the arm in whose folder it is stored
     # Raise it whenever the same inputs and settings can give other output. A test holds this.
     version = 1
     inputs: Sequence["Step"] = ()
@@ -117,6 +118,11 @@ class Step:
     def tidy(self, build: "Build") -> None:
         """After a whole build, delete what it cached and no longer needs."""
 
+    @property
+    def key(self) -> str:
+        """No other step of the recipe has it."""
+        return f"{self.place}/{self.name}" if self.place else self.name
+
     @cached_property
     def upstream(self) -> list["Step"]:
         """All that comes before it, each after its own upstream."""
@@ -156,15 +162,19 @@ class Delivery(Step):
 
 @dataclass
 class Build:
-    """Steps at work in one locked folder."""
+    """Steps at work in one locked folder, and in those of its arms if it is a study."""
 
     steps: Sequence[Step]
     store: Store
     workers: Workers
+    arms: Mapping[str, Store] = field(default_factory=dict)  # by place
     made: set[Step] = field(default_factory=set)  # as against found current
     _fingerprints: dict[Step, str] = field(default_factory=dict)
     _ensured: dict[Step, Manifest] = field(default_factory=dict)
     _delivered: dict[Delivery, Delivered] = field(default_factory=dict)
+
+    def store_of(self, step: Step) -> Store:
+        return self.arms[step.place] if step.place else self.store
 
     def parts(self, step: Step) -> list[Step]:
         return [*dict.fromkeys(part for each in step.partitions(self).values() for part in each)]
@@ -183,7 +193,7 @@ class Build:
 
     def is_current(self, step: Step) -> bool:
         """Whether the store has it, with this fingerprint and with every file as recorded."""
-        return self.store.current(step.name, self.fingerprint(step)) is not None
+        return self.store_of(step).current(step.name, self.fingerprint(step)) is not None
 
     def ensure(self, *steps: Step) -> None:
         """Make whatever of these steps, and of all before them, is not current."""
@@ -216,7 +226,7 @@ class Build:
     def path(self, step: Step, file: str = "") -> Path:
         """Where a file of the step is just now, which may be in `.topk/pending`."""
         self.ensure(step)
-        return self.store.path(step.name, file)
+        return self.store_of(step).path(step.name, file)
 
     def files(self, steps: Iterable[Step], prefix: str = "") -> dict[Path, str]:
         """The steps' files that start with `prefix`, in order, each with its SHA-256."""
@@ -231,17 +241,18 @@ class Build:
         return [*step.inputs, *self.parts(step)]
 
     def _made_from(self, step: Step) -> dict[str, str]:
-        return {each.name: self.fingerprint(each) for each in self._needs(step)}
+        return {each.key: self.fingerprint(each) for each in self._needs(step)}
 
     def _take_up(self, step: Step) -> None:
         """A current step, with its labels brought up to date."""
         if step in self._ensured:
             return
-        manifest = self.store.current(step.name, self.fingerprint(step))
+        store = self.store_of(step)
+        manifest = store.current(step.name, self.fingerprint(step))
         assert manifest
-        folder = self.store.path(step.name, "")
+        folder = store.path(step.name, "")
         if step not in self.made and _other_labels(step, self, folder):
-            manifest = self._commit(step, self.store.redraft(step.name))
+            manifest = self._commit(step, store.redraft(step.name))
         self._ensured[step] = manifest
         for warning in step.warnings(self):
             log.warning(warning)
@@ -256,10 +267,12 @@ class Build:
                 (draft.folder / name).write_bytes(content)
             known = {name: file for name, file in draft.files.items() if name not in labels}
             draft = seal(draft.folder, draft.facts, known=known)
-        return self.store.commit(
+        # A folder is verified alone, so a manifest names only the inputs that are beside it.
+        inputs = {s.name: self.fingerprint(s) for s in self._needs(step) if s.place == step.place}
+        return self.store_of(step).commit(
             step.name,
             self.fingerprint(step),
-            self._made_from(step),
+            inputs,
             draft,
             stays_unlisted=step.stays_unlisted,
         )

@@ -111,4 +111,4 @@ def opened(out, **changes):
     """A build and its steps by name, without Dagster. Nothing is built yet."""
     recipe = recipe_for(out, **changes)
     with open_build(recipe, steps(recipe)) as build:
-        yield build, {step.name: step for step in build.steps}
+        yield build, {step.key: step for step in build.steps}

@@ -29,6 +29,7 @@ EVERY_ASSET = [
         "exports": ["nanogpt", "llmc", "megatron", "datatrove"],
         "perturbations": {"languages": "hop_control"},
     },
+    {"name": "arms", "source": "a", "study": {"k": 300, "control": True}},
     {"name": "mix", "source": ["a", "b"], "vocabulary": {}},
 ]
 

@@ -29,7 +29,7 @@ class Pipeline:
     """One recipe's assets. Unless `prefixed`, their keys are the bare names of the steps."""
 
     def __init__(self, recipe: Recipe, *, prefixed: bool = False) -> None:
-        self.recipe, self.steps = recipe, {step.name: step for step in steps(recipe)}
+        self.recipe, self.steps = recipe, {step.key: step for step in steps(recipe)}
         self.identifier = re.sub(r"\W", "_", recipe.name)
         # Builds of one name into different folders may run at once, with different shards.
         is_usual = recipe.folder == recipe.model_copy(update={"out": None}).folder
@@ -40,36 +40,36 @@ class Pipeline:
         self._op_prefix = f"{self.identifier}__" if prefixed else ""
 
     def key(self, step: Step) -> dg.AssetKey:
-        return dg.AssetKey([*self._key_prefix, step.name])
+        return dg.AssetKey([*self._key_prefix, *step.key.split("/")])
 
     def asset(self, step: Step) -> dg.AssetsDefinition:
         """An asset of two ops: Dagster notes its inputs' versions before an op starts, so the op
         that records those inputs cannot be the one that reads them."""
         deps, options = (
-            [each.name for each in (*step.sources, *step.inputs)],
+            [_identifier(each) for each in (*step.sources, *step.inputs)],
             self.options(self.recipe, step),
         )
         outputs = ["result", *(spec.get_python_identifier() for spec in options["check_specs"])]
 
         @dg.op(
-            name=f"{self._op_prefix}{step.name}_upstream",
+            name=f"{self._op_prefix}{_identifier(step)}_upstream",
             ins={dep: dg.In(dg.Nothing) for dep in deps},
             out=dg.Out(dg.Nothing, is_required=False),
             required_resource_keys={RESOURCE},
         )
         def build_all(context: dg.AssetExecutionContext) -> Iterator[dg.Output[None]]:
-            if self._prepare(context, step.name):
+            if self._prepare(context, step.key):
                 yield dg.Output(None)
 
         @dg.op(
-            name=f"{self._op_prefix}{step.name}_build",
+            name=f"{self._op_prefix}{_identifier(step)}_build",
             ins={"refreshed": dg.In(dg.Nothing)},
             out={output: dg.Out(dg.Nothing) for output in outputs},
             required_resource_keys={RESOURCE},
         )
         def record(context: dg.AssetExecutionContext) -> Iterator[Any]:
-            yield from self._record(context, step.name)
-            self._end_backfill(context, step.name)
+            yield from self._record(context, step.key)
+            self._end_backfill(context, step.key)
 
         def compose(**upstream_assets: Any) -> Any:
             results = record(refreshed=build_all(**upstream_assets))
@@ -83,7 +83,7 @@ class Pipeline:
         return dg.AssetSpec(
             self.key(step),
             deps=[*map(self.key, step.inputs)],
-            group_name=self._op_prefix + step.group,
+            group_name=self._op_prefix + (step.place or step.group),
             kinds=set(step.kinds),
             description=f"Add `hub: {{}}` to the recipe to publish from here. {step.description}",
         )
@@ -94,7 +94,7 @@ class Pipeline:
         options: dict[str, Any] = {
             "key": self.key(step),
             "ins": {
-                each.name: dg.AssetIn(
+                _identifier(each): dg.AssetIn(
                     self.key(each), dagster_type=dg.Nothing, partition_mapping=mapping
                 )
                 for each in (*step.sources, *step.inputs)
@@ -105,7 +105,7 @@ class Pipeline:
                 )
                 for c in step.checks
             ],
-            "group_name": self._op_prefix + step.group,
+            "group_name": self._op_prefix + (step.place or step.group),
             "description": step.description,
             "kinds": set(step.kinds),
             "metadata": _definition_metadata(step),
@@ -150,7 +150,9 @@ class Pipeline:
                         build.deliver(each).summary if isinstance(each, Delivery) else ()
                     )
             elif step.is_product or step.on_request:
-                session.closing_lines += step.summary(build)
+                lines = [*step.summary(build)]
+                if lines and lines[0] not in session.closing_lines:  # as in a study's lengths
+                    session.closing_lines += lines
             return events
 
     def _end_backfill(self, context: dg.AssetExecutionContext, name: str) -> None:
@@ -158,7 +160,7 @@ class Pipeline:
         with session_of(context).working(context, self.recipe) as work:
             work.recorded.add(name)
             rest = self._rest_of_backfill(context, work)
-            if rest and work.recorded >= {step.name for step in self._selected(context, work)}:
+            if rest and work.recorded >= {step.key for step in self._selected(context, work)}:
                 build, done = self._build(context, work), {*rest, *self._selected(context, work)}
                 between = [step for step in with_upstream(rest) if step not in done]
                 records.refresh(context, self, work.recipe, build, between)
@@ -178,7 +180,7 @@ class Pipeline:
         if work.build:
             return work.build
         deliveries = self._deliveries(context, work)
-        for _, alike in groupby(deliveries, lambda step: step.group):
+        for _, alike in groupby(deliveries, lambda step: (step.place, step.group)):
             (group := list(alike))[0].prepare_all(group)
         build = session_of(context).open(work)
         records.claim_folder(context, work.recipe)
@@ -224,6 +226,10 @@ class Pipeline:
         is_deliberate = is_from_terminal and all(isinstance(step, Delivery) for step in selected)
         needed = with_upstream([*selected, *self._rest_of_backfill(context, work)])
         return [step for step in offered if step in needed and (step.is_asked_for or is_deliberate)]
+
+
+def _identifier(step: Step) -> str:
+    return step.key.replace("/", "__")
 
 
 def _ensure_partitions(context: dg.AssetExecutionContext, build: Build, step: Step) -> None:

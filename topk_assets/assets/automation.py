@@ -32,7 +32,7 @@ def automation_for(
 
     build = dg.define_asset_job(
         pipeline.build_job,
-        [pipeline.key(step) for step in pipeline.steps.values() if step.is_product],
+        [pipeline.key(step) for step in scheduled(pipeline.steps.values()) if step.is_product],
         description="Builds what is missing or outdated. Never uploads.",
     )
     publish = dg.define_asset_job(
@@ -90,12 +90,16 @@ def housekeeping_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
 
 
 def scheduled(every: Iterable[Step]) -> list[Step]:
-    """The products, and the deliveries that the recipe asks for."""
-    return [s for s in every if s.is_product or (isinstance(s, Delivery) and s.is_asked_for)]
+    """The products, and the deliveries that the recipe asks for. A study builds its arms."""
+    return [
+        step
+        for step in every
+        if (step.is_asked_for if isinstance(step, Delivery) else step.is_product and not step.place)
+    ]
 
 
 def _delivers(recipe: Recipe) -> list[str]:
-    return [step.name for step in scheduled(steps(recipe)) if isinstance(step, Delivery)]
+    return [step.key for step in scheduled(steps(recipe)) if isinstance(step, Delivery)]
 
 
 def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
@@ -125,21 +129,22 @@ def _decide(
 def _why_run(instance: dg.DagsterInstance, pipeline: Pipeline, recipe: Recipe) -> str | None:
     """A tick has a minute, and may not see the output disk. So it reads no data: it compares sizes,
     times and commits with Dagster's records, and leaves it to the run to find what is outdated."""
-    wanted, installed = scheduled(steps(recipe)), Store(recipe.folder).installed()
-    for step in with_upstream(wanted):
+    folders = {place: each.folder for place, each in {"": recipe, **recipe.arms}.items()}
+    installed = {place: Store(folder).installed() for place, folder in folders.items()}
+    for step in with_upstream(scheduled(steps(recipe))):
         if step.partition_keys is not None:  # those after it tell
             continue
         recorded = records.latest(instance, pipeline.key(step)).get(None)
         if records.value_in(recorded, "signature") != signature(recipe, step):
             if isinstance(step, Delivery):
                 return "this build has not been published"
-            return f"{step.name} is outdated" if recorded else f"{step.name} is not built"
-        sees_folder = installed or records.value_in(recorded, "host") == socket.gethostname()
+            return f"{step.key} is outdated" if recorded else f"{step.key} is not built"
+        sees_folder = installed[""] or records.value_in(recorded, "host") == socket.gethostname()
         if sees_folder and not isinstance(step, Delivery):
-            manifest = installed.get(step.name)
+            manifest = installed[step.place].get(step.name)
             if not manifest or manifest.fingerprint != records.value_in(recorded, "fingerprint"):
-                return f"{step.name} is not in {recipe.folder} as it was built"
-    return next(iter(verify(recipe.folder, by_size=True)[1]), None) if installed else None
+                return f"{step.key} is not in {recipe.folder} as it was built"
+    return next(iter(verify(recipe.folder, by_size=True)[1]), None) if installed[""] else None
 
 
 def _has_run_starting(instance: dg.DagsterInstance, pipeline: Pipeline) -> bool:

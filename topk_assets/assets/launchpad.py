@@ -54,6 +54,6 @@ def _merged(settings: Any, changes: Any) -> Any:
 def shape(recipe: Recipe) -> object:
     """What loaded definitions cannot change."""
     return [
-        (step.name, [each.name for each in step.upstream], step.partition_keys)
+        (step.key, [each.key for each in step.upstream], step.partition_keys)
         for step in steps(recipe)
     ]

@@ -44,7 +44,9 @@ def describe(recipe: Recipe, build: Build, step: Step) -> Metadata:
         shown = delivered.metadata | step.metadata(build) | {"fingerprint": delivered.version}
     else:
         shown = _of_artifact(build, step) | {"lineage": lineage(recipe, build, step)}
-    return _for_dagster(_of_recipe(recipe, build) | shown | {"signature": signature(recipe, step)})
+    return _for_dagster(
+        _of_recipe(recipe, build, step) | shown | {"signature": signature(recipe, step)}
+    )
 
 
 def describe_partitions(
@@ -52,7 +54,7 @@ def describe_partitions(
 ) -> dict[str, Metadata]:
     """The asset's page shows its latest partition, so each starts with the figures of the whole."""
     whole = step.metadata(build) if build.has_ensured(step) else {}
-    whole |= _of_recipe(recipe, build) | {"whole": whole_of(build, step)}
+    whole |= _of_recipe(recipe, build, step) | {"whole": whole_of(build, step)}
     described, partitions = {}, step.partitions(build)
     for key in keys:
         shown = _of_artifact(build, partitions[key][0])
@@ -66,11 +68,11 @@ def whole_of(build: Build, step: Step) -> str:
     return build.fingerprint(step) if build.has_ensured(step) else "incomplete"
 
 
-def _of_recipe(recipe: Recipe, build: Build) -> Metadata:
-    origin = next(step.origin for step in build.steps if isinstance(step, HubRepo))
+def _of_recipe(recipe: Recipe, build: Build, step: Step) -> Metadata:
+    origin = next(each.origin for each in build.steps if isinstance(each, HubRepo))
     return {
         "recipe": recipe.name,
-        **main_settings(recipe),
+        **main_settings(recipe.arms[step.place] if step.place else recipe),
         "source_revision": origin.revision(build),
         "folder": str(recipe.folder),
         "host": socket.gethostname(),

@@ -273,7 +273,7 @@ def _run_nested(
     run = instance.create_run_for_job(
         job, plan, run_config=_SILENT, tags=tags, status=dg.DagsterRunStatus.MANAGED
     )
-    names, link = ", ".join(step.name for step in steps), dg.MetadataValue.dagster_run(run.run_id)
+    names, link = ", ".join(step.key for step in steps), dg.MetadataValue.dagster_run(run.run_id)
     instance.report_engine_event(f"Recording {names}", context.run, EngineEventData({"run": link}))
     try:
         happened = execute_plan(plan, InMemoryJob(job), instance, run, _SILENT)

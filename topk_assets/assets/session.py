@@ -84,7 +84,7 @@ class Session:
             recipe = with_overrides(declared, self.overrides)
             if any(work.recipe.folder == recipe.folder for work in self._work.values()):
                 raise TopkError("`out` is one folder, so select the assets of one recipe only.")
-            self._work[declared.name] = Work(recipe, {step.name: step for step in steps(recipe)})
+            self._work[declared.name] = Work(recipe, {step.key: step for step in steps(recipe)})
         return self._work[declared.name]
 
 

@@ -23,6 +23,8 @@ _KEYS = {
     "vocab_size": "tokenizer.vocab_size",
     **{key: f"blocks.{key}" for key in ("seq_len", "num_shards", "shuffle_seed", "packing")},
     "total_tokens": "total_tokens",
+    "arms": "study.k",
+    **{key: f"study.{key}" for key in ("match", "control")},
     "name": "name",
     "mirror": "mirror",
 }
@@ -45,7 +47,13 @@ def build(
     min_chars: flags.MinChars = None,
     max_chars: flags.MaxChars = None,
     language: flags.Language = None,
-    k: Annotated[int | None, flag("Lemmas in the vocabulary.", 300)] = None,
+    k: Annotated[
+        str | None, flag("Lemmas in the vocabulary. Several, as in 200,300, make a study.", 300)
+    ] = None,
+    match: Annotated[
+        str | None, flag("What a study's arms have in common: tokens or stories.", "tokens")
+    ] = None,
+    control: Annotated[bool | None, flag("Give a study an arm with every word.", "off")] = None,
     max_unk: flags.MaxUnk = None,
     rules: flags.Rules = None,
     max_unk_share: Annotated[
@@ -99,8 +107,15 @@ def build(
     ] = False,
 ) -> None:
     """Build blocks from a source, redoing only what is missing or outdated."""
-    default_name = "tinystories-all-words" if no_vocabulary else f"tinystories-top{k or 300}"
+    ks = sorted({*flags.numbers("k", [k])}) if k is not None else []
+    top = "-".join(map(str, ks or [300]))
+    default_name = "tinystories-all-words" if no_vocabulary else f"tinystories-top{top}"
     settings, given = flags.base_settings(recipe, default_name), flags.given_flags(context)
+    if ks and (len(ks) > 1 or "study" in settings or match or control):
+        del given["k"]
+        given["arms"] = ks
+    elif ks:
+        given["k"] = ks[0]
     if max_unk:
         given["max_unk"] = flags.cap_of(max_unk)
     if given.keys() & _CAPS and isinstance(vocabulary := settings.get("vocabulary"), dict):
@@ -108,7 +123,7 @@ def build(
     if no_vocabulary:
         settings.pop("vocabulary", None)
     flags.apply_flags(settings, given, _KEYS)
-    if no_vocabulary and "vocabulary" in settings:
+    if no_vocabulary and settings.keys() & {"vocabulary", "study"}:
         raise TopkError("--no-vocabulary keeps every word. Leave out --k, --rules and their like.")
     if no_upload:
         settings.pop("mirror", None)

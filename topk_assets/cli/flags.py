@@ -97,6 +97,16 @@ def given_flags(context: typer.Context) -> dict[str, Any]:
     return given
 
 
+def numbers(name: str, values: list[str]) -> list[int]:
+    try:
+        return [int(number) for value in values for number in value.split(",")]
+    except ValueError:
+        raise TopkError(
+            f"--{name.replace('_', '-')} is {','.join(values)!r}. "
+            "Give whole numbers with commas between them, such as 4,8."
+        ) from None
+
+
 def cap_of(max_unk: str) -> int | None:
     if max_unk.lower() in ("none", "null"):
         return None

@@ -8,7 +8,6 @@ import typer
 
 from topk_assets.cli import flags
 from topk_assets.cli.flags import flag
-from topk_assets.errors import TopkError
 from topk_assets.terminal import show_log
 
 log = logging.getLogger(__name__)
@@ -62,7 +61,7 @@ def sweep(
     from topk_assets.steps.sweep.table import as_lines
 
     settings, given = flags.base_settings(recipe, "sweep"), flags.given_flags(context)
-    given |= {name: _numbers(name, given[name]) for name in ("k", "max_unk") if name in given}
+    given |= {name: flags.numbers(name, given[name]) for name in ("k", "max_unk") if name in given}
     for name in given.keys() & {"substitute", "keep"}:
         given[name] = [each.strip() for each in ",".join(given[name]).split(",")]
     settings.setdefault("vocabulary", {})
@@ -75,13 +74,3 @@ def sweep(
         log.warning("--out is for --scheduler. Nothing is written there; redirect --json instead.")
     rows = sweep_aside(chosen)
     print(json.dumps(rows, indent=1) if as_json else "\n".join(as_lines(rows)))
-
-
-def _numbers(name: str, values: list[str]) -> list[int]:
-    try:
-        return [int(number) for value in values for number in value.split(",")]
-    except ValueError:
-        raise TopkError(
-            f"--{name.replace('_', '-')} is {','.join(values)!r}. "
-            "Give whole numbers with commas between them, such as 4,8."
-        ) from None

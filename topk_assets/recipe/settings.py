@@ -1,5 +1,6 @@
 """The keys of a recipe, with their defaults and the rules between them."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -20,6 +21,7 @@ from topk_assets.recipe.section import (
     listed,
 )
 from topk_assets.recipe.source import SAMPLE, SourceSpec
+from topk_assets.recipe.study import CONTROL, StudySpec
 from topk_assets.recipe.sweep import SweepSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
 from topk_assets.recipe.vocabulary import VocabularySpec
@@ -60,6 +62,7 @@ class Recipe(Section):
         tuple[ExportFormat, ...], BeforeValidator(listed), AfterValidator(each_once)
     ] = ()
     perturbations: PerturbationsSpec | None = None
+    study: StudySpec | None = None
     sweep: SweepSpec = SweepSpec()
     hub: HubSpec | None = None
     mirror: Text | None = Field(default=None, repr=False)  # may hold a password
@@ -97,7 +100,8 @@ class Recipe(Section):
             )
         if self.is_mix and self.limit:
             raise ValueError("`limit` is for one source. For a small mix, lower `total_tokens`.")
-        if self.is_mix and self.vocabulary and "lexicon_sample" in self.vocabulary.model_fields_set:
+        given = self.vocabulary.model_fields_set if self.vocabulary else ()
+        if self.samples_by_bytes and "lexicon_sample" in given:
             raise ValueError("In a mix, `sample_bytes` takes the place of `lexicon_sample`.")
         return self
 
@@ -124,6 +128,50 @@ class Recipe(Section):
             raise ValueError(f"Files of ids are used as they are. Remove {min(given)}.")
         return self
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _give_a_study_a_vocabulary(cls, settings: Any) -> Any:
+        is_study = isinstance(settings, dict) and settings.get("study")
+        return {"vocabulary": {}} | settings if is_study else settings
+
+    @pydantic.model_validator(mode="after")
+    def _check_study(self) -> Self:
+        if not (self.study and self.vocabulary):
+            return self
+        unfit = {
+            "a second source, or `per_shard_cap_tokens`": self.is_mix,
+            "`vocabulary.lexicon`": self.vocabulary.lexicon,
+            "`perturbations`": self.perturbations,
+        }
+        if given := [what for what, is_set in unfit.items() if is_set]:
+            raise ValueError(f"A study is of the top k of one source. Remove {given[0]}.")
+        if self.study.match == "stories" and self.vocabulary.keep != "stories":
+            raise ValueError("Each arm cuts its own passages, so they need `match: tokens`.")
+        return self
+
+    @property
+    def arms(self) -> dict[str, "Recipe"]:
+        """For a study, the recipe of each arm, by the name of its folder. The smallest is first."""
+        if not (self.study and self.vocabulary):
+            return {}
+        vocabularies: dict[str, VocabularySpec | None] = {
+            f"k{k}": self.vocabulary.model_copy(update={"k": k}) for k in self.study.k
+        }
+        vocabularies |= {CONTROL: None} if self.study.control else {}
+        return {
+            place: self.model_copy(
+                update={
+                    "name": f"{self.name}-{place}",
+                    "out": str(self.folder / place),
+                    "mirror": self.mirror
+                    and re.sub(r"/*(?=\?|$)", f"/{place}", self.mirror, count=1),
+                    "vocabulary": vocabulary,
+                    **dict.fromkeys(("study", "total_tokens")),
+                }
+            )
+            for place, vocabulary in vocabularies.items()
+        }
+
     @property
     def reads_ids(self) -> bool:
         return any(source.format == "ids" for source in self.source)
@@ -138,7 +186,16 @@ class Recipe(Section):
     def is_mix(self) -> bool:
         """Whether each source is an asset of its own, and is measured in tokens."""
         first = self.source[0]
-        return bool(self.source[1:] or self.total_tokens or first.per_shard_cap_tokens)
+        has_quota = self.total_tokens and not self.study
+        return bool(self.source[1:] or has_quota or first.per_shard_cap_tokens)
+
+    @property
+    def samples_by_bytes(self) -> bool:
+        """Whether the lexicon's sample is weighted like the mix. One source has no need of that."""
+        is_set = "sample_bytes" in self.model_fields_set
+        return self.is_mix and bool(
+            self.source[1:] or self.source[0].per_shard_cap_tokens or is_set
+        )
 
     @property
     def can_sweep(self) -> bool:
@@ -166,7 +223,7 @@ class Recipe(Section):
         assert self.vocabulary
         if self.vocabulary.lexicon:
             return Path(self.vocabulary.lexicon).stem
-        origin = self.name if self.is_mix else Path(self.source_label).name
+        origin = self.name if self.samples_by_bytes else Path(self.source_label).name
         return f"{origin}_top{self.vocabulary.k}"
 
 

@@ -21,7 +21,8 @@ def shared_settings(
 ) -> dict[str, Any]:
     """They are a recipe themselves. `commits` pins Hub repos, by the path that the recipe gives."""
     commits = commits or {}
-    unused = {"limit"} if recipe.is_mix else {"total_tokens", "sample_bytes"}
+    unused = {"limit"} if recipe.is_mix else set()
+    unused |= set() if recipe.samples_by_bytes else {"sample_bytes"}
     settings = recipe.model_dump(mode="json", exclude=_OF_THIS_RUN | unused, exclude_none=True)
     sources = [_pinned(settings_of(each), commits.get(each.path)) for each in recipe.source]
     settings["source"] = sources if recipe.is_mix else sources[0]
@@ -34,7 +35,8 @@ def shared_settings(
         settings["tokenizer"] = _pinned(given, commits.get(path))
     if spec := recipe.vocabulary:
         vocabulary = settings["vocabulary"] | {"max_unk": spec.unk_cap}
-        unused = {"lexicon_sample"} if recipe.is_mix else set()
+        unused = {"lexicon_sample"} if recipe.samples_by_bytes else set()
+        unused |= {"k"} if recipe.study else set()
         unused |= vocabulary.keys() - spec.model_dump(exclude_defaults=True).keys() - _ALWAYS_SHOWN
         vocabulary["substitute"] = [
             shared_name(each) if each in spec.own_tables else each for each in spec.substitute
@@ -51,7 +53,8 @@ def main_settings(recipe: Recipe) -> dict[str, Any]:
     spec = recipe.vocabulary
     return {
         "from": recipe.source_label,
-        "k": spec.k if spec and not spec.lexicon else None,
+        "k": spec.k if spec and not (spec.lexicon or recipe.study) else None,
+        "arms": ", ".join(recipe.arms) or None,
         "given_lexicon": spec and spec.lexicon and shared_name(spec.lexicon),
         "max_unk": spec and spec.unk_cap,
         "max_unk_share": spec and spec.max_unk_share,

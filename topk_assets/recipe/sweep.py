@@ -11,13 +11,13 @@ def _ascending(values: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(set(values)))
 
 
+Ks = Annotated[
+    tuple[Positive, ...], BeforeValidator(listed), Field(min_length=1), AfterValidator(_ascending)
+]
+
+
 class SweepSpec(Section):
-    k: Annotated[
-        tuple[Positive, ...],
-        BeforeValidator(listed),
-        Field(min_length=1),
-        AfterValidator(_ascending),
-    ] = (100, 200, 300, 500, 1000)
+    k: Ks = (100, 200, 300, 500, 1000)
     max_unk: Annotated[
         tuple[Count, ...],
         BeforeValidator(listed),

@@ -12,15 +12,19 @@ from topk_assets.report.findings import Findings
 
 
 def render_page(findings: Findings) -> str:
+    return render("page.jinja", report=findings)
+
+
+def render(name: str, /, **values: object) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"n": "{:,}".format, "percent": plots.percent, "uri": data_uri}
     template, css = (
-        resources.files(__package__).joinpath(name).read_text("utf-8")
-        for name in ("page.jinja", "page.css")
+        resources.files(__package__).joinpath(each).read_text("utf-8")
+        for each in (name, "page.css")
     )
-    return environment.from_string(template).render(report=findings, css=css, plots=plots)
+    return environment.from_string(template).render(**values, css=css, plots=plots)
 
 
 def as_notebook(page: str) -> str:

@@ -95,3 +95,13 @@ class Skew:
             for each in (self.lengths, self.lengths[self.is_kept])
         )
         return edges, source, kept
+
+
+def word_distance(uses: Counter[str], kept: Counter[str]) -> float:
+    """The share of the kept words that would have to change to give the source's frequencies.
+
+    >>> word_distance(Counter(a=2, b=2), Counter(a=3, b=1))
+    0.25
+    """
+    total, kept_total = uses.total(), kept.total()
+    return sum(abs(uses[w] / total - kept[w] / kept_total) for w in sorted({*uses, *kept})) / 2

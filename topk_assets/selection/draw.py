@@ -8,7 +8,7 @@ from topk_assets.selection.documents import Documents
 from topk_assets.text.columns import Array
 
 NOT_DRAWN, NOT_IN_EVERY_ARM = "not_drawn", "not_in_every_arm"
-MEANINGS = {
+DRAW_REASONS = {
     NOT_DRAWN: "The study needed fewer stories, and its random draw passed this one over.",
     NOT_IN_EVERY_ARM: "Another arm of the study lacks it, and all must have it or none.",
 }

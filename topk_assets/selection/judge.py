@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from topk_assets.recipe import Cleaning, Recipe, SourceSpec, VocabularySpec
 from topk_assets.selection.documents import Documents
-from topk_assets.selection.draw import Draw
+from topk_assets.selection.draw import DRAW_REASONS, Draw
 from topk_assets.selection.drops import EXAMPLES, Drops
 from topk_assets.selection.filters import FILTERS, Filter
 from topk_assets.selection.order import DUPLICATE
@@ -72,6 +72,8 @@ class Judge:
         reasons = meanings(self.vocabulary) | self.cleaning_reasons
         if self.last_filter:
             reasons |= self.last_filter.reasons
+        if self.draw:
+            reasons |= DRAW_REASONS
         if self.deduplicate:
             reasons[DUPLICATE] = "An earlier story has the same final text."
         return reasons

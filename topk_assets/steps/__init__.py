@@ -17,6 +17,7 @@ from topk_assets.steps.samples import FirstRows, WeightedSample
 from topk_assets.steps.shards import ShardedStories
 from topk_assets.steps.source import MixedSource, OnlySource
 from topk_assets.steps.stories import Stories
+from topk_assets.steps.study.graph import study_steps
 from topk_assets.steps.sweep.step import Sweep
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.steps.tokens import Tokens
@@ -24,6 +25,8 @@ from topk_assets.steps.tokens import Tokens
 
 def steps(recipe: Recipe) -> list[Step]:
     """Every asset of the recipe, each after those that it depends on. Nothing is opened."""
+    if recipe.study:
+        return with_upstream(study_steps(recipe))
     every = with_upstream(_from_ids(recipe) if recipe.reads_ids else _from_text(recipe))
     return [*every, Mirror(recipe, every)] if recipe.mirror else every
 

@@ -175,6 +175,10 @@ class BlockFolderStep(Step):
                 f"{found} in {self.name}: {facts['validation_tokens']:,} tokens are too few to "
                 f"compare models on. The train blocks are usable. {fix} to get more."
             )
+        yield from self.warnings_about_training(build)
+
+    def warnings_about_training(self, build: Build) -> Iterator[str]:
+        facts, recipe = build.facts(self), self.recipe
         lost = facts["train_blocks_dropped"]
         if (share := lost / (lost + facts["train_blocks"])) > _MOST_LOST:
             yield (
@@ -196,7 +200,7 @@ class BlockFolderStep(Step):
                 f"{facts[f'{split}_{unit}']:,} {unit}" for unit in (self.unit, "tokens", "blocks")
             )
             yield f"  {split:<11} {', '.join(counts)}"
-        yield f"  blocks in   {build.store.root / self.name}"
+        yield f"  blocks in   {build.store_of(self).root / self.name}"
         if self.recipe.is_sample:
             yield "This is the packaged sample of model-written stories. For the full corpus,"
             yield "run `topk init`, then the same command."
@@ -205,7 +209,7 @@ class BlockFolderStep(Step):
     def how_to_train(self, build: Build) -> str:
         in_wheel = SAMPLE_FOLDER / "train.py"
         script = in_wheel if in_wheel.exists() else SAMPLE_FOLDER.parents[1] / "examples/train.py"
-        words = [sys.executable, script, "--data", build.store.root / self.name]
+        words = [sys.executable, script, "--data", build.store_of(self).root / self.name]
         words += ["--output_dir", f"runs/{self.recipe.name}-{self.name}"]
         first = "" if importlib.util.find_spec("torch") else f"{install_command('torch')} && "
         return f"To train a tiny model: {first}{shlex.join(map(str, words))}"

@@ -43,4 +43,4 @@ class Export(Step):
         return seal(draft, export.facts)
 
     def summary(self, build: Build) -> list[str]:
-        return [f"{self.format} files in {build.store.root / 'exports' / self.format}"]
+        return [f"{self.format} files in {build.store_of(self).root / 'exports' / self.format}"]

@@ -8,23 +8,39 @@ from topk_assets.graph import Build, Delivery, Step
 from topk_assets.recipe import Recipe
 from topk_assets.steps.earlier import note_recipe
 from topk_assets.steps.stories import Stories
-from topk_assets.store import Manifest, find_strays
+from topk_assets.steps.study.draw import DrawStep
+from topk_assets.store import Manifest, Store, find_strays
 
 log = logging.getLogger(__name__)
 
 
 def finish(build: Build, recipe: Recipe) -> list[str]:
-    """For when all that the run asked for is built. Returns the names of what it removed."""
-    store, planned, removed = build.store, _planned(build), list[str]()
+    """For when all that the run asked for is built. Returns the keys of what it removed."""
+    if any(isinstance(step, DrawStep) and not build.has_ensured(step) for step in build.steps):
+        for store in (*build.arms.values(), build.store):  # only the draw can tell what is outdated
+            store.install_pending()
+            store.mark_finished()
+        return []
+    removed = [
+        f"{place}/{name}"
+        for place, arm in recipe.arms.items()
+        for name in _finish_folder(build, build.arms[place], arm)
+    ]
+    return removed + _finish_folder(build, build.store, recipe)
+
+
+def _finish_folder(build: Build, store: Store, recipe: Recipe) -> list[str]:
+    steps = [step for step in build.steps if build.store_of(step) is store]
+    planned, removed = _planned(build, steps), list[str]()
     waiting, installed = store.waiting(), store.installed()
 
     def is_in_place(name: str) -> bool:
         return _has_fingerprint(installed.get(name), build.fingerprint(planned[name]))
 
-    stories = [step for step in build.steps if isinstance(step, Stories)]
+    stories = [step for step in steps if isinstance(step, Stories)]
     has_stories = all(step.name in waiting or is_in_place(step.name) for step in stories)
     if has_stories:
-        _refuse_strays(build)
+        _refuse_strays(store)
     elif any(part.name in waiting for step in stories for part in step.story_steps(build)):
         log.warning(
             "The folder's other shards are from other settings, so the new ones wait in "
@@ -33,22 +49,22 @@ def finish(build: Build, recipe: Recipe) -> list[str]:
         return removed
     store.install_pending()
     if has_stories:
-        store.retire(removed := [*_left_over(build, planned)])
+        store.retire(removed := [*_left_over(build, store, planned)])
         note_recipe(recipe, store)
     installed = store.installed()
     if outdated := [name for name in planned if installed.get(name) and not is_in_place(name)]:
         log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))
     else:
         store.drop_pending()
-    for step in build.steps if has_stories else ():
+    for step in steps if has_stories else ():
         step.tidy(build)
     store.mark_finished()
     return removed
 
 
-def _planned(build: Build) -> dict[str, Step]:
+def _planned(build: Build, steps: list[Step]) -> dict[str, Step]:
     """Every artifact that the recipe could ask for, by name."""
-    assets = [step for step in build.steps if not isinstance(step, Delivery)]
+    assets = [step for step in steps if not isinstance(step, Delivery)]
     parts = [part for step in assets for part in build.parts(step)]
     return {
         step.name: step for step in (*assets, *parts, *(s for part in parts for s in part.inputs))
@@ -59,18 +75,18 @@ def _has_fingerprint(manifest: Manifest | None, fingerprint: str) -> bool:
     return manifest is not None and manifest.fingerprint == fingerprint
 
 
-def _refuse_strays(build: Build) -> None:
-    known = [*filter(None, build.store.installed().values()), *build.store.waiting().values()]
-    if strays := find_strays(build.store.root, known):
+def _refuse_strays(store: Store) -> None:
+    known = [*filter(None, store.installed().values()), *store.waiting().values()]
+    if strays := find_strays(store.root, known):
         raise TopkError(
-            f"{build.store.root} holds {len(strays)} shard(s) that this build did not write, "
+            f"{store.root} holds {len(strays)} shard(s) that this build did not write, "
             f"such as {strays[0]}. Readers would take them for part of the data.\n"
             "Move them away, then run again."
         )
 
 
-def _left_over(build: Build, planned: dict[str, Step]) -> Iterator[str]:
-    installed = build.store.installed()
+def _left_over(build: Build, store: Store, planned: dict[str, Step]) -> Iterator[str]:
+    installed = store.installed()
 
     def stays(name: str, fingerprint: str) -> bool:
         if name in planned:

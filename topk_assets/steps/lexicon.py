@@ -12,7 +12,7 @@ from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.filters.placeholders import Placeholders
 from topk_assets.selection.judge import Judge
 from topk_assets.steps.given import Given
-from topk_assets.steps.samples import FirstRows, WeightedSample
+from topk_assets.steps.samples import Sample
 from topk_assets.store import Draft, fingerprint, seal
 from topk_assets.vocabulary.careful.choose import choose_lexicon
 from topk_assets.vocabulary.census import Census
@@ -33,7 +33,7 @@ class LexiconStep(Step):
     group = "corpus"
     kinds = ("python", "json")
 
-    def __init__(self, recipe: Recipe, given: Given, sample: FirstRows | WeightedSample) -> None:
+    def __init__(self, recipe: Recipe, given: Given, sample: Sample) -> None:
         assert recipe.vocabulary
         self.recipe, self.spec, self.given, self.sample = recipe, recipe.vocabulary, given, sample
         self.sources = sample.sources

@@ -53,7 +53,7 @@ class Mirror(Delivery):
     def deliver(self, build: Build) -> Delivered:
         from topk_assets.mirror.writing import copy
 
-        done = copy(build.store.root, self.remote, self.recipe.name)
+        done = copy(build.store_of(self).root, self.remote, self.recipe.name)
         metadata = {
             "mirror": self.remote.shown,
             "file_count": len(done.files),

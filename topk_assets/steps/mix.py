@@ -3,11 +3,8 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from topk_assets.graph import Build, Markdown, Metadata
 from topk_assets.hub.cards import mix_table
@@ -26,10 +23,6 @@ from topk_assets.steps.source import MixedSource, describe_choices
 from topk_assets.steps.stories import INSIDE_VOCABULARY, Stories, StoryFiles, columns_of, rows_in
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
-from topk_assets.text.columns import Array, Texts
-from topk_assets.tokenization.encode import Encoder, encoder_for
-from topk_assets.tokenization.files import TokenizerFiles
-from topk_assets.workers import reused
 
 log = logging.getLogger(__name__)
 
@@ -88,9 +81,7 @@ class Share(StoryFiles):
         source, quota, total = self.source, self.source.quota, self.recipe.total_tokens
         order = InOrder(build.store.scratch, deduplicate=self.recipe.clean.deduplicate)
         remember_files(order, build.workers, [*build.files(self.earlier, "data/")])
-        measure = partial(
-            _count_tokens, self.tokenizer.folder(build), build.fingerprint(self.tokenizer)
-        )
+        measure = self.tokenizer.measure(build)
         limits = quota or math.inf, source.spec.per_shard_cap_tokens or math.inf
         taking = Taking(
             build.workers,
@@ -191,13 +182,3 @@ class MixedStories(Stories):
             "shares": Markdown(mix_table(sources)),
             "sources": sources,
         }
-
-
-@reused
-def _encoder_at(folder: Path, fingerprint: str) -> Encoder:
-    return encoder_for(TokenizerFiles.read(folder))
-
-
-def _count_tokens(tokenizer: Path, fingerprint: str, texts: Texts) -> Array:
-    """With the end token that follows each."""
-    return np.asarray(_encoder_at(tokenizer, fingerprint).encode(texts)[1] + 1)

@@ -1,7 +1,7 @@
 """From a recipe to a locked folder in which its steps can run."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from topk_assets.graph import Build, Step
 from topk_assets.recipe import Recipe
@@ -20,5 +20,9 @@ def open_build(
     store = Store(recipe.folder)
     if recipe.scheduler:
         workers = Cluster(recipe.scheduler, store.scratch)
-    with store.locked(), closing(workers or Processes(recipe.workers)) as started:
-        yield Build(steps, store, started)
+    arms = {place: Store(arm.folder) for place, arm in recipe.arms.items()}
+    with ExitStack() as stack:
+        for each in (store, *arms.values()):
+            stack.enter_context(each.locked())
+        started = stack.enter_context(closing(workers or Processes(recipe.workers)))
+        yield Build(steps, store, started, arms)

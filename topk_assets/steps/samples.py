@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pyarrow.compute as pc
 
 from topk_assets.errors import TopkError
-from topk_assets.graph import Build
+from topk_assets.graph import Build, Step
 from topk_assets.progress import track, track_files
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.advice import why_nothing_is_kept
@@ -33,6 +34,18 @@ log = logging.getLogger(__name__)
 _ROWS_A_TASK = 50_000
 _SAMPLE_BYTES_A_TOKEN = 2  # fewer than a token holds, so a sample reads no more than its quota will
 _LEAST_SAMPLE_CAP = 100_000  # bytes of one file, so that long documents still fit
+
+
+class Sample(Protocol):
+    @property
+    def sources(self) -> Sequence[Step]: ...
+
+    @property
+    def settings(self) -> object: ...
+
+    def content(self, build: Build) -> object: ...
+
+    def census(self, build: Build, spec: VocabularySpec) -> Census: ...
 
 
 @dataclass(frozen=True)
@@ -88,13 +101,19 @@ class WeightedSample:
     def settings(self) -> object:
         judges = [Judge.of(self.recipe, source.spec).settings for source in self.sources]
         labels = [source.spec.label for source in self.sources]  # they order the files
+        if not self.recipe.samples_by_bytes:
+            return self._stories, judges
         return self.recipe.sample_bytes, self.recipe.total_tokens, judges, labels
+
+    @property
+    def _stories(self) -> int:
+        return (self.recipe.vocabulary or VocabularySpec()).lexicon_sample
 
     def content(self, build: Build) -> object:
         return [source.rows_read() for source in self.sources]
 
     def census(self, build: Build, spec: VocabularySpec) -> Census:
-        files = self.write(build)["train"]
+        files = self._write(build, None, by_stories=not self.recipe.samples_by_bytes)["train"]
         counted = build.workers.map(partial(_count_file, spec), files)
         return reduce(operator.add, track_files(counted, "counting words", len(files)))
 
@@ -102,8 +121,16 @@ class WeightedSample:
         self, build: Build, rewriting: Callable[[Judge], Judge] | None = None
     ) -> dict[str, list[Path]]:
         """Story files by split, rewritten if `rewriting` gives each judge a lexicon."""
-        recipe, folder = self.recipe, build.store.scratch()
-        size = min(recipe.sample_bytes, _SAMPLE_BYTES_A_TOKEN * (recipe.total_tokens or math.inf))
+        return self._write(build, rewriting, by_stories=False)
+
+    def _write(
+        self, build: Build, rewriting: Callable[[Judge], Judge] | None, *, by_stories: bool
+    ) -> dict[str, list[Path]]:
+        """One source is sampled as it is without a budget, so that a budget changes no word."""
+        recipe, folder, size = self.recipe, build.store.scratch(), float(self.recipe.sample_bytes)
+        if recipe.samples_by_bytes:
+            size = min(size, _SAMPLE_BYTES_A_TOKEN * (recipe.total_tokens or math.inf))
+        rows = math.inf if recipe.samples_by_bytes or by_stories else self._stories
         order = InOrder(build.store.scratch, deduplicate=recipe.clean.deduplicate)
         counts = Counter[str]()
         for source in self.sources:
@@ -112,22 +139,23 @@ class WeightedSample:
             if recipe.total_tokens:  # shrunk like the quota, so that the sample is of as many files
                 cap *= size / (_SAMPLE_BYTES_A_TOKEN * recipe.total_tokens)
             judge = rewriting(Judge.of(recipe, spec)) if rewriting else Judge.of(recipe, spec)
-            limits = quota, max(cap, _LEAST_SAMPLE_CAP)
+            limits = self._stories if by_stories else quota, max(cap, _LEAST_SAMPLE_CAP)
             taking = Taking(
                 build.workers,
                 build.store.scratch,
                 source.files,
                 judge,
-                _count_bytes,
+                _count_stories if by_stories else _count_bytes,
                 order,
                 *limits,
             )
             for files, window in source.files.splits():
                 if not window.held_out:
-                    taking.take(files, window, "bytes")
+                    opening = window._replace(stop=min(window.stop, window.start + rows))
+                    taking.take(files, opening, "stories" if by_stories else "bytes")
             taking.write(folder, recipe.shard_size)
             counts.update(taking.counts)
-            log.info(f"sample: {taking.taken:,} bytes of {spec.label}")
+            log.info(f"sample: {taking.counts['kept']:,} stories of {spec.label}")
         if not counts["kept_train"]:
             why = why_nothing_is_kept(counts, recipe.vocabulary)
             raise TopkError(f"No training story of the mix was kept. {why}")
@@ -154,6 +182,10 @@ def _count_rows(
 
 def _count_file(spec: VocabularySpec, path: Path) -> Census:
     return take_census_of(spec.rules, read_texts(path))
+
+
+def _count_stories(texts: Texts) -> Array:
+    return np.ones(len(texts), np.int64)
 
 
 def _count_bytes(texts: Texts) -> Array:

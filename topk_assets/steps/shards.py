@@ -44,7 +44,7 @@ _MOST_PARKED = 128  # shards
 class ShardedStories(Stories):
     version = StoryFiles.version
     kinds = StoryFiles.kinds
-    partition_keys = ()
+    partition_keys: Sequence[str] | None = ()
 
     def __init__(
         self, recipe: Recipe, origin: Origin, source: OnlySource, lexicon: LexiconStep | None
@@ -60,6 +60,7 @@ class ShardedStories(Stories):
             f"Stories, {'rewritten into the lexicon' if lexicon else 'cleaned'}, one partition "
             f"for each {recipe.shard_size:,} source stories."
         )
+        self.shard_type = Shard
         self._shards: list[Shard] = []
         self._partitions: dict[str, list[Shard]] = {}
 
@@ -67,7 +68,7 @@ class ShardedStories(Stories):
         if not self._shards:
             earlier = None  # what is a copy depends on every shard before
             for key, rows in self.source.shards(build).items():
-                self._shards.append(Shard(self, key, rows, earlier))
+                self._shards.append(self.shard_type(self, key, rows, earlier))
                 earlier = (
                     fingerprint(earlier, rows.fingerprint) if self.cleaning.deduplicate else None
                 )
@@ -75,11 +76,11 @@ class ShardedStories(Stories):
 
     def partitions(self, build: Build) -> Mapping[str, Sequence["Shard"]]:
         if not self._partitions:
-            self._partitions = {shard.key: [shard] for shard in self.story_steps(build)}
+            self._partitions = {shard.number: [shard] for shard in self.story_steps(build)}
         return self._partitions
 
 
-class _Task(NamedTuple):
+class Task(NamedTuple):
     key: str
     rows: RowRange
     folder: Path
@@ -90,8 +91,9 @@ class Shard(StoryFiles):
     def __init__(
         self, whole: ShardedStories, key: str, rows: RowRange, earlier: str | None
     ) -> None:
-        self.whole, self.key, self.rows, self._earlier = whole, key, rows, earlier
+        self.whole, self.number, self.rows, self._earlier = whole, key, rows, earlier
         self.name, self.source, self.settings = f"stories-{key}", whole.source, whole.of_each_shard
+        self.place = whole.place
         self.sources, self.inputs, self.checks = whole.sources, whole.inputs, whole.checks
 
     def content(self, build: Build) -> object:
@@ -115,9 +117,11 @@ class Shard(StoryFiles):
             groups = _without_copies(build, judge, steps)
         else:
             groups = iter(
-                [[_Task(shard.key, shard.rows, build.store.scratch()) for shard in steps]]
+                [[Task(shard.number, shard.rows, build.store.scratch()) for shard in steps]]
             )
-        drafts = (d for tasks in groups for d in build.workers.map(partial(_write, judge), tasks))
+        drafts = (
+            d for tasks in groups for d in build.workers.map(partial(write_task, judge), tasks)
+        )
         sizes = [shard.rows.stop - shard.rows.start for shard in steps]
         for draft in track(drafts, "making stories", sizes, "rows"):
             yield draft
@@ -125,16 +129,16 @@ class Shard(StoryFiles):
         log.info(f"stories: kept {kept:,} of {sum(sizes):,} in {len(steps):,} new shard(s)")
 
 
-def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iterator[list[_Task]]:
+def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iterator[list[Task]]:
     """A run of consecutive shards at a time. Their parked stories go when the next is asked for."""
     every, passed = shards[0].whole.story_steps(build), 0
     order = InOrder(build.store.scratch, deduplicate=True)
-    runs = groupby(enumerate(shards), lambda at: (int(at[1].key) - at[0], at[0] // _MOST_PARKED))
+    runs = groupby(enumerate(shards), lambda at: (int(at[1].number) - at[0], at[0] // _MOST_PARKED))
     for run in ([shard for _, shard in pairs] for _, pairs in runs):
-        build.ensure(*(earlier := every[passed : int(run[0].key)]))
+        build.ensure(*(earlier := every[passed : int(run[0].number)]))
         remember_files(order, build.workers, [*build.files(earlier, "data/")])
-        passed, scratch, tasks = int(run[-1].key) + 1, build.store.scratch(), []
-        places = [(shard.rows, scratch / shard.key) for shard in run]
+        passed, scratch, tasks = int(run[-1].number) + 1, build.store.scratch(), []
+        places = [(shard.rows, scratch / shard.number) for shard in run]
         results = build.workers.map(partial(park, judge, None), places)
         results = track(
             results, "judging", (shard.rows.stop - shard.rows.start for shard in run), "rows"
@@ -144,12 +148,12 @@ def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iter
             counts, drops = zero_counts(judge.reasons), Drops()
             parked.account(choice, counts, drops)
             chosen = parked.chosen(choice), counts, drops
-            tasks.append(_Task(shard.key, shard.rows, build.store.scratch(), chosen))
+            tasks.append(Task(shard.number, shard.rows, build.store.scratch(), chosen))
         yield tasks
         shutil.rmtree(scratch)
 
 
-def _write(judge: Judge, task: _Task) -> Draft:
+def write_task(judge: Judge, task: Task) -> Draft:
     chosen, counts, drops = task.chosen or (None, zero_counts(judge.reasons), Drops())
 
     def judged_now() -> Iterator[pa.RecordBatch]:

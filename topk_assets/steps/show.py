@@ -14,6 +14,7 @@ from topk_assets.hub.cards import recipe_in
 from topk_assets.recipe.problems import nearest
 from topk_assets.selection.drops import EXAMPLES, FOLDER
 from topk_assets.sources.tracing import table_name, trace_story
+from topk_assets.store.verify import STUDY
 from topk_assets.text.split import SPLITS
 
 Story = dict[str, Any]
@@ -68,6 +69,7 @@ def _origin(folder: Path, stories: Path, id: int) -> Story:
     """Its file and row in the source, if the folder has the table of those."""
     split, _, key = stories.stem.partition("-")
     source = key.rsplit("-", 1)[:-1]  # a mix's files are named for their source
+    folder = folder.parent if (folder.parent / STUDY).exists() else folder  # arms share the table
     if not (folder / table_name(*source)).exists():
         return {}
     file, row = trace_story(folder, id, split, *source)
@@ -89,6 +91,9 @@ def _with_blame(folder: Path, story: Story) -> Story:
 
 
 def _stats(folder: Path) -> dict[str, Any]:
+    if (folder / STUDY).exists():
+        arms = ", ".join(sorted(path.parent.name for path in folder.glob("*/stats.json")))
+        raise TopkError(f"{folder} is a study. Give the folder of one of its arms: {arms}.")
     try:
         return dict(json.loads((folder / "stats.json").read_bytes()))
     except (OSError, ValueError, TypeError) as error:

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.parquet as pq
 from tokenizers import AddedToken
 
@@ -14,22 +15,25 @@ from topk_assets.graph import Build, Check, Step
 from topk_assets.progress import Progress, track_files
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.tokenizer import DEFAULT_VOCAB_SIZE, TokenizerSpec
+from topk_assets.selection.order import Measure
 from topk_assets.steps.given import Given
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.samples import WeightedSample
 from topk_assets.steps.stories import Stories, StoryFiles
 from topk_assets.store import Draft, seal
+from topk_assets.text.columns import Array, Texts
 from topk_assets.text.split import SPLITS
 from topk_assets.text.story_files import read_texts
 from topk_assets.tokenization import special
 from topk_assets.tokenization.bpe import train_bpe
 from topk_assets.tokenization.counts import Counts, count_chunks
-from topk_assets.tokenization.encode import encoder_for
+from topk_assets.tokenization.encode import Encoder, encoder_for
 from topk_assets.tokenization.evaluate import evaluate
 from topk_assets.tokenization.files import PICKLE_FILE, TokenizerFiles
 from topk_assets.tokenization.nanochat import train_rustbpe
 from topk_assets.tokenization.word import train_word
 from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.workers import reused
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +54,7 @@ class TokenizerStep(Step):
     name = "tokenizer"
     description = "The tokenizer, trained on the kept stories or given."
     kinds = ("python", "json")
+    reserved: dict[str, int] | None = None  # placeholders, unless the stories are to decide
 
     def __init__(
         self,
@@ -120,6 +125,10 @@ class TokenizerStep(Step):
     def read(self, build: Build) -> TokenizerFiles:
         return TokenizerFiles.read(self.folder(build))
 
+    def measure(self, build: Build) -> Measure:
+        """For the workers: the tokens of each text, with its end token."""
+        return partial(_count_tokens, self.folder(build), build.fingerprint(self))
+
     def placeholders(self, build: Build) -> dict[str, int] | None:
         """How many of each kind a story may use. None is any number."""
         if self.spec.is_trained and self.lexicon and self.lexicon.spec.rules == "careful":
@@ -156,6 +165,7 @@ class TokenizerStep(Step):
                     f"The stories need {reserved}; those past {special.RESERVED} fall apart."
                 )
                 reserved = dict(special.RESERVED)
+        reserved = self.reserved or reserved
         # In a worker, which has loaded Numba already.
         learn = partial(_learn, spec, reserved, as_script, folder)
         with Progress("training the tokenizer"):
@@ -212,3 +222,12 @@ def _measure(folder: Path, files: list[Path]) -> tuple[dict[str, Any], int, str 
     forms = lexicon.forms if (lexicon := _lexicon_in(folder)) else ()
     encoder = encoder_for(TokenizerFiles.read(folder))
     return evaluate(encoder, sample, forms), encoder.end_id, encoder.why_slow
+
+
+@reused
+def _encoder_at(folder: Path, fingerprint: str) -> Encoder:
+    return encoder_for(TokenizerFiles.read(folder))
+
+
+def _count_tokens(tokenizer: Path, fingerprint: str, texts: Texts) -> Array:
+    return np.asarray(_encoder_at(tokenizer, fingerprint).encode(texts)[1] + 1)

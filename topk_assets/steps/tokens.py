@@ -16,7 +16,10 @@ class Tokens:
     def files(self, build: Build, split: str) -> dict[str, TokenFile]:
         """By the name of the story file, in reading order."""
         if split not in self._files:
-            digests, cache = self.stories.story_files(build, split), build.store.cache / CACHE
+            digests, cache = (
+                self.stories.story_files(build, split),
+                build.store_of(self.stories).cache / CACHE,
+            )
             encoded = encode_files(
                 digests, self.tokenizer.folder(build), build.workers, cache=cache, into=cache
             )
@@ -29,6 +32,6 @@ class Tokens:
         tokenizer = self.tokenizer.read(build).fingerprint
         digests = (self.stories.story_files(build, split).values() for split in SPLITS)
         keys = {cache_key(sha256, tokenizer) for each in digests for sha256 in each}
-        for path in (build.store.cache / CACHE).glob("*"):
+        for path in (build.store_of(self.stories).cache / CACHE).glob("*"):
             if path.name.partition(".")[0] not in keys:
                 path.unlink()

@@ -1,5 +1,6 @@
 """Compare a folder with its manifests, changing nothing."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -11,14 +12,15 @@ from topk_assets.store.manifest import BOOKKEEPING, DamagedManifest, Manifest, m
 
 MARKER = f"{BOOKKEEPING}/{UNFINISHED}"
 LEDGER = f"{BOOKKEEPING}/mirror.json"  # only a mirror has one
+STUDY = "study.json"
 _SHARD = re.compile(r"(data|blocks[0-9][^/]*)/(train|validation)-[^/]*\.parquet")
 
 
 def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:
     """The number of files checked, and one line for each thing that is wrong.
 
-    Given a folder inside a build, such as its blocks, this checks the whole build. `by_size`
-    reads no file but the manifests.
+    Given a folder inside a build, such as its blocks, this checks the whole build, and given a
+    study, all its arms. `by_size` reads no file but the manifests.
     """
     refuse_half_copied(folder)
     root = _find_root(folder)
@@ -37,7 +39,13 @@ def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:
     # Last, so that a build that began to install meanwhile is noticed too.
     if (root / MARKER).exists():
         problems.insert(0, "the last build did not finish")
-    return sum(len(manifest.files) for manifest in manifests.values()), problems
+    checked = sum(len(manifest.files) for manifest in manifests.values())
+    if "study" in manifests and not problems:
+        for arm in (each["name"] for each in json.loads((root / STUDY).read_bytes())["arms"]):
+            is_there = bool(manifest_paths(root / arm))
+            count, found = verify(root / arm, by_size=by_size) if is_there else (0, ["is missing"])
+            checked, problems = checked + count, problems + [f"{arm}: {each}" for each in found]
+    return checked, problems
 
 
 def find_strays(root: Path, manifests: Iterable[Manifest]) -> list[str]:

@@ -56,7 +56,7 @@ class Sample:
 
     @property
     def skew(self) -> Skew:
-        return Skew.of(self.lengths, self.is_kept, _uses(self.words), _uses(self.kept_words))
+        return Skew.of(self.lengths, self.is_kept, uses_in(self.words), uses_in(self.kept_words))
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
@@ -70,7 +70,7 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
 
 def sample_source(build: Build, recipe: Recipe, steps: Sequence[StoryFiles]) -> Sample:
     """`steps` are all those of one source."""
-    if shards := {step.key: step for step in steps if isinstance(step, Shard)}:
+    if shards := {step.number: step for step in steps if isinstance(step, Shard)}:
         chosen = _choose_runs([(key, shard.rows) for key, shard in shards.items()], RUNS)
         runs = [(rows, [*build.files([shards[key]], "data/")]) for key, rows in chosen]
     else:
@@ -149,7 +149,7 @@ def _read_run(judge: Judge, rules: str, run: _Run) -> Sample:
     return Sample(len(batch), count_words(texts), is_kept, *words)
 
 
-def _uses(census: Census) -> Counter[str]:
+def uses_in(census: Census) -> Counter[str]:
     uses: Counter[str] = Counter()
     for token, counts in census.rows():
         if token[0].isalpha():

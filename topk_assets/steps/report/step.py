@@ -77,14 +77,14 @@ class Report(Step):
         return seal(folder, main_numbers(findings))
 
     def summary(self, build: Build) -> list[str]:
-        return [f"Report: {build.store.root / PAGE}"]
+        return [f"Report: {build.store_of(self).root / PAGE}"]
 
     def metadata(self, build: Build) -> Metadata:
         plot = base64.b64encode(build.path(self, PLOT).read_bytes()).decode()
         return {
             "findings": Markdown(build.path(self, DIGEST).read_text("utf-8")),
             "plot": Markdown(f"![The report's main plot](data:image/png;base64,{plot})"),
-            "page": _link(build.path(self, NOTEBOOK)),
+            "page": link_to(build.path(self, NOTEBOOK)),
             "path": build.path(self, PAGE),
         }
 
@@ -162,7 +162,7 @@ def _about_the_stories(settings: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in settings.items() if k not in ("blocks", "exports", "perturbations")}
 
 
-def _link(notebook: Path) -> str:
+def link_to(notebook: Path) -> str:
     """Browsers refuse file:// links from the UI, and its overview shows notebook metadata as a
     bare path. So this links to its notebook viewer, which reads under its own folder only."""
     if not notebook.is_relative_to(Path.cwd()):

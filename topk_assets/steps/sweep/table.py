@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from topk_assets.text.markdown import aligned
+
 Row = dict[str, Any]  # of sweep.json
 
 
 def as_lines(rows: Sequence[Row]) -> list[str]:
-    table = _cells(rows)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [_caption(rows[0]), *("  ".join(map(str.rjust, line, widths)) for line in table)]
+    return [_caption(rows[0]), *aligned(_cells(rows))]
 
 
 def as_markdown(rows: Sequence[Row]) -> str:
