@@ -1,4 +1,4 @@
-"""Give an unknown word a substitute, if one and the same fits everywhere in the story."""
+"""Give an unknown word a substitute, if each of its places in the story can have one."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,8 @@ Chosen = dict[int, tuple[Option, Change]]  # by position
 _NEARBY = 5  # tokens on each side in which a word is not repeated: "happy and happy"
 _COMPARED = frozenset({"JJR", "JJS"})
 _AFTER_LINKS = word_set("all also always never not now still")  # "was still upset"
+# These name no one thing, so a story may have them twice.
+_REUSABLE = word_set("day fun idea noise place time water way")
 _GET = word_set("get gets getting got")
 
 
@@ -28,11 +30,17 @@ def choose_substitutes(draft: EditedStory, unknown: Sequence[int]) -> Chosen:
             by_lemma.setdefault(change.key, []).append(at)
     chosen: Chosen = {}
     used = {word.low for word in words[draft.story.first : draft.story.stop]}
-    for places in by_lemma.values():
-        for candidate in dict.fromkeys([option.candidate for option in words[places[0]].options]):
-            if found := _everywhere(draft, places, candidate, used, chosen):
+    for every_place in by_lemma.values():
+        places = [at for at in every_place if at not in draft.spared]  # a phrase took the others
+        nouns = [
+            each.candidate for at in places for each in words[at].options if each.pos == "noun"
+        ]
+        for noun in dict.fromkeys(nouns or [""]):
+            if found := _everywhere(draft, places, noun, used, chosen):
                 chosen |= found
-                used |= found[places[0]][0].forms
+                for at, (option, _) in found.items():
+                    used |= option.forms
+                    draft.spared.update(option.span(at))
                 break
     return chosen
 
@@ -41,10 +49,11 @@ def apply_substitutes(draft: EditedStory, chosen: Chosen) -> None:
     """After the deletions, since an article goes with the word that then follows it."""
     words = draft.words
     for at, (option, change) in chosen.items():
-        first = at - bool(option.modifier)
+        span = option.span(at)
+        first = span[0]
         if option.modifier:
-            change = change._replace(text=match_case(words[first].text, change.text))
-        draft.replace(first, at, change)
+            change = change._replace(text=match_case(words[first].text, change.text.lower()))
+        draft.replace(first, span[-1], change)
         if option.is_mass and words[opener := opener_of(draft, first)].low in grammar.ARTICLES:
             set_article(draft, opener, "some")
         elif words[first - 1].low in grammar.ARTICLES:
@@ -52,32 +61,46 @@ def apply_substitutes(draft: EditedStory, chosen: Chosen) -> None:
 
 
 def _everywhere(
-    draft: EditedStory, places: list[int], candidate: str, used: set[str], chosen: Chosen
+    draft: EditedStory, places: list[int], noun: str, used: set[str], chosen: Chosen
 ) -> Chosen | None:
+    """A thing keeps one name, `noun`. Any other word takes what fits each of its places."""
     found: Chosen = {}
+    free = 0  # the first position after the last substitute
     for at in places:
         for option in draft.words[at].options:
-            if option.candidate == candidate and (change := _fit(draft, at, option, used, chosen)):
-                found[at] = option, change
+            if (option.pos == "noun" and option.candidate != noun) or option.span(at)[0] < free:
+                continue
+            if change := _fit(draft, at, option, used, chosen):
+                found[at], free = (option, change), option.span(at).stop
                 break
         else:
             return None
     return found
 
 
+def _has_phrase(draft: EditedStory, at: int, option: Option) -> bool:
+    """Whether the other words of the phrase stand here. Outward, to stop at the story's edge."""
+    words = draft.words
+    return all(words[at + n].low == word for n, word in enumerate(option.rest, 1)) and all(
+        words[at - n].low == word for n, word in enumerate(reversed(option.modifier), 1)
+    )
+
+
 def _fit(
     draft: EditedStory, at: int, option: Option, used: set[str], chosen: Chosen
 ) -> Change | None:
-    words = draft.words
-    if option.frames and not hold(option.frames, words, at, used):
+    words, span = draft.words, option.span(at)
+    if len(span) > 1 and not _has_phrase(draft, at, option):
+        return None
+    if option.frames and not hold(option.frames, words, span, used):
+        return None
+    if any(each in draft.spared or each in draft.settled for each in span):
         return None
     if not option.forms.isdisjoint(used) and _would_merge(draft, at, option, chosen):
         return None
-    if not draft.has_articles and words[at - 1].low in grammar.ARTICLES:
+    if not draft.has_articles and words[span[0] - 1].low in grammar.ARTICLES:
         return None
-    if option.modifier and at - 1 in chosen:
-        return None
-    if words[at + 1].options and any(o.modifier == words[at].low for o in words[at + 1].options):
+    if any(o.pos == "noun" and o.modifier == (words[at].low,) for o in words[at + 1].options):
         return None  # it is the first half of a noun
     if option.pos == "noun":
         tag = noun_tag(draft, at, option)
@@ -90,14 +113,19 @@ def _fit(
 
 def _would_merge(draft: EditedStory, at: int, option: Option, chosen: Chosen) -> bool:
     """Whether two things would become one: by one noun, or one adjective before the same noun."""
-    if option.pos == "noun":
+    if option.pos == "noun" and (
+        option.candidate not in _REUSABLE
+        or any(other.forms == option.forms for other, _ in chosen.values())
+    ):
         return True
+    if option.pos == "other" and (option.modifier or option.rest):
+        return False  # a paraphrase, whose last word is no head
     words, story, own = draft.words, draft.story, draft.words[at].low
 
     def is_rival(other: int) -> bool:
         if other in chosen:
             return chosen[other][0].forms == option.forms and words[other].low != own
-        return words[other].low in option.forms
+        return words[other].low in option.forms and other not in option.span(at)
 
     for step in (-1, 1):
         for other in range(at + step, at + step * (_NEARBY + 1), step):

@@ -44,12 +44,14 @@ def parse_frames(text: str) -> tuple[Frame, ...]:
     return tuple(_parse(each.strip()) for each in text.split("|") if each.strip())
 
 
-def hold(frames: Sequence[Frame], words: Sequence[CarefulWord], at: int, story: Set[str]) -> bool:
+def hold(
+    frames: Sequence[Frame], words: Sequence[CarefulWord], span: range, story: Set[str]
+) -> bool:
     """None that forbids may match, and of the others, if there are any, one must."""
     is_needed = is_met = False
     for forbids, neighbours, in_story in frames:
         for offset, wanted in neighbours:
-            if wanted.isdisjoint(words[at + offset].marks):
+            if wanted.isdisjoint(words[(span[-1] if offset > 0 else span[0]) + offset].marks):
                 matches = False
                 break
         else:

@@ -24,6 +24,11 @@ _ATTITUDES = modifiers.WARNINGS | word_set(
 _PARTICULAR = modifiers.TAKES_OBJECTS | word_set("of with were some")
 _GENERAL_VERBS = word_set("can can't cannot does doesn't has is must needs never should would")
 _COMMON_VERBS = word_set("buy catch drink find have help like love pick play see sell share watch")
+# "Watched the bee fly away" has no "bee fly".
+_BEFORE_DOER = word_set("heard help helped let made make saw see watch watched watching")
+_DONE = word_set("come dance fall feel find fly get go jump look move run sing swim")
+_GREETINGS = word_set("bye goodbye hello hey hi please sorry thanks worry you")
+_NO_ADDRESS = word_set("animal creature man person thing woman")
 _VERBS_IN_S = (
     modifiers.MOSTLY_VERBS
     | grammar.SPEECH_VERBS
@@ -32,10 +37,8 @@ _VERBS_IN_S = (
 
 
 def noun_tag(draft: EditedStory, at: int, option: Option) -> str | None:
-    words, first = draft.words, at - bool(option.modifier)
+    words, first = draft.words, at - len(option.modifier)
     word, tag = words[at], "NN" if "NN" in option.tags else "NNS"
-    if option.modifier and (words[first].low != option.modifier or first in draft.settled):
-        return None
     opener_at = opener_of(draft, first)
     opener = words[opener_at]
     if tag == "NNS" and word.is_verb and opener.low in ("that", "this"):
@@ -44,10 +47,13 @@ def noun_tag(draft: EditedStory, at: int, option: Option) -> str | None:
         return None
     if option.is_trusted:
         return None if word.is_verb and _is_before_verb(opener) and opener_at == at - 1 else tag
-    if _modifies(word, words[at + 1], tag) or _is_modifier(opener):
+    does_it = words[opener_at - 1].low in _BEFORE_DOER and words[at + 1].low in _DONE
+    if (_modifies(word, words[at + 1], tag) and not does_it) or _is_modifier(opener):
         return None  # "carrot cake", "a toy owl"
     if _clashes({word.low for word in words[opener_at + 1 : first]}, option.candidate.split()):
         return None
+    if _is_addressed(draft, opener_at, at) and tag == "NN" and not option.is_mass:
+        return None if option.candidate in _NO_ADDRESS else tag
     has_determiner = "DET" in opener.marks or opener.low in _OPENERS
     could_be_other = (word.is_verb or word.can_be_modifier) and not option.modifier
     follows_preposition = "PREP" in opener.marks and opener.low != "to"
@@ -60,6 +66,16 @@ def noun_tag(draft: EditedStory, at: int, option: Option) -> str | None:
     if option.is_broader and _stands_for_its_kind(draft, opener_at, at, tag):
         return None
     return tag
+
+
+def _is_addressed(draft: EditedStory, opener_at: int, at: int) -> bool:
+    """ "Thank you, little bee!" """
+    words = draft.words
+    greeting = words[opener_at - (words[opener_at].text == ",")]
+    is_greeted = greeting.low in _GREETINGS and (
+        greeting.low != "you" or words[opener_at].text == ","
+    )
+    return is_greeted and words[at + 1].text in (",", ".", "!", "?")
 
 
 def opener_of(draft: EditedStory, at: int) -> int:

@@ -38,20 +38,29 @@ class Option:
     is_broader: bool
     is_trusted: bool  # its row has no part of speech, so it holds wherever the word stands
     frames: tuple[Frame, ...]
-    modifier: str  # the word before, in a noun of two words
+    modifier: tuple[str, ...]  # in a phrase, the words before the unknown one
+    rest: tuple[str, ...]  # and those after it
     tags: frozenset[str]  # what the unknown form may be
     changes: dict[str, Change]  # for those of the tags whose result is in the lexicon
     forms: frozenset[str]  # of the candidate's head word
     is_mass: bool
 
+    def span(self, at: int) -> range:
+        """The positions that it replaces, if the unknown word is at this one."""
+        return range(at - len(self.modifier), at + len(self.rest) + 1)
+
 
 class Options:
     def __init__(self, entries: Sequence[Entry], lexicon: Lexicon) -> None:
         self._lexicon = lexicon
-        self._entries: dict[str, list[Entry]] = defaultdict(list)
+        self._entries: dict[str, list[tuple[Entry, int]]] = defaultdict(list)
+        self._in_phrases: set[str] = set()
         for entry in entries:
-            self._entries[entry.word.lower().split()[-1]].append(entry)
-        self._modifiers = {entry.word.split()[0] for entry in entries if " " in entry.word}
+            words = entry.word.lower().split()
+            for key in _keys(len(words), entry.pos):
+                self._entries[words[key]].append((entry, key))
+            if len(words) > 1:
+                self._in_phrases.update(words)
         self._has_options: dict[str, bool] = {}
 
     def describe(self, word: CarefulWord) -> None:
@@ -62,7 +71,7 @@ class Options:
             word.options = tuple(self._options(word.text))
             if word.options or self._any_form_has_options(change.key):
                 word.fate, word.has_substitutes = Fate.ASK, True
-            elif word.low in self._modifiers:
+            elif word.low in self._in_phrases:
                 word.fate = Fate.ASK
 
     def _any_form_has_options(self, lemma: str) -> bool:
@@ -75,10 +84,10 @@ class Options:
         stem, clitic = split_clitic(text)
         form = americanize(stem.lower())
         for lemma in dict.fromkeys([form, *sorted(candidates_of(form) or regular_stems(form))]):
-            for entry in self._entries.get(lemma, ()):
+            for entry, key in self._entries.get(lemma, ()):
                 for candidate in (*entry.synonyms, *entry.broader):
                     if entry.pos:
-                        yield from self._option(entry, entry.pos, candidate, stem, clitic)
+                        yield from self._option(entry, key, entry.pos, candidate, stem, clitic)
                     else:
                         yield from self._trusted(entry, candidate, stem, clitic)
 
@@ -91,12 +100,13 @@ class Options:
             if _TAGS[pos][0] in known and _TAGS[pos][0] in inflections_of(_head(candidate, pos))
         ]
         for pos in shared or ["other" if known or candidates_of(entry.word.lower()) else "noun"]:
-            yield from self._option(entry, pos, candidate, stem, clitic)
+            yield from self._option(entry, 0, pos, candidate, stem, clitic)
 
     def _option(
-        self, entry: Entry, pos: str, candidate: str, stem: str, clitic: str
+        self, entry: Entry, key: int, pos: str, candidate: str, stem: str, clitic: str
     ) -> Iterator[Option]:
-        *modifier, lemma = entry.word.lower().split()
+        source = tuple(entry.word.lower().split())
+        lemma = source[key]
         form, head = americanize(stem.lower()), _head(candidate.lower(), pos)
         tags = [tag for tag in _TAGS[pos] if form in _inflect(lemma, tag)]
         if pos == "noun" and len(tags) > 1 and not form.endswith("s"):
@@ -108,20 +118,29 @@ class Options:
             words = [inflected if each == head else each for each in candidate.lower().split()]
             if inflected and not any(fault_of(each, self._lexicon) for each in words):
                 text = match_case(stem, " ".join(words)) + clitic
-                changes[tag] = Change(Outcome.SUBSTITUTED, rule, text, words=1 + len(modifier))
-        if changes and not (clitic and pos not in ("noun", "other")):
+                changes[tag] = Change(Outcome.SUBSTITUTED, rule, text, words=len(source))
+        takes_clitic = pos in ("noun", "other") and key == len(source) - 1
+        if changes and (takes_clitic or not clitic):
             yield Option(
                 candidate.lower(),
                 pos,
                 is_broader,
                 not entry.pos,
                 parse_frames(entry.frames),
-                "".join(modifier),
+                source[:key],
+                source[key + 1 :],
                 frozenset(tags),
                 changes,
                 frozenset(form + end for form in forms_of(head) for end in ("", "'s")),
                 is_mass,
             )
+
+
+def _keys(length: int, pos: str) -> Sequence[int]:
+    """The words by which a phrase is found: the one that inflects, or any if none does."""
+    if pos in ("adverb", "other"):
+        return range(length)
+    return (0 if pos == "verb" else length - 1,)
 
 
 def _head(phrase: str, pos: str) -> str:

@@ -97,8 +97,8 @@ def _entry(columns: Sequence[str], row: Sequence[str]) -> Entry:
         raise ValueError(f"{cells['word']!r:.60} has no substitute")
     if (pos := cells["pos"].lower()) not in _PARTS_OF_SPEECH:
         raise ValueError(f"{pos!r:.60} is none of {', '.join(_PARTS_OF_SPEECH[:-1])}")
-    if len(cells["word"].split()) > (2 if pos == "noun" else 1):
-        raise ValueError("only a row whose `pos` is noun can be for two words, and none for more")
+    if len(cells["word"].split()) > (5 if pos else 1):
+        raise ValueError("only a row with a `pos` can be for a phrase, and of five words at most")
     parse_frames(cells["frames"])
     return Entry(cells["word"], pos, synonyms, broader, cells["frames"])
 

@@ -18,6 +18,11 @@ _BEFORE_PLAIN = grammar.MODALS | word_set(
 )
 _BEFORE_FINITE = word_set('and but or who that , "')
 _BEFORE_ING = word_set("began keep keeps kept start started starts stop stopped stops")
+_LET = word_set("help helped helps let lets")
+_FEELINGS = word_set(
+    "angry brave curious excited friends frightened glad grateful happy kind proud sad scared "
+    "sorry surprised thankful tired"
+)
 _OBJECT_OPENERS = word_set("a an her him his its me my our some the their them us your")
 
 
@@ -42,6 +47,7 @@ def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
         return "VB"
     if tags.isdisjoint(("VBD", "VBN")):
         is_verb = not (word.is_noun or word.can_be_modifier) or _is_subject(previous, tags)
+        is_verb = is_verb or _is_second_verb(draft, before, tags)
         return min(tags) if is_verb or has_object or option.is_trusted else None
     return None if "VB" in tags else _past_tag(draft, at, before, option)
 
@@ -50,6 +56,16 @@ def _is_subject(word: CarefulWord, tags: frozenset[str]) -> bool:
     if "VB" in tags:
         return word.low in ("i", "you", "we", "they")
     return "SUBJ" in word.marks or word.low == "who"
+
+
+def _is_second_verb(draft: EditedStory, before: int, tags: frozenset[str]) -> bool:
+    """ "Loved to run and hop", "let them press it"."""
+    words = draft.words
+    if "VB" not in tags:
+        return False
+    if words[before].low == "and":
+        return words[before - 1].is_plain_verb and words[before - 2].low in _BEFORE_PLAIN
+    return words[before].low in ("him", "me", "them", "us") and words[before - 1].low in _LET
 
 
 def _past_tag(draft: EditedStory, at: int, before: int, option: Option) -> str | None:
@@ -65,5 +81,7 @@ def _past_tag(draft: EditedStory, at: int, before: int, option: Option) -> str |
         return "VBD"
     if previous.low in _BEFORE_FINITE:
         earlier = words[max(before - 4, draft.story.first) : before]
+        if previous.low == "and" and words[before - 1].low in _FEELINGS:
+            return "VBD"  # "was excited and hopped" is no passive
         return None if any(w.low in _HAVE or w.low in _PASSIVE for w in earlier) else "VBD"
     return "VBD" if not previous.is_verb and "PREP" not in previous.marks else None
