@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.edited_story import EditedStory
-from topk_assets.vocabulary.careful.mending import set_article
+from topk_assets.vocabulary.careful.mending import mend_capital, set_article
 from topk_assets.vocabulary.careful.spelling import article_for, match_case
 from topk_assets.vocabulary.edits import Change
 from topk_assets.vocabulary.english import word_set
@@ -32,49 +32,56 @@ def choose_substitutes(draft: EditedStory, unknown: Sequence[int]) -> Chosen:
     used = {word.low for word in words[draft.story.first : draft.story.stop]}
     for every_place in by_lemma.values():
         places = [at for at in every_place if at not in draft.spared]  # a phrase took the others
-        nouns = [
-            each.candidate for at in places for each in words[at].options if each.pos == "noun"
-        ]
-        for noun in dict.fromkeys(nouns or [""]):
-            if found := _everywhere(draft, places, noun, used, chosen):
-                chosen |= found
-                for at, (option, _) in found.items():
-                    used |= option.forms
-                    draft.spared.update(option.span(at))
-                break
+        found = _for_lemma(draft, places, used, chosen)
+        chosen |= found
+        for at, (option, _) in found.items():
+            used |= option.forms
+            draft.spared.update(option.span(at))
     return chosen
 
 
 def apply_substitutes(draft: EditedStory, chosen: Chosen) -> None:
     """After the deletions, since an article goes with the word that then follows it."""
-    words = draft.words
+    words, cut_from = draft.words, {after: before for before, after in draft.cuts}
     for at, (option, change) in chosen.items():
         span = option.span(at)
         first = span[0]
         if option.modifier:
             change = change._replace(text=match_case(words[first].text, change.text.lower()))
-        draft.replace(first, span[-1], change)
+        draft.replace(first, first, change)
+        if first in cut_from:  # now, since a capital that is mended later ends at the first word
+            mend_capital(draft, cut_from[first], first)
+        draft.replace(first, span[-1], draft.settled[first])
         if option.is_mass and words[opener := opener_of(draft, first)].low in grammar.ARTICLES:
             set_article(draft, opener, "some")
         elif words[first - 1].low in grammar.ARTICLES:
             set_article(draft, first - 1, article_for(change.text))
 
 
-def _everywhere(
+def _for_lemma(draft: EditedStory, places: list[int], used: set[str], chosen: Chosen) -> Chosen:
+    """For all places or none, except that a set phrase ("at first") is a word of its own."""
+    words = draft.words
+    nouns = [each.candidate for at in places for each in words[at].options if each.pos == "noun"]
+    for noun in dict.fromkeys(nouns or [""]):
+        found = _where_possible(draft, places, noun, used, chosen)
+        if len(found) == len(places):
+            return found
+    return {at: each for at, each in found.items() if each[0].is_set_phrase}
+
+
+def _where_possible(
     draft: EditedStory, places: list[int], noun: str, used: set[str], chosen: Chosen
-) -> Chosen | None:
+) -> Chosen:
     """A thing keeps one name, `noun`. Any other word takes what fits each of its places."""
     found: Chosen = {}
     free = 0  # the first position after the last substitute
     for at in places:
         for option in draft.words[at].options:
-            if (option.pos == "noun" and option.candidate != noun) or option.span(at)[0] < free:
+            if (option.pos == "noun" and option.candidate != noun) or option.span(at).start < free:
                 continue
             if change := _fit(draft, at, option, used, chosen):
                 found[at], free = (option, change), option.span(at).stop
                 break
-        else:
-            return None
     return found
 
 
@@ -118,7 +125,7 @@ def _would_merge(draft: EditedStory, at: int, option: Option, chosen: Chosen) ->
         or any(other.forms == option.forms for other, _ in chosen.values())
     ):
         return True
-    if option.pos == "other" and (option.modifier or option.rest):
+    if option.is_set_phrase:
         return False  # a paraphrase, whose last word is no head
     words, story, own = draft.words, draft.story, draft.words[at].low
 
@@ -154,16 +161,21 @@ def _modifier_fits(draft: EditedStory, at: int, option: Option) -> bool:
 
 def _may_say_less(draft: EditedStory, at: int, option: Option) -> bool:
     """Not under negation, in a comparison, or where it says nothing: "sad because he was sad"."""
-    before, following = draft.unlimited_before(at), draft.words[at + 1]
+    span = option.span(at)
+    before, following = draft.unlimited_before(span.start), draft.words[span.stop]
     if before is None or option.tags & _COMPARED or following.low in ("enough", "as"):
         return False
-    return all(word.low not in option.forms for word in (*before, *draft.sentence_after(at)))
+    sentence = (*before, *draft.sentence_after(at))
+    return option.is_set_phrase or all(word.low not in option.forms for word in sentence)
 
 
 def _takes_degree(draft: EditedStory, at: int, option: Option) -> bool:
     """Not "so very big", "very bigger", "a big, very old tree" or "not very big" for "not huge"."""
-    previous, _, following = draft.words[at - 1 : at + 2]
-    is_listed = previous.is_adjective or (previous.text == "," and draft.words[at - 2].is_adjective)
+    words, span = draft.words, option.span(at)
+    previous, following = words[span.start - 1], words[span.stop]
+    is_listed = previous.is_adjective or (
+        previous.text == "," and words[span.start - 2].is_adjective
+    )
     is_graded = "DEGREE" in previous.marks or previous.low in ("how", "as", "bit", "such", "what")
     return not (is_listed or is_graded or option.tags & _COMPARED or following.low == "enough")
 

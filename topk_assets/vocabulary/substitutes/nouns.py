@@ -27,6 +27,7 @@ _COMMON_VERBS = word_set("buy catch drink find have help like love pick play see
 # "Watched the bee fly away" has no "bee fly".
 _BEFORE_DOER = word_set("heard help helped let made make saw see watch watched watching")
 _DONE = word_set("come dance fall feel find fly get go jump look move run sing swim")
+_SELDOM_NOUNS = word_set("close cut fit free helps high hit leave let put rise stay wake")
 _GREETINGS = word_set("bye goodbye hello hey hi please sorry thanks worry you")
 _NO_ADDRESS = word_set("animal creature man person thing woman")
 _VERBS_IN_S = (
@@ -118,6 +119,8 @@ def _is_before_verb(word: CarefulWord) -> bool:
 
 def _modifies(word: CarefulWord, following: CarefulWord, tag: str) -> bool:
     if not following.is_noun or word.is_possessive or tag == "NNS":
+        return False
+    if following.low in _SELDOM_NOUNS:
         return False
     if following.low.endswith("s"):
         return following.low not in _VERBS_IN_S

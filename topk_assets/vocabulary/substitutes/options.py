@@ -45,6 +45,10 @@ class Option:
     forms: frozenset[str]  # of the candidate's head word
     is_mass: bool
 
+    @property
+    def is_set_phrase(self) -> bool:
+        return self.pos == "other" and bool(self.modifier or self.rest)
+
     def span(self, at: int) -> range:
         """The positions that it replaces, if the unknown word is at this one."""
         return range(at - len(self.modifier), at + len(self.rest) + 1)
@@ -71,8 +75,8 @@ class Options:
             word.options = tuple(self._options(word.text))
             if word.options or self._any_form_has_options(change.key):
                 word.fate, word.has_substitutes = Fate.ASK, True
-            elif word.low in self._in_phrases:
-                word.fate = Fate.ASK
+        if change and word.low in self._in_phrases:
+            word.fate = Fate.ASK
 
     def _any_form_has_options(self, lemma: str) -> bool:
         if lemma not in self._has_options:

@@ -65,7 +65,8 @@ def _is_second_verb(draft: EditedStory, before: int, tags: frozenset[str]) -> bo
         return False
     if words[before].low == "and":
         return words[before - 1].is_plain_verb and words[before - 2].low in _BEFORE_PLAIN
-    return words[before].low in ("him", "me", "them", "us") and words[before - 1].low in _LET
+    is_doer = words[before].low in ("him", "me", "them", "us") or "NAME" in words[before].marks
+    return is_doer and words[before - 1].low in _LET
 
 
 def _past_tag(draft: EditedStory, at: int, before: int, option: Option) -> str | None:
