@@ -45,6 +45,8 @@ def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
         return None if (is_attribute or is_noun) and not option.is_trusted else "VBG"
     if "VB" in tags and previous.low in _BEFORE_PLAIN:
         return "VB"
+    if tags == {"VB"} and _is_one_subject(draft, before):
+        return None  # "Sue pet the dog" is in the past
     if tags.isdisjoint(("VBD", "VBN")):
         is_verb = not (word.is_noun or word.can_be_modifier) or _is_subject(previous, tags)
         is_verb = is_verb or _is_second_verb(draft, before, tags)
@@ -56,6 +58,12 @@ def _is_subject(word: CarefulWord, tags: frozenset[str]) -> bool:
     if "VB" in tags:
         return word.low in ("i", "you", "we", "they")
     return "SUBJ" in word.marks or word.low == "who"
+
+
+def _is_one_subject(draft: EditedStory, at: int) -> bool:
+    earlier, word = draft.words[at - 1], draft.words[at]
+    is_singular = word.low in ("he", "she") or "NAME" in word.marks
+    return is_singular and ("END" in earlier.marks or earlier.text in (",", '"'))
 
 
 def _is_second_verb(draft: EditedStory, before: int, tags: frozenset[str]) -> bool:
