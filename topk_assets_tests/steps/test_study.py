@@ -52,7 +52,7 @@ def test_the_arms_match(study):
     small, large = (Lexicon.read(arm / "lexicon.json") for arm in arms[:2])
     assert small.lemmas == large.lemmas[:150] and small.forms < large.forms
     assert len({(arm / "blocks32/tokenizer/tokenizer.json").read_bytes() for arm in arms}) == 1
-    assert len(Tokenizer(arms[2] / "tokenizer").encode(" <UNK_64>")) == 1
+    assert len(Tokenizer(arms[2] / "tokenizer").encode(" <UNK_64>")) == 2  # after the end token
     assert ids(arms[0], "validation") and len({(*ids(arm, "validation"),) for arm in arms}) == 1
     assert len({*map(train_blocks, arms)}) == 1
     assert ids(arms[0], "train") != ids(arms[2], "train") and ids(arms[2], "train")[-1] > 140

@@ -76,7 +76,7 @@ class Counted:
 
 
 class StudyTokenizer(TokenizerStep):
-    """It learns from the opening rows as the widest arm has them, so only a wider one changes it."""
+    """It learns from the opening rows as the widest arm has them, so few new arms change it."""
 
     description = "The one tokenizer of all the arms, so that an id means the same in each."
 

@@ -14,11 +14,14 @@ _UNCHANGED = Change(Outcome.MENDED, "")
 
 
 class EditedStory:
-    def __init__(self, story: Story[CarefulWord], has_articles: bool, has_some: bool) -> None:
+    def __init__(
+        self, story: Story[CarefulWord], has_articles: bool, has_some: bool, in_sentences: bool
+    ) -> None:
         self.words, self.starts = story.words, story.starts
         self.story = story
         self.has_articles = has_articles  # whether the lexicon allows both "a" and "an"
         self.has_some = has_some
+        self.in_sentences = in_sentences  # each is kept alone, so none need agree with another
         self.spared: set[int] = set()  # positions that no rule may delete
         self._places: dict[CarefulWord, list[int]] = {}
         # Kept by `contrast`: where an adjective precedes each word, and the lists ending there.

@@ -86,7 +86,10 @@ class CarefulRules(Rules[CarefulWord]):
         return word
 
     def decide(self, story: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
-        draft, words = EditedStory(story, self._has_articles, self._has_some), story.words
+        draft, words = (
+            EditedStory(story, self._has_articles, self._has_some, self.spec.keep == "sentences"),
+            story.words,
+        )
         settled = draft.settled
         capitalized, titles, modifiers, replaceable = [], [], [], []
         for at in asked:
@@ -115,8 +118,6 @@ class CarefulRules(Rules[CarefulWord]):
 
         substitutes = choose_substitutes(draft, replaceable) if replaceable else {}
         if modifiers:
-            draft.spared.update(substitutes)
-            draft.spared.update([at - 1 for at in substitutes if substitutes[at][0].modifier])
             _delete_everywhere_or_nowhere(draft, modifiers)
         apply_substitutes(draft, substitutes)
 
@@ -140,7 +141,7 @@ def _delete_everywhere_or_nowhere(draft: EditedStory, modifiers: Sequence[int]) 
     """A word that must be hidden in one place is hidden in all, so that a story reads as one."""
     words, settled = draft.words, draft.settled
     places = [at for at in modifiers if at not in settled and at not in draft.spared]
-    if len({words[at].low for at in places}) == len(places):
+    if draft.in_sentences or len({words[at].low for at in places}) == len(places):
         return _delete(draft, places)
     edits_before, settled_before = dict(draft.edits), dict(settled)
     while True:

@@ -59,14 +59,16 @@ def apply_substitutes(draft: EditedStory, chosen: Chosen) -> None:
 
 
 def _for_lemma(draft: EditedStory, places: list[int], used: set[str], chosen: Chosen) -> Chosen:
-    """For all places or none, except that a set phrase ("at first") is a word of its own."""
-    words = draft.words
+    """For all places or none, unless each sentence will stand alone."""
+    words, best = draft.words, dict[int, tuple[Option, Change]]()
     nouns = [each.candidate for at in places for each in words[at].options if each.pos == "noun"]
     for noun in dict.fromkeys(nouns or [""]):
         found = _where_possible(draft, places, noun, used, chosen)
         if len(found) == len(places):
             return found
-    return {at: each for at, each in found.items() if each[0].is_set_phrase}
+        if draft.in_sentences and len(found) > len(best):
+            best = found
+    return best
 
 
 def _where_possible(
@@ -77,10 +79,15 @@ def _where_possible(
     free = 0  # the first position after the last substitute
     for at in places:
         for option in draft.words[at].options:
-            if (option.pos == "noun" and option.candidate != noun) or option.span(at).start < free:
+            if (option.pos == "noun" and option.candidate != noun) or at - len(
+                option.modifier
+            ) < free:
                 continue
             if change := _fit(draft, at, option, used, chosen):
                 found[at], free = (option, change), option.span(at).stop
+                break
+        else:
+            if not draft.in_sentences:
                 break
     return found
 
@@ -88,26 +95,28 @@ def _where_possible(
 def _has_phrase(draft: EditedStory, at: int, option: Option) -> bool:
     """Whether the other words of the phrase stand here. Outward, to stop at the story's edge."""
     words = draft.words
-    return all(words[at + n].low == word for n, word in enumerate(option.rest, 1)) and all(
-        words[at - n].low == word for n, word in enumerate(reversed(option.modifier), 1)
-    )
+    for n, word in enumerate(option.rest, 1):
+        if words[at + n].low != word:
+            return False
+    return all(words[at - n].low == word for n, word in enumerate(reversed(option.modifier), 1))
 
 
 def _fit(
     draft: EditedStory, at: int, option: Option, used: set[str], chosen: Chosen
 ) -> Change | None:
-    words, span = draft.words, option.span(at)
-    if len(span) > 1 and not _has_phrase(draft, at, option):
+    if (option.rest or option.modifier) and not _has_phrase(draft, at, option):
         return None
+    words, span = draft.words, option.span(at)
     if option.frames and not hold(option.frames, words, span, used):
         return None
-    if any(each in draft.spared or each in draft.settled for each in span):
+    if not (draft.spared.isdisjoint(span) and draft.settled.keys().isdisjoint(span)):
         return None
     if not option.forms.isdisjoint(used) and _would_merge(draft, at, option, chosen):
         return None
     if not draft.has_articles and words[span[0] - 1].low in grammar.ARTICLES:
         return None
-    if any(o.pos == "noun" and o.modifier == (words[at].low,) for o in words[at + 1].options):
+    following = words[at + 1].options
+    if following and any(o.pos == "noun" and o.modifier == (words[at].low,) for o in following):
         return None  # it is the first half of a noun
     if option.pos == "noun":
         tag = noun_tag(draft, at, option)
