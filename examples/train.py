@@ -69,11 +69,12 @@ def main(argv: list[str] | None = None) -> None:
 
 @torch.no_grad()
 def mean_loss(model: GPT2LMHeadModel, loader: TorchBlockLoader) -> float:
-    total = blocks = 0
-    for batch in loader:  # weighted, since the last batch can be short
-        ids = batch["input_ids"].to(DEVICE)
-        total, blocks = total + model(ids, labels=ids).loss.item() * len(ids), blocks + len(ids)
-    return total / blocks
+    total = tokens = 0
+    for batch in loader:  # weighted, since the last batch can be short and padding has no label
+        ids, labels = batch["input_ids"].to(DEVICE), batch["labels"].to(DEVICE)
+        if count := int((labels[:, 1:] != -100).sum()):
+            total, tokens = total + model(ids, labels=labels).loss.item() * count, tokens + count
+    return total / tokens
 
 
 def share_inside(text: str, tokenizer: Path) -> str:

@@ -88,7 +88,7 @@ def build(
     seq_len: Annotated[list[int] | None, flag("Tokens a block. Repeat for several.", 512)] = None,
     num_shards: Annotated[int | None, flag("Files of train blocks.", 16)] = None,
     shuffle_seed: Annotated[int | None, flag("Seed of the block order.", 0)] = None,
-    packing: Annotated[str | None, flag("How stories fill blocks.", "stream")] = None,
+    packing: Annotated[str | None, flag("stream, or whole stories and padding.", "stream")] = None,
     total_tokens: Annotated[int | None, flag("Stop at this many training tokens.")] = None,
     name: Annotated[str | None, flag("Name of the build.", "tinystories-top<k>")] = None,
     out: Annotated[str | None, flag("Output folder.", "out/<name>")] = None,

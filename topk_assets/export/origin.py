@@ -68,6 +68,12 @@ def open_origin(path: Path) -> StoryFolder | BlockFolder:
         origin = StoryFolder(path, _read_stats(path / "stats.json"))
     elif root != path or any(path.glob("blocks*/meta.json")):
         origin = BlockFolder.open(path)
+        if origin.is_padded:
+            raise TopkError(
+                f"The blocks of {origin.path} end in padding (`packing: whole`). No export format "
+                "can mark it, so a trainer would learn it.\nExport the build's own folder, with "
+                "data/, which gives every story whole; or build with `--packing stream`."
+            )
     else:
         raise TopkError(
             f"{path} holds neither stories (data/) nor blocks (meta.json).\n"

@@ -11,6 +11,7 @@ from topk_assets.hub.licenses import HUB_LICENSES
 from topk_assets.recipe import Recipe
 from topk_assets.text.markdown import code_block, code_span, table
 from topk_assets.text.split import SPLITS
+from topk_assets.tokens.block_folder import PADDED_FORMAT
 
 Facts = Mapping[str, Any]
 SIGNATURE = "Built by topk_assets from"
@@ -18,6 +19,12 @@ _OF_SENTENCES = (
     " A config that is named for a language and a seed, or is made from files of ids, holds "
     "shuffled sentences instead, each followed by the end token."
 )
+_LABELS = """def add_labels(block):  # the loss skips -100
+    ids, length = block["input_ids"], block["length"]
+    return {"labels": ids[:length] + [-100] * (len(ids) - length)}
+
+
+blocks = blocks.map(add_labels, remove_columns="length")"""
 
 
 @dataclass(frozen=True)
@@ -136,7 +143,12 @@ def blocks_card(recipe: Recipe, origin: Provenance, metas: Mapping[str, Facts], 
         {"configs": configs},
         origin,
         "Training blocks in the column `input_ids`, one config for each length. Each story is "
-        "followed by the end token, and the train blocks are shuffled once."
+        "followed by the end token, and the train blocks are shuffled once. "
+        + (
+            "Blocks with a `length` end in padding; see below."
+            if any(meta.get("format") == PADDED_FORMAT for meta in metas.values())
+            else "A block can start and end in mid-story."
+        )
         + (_OF_SENTENCES if recipe.perturbations or recipe.reads_ids else ""),
         table(["Config", "Train tokens", "Blocks", "Validation tokens", "Blocks"], rows),
         "Each config has its own copy of the tokenizer, and its `meta.json` pins what made it. "
@@ -147,7 +159,20 @@ def blocks_card(recipe: Recipe, origin: Provenance, metas: Mapping[str, Facts], 
             f'blocks = load_dataset("{repo}", "{next(iter(metas))}", split="train")',
             "python",
         ),
+        *_of_padding(metas),
     )
+
+
+def _of_padding(metas: Mapping[str, Facts]) -> list[str]:
+    padded = [name for name, meta in metas.items() if meta.get("format") == PADDED_FORMAT]
+    if not padded:
+        return []
+    return [
+        f"In {', '.join(map(code_span, padded))}, a block holds whole stories, and only a story "
+        "longer than a block is split. Its first `length` ids are text, and the rest are padding, "
+        "which must not be trained on. `topk_assets.loader` sees to that. With `datasets`, add:",
+        code_block(_LABELS, "python"),
+    ]
 
 
 def recipe_in(card: str) -> Any:

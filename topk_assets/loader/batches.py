@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
+from topk_assets.tokens.block_files import is_padding
 
 Batch = dict[str, Any]  # int64 arrays or tensors, all of one shape
 Labels = Literal["shifted", "hf"] | None
 
 IGNORED = -100  # the label that torch's cross-entropy skips
+NO_DOCUMENT = -1  # the document id of padding
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class BatchMaker:
     labels 0 5 6 0 9 -100
     position_ids 0 1 0 1 2 0
     document_ids 0 0 1 1 1 2
+
+    Padding is known by a block's length alone, since its id may be the end token's:
+
+    >>> for name, rows in make(np.array([[7, 0, 5, 0, 0, 0]]), np.array([4])).items():
+    ...     print(name, *rows[0])
+    input_ids 7 0 5 0 0 0
+    labels 0 5 0 -100 -100 -100
+    position_ids 0 1 0 1 0 1
+    document_ids 0 0 1 1 -1 -1
     """
 
     eos_id: int
@@ -39,10 +50,13 @@ class BatchMaker:
                 "token, 'hf' if the model shifts them itself, or None."
             )
 
-    def __call__(self, blocks: NDArray[Any]) -> Batch:
+    def __call__(self, blocks: NDArray[Any], lengths: NDArray[Any] | None = None) -> Batch:
+        padding = None if lengths is None else is_padding(lengths, blocks.shape[1])
         wanted = {
             "input_ids": True,
             "labels": self.labels,
+            # Labels mark the padding too, and a mask makes transformers attend across documents.
+            "attention_mask": padding is not None and not self.labels,
             "position_ids": self.position_ids,
             "document_ids": self.document_ids,
         }
@@ -55,14 +69,31 @@ class BatchMaker:
         elif self.labels == "shifted":
             batch["labels"][:, :-1], batch["labels"][:, -1] = blocks[:, 1:], IGNORED
         if self.position_ids or self.document_ids:
-            self._mark_documents(blocks, batch)
+            self._mark_documents(blocks, padding, batch)
+        if padding is not None:
+            self._mark_padding(padding, batch)
         return batch
 
-    def _mark_documents(self, blocks: NDArray[Any], batch: Batch) -> None:
+    def _mark_padding(self, padding: NDArray[Any], batch: Batch) -> None:
+        if self.labels == "hf":
+            batch["labels"][padding] = IGNORED
+        elif self.labels == "shifted":
+            batch["labels"][:, :-1][padding[:, 1:]] = IGNORED
+        else:
+            batch["attention_mask"][:] = ~padding
+        if self.document_ids:
+            batch["document_ids"][padding] = NO_DOCUMENT
+
+    def _mark_documents(
+        self, blocks: NDArray[Any], padding: NDArray[Any] | None, batch: Batch
+    ) -> None:
         """A value for each document, repeated over its tokens: faster than a running sum."""
         width = blocks.shape[1]
         narrow = np.min_scalar_type(width)  # int64 temporaries would overflow the CPU's cache
         is_last = blocks == self.eos_id
+        if padding is not None:  # it is one run, whatever its id
+            is_last[:, :-1] |= padding[:, 1:]
+            is_last &= ~padding
         is_last[:, -1] = True
         bounds = np.concatenate(([0], np.flatnonzero(is_last) + 1))
         lengths, (rows, starts) = bounds[1:] - bounds[:-1], np.divmod(bounds[:-1], width)

@@ -3,8 +3,9 @@
 A shuffle over Parquet row groups would need no disk, but then each rank and worker would decode
 1,024 blocks to use a few of them, or the order would depend on how many ranks there are.
 
-The file is named after the shards' bytes, so it is never stale. It holds the ids and then their
-hash, which is checked on opening. It is replaced only by rename, so a mapping never changes.
+The file is named after the shards' bytes, so it is never stale. It holds the ids, the lengths of
+padded blocks, and then a hash of that, which is checked on opening. It is replaced only by
+rename, so a mapping never changes.
 """
 
 import logging
@@ -35,6 +36,7 @@ class DecodedBlocks:
         self._folder, self._split = folder, split
         self._block_bytes = folder.seq_len * folder.dtype.itemsize
         self._id_bytes = folder.count(split) * self._block_bytes
+        self._size = self._id_bytes + 4 * folder.count(split) * folder.is_padded  # up to the hash
         # With what decoding takes from meta.json: a shard is checked against it only then.
         name = f"{folder.digest(split)}-{folder.vocab_size}-{folder.eos_id}.v1"
         self._file = cache_folder() / "blocks" / name
@@ -45,12 +47,14 @@ class DecodedBlocks:
     def __len__(self) -> int:
         return len(self._blocks)
 
-    def take(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
-        return self._blocks.take(numbers, axis=0)
+    def take(self, numbers: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        """The blocks, and their lengths if they are padded."""
+        lengths = self._lengths[numbers] if self._folder.is_padded else None
+        return self._blocks.take(numbers, axis=0), lengths
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker gets the file's name, not its content."""
-        return {key: value for key, value in vars(self).items() if key != "_blocks"}
+        return {k: value for k, value in vars(self).items() if k not in ("_blocks", "_lengths")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -68,13 +72,14 @@ class DecodedBlocks:
         except OSError as error:
             raise TopkError(
                 f"Cannot keep the decoded blocks in {self._file.parent}: {error.strerror}.\n"
-                f"Set TOPK_CACHE to a writable folder with {self._id_bytes / 1e6:,.1f} MB free."
+                f"Set TOPK_CACHE to a writable folder with {self._size / 1e6:,.1f} MB free."
             ) from None
         if hasattr(mmap, "MADV_RANDOM"):
             mapped.madvise(mmap.MADV_RANDOM)  # or each block read from disk drags in its neighbours
-        self.digest = mapped[self._id_bytes :].hex()  # the same under any Parquet writer
+        self.digest = mapped[self._size :].hex()  # the same under any Parquet writer
         ids = np.frombuffer(memoryview(mapped)[: self._id_bytes], self._folder.dtype)
         self._blocks = ids.reshape(-1, self._folder.seq_len)
+        self._lengths = np.frombuffer(memoryview(mapped)[self._id_bytes : self._size], np.uint32)
 
     def _is_intact(self) -> bool:
         if not self._file.exists():
@@ -84,8 +89,8 @@ class DecodedBlocks:
 
     def _hash_ids(self, file: BinaryIO) -> bytes:
         hasher = xxhash.xxh3_128(f"{self._folder.seq_len} {self._folder.eos_id}".encode())
-        for start in range(0, self._id_bytes, _CHUNK):
-            hasher.update(file.read(min(_CHUNK, self._id_bytes - start)))
+        for start in range(0, self._size, _CHUNK):
+            hasher.update(file.read(min(_CHUNK, self._size - start)))
         return hasher.digest()
 
     def _decode(self) -> None:
@@ -104,6 +109,10 @@ class DecodedBlocks:
             with partial.open("w+b") as file:
                 with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
                     list(threads.map(decode, shards, starts))
+                if self._folder.is_padded:
+                    file.seek(self._id_bytes)
+                    file.writelines(self._folder.read_lengths(shard).data for shard in shards)
+                    file.seek(0)
                 file.write(self._hash_ids(file))
             partial.replace(self._file)
         finally:

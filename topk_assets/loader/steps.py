@@ -35,7 +35,7 @@ class Steps:
             numbers = self._stored(step)
         else:
             numbers = self._shuffled(self.seed, epoch, step)
-        return self.make_batch(self.blocks.take(numbers))
+        return self.make_batch(*self.blocks.take(numbers))
 
     def _stored(self, step: int) -> NDArray[np.int64]:
         size = self.batch_size * self.world_size

@@ -81,11 +81,11 @@ def torch_loaders(
         "world_size": int(world_size),
         "global_batch_size": global_batch_size,
         "train_blocks": train_blocks,
-        "train_tokens": train_blocks * folder.seq_len,
+        "train_tokens": folder.count_tokens("train"),
         "train_steps": len(train),
         "train_blocks_left_out": train_blocks % global_batch_size,
         "validation_blocks": held_out,
-        "validation_tokens": held_out * folder.seq_len,
+        "validation_tokens": folder.count_tokens("validation") if held_out else 0,
         "validation_steps": len(validation or ()),
     }
     return train, validation, summary

@@ -172,6 +172,16 @@ class Recipe(Section):
             for place, vocabulary in vocabularies.items()
         }
 
+    @pydantic.model_validator(mode="after")
+    def _check_packing(self) -> Self:
+        if self.blocks.packing == "whole" and (self.perturbations or self.reads_ids):
+            what = "`perturbations`" if self.perturbations else "Files of ids"
+            raise ValueError(
+                f"{what} make one stream of shuffled sentences, which `packing: whole` would sort "
+                "by length. Remove `blocks.packing` (--packing), or build them in another recipe."
+            )
+        return self
+
     @property
     def reads_ids(self) -> bool:
         return any(source.format == "ids" for source in self.source)

@@ -1,4 +1,4 @@
-"""A step that is a `packed-blocks-v1` folder, whether of stories or of sentences."""
+"""A step that is a blocks folder, whether of stories or of sentences."""
 
 import importlib.util
 import json
@@ -24,16 +24,19 @@ from topk_assets.store.manifest import FileRecord
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.encode import id_type
 from topk_assets.tokenization.files import TokenizerFiles
-from topk_assets.tokens.block_files import COLUMN, BlockFile, deal
-from topk_assets.tokens.block_folder import FORMAT
+from topk_assets.tokenization.tokenizer import Tokenizer
+from topk_assets.tokens import dealing
+from topk_assets.tokens.block_files import COLUMN, LENGTH, BlockFile
+from topk_assets.tokens.block_folder import FORMAT, PADDED_FORMAT
 from topk_assets.tokens.encode import ENCODING_VERSION
 from topk_assets.tokens.packers import PACKERS
 from topk_assets.tokens.tokenized import TokenFile
 
-_FACTS = ("stories", "sentences", "tokens", "blocks", "blocks_dropped")
+_FACTS = ("stories", "sentences", "tokens", "blocks", "blocks_dropped", "blocks_left_out", "fill")
 _CHARACTERS_SHOWN = 4800
 _FEW_VALIDATION_BLOCKS = 8
 _MOST_LOST = 0.02  # of the train blocks, to equal shards
+_LEAST_FILL = 0.9
 
 EQUAL_SHARDS = Check(
     "equal_shards",
@@ -76,6 +79,16 @@ class BlockFolderStep(Step):
             f"Start here: this builds all it needs. Shuffled blocks of {seq_len} tokens."
         )
         self.columns = [(COLUMN, f"fixed_size_list[{seq_len}]", "The token ids of one block")]
+        self.is_padded = hasattr(PACKERS[packing], "lengths")
+        if self.is_padded:
+            self.columns = [*self.columns, (LENGTH, "uint32", "Its tokens before the padding")]
+
+    def most_blocks(self, build: Build) -> int | None:
+        """A number of train blocks to keep, rounded down to equal shards. None keeps them all.
+
+        What decides it must be in the step's fingerprint.
+        """
+        return None
 
     def write(
         self,
@@ -94,27 +107,23 @@ class BlockFolderStep(Step):
         model.write(folder / "tokenizer")
         vocab_size = described.get("vocab_size", tokenizer["vocab_size"])
         dtype, splits, every = id_type(vocab_size), {}, list[BlockFile]()
+        pad_id = Tokenizer(folder / "tokenizer").pad_id if self.is_padded else None
         for split in SPLITS:
             packer = PACKERS[self.recipe.blocks.packing](files[split], self.seq_len)
-            num_shards = self.recipe.num_shards if split == "train" else 1
-            seed = self.seed if shuffle and split == "train" else None
-            dealt = deal(len(packer), split, num_shards=num_shards, seed=seed)
-            blocks, tokens = sum(map(len, dealt.values())), sum(f.tokens for f in files[split])
-            if split == "train" and not blocks:
-                raise TopkError(
-                    f"{tokens:,} training tokens make {len(packer):,} blocks of {self.seq_len}, "
-                    f"too few for {num_shards} shards.\nLower blocks.num_shards (--num-shards) or "
-                    "blocks.seq_len (--seq-len), or keep more stories."
+            tokens = sum(file.tokens for file in files[split])
+            if split == "train":
+                dealt = dealing.deal_train(
+                    packer,
+                    num_shards=self.recipe.num_shards,
+                    seed=self.seed if shuffle else None,
+                    most=(most := self.most_blocks(build)),
+                    subject=f"In {self.name}, {tokens:,} training tokens",
                 )
-            every += (BlockFile(name, packer, self.seq_len, dtype, dealt[name]) for name in dealt)
-            splits[split] = counts[split] | {
-                "tokens": tokens,
-                "blocks": blocks,
-                "blocks_dropped": len(packer) - blocks,
-                "num_shards": len(dealt),
-                "blocks_per_shard": blocks // max(len(dealt), 1),
-                "files": [*dealt],
-            }
+            else:
+                dealt, most = dealing.deal_validation(packer), None
+            every += (BlockFile(n, packer, self.seq_len, dtype, dealt[n], pad_id) for n in dealt)
+            splits[split] = counts[split] | {"tokens": tokens}
+            splits[split] |= dealing.describe(packer, dealt, self.seq_len, most)
         results = build.workers.map(partial(_write_file, folder), every)
         sizes_in_blocks = (len(file.numbers) for file in every)
         written = [*track(results, f"writing {self.name}", sizes_in_blocks, "blocks")]
@@ -122,6 +131,8 @@ class BlockFolderStep(Step):
         meta = {"format": FORMAT, "seq_len": self.seq_len, "column": COLUMN, "dtype": dtype.name}
         meta |= {"vocab_size": vocab_size, "shuffle_seed": self.seed}
         meta |= dict.fromkeys(("eos_token_id", "bos_token_id"), tokenizer["eos_token_id"])
+        if self.is_padded:
+            meta |= {"format": PADDED_FORMAT, "pad_token_id": pad_id}
         meta |= {"layout": f"{layout}, {packer.layout}", **described, "splits": splits}
         (folder / "meta.json").write_text(json.dumps(meta))
         sizes = [
@@ -185,6 +196,12 @@ class BlockFolderStep(Step):
                 f"{self.name} leaves out {lost:,} train block(s), or {share:.1%}, to make "
                 f"{recipe.num_shards} equal shards. Lower blocks.num_shards (--num-shards)."
             )
+        if self.is_padded and facts["train_fill"] < _LEAST_FILL:
+            yield (
+                f"{1 - facts['train_fill']:.0%} of the train blocks of {self.name} is padding. "
+                "Raise blocks.seq_len (--seq-len) so that several stories fit in a block or, "
+                "with few blocks, lower blocks.num_shards (--num-shards)."
+            )
 
     def corpus_lines(self, build: Build) -> Iterator[str]:
         yield f"  source      {self.recipe.source_label} @ {self.origin.revision(build)}"
@@ -199,7 +216,8 @@ class BlockFolderStep(Step):
             counts = (
                 f"{facts[f'{split}_{unit}']:,} {unit}" for unit in (self.unit, "tokens", "blocks")
             )
-            yield f"  {split:<11} {', '.join(counts)}"
+            fill = facts.get(f"{split}_fill")
+            yield f"  {split:<11} {', '.join(counts)}" + (f", {fill:.1%} full" if fill else "")
         yield f"  blocks in   {build.store_of(self).root / self.name}"
         if self.recipe.is_sample:
             yield "This is the packaged sample of model-written stories. For the full corpus,"
@@ -217,7 +235,8 @@ class BlockFolderStep(Step):
     def metadata(self, build: Build) -> Metadata:
         facts = build.facts(self)
         with pq.ParquetFile(next(iter(build.files([self], f"{self.name}/train-")))) as file:
-            ids = next(file.iter_batches(1))[COLUMN][0].as_py()
+            [block] = next(file.iter_batches(1)).to_pylist()
+        ids = block[COLUMN][: block.get(LENGTH)]
         text = TokenizerFiles.read(build.path(self, f"{self.name}/tokenizer")).load().decode(ids)
         return {
             "first_block": Markdown(wrapped(text[:_CHARACTERS_SHOWN])),

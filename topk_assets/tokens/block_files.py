@@ -1,4 +1,4 @@
-"""Which blocks go to which file of a blocks folder, and the Parquet file itself."""
+"""One Parquet file of a blocks folder."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topk_assets.text.columns import Array
-from topk_assets.tokens.packers import Packer
+from topk_assets.tokens.packers import Packer, PaddingPacker
 
 COLUMN = "input_ids"
+LENGTH = "length"  # of padded blocks: the tokens before the padding
 ROW_GROUP = 1024
 _TOKENS_AT_ONCE = 1 << 24
 
@@ -23,37 +24,34 @@ class BlockFile:
     seq_len: int
     dtype: np.dtype[Any]
     numbers: Array
+    pad_id: int | None = None  # for a packer that pads
 
     def write(self, folder: Path) -> int:
         """Returns the highest id written."""
         kind = pa.list_(pa.from_numpy_dtype(self.dtype), self.seq_len)
+        fields = (
+            [(COLUMN, kind)] if self.pad_id is None else [(COLUMN, kind), (LENGTH, pa.uint32())]
+        )
         step = max(_TOKENS_AT_ONCE // (self.seq_len * ROW_GROUP), 1) * ROW_GROUP
         highest = 0
         with pq.ParquetWriter(
             folder / self.name,
-            pa.schema([(COLUMN, kind)]),
+            pa.schema(fields),
             compression="zstd",
             write_statistics=False,
             write_batch_size=1 << 16,
         ) as writer:
             for start in range(0, len(self.numbers), step):
-                ids = self.packer.take(self.numbers[start : start + step]).ravel()
-                column = pa.FixedSizeListArray.from_arrays(pa.array(ids), self.seq_len)
-                writer.write_table(pa.table({COLUMN: column}), row_group_size=ROW_GROUP)
+                numbers = self.numbers[start : start + step]
+                ids, beside = self.packer.take(numbers), {}
+                if isinstance(self.packer, PaddingPacker):
+                    beside[LENGTH] = lengths = self.packer.lengths(numbers).astype(np.uint32)
+                    ids[is_padding(lengths, self.seq_len)] = self.pad_id
+                column = pa.FixedSizeListArray.from_arrays(pa.array(ids.ravel()), self.seq_len)
+                writer.write_table(pa.table({COLUMN: column, **beside}), row_group_size=ROW_GROUP)
                 highest = max(highest, int(ids.max()))
         return highest
 
 
-def deal(blocks: int, split: str, *, num_shards: int, seed: int | None) -> dict[str, Array]:
-    """The block numbers of each file: equally many, shuffled if a seed is given.
-
-    >>> deal(5, "train", num_shards=2, seed=None)["train-00001-of-00002.parquet"]
-    array([2, 3])
-    """
-    if not (each := blocks // num_shards):
-        return {}
-    order = np.arange(blocks) if seed is None else np.random.default_rng(seed).permutation(blocks)
-    return {
-        f"{split}-{number:05d}-of-{num_shards:05d}.parquet": order[number * each :][:each]
-        for number in range(num_shards)
-    }
+def is_padding(lengths: Array, seq_len: int) -> Array:
+    return np.arange(seq_len, dtype=lengths.dtype) >= lengths[:, None]

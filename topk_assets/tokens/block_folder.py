@@ -1,4 +1,4 @@
-"""A finished blocks folder (`packed-blocks-v1`), read back and checked against its `meta.json`."""
+"""A finished blocks folder, read back and checked against its `meta.json`."""
 
 import json
 import os
@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
 from topk_assets.store.manifest import BOOKKEEPING
-from topk_assets.tokens.block_files import COLUMN, ROW_GROUP
+from topk_assets.tokens.block_files import COLUMN, LENGTH, ROW_GROUP
 
 FORMAT = "packed-blocks-v1"
+PADDED_FORMAT = "padded-blocks-v1"  # so that a reader which would train on padding refuses them
 _AGAIN = "Build or copy the folder again."
 
 Stamp = tuple[int, int, int]  # changes whenever a file is written or replaced
@@ -71,6 +72,10 @@ class BlockFolder:
         return np.dtype(str(self.meta["dtype"]))
 
     @property
+    def is_padded(self) -> bool:
+        return bool(self.meta["format"] == PADDED_FORMAT)
+
+    @property
     def tokenizer_folder(self) -> Path:
         return self.path / "tokenizer"
 
@@ -82,8 +87,13 @@ class BlockFolder:
         """The number of blocks."""
         return int(self._split(split)["blocks"])
 
+    def count_tokens(self, split: str) -> int:
+        """Those in the blocks, without padding."""
+        padding = int(self._split(split)["padding"]) if self.is_padded else 0
+        return self.count(split) * self.seq_len - padding
+
     def read(self, split: str) -> Iterator[NDArray[Any]]:
-        """The blocks in stored order, as read-only 2-D arrays of at most 1,024."""
+        """The blocks in stored order, as read-only 2-D arrays of at most 1,024. Padding stays."""
         for file in self.files(split):
             yield from self.read_shard(file)
 
@@ -93,8 +103,20 @@ class BlockFolder:
             for rows in shard.iter_batches(ROW_GROUP, columns=[COLUMN], use_threads=False):
                 yield self._as_array(rows[COLUMN], file)
 
+    def read_lengths(self, file: Path) -> NDArray[np.uint32]:
+        """Where the padding starts in each block of one shard of a padded folder."""
+        with self._open(file) as stream:
+            rows = pq.ParquetFile(stream).read([LENGTH], use_threads=False)
+        column = rows[LENGTH].combine_chunks()
+        lengths = _flat(column, np.dtype(np.uint32))
+        if column.null_count or ((lengths < 1) | (lengths > self.seq_len)).any():
+            raise TopkError(
+                f"{file} has a {LENGTH} that is not from 1 to {self.seq_len}.\n{_AGAIN}"
+            )
+        return lengths
+
     def count_shard(self, file: Path) -> int:
-        """The number of blocks in one shard, whose column must be as `meta.json` says."""
+        """The number of blocks in one shard, whose columns must be as `meta.json` says."""
         with self._open(file) as stream:
             shard = pq.ParquetFile(stream)
             schema, rows = shard.schema_arrow, int(shard.metadata.num_rows)
@@ -104,6 +126,12 @@ class BlockFolder:
             raise TopkError(
                 f"{file}: column {COLUMN} is {kind}, but meta.json says lists of "
                 f"{self.seq_len} {self.dtype}.\n{_AGAIN}"
+            )
+        has_lengths = LENGTH in schema.names and schema.field(LENGTH).type == pa.uint32()
+        if has_lengths != self.is_padded:
+            raise TopkError(
+                f"{file} has {'a' if has_lengths else 'no'} uint32 column {LENGTH}, which marks "
+                f"padding, but meta.json says {self.meta['format']}.\n{_AGAIN}"
             )
         return rows
 
@@ -148,9 +176,7 @@ class BlockFolder:
         ids = column.flatten()
         if column.null_count or ids.null_count:
             raise TopkError(f"{file} has null blocks or ids.\n{_AGAIN}")
-        # Not `to_numpy`, which imports pandas if it is installed: a second's wait.
-        flat = np.frombuffer(ids.buffers()[1] or b"", self.dtype, ids.offset + len(ids))
-        blocks = flat[ids.offset :].reshape(-1, self.seq_len)
+        blocks = _flat(ids, self.dtype).reshape(-1, self.seq_len)
         blocks.flags.writeable = False
         if (highest := blocks.max(initial=0)) >= self.vocab_size:
             raise TopkError(
@@ -158,6 +184,12 @@ class BlockFolder:
                 f"{self.vocab_size:,} tokens.\n{_AGAIN}"
             )
         return blocks
+
+
+def _flat(values: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Not `to_numpy`, which imports pandas if it is installed: a second's wait."""
+    every = np.frombuffer(values.buffers()[1] or b"", dtype, values.offset + len(values))
+    return every[values.offset :]
 
 
 def _stamp(stat: os.stat_result) -> Stamp:
@@ -200,13 +232,15 @@ def _is_file_name(name: object) -> bool:
 def _read_meta(file: Path) -> dict[str, Any]:
     def require(is_valid: bool, key: str) -> None:
         if not is_valid:
-            raise TopkError(f"{file} is not {FORMAT}: `{key}` is missing or wrong.\n{_AGAIN}")
+            raise TopkError(
+                f"{file} is not {FORMAT} or {PADDED_FORMAT}: `{key}` is missing or wrong.\n{_AGAIN}"
+            )
 
     try:
         meta = json.loads(file.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
         raise TopkError(f"Cannot read {file}: {error}\n{_AGAIN}") from None
-    require(isinstance(meta, dict) and meta.get("format") == FORMAT, "format")
+    require(isinstance(meta, dict) and meta.get("format") in (FORMAT, PADDED_FORMAT), "format")
     for key, least in {"seq_len": 1, "vocab_size": 1, "eos_token_id": 0}.items():
         require(type(meta.get(key)) is int and least <= meta[key] <= 1 << 32, key)
     require(meta.get("dtype") in ("uint16", "uint32"), "dtype")
@@ -214,6 +248,8 @@ def _read_meta(file: Path) -> dict[str, Any]:
     for name, split in meta["splits"].items():
         require(isinstance(split, dict), f"splits.{name}")
         require(isinstance(split.get("blocks"), int), f"splits.{name}.blocks")
+        if meta["format"] == PADDED_FORMAT:
+            require(isinstance(split.get("padding"), int), f"splits.{name}.padding")
         files = split.get("files")
         is_plain = isinstance(files, list) and all(map(_is_file_name, files))
         require(is_plain and len(set(files)) == len(files), f"splits.{name}.files")
