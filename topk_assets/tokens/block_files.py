@@ -29,9 +29,9 @@ class BlockFile:
     def write(self, folder: Path) -> int:
         """Returns the highest id written."""
         kind = pa.list_(pa.from_numpy_dtype(self.dtype), self.seq_len)
-        fields = (
-            [(COLUMN, kind)] if self.pad_id is None else [(COLUMN, kind), (LENGTH, pa.uint32())]
-        )
+        fields = [(COLUMN, kind)]
+        if isinstance(self.packer, PaddingPacker):
+            fields.append((LENGTH, pa.uint32()))
         step = max(_TOKENS_AT_ONCE // (self.seq_len * ROW_GROUP), 1) * ROW_GROUP
         highest = 0
         with pq.ParquetWriter(
