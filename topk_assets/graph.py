@@ -39,10 +39,11 @@ class Check:
     figures: tuple[str, ...]
     passes: Callable[[Facts], bool]
     blocking: bool = True  # a failure means corrupt data, which is never committed
+    advice: str = ""
 
     def complaint(self, facts: Facts) -> str:
         figures = ", ".join(f"{name}: {facts[name]}" for name in self.figures)
-        return f"The check {self.name} failed ({figures})."
+        return f"The check {self.name} failed ({figures}). {self.advice}".rstrip()
 
 
 class CheckFailed(TopkError):

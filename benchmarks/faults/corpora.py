@@ -37,7 +37,7 @@ CORPORA = {
         {
             "source": [{"path": "a.parquet", "weight": 1}, {"path": "b.jsonl.gz", "weight": 2}],
             "total_tokens": 6_000,
-            "clean": {"deduplicate": True},
+            "clean": {"deduplicate": True, "near_duplicates": 0.8, "decontaminate": True},
         },
     ),
     "perturbed": Corpus(
@@ -72,5 +72,6 @@ def source_bytes(name: str, *, changed: bool = False) -> bytes:
     if name.endswith(".txt"):
         return "<|endoftext|>".join(stories).encode()
     stories += _STORIES[first + 40 : first + 70]  # the first ones are also in the Parquet file
+    stories[1::4] = [f"{story} The end." for story in stories[1::4]]  # and these nearly
     lines = "".join(json.dumps({"text": story}) + "\n" for story in stories)
     return gzip.compress(lines.encode(), mtime=0)

@@ -37,6 +37,15 @@ SkipBadRows = Annotated[
 Deduplicate = Annotated[
     bool, typer.Option("--deduplicate", help="Keep the first copy of each text.")
 ]
+NearDuplicates = Annotated[
+    float | None, flag("Drop later stories that are at least this similar, such as 0.8.")
+]
+Decontaminate = Annotated[
+    bool, typer.Option("--decontaminate", help="Drop near copies of validation from training.")
+]
+Avoid = Annotated[
+    list[str] | None, flag("Decontaminate, and keep training clear of this source too. Repeatable.")
+]
 Repair = Annotated[bool | None, flag("Mend mojibake and straighten quotes.", "on")]
 Markup = Annotated[bool | None, flag("Remove markup.", "on under the careful rules")]
 Whitespace = Annotated[bool | None, flag("Make each run of spaces one space.", "off")]
@@ -74,7 +83,8 @@ _SHARED_KEYS = {
     "source": "source.path",
     **{key: f"source.{key}" for key in ("column", "separator", "encoding", "skip_bad_rows")},
     **{key: f"clean.{key}" for key in ("repair", "markup", "whitespace", "deduplicate")},
-    **{key: f"clean.{key}" for key in ("min_chars", "max_chars", "language")},
+    **{key: f"clean.{key}" for key in ("min_chars", "max_chars", "language", "near_duplicates")},
+    "avoid": "clean.decontaminate",
     **{key: f"vocabulary.{key}" for key in ("include", "exclude", "symbols")},
     **{key: f"vocabulary.{key}" for key in ("delete", "keep_inflection", "min_words")},
     **{key: f"vocabulary.{key}" for key in ("substitute_names", "function_words")},
@@ -130,6 +140,10 @@ def apply_flags(
     for name, key in {**_SHARED_KEYS, **own_keys}.items():
         if name in given:
             _override(settings, key, given[name])
+    if given.get("decontaminate"):
+        clean = settings.get("clean")
+        if not (isinstance(clean, dict) and clean.get("decontaminate")):  # its sources stay
+            _override(settings, "clean.decontaminate", True)
     named = {name for name in given if _SHARED_KEYS.get(name) == f"source.{name}"}
     for key, value in map(_read_source_option, given.get("source_option", ())):
         if key in named:

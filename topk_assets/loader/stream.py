@@ -97,6 +97,11 @@ class StreamLoader(Epochs):
         self._origin = source.spec.shown_path
         settings = {"source": source.spec, "clean": clean or {}, "val_frac": val_frac}
         recipe = Recipe.from_settings({"name": "stream", **settings}, origin="The arguments")
+        if recipe.clean.near_duplicates or recipe.clean.decontaminate is not None:
+            raise TopkError(
+                "A stream cannot apply clean.near_duplicates or clean.decontaminate.\n"
+                "Remove them, or run `topk build` with them and read its blocks."
+            )
         self._has_validation = bool(source.spec.has_own_validation or recipe.val_frac)
         if not (self._is_train or self._has_validation):
             raise TopkError(f"Nothing of {self._origin} is held out. Set val_frac above 0.")

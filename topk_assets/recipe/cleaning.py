@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import pydantic
-from pydantic import Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool
 
-from topk_assets.recipe.section import Count, Positive, Section
+from topk_assets.recipe.section import Count, Positive, Section, listed
 from topk_assets.recipe.source import SourceSpec
 
 ADAPTER_MIN_CHARS = 200
+_USUAL_SIMILARITY = 0.8
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,20 @@ class Cleaning:
     mend: bool = False  # lost quotes, and end tokens at either end; the script leaves both
 
 
+def _threshold(value: object) -> object:
+    if isinstance(value, bool):
+        return _USUAL_SIMILARITY if value else None
+    if value is not None and not (isinstance(value, int | float) and 0.5 <= value <= 1):
+        raise ValueError("needs true, false, or a similarity from 0.5 to 1, such as 0.8.")
+    return value
+
+
+def _sources(value: object) -> object:
+    if isinstance(value, bool) or value is None:
+        return () if value else None
+    return listed(value)
+
+
 class CleanSpec(Section):
     repair: StrictBool = True
     markup: StrictBool | None = None  # None is on under the careful rules
@@ -35,6 +50,20 @@ class CleanSpec(Section):
     max_chars: Positive | None = None
     language: Annotated[str, Field(pattern=r"^[a-z]{2,3}$")] | None = None
     deduplicate: StrictBool = False
+    near_duplicates: Annotated[float | None, BeforeValidator(_threshold)] = None
+    # None is off. Otherwise training stays clear of validation, and of any sources here.
+    decontaminate: Annotated[tuple[SourceSpec, ...] | None, BeforeValidator(_sources)] = None
+
+    @pydantic.field_validator("decontaminate")
+    @classmethod
+    def _whole_texts(cls, sources: tuple[SourceSpec, ...] | None) -> object:
+        for each in sources or ():
+            if each.format == "ids":
+                raise ValueError(f"{each.shown_path} holds ids. Name the texts instead.")
+            for key in ("weight", "per_shard_cap_tokens", "min_chars", "max_chars"):
+                if getattr(each, key) is not None and not each.is_default(key):
+                    raise ValueError(f"All of {each.shown_path} is avoided. Remove its `{key}`.")
+        return sources
 
     @pydantic.model_validator(mode="after")
     def _leave_something(self) -> Self:

@@ -27,6 +27,9 @@ def shared_settings(
     sources = [_pinned(settings_of(each), commits.get(each.path)) for each in recipe.source]
     settings["source"] = sources if recipe.is_mix else sources[0]
     settings["clean"] = recipe.clean.model_dump(exclude_defaults=True)
+    if recipe.clean.decontaminate is not None:
+        avoided = [_pinned(settings_of(s), commits.get(s.path)) for s in recipe.clean.decontaminate]
+        settings["clean"]["decontaminate"] = avoided or True
     settings["blocks"]["num_shards"] = recipe.num_shards
     if "packing" not in recipe.blocks.model_dump(exclude_defaults=True):
         del settings["blocks"]["packing"]  # so that release 1 reads the recipe too

@@ -20,6 +20,7 @@ class Documents:
     kept: pa.RecordBatch  # the rows that are kept: `text`, and a story's columns once rewritten
     parts: Array  # for each row, 0. But a story's passages have a row each, numbered from 0.
     drops: Drops = field(default_factory=Drops)
+    signatures: Array | None = None  # a line for each story, if near copies are looked for
 
     @property
     def is_kept(self) -> Array:
@@ -28,6 +29,10 @@ class Documents:
     @property
     def texts(self) -> Texts:
         return self.kept["text"].cast(pa.large_string())
+
+    @property
+    def stories(self) -> Array:
+        return stories_of(self.parts)
 
     def rewritten(self, verdicts: Array, stories: pa.RecordBatch, rows: Array) -> "Documents":
         """Given what a rewriter made of the kept texts."""
@@ -47,6 +52,11 @@ class Documents:
         return replace(self, reasons=reasons, kept=self.kept.filter(~unfit))
 
 
+def stories_of(parts: Array) -> Array:
+    """For each row, the number of its story."""
+    return np.cumsum(parts == 0) - 1
+
+
 def tally(
     possible: Iterable[str], reasons: Array, held_out: Array, parts: Array | None = None
 ) -> Counter[str]:
@@ -56,7 +66,7 @@ def tally(
     """
     counts = Counter[str]()
     if parts is not None and parts.any():
-        story, is_kept = np.cumsum(parts == 0) - 1, reasons == KEPT
+        story, is_kept = stories_of(parts), reasons == KEPT
         has_kept = np.bincount(story, is_kept) > 0
         counts.update(f"passages_dropped_{why}" for why in reasons[has_kept[story] & ~is_kept])
         reasons, held_out = np.where(has_kept, KEPT, reasons[parts == 0]), held_out[parts == 0]

@@ -3,11 +3,12 @@
 Builds, lexicon samples, sweeps and streams all send their rows through a `Judge`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib import metadata
-from typing import Self
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,9 @@ from topk_assets.selection.documents import Documents
 from topk_assets.selection.draw import DRAW_REASONS, Draw
 from topk_assets.selection.drops import EXAMPLES, Drops
 from topk_assets.selection.filters import FILTERS, Filter
-from topk_assets.selection.order import DUPLICATE
+from topk_assets.selection.guard import AVOIDED, LATE_VALIDATION, MEANINGS, NEAR_VALIDATION, Guard
+from topk_assets.selection.order import DUPLICATE, NEAR_DUPLICATE, InOrder
+from topk_assets.selection.similar import SIZE, library_version, sign
 from topk_assets.sources import RowRange, chunks
 from topk_assets.text.clean import normalize
 from topk_assets.text.columns import Array, Texts
@@ -27,6 +30,19 @@ from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import KEPT, Rewriter, keep_every_word, meanings
 from topk_assets.vocabulary.substitutes.table import NO_TABLES, Tables
 from topk_assets.workers import reused
+
+
+class Compared(NamedTuple):
+    """What comparing a batch with other stories needs or found, with an entry for each story."""
+
+    signatures: Array | None
+    unfit: dict[str, Array]  # by reason
+
+    def applied_to(self, documents: Documents) -> Documents:
+        """A story's passages all share its fate."""
+        for reason, unfit in self.unfit.items():
+            documents = documents.dropping(reason, unfit[documents.stories[documents.is_kept]])
+        return replace(documents, signatures=self.signatures)
 
 
 @dataclass(frozen=True)
@@ -42,10 +58,21 @@ class Judge:
     tables: Tables = NO_TABLES  # of substitutes
     draw: Draw | None = None  # in a study, the rows that are looked at
     last_filter: Filter | None = None  # sees the rewritten texts
+    near_duplicates: float | None = None  # `InOrder` drops them, by the judge's signatures
+    signs: bool = False  # whether its documents have signatures
+    guard_reasons: tuple[str, ...] = ()
+    guard: Guard | None = None  # from `steps.guarding`, which reads the source for it
 
     @classmethod
     def of(cls, recipe: Recipe, source: SourceSpec) -> Self:
         """One that keeps every word."""
+        guard_reasons = []
+        if recipe.clean.decontaminate is not None:
+            guard_reasons.append(NEAR_VALIDATION)
+            if recipe.clean.decontaminate:
+                guard_reasons.append(AVOIDED)
+            if recipe.is_mix:
+                guard_reasons.append(LATE_VALIDATION)
         return cls(
             chunks.reasons(source),
             recipe.cleaning_of(source),
@@ -53,14 +80,26 @@ class Judge:
             recipe.val_frac,
             recipe.clean.deduplicate,
             recipe.batch_size,
+            near_duplicates=recipe.clean.near_duplicates,
+            signs=bool(recipe.clean.near_duplicates),
+            guard_reasons=tuple(guard_reasons),
         )
 
     @property
     def settings(self) -> object:
-        """All that decides `clean`, and whether copies are dropped, as JSON."""
+        """All that decides `clean`, and which copies are dropped, as JSON. The guard is not in it."""
         filters = [(type(each).__name__, vars(each), [*each.reasons]) for each in self.filters]
         cleaning = asdict(self.cleaning), _ftfy_version() if self.cleaning.repair else None
-        return [*self.unread], cleaning, filters, self.val_frac, self.deduplicate
+        near = [(self.near_duplicates, library_version())] if self.near_duplicates else []
+        return [*self.unread], cleaning, filters, self.val_frac, self.deduplicate, *near
+
+    @property
+    def drops_copies(self) -> bool:
+        """Whether a row's fate depends on the rows before it."""
+        return self.deduplicate or bool(self.near_duplicates)
+
+    def in_order(self, scratch: Callable[[], Path]) -> InOrder:
+        return InOrder(scratch, deduplicate=self.deduplicate, near=self.near_duplicates)
 
     @property
     def cleaning_reasons(self) -> dict[str, str]:
@@ -74,6 +113,12 @@ class Judge:
             reasons |= self.last_filter.reasons
         if self.draw:
             reasons |= DRAW_REASONS
+        reasons |= {name: MEANINGS[name] for name in self.guard_reasons}
+        if self.near_duplicates:
+            reasons[NEAR_DUPLICATE] = (
+                f"Before the rewrite, its similarity to an earlier story is {self.near_duplicates} "
+                "or more."
+            )
         if self.deduplicate:
             reasons[DUPLICATE] = "An earlier story has the same final text."
         return reasons
@@ -96,6 +141,20 @@ class Judge:
         """`rows` are as `chunks.ROWS`. A `held_out` of None leaves it to each text's hash."""
         return self._sift(self.texts_of(rows), rows["dropped"], held_out)
 
+    def compare(self, cleaned: Documents, wanted: Array | None = None) -> Compared:
+        """Look at the kept texts, or only at the `wanted` rows among them."""
+        if not (self.signs or self.guard):
+            return Compared(None, {})
+        wanted = cleaned.is_kept if wanted is None else wanted
+        texts, unfit = cleaned.texts.filter(wanted[cleaned.is_kept]), {}
+        signatures = np.zeros((len(wanted), SIZE), np.uint8)
+        signatures[wanted] = signed = sign(texts)
+        if self.guard:
+            for reason, own in self.guard(texts, signed, cleaned.held_out[wanted]).items():
+                unfit[reason] = np.zeros(len(wanted), np.bool_)
+                unfit[reason][wanted] = own
+        return Compared(signatures if self.signs else None, unfit)
+
     def stories(self, rows: RowRange) -> Iterator[Documents]:
         """The rows, cleaned and rewritten, with every column of a story file."""
         keep, first_id = self.rewriter.keep if self.rewriter else keep_every_word, rows.start
@@ -111,6 +170,8 @@ class Judge:
             documents = cleaned.rewritten(verdicts, stories, taken)
             if self.last_filter:
                 documents = _filtered(documents, self.last_filter)
+            wanted = np.bincount(documents.stories, documents.is_kept) > 0
+            documents = self.compare(cleaned, wanted).applied_to(documents)
             drops = self._drops(texts, documents.reasons[documents.parts == 0], first_id)
             yield replace(documents, drops=drops)
             first_id += len(batch)

@@ -13,7 +13,8 @@ from topk_assets.progress import track_files
 from topk_assets.selection.documents import Documents, tally
 from topk_assets.selection.drops import EXAMPLES, Drops
 from topk_assets.selection.judge import Judge
-from topk_assets.selection.order import Candidates, Choice, InOrder, Measure
+from topk_assets.selection.order import SIGNATURES, Candidates, Choice, InOrder, Measure
+from topk_assets.selection.similar import NO_SIGNATURES, read_signatures
 from topk_assets.sources import RowRange
 from topk_assets.text.columns import Array, hash_texts
 from topk_assets.text.repair import count_words
@@ -44,13 +45,17 @@ class Chosen:
 @dataclass(frozen=True)
 class Parked:
     path: Path
-    candidates: Candidates
+    unsigned: Candidates  # their signatures wait on disk too
     drops: Drops
     first_id: int
 
+    @property
+    def candidates(self) -> Candidates:
+        return replace(self.unsigned, signatures=read_signatures(_signatures_of(self.path)))
+
     def account(self, choice: Choice, counts: Counter[str], drops: Drops, shift: int = 0) -> None:
         """Add what became of the rows that the choice reached. `shift` moves their ids."""
-        reached, before = slice(len(choice.reasons)), self.candidates
+        reached, before = slice(len(choice.reasons)), self.unsigned
         own = tally((), choice.reasons, before.held_out[reached], before.parts[reached])
         counts.update(own)
         drops.add(self.drops, before=self.first_id + own["read"], shift=shift)
@@ -66,9 +71,9 @@ class Parked:
                 drops.add(found, shift=shift)
 
     def chosen(self, choice: Choice, first_id: int = 0) -> Chosen:
-        is_taken = np.zeros(len(self.candidates.reasons), np.bool_)
+        is_taken = np.zeros(len(self.unsigned.reasons), np.bool_)
         is_taken[: len(choice.reasons)] = choice.reasons == KEPT
-        return Chosen(self.path, is_taken[self.candidates.reasons == KEPT], first_id)
+        return Chosen(self.path, is_taken[self.unsigned.reasons == KEPT], first_id)
 
 
 def park(judge: Judge, measure: Measure | None, task: tuple[RowRange, Path]) -> Parked:
@@ -80,7 +85,13 @@ def park(judge: Judge, measure: Measure | None, task: tuple[RowRange, Path]) -> 
             writer.write_batch(with_split(judge, documents))
             parts.append(Candidates.of(documents, hashed=judge.deduplicate, measure=measure))
             drops.add(documents.drops)
-    return Parked(path, Candidates.joined(parts), drops, rows.start)
+    candidates = Candidates.joined(parts)
+    _signatures_of(path).write_bytes(candidates.signatures.tobytes())
+    return Parked(path, replace(candidates, signatures=NO_SIGNATURES), drops, rows.start)
+
+
+def _signatures_of(parked: Path) -> Path:
+    return parked.with_name(f"{parked.name}.signatures")
 
 
 def with_split(judge: Judge, documents: Documents) -> pa.RecordBatch:
@@ -144,9 +155,15 @@ def _words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:
 
 
 def remember_files(order: InOrder, workers: Workers, files: Sequence[Path]) -> None:
-    """Let the stories of these files come before all that `order` has still to choose."""
-    for hashes in track_files(workers.map(_hash_file, files), "finding copies", len(files)):
-        order.remember(hashes)
+    """Let the stories of these files come before all that `order` has still to choose.
+
+    `files` are all those of the steps that made them.
+    """
+    order.remember_signatures(path for path in files if path.parent.name == SIGNATURES)
+    if order.deduplicates:
+        files = [path for path in files if path.parent.name == "data"]
+        for hashes in track_files(workers.map(_hash_file, files), "finding copies", len(files)):
+            order.remember(hashes)
 
 
 def _hash_file(path: Path) -> Array:

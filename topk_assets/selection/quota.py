@@ -43,7 +43,7 @@ class _File:
 
     @property
     def parked(self) -> int:
-        return sum(int(each.candidates.sizes.sum()) for *_, each in self.waiting)
+        return sum(int(each.unsigned.sizes.sum()) for *_, each in self.waiting)
 
     @property
     def is_read(self) -> bool:
@@ -99,6 +99,10 @@ class Taking:
             self.counts.update(counts)
         self.counts.update(self.drops.counts())
         self.drops.write(folder, self.source.spec.label)
+        self.discard()
+
+    def discard(self) -> None:
+        """Delete the parked stories."""
         for scratch in {chosen.parked.parent for chosen in self.chosen}:
             shutil.rmtree(scratch)
 

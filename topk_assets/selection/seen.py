@@ -3,18 +3,21 @@
 It takes 32 to 64 bytes of disk a text, and no memory that the system cannot take back.
 """
 
+import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from topk_assets.text.columns import Array, compiled
 
 _FIRST_SLOTS = 1 << 12
+_BYTES_A_WRITE = 1 << 16
 
 
 class Seen:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._count = folder, 0
+        self._path, self._count = folder / "seen", 0
         self._table = self._allocate(_FIRST_SLOTS)
 
     def find_copies(self, hashes: Array) -> Array:
@@ -30,13 +33,27 @@ class Seen:
                 _probe(self._table, part[part[:, 1] > 0], True)
         self._count += int((~_probe(self._table, hashes, True)).sum())
 
+    def shared(self) -> Path:
+        """The table, for `are_in` in any process. Nothing may be added afterwards."""
+        self._mapped.flush()
+        return self._path
+
     def _allocate(self, slots: int) -> Array:
-        path = self._folder / "seen"
-        path.unlink(missing_ok=True)  # the old table lives on for as long as it is mapped
-        with path.open("wb") as file:  # in full: a sparse file on a full disk kills the process
-            for _ in range(slots // _FIRST_SLOTS):
-                file.write(bytes(16 * _FIRST_SLOTS))
-        return np.asarray(np.memmap(path, np.uint64, "r+", shape=(slots, 2)))
+        self._mapped = mapped_zeros(self._path, np.uint64, (slots, 2))
+        return np.asarray(self._mapped)
+
+
+def are_in(table: Path, hashes: Array) -> Array:
+    return _probe(np.asarray(np.memmap(table, np.uint64, "c")).reshape(-1, 2), hashes, False)
+
+
+def mapped_zeros(path: Path, kind: type, shape: tuple[int, int]) -> "np.memmap[Any, Any]":
+    size = math.prod(shape) * np.dtype(kind).itemsize
+    path.unlink(missing_ok=True)  # an old table lives on for as long as it is mapped
+    with path.open("wb") as file:  # in full: a sparse file on a full disk kills the process
+        for start in range(0, size, _BYTES_A_WRITE):
+            file.write(bytes(min(_BYTES_A_WRITE, size - start)))
+    return np.memmap(path, kind, "r+", shape=shape)
 
 
 def _slots_for(count: int) -> int:

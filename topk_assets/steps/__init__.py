@@ -41,7 +41,7 @@ def _from_text(recipe: Recipe) -> list[Step]:
         *languages,
         *(Export(recipe, tokens, format) for format in recipe.exports),
         Report(recipe, stories, tokenizer),
-        *([Sweep(recipe, stories.sources[0])] if recipe.can_sweep else []),
+        *([Sweep(recipe, stories.sources[0], guarding)] if recipe.can_sweep else []),
         hub.repos(recipe, stories.origin, stories, tokenizer, [*blocks, *languages]),
     ]
 

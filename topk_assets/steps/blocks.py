@@ -5,7 +5,9 @@ the shuffled order is, at 8 bytes a block.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import xxhash
@@ -13,8 +15,9 @@ import xxhash
 from topk_assets.graph import Build, Check
 from topk_assets.progress import track_files
 from topk_assets.recipe import Recipe
+from topk_assets.selection.leaks import count_leaks
 from topk_assets.steps.block_folder import BlockFolderStep
-from topk_assets.steps.stories import rows_in
+from topk_assets.steps.stories import Stories, rows_in
 from topk_assets.steps.tokens import Tokens
 from topk_assets.store import Draft
 from topk_assets.text.columns import Array
@@ -28,10 +31,25 @@ SPLITS_DISJOINT = Check(
     lambda facts: facts["shared_texts"] == 0,
     blocking=False,
 )
+NO_NEAR_COPIES = Check(
+    "no_near_copies",
+    "No validation story has a near copy in training, which clean.decontaminate would drop.",
+    ("validation_with_near_copy", "validation_stories"),
+    lambda facts: facts["validation_with_near_copy"] == 0,
+    blocking=False,
+    advice=(
+        "The validation loss will look better than it is. Set `clean.decontaminate: true` "
+        "(--decontaminate) to drop the near copies from training."
+    ),
+)
+_ALIKE_PASSAGES = (
+    "`clean.decontaminate` compares whole stories, and what is kept of these is more alike than "
+    "they are. Raise vocabulary.min_words to keep fewer stock passages."
+)
 
 
 class Blocks(BlockFolderStep):
-    checks = (*BlockFolderStep.checks, SPLITS_DISJOINT)
+    version = BlockFolderStep.version + 1  # it also counts near copies
 
     def __init__(self, recipe: Recipe, tokens: Tokens, seq_len: int) -> None:
         stories, seed = tokens.stories, recipe.blocks.shuffle_seed
@@ -39,6 +57,23 @@ class Blocks(BlockFolderStep):
             recipe, stories.origin, tokens.tokenizer, f"blocks{seq_len}", seq_len, seed
         )
         self.tokens, self.inputs = tokens, [stories, tokens.tokenizer]
+        leaks = NO_NEAR_COPIES
+        if recipe.clean.decontaminate is not None and recipe.vocabulary:
+            leaks = replace(leaks, advice=_ALIKE_PASSAGES)
+        self.checks = (*BlockFolderStep.checks, SPLITS_DISJOINT, leaks)
+
+    @classmethod
+    def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
+        """Every length has the same stories, so those are compared once."""
+        leaks: dict[Stories, int] = {}
+        for step in steps:
+            draft, stories = step.make(build), step.tokens.stories
+            if stories not in leaks:
+                train, validation = ([*stories.story_files(build, split)] for split in SPLITS)
+                scratch = build.store.scratch()
+                leaks[stories] = count_leaks(build.workers, scratch, train, validation)
+            draft.facts["validation_with_near_copy"] = leaks[stories]
+            yield draft
 
     def make(self, build: Build) -> Draft:
         totals, model = build.facts(self.tokens.stories), self.tokenizer.read(build)

@@ -1,9 +1,10 @@
-"""The lexicon, tables and tokenizer that a recipe gives, each read once, when first needed."""
+"""The lexicon, tables, tokenizer and sources to avoid that a recipe gives, each read once."""
 
 from functools import cached_property
 from itertools import count
 
 from topk_assets.recipe import Recipe
+from topk_assets.steps.guarding import Guarding
 from topk_assets.store import fingerprint
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokenization.special import RESERVED
@@ -14,7 +15,7 @@ from topk_assets.vocabulary.word_list import read_word_list
 
 class Given:
     def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+        self._recipe, self.guarding = recipe, Guarding(recipe)
 
     @cached_property
     def lexicon(self) -> Lexicon | None:

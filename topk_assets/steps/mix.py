@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,22 @@ from topk_assets.recipe import Recipe
 from topk_assets.selection.documents import (
     describe_drops,
     dropped_by_reason,
+    stories_of,
 )
+from topk_assets.selection.guard import Guard
 from topk_assets.selection.judge import Judge
-from topk_assets.selection.order import InOrder
+from topk_assets.selection.order import Candidates, Choice, InOrder
 from topk_assets.selection.parking import remember_files
 from topk_assets.selection.quota import Taking
 from topk_assets.sources.tracing import table_name, with_current_names
+from topk_assets.steps.guarding import Guarding
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import MixedSource, describe_choices
 from topk_assets.steps.stories import INSIDE_VOCABULARY, Stories, StoryFiles, columns_of, rows_in
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
+from topk_assets.text.columns import Array
+from topk_assets.vocabulary.rewriter import KEPT
 
 log = logging.getLogger(__name__)
 
@@ -47,13 +53,14 @@ class Share(StoryFiles):
         source: MixedSource,
         tokenizer: TokenizerStep,
         earlier: Sequence["Share"],
+        held_out: "_HeldOut",
     ) -> None:
         self.recipe, self.source, self.tokenizer = recipe, source, tokenizer
         self.name, lexicon = f"stories_{source.spec.label}", tokenizer.lexicon
-        self.earlier = earlier if recipe.clean.deduplicate else []
-        self.sources = [source]
+        self.cleaning, self.held_out = Judge.of(recipe, source.spec), held_out
+        self.earlier = earlier if self.cleaning.drops_copies else []
+        self.sources = [*dict.fromkeys([source, *held_out.sources])]
         self.inputs = [*([lexicon] if lexicon else []), tokenizer, *self.earlier[-1:]]
-        self.cleaning = Judge.of(recipe, source.spec)
         rewrite, wanted = (
             lexicon and lexicon.spec.rewrite_settings,
             (source.quota, recipe.total_tokens),
@@ -64,37 +71,39 @@ class Share(StoryFiles):
             recipe.shard_size,
             wanted,
             source.wanted_share,
+            *held_out.settings,
         )
         self.columns = columns_of(recipe)
         self.checks = [INSIDE_VOCABULARY] if lexicon else []
         self.description = "One source's stories, up to its quota."
 
     def content(self, build: Build) -> object:
-        return self.source.rows_read(), self.tokenizer.given.tables_digest
+        tables = self.tokenizer.given.tables_digest
+        return self.source.rows_read(), tables, *self.held_out.content(build)
 
     def judge(self, build: Build) -> Judge:
         if lexicon := self.tokenizer.lexicon:
             return lexicon.rewriting(build, self.cleaning, self.tokenizer.placeholders(build))
         return self.cleaning
 
-    def make(self, build: Build) -> Draft:
-        source, quota, total = self.source, self.source.quota, self.recipe.total_tokens
-        order = InOrder(build.store.scratch, deduplicate=self.recipe.clean.deduplicate)
-        remember_files(order, build.workers, [*build.files(self.earlier, "data/")])
-        measure = self.tokenizer.measure(build)
+    def take(self, build: Build, judge: Judge, order: InOrder) -> Taking:
+        source, quota, measure = self.source, self.source.quota, self.tokenizer.measure(build)
         limits = quota or math.inf, source.spec.per_shard_cap_tokens or math.inf
         taking = Taking(
-            build.workers,
-            build.store.scratch,
-            source.files,
-            self.judge(build),
-            measure,
-            order,
-            *limits,
+            build.workers, build.store.scratch, source.files, judge, measure, order, *limits
         )
         for files, window in source.files.splits():
             taking.take(files, window)
+        return taking
+
+    def make(self, build: Build) -> Draft:
+        source, quota, total = self.source, self.source.quota, self.recipe.total_tokens
+        judge = replace(self.judge(build), guard=self.held_out.guard(build))
+        order = judge.in_order(build.store.scratch)
+        remember_files(order, build.workers, [*build.files(self.earlier)])
+        taking = self.take(build, judge, order)
         taking.write(folder := build.store.scratch(), self.recipe.shard_size)
+        order.save_signatures(folder, source.spec.label)
         table = taking.rows_read.table(source.files.listing)
         (folder / table_name(source.spec.label)).write_bytes(table)
         for line in (detected := describe_choices(taking.choices)):
@@ -134,6 +143,52 @@ class Share(StoryFiles):
         }
 
 
+class _HeldOut:
+    """What `clean.decontaminate` needs of a mix, whose quotas decide how much is held out.
+
+    So the whole mix is first taken without a guard, and its validation stories are then fixed.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        guarding: Guarding,
+        sources: Sequence[MixedSource],
+        shares: Sequence[Share],
+    ) -> None:
+        self._guarding, self._shares = guarding, shares
+        self._read = sources if guarding.is_on else []
+        self.sources = [*self._read, *guarding.avoided]
+        self.settings = [(Judge.of(recipe, each.spec).settings, each.quota) for each in self._read]
+        self._guard: Guard | None = None
+
+    def content(self, build: Build) -> list[object]:
+        return [*(source.rows_read() for source in self._read), *self._guarding.content(build)]
+
+    def guard(self, build: Build) -> Guard | None:
+        if self._guarding.is_on and not self._guard:
+            order = _NotingHeldOut(build.store.scratch, self._shares[0].cleaning)
+            for share in self._shares:
+                share.take(build, replace(share.judge(build), signs=True), order).discard()
+            self._guard = replace(self._guarding.guard(build, order.held_out), is_closed=True)
+        return self._guard
+
+
+class _NotingHeldOut(InOrder):
+    def __init__(self, scratch: Callable[[], Path], judge: Judge) -> None:
+        super().__init__(scratch, deduplicate=judge.deduplicate, near=judge.near_duplicates)
+        self.held_out: list[Array] = []  # signatures
+
+    def choose(
+        self, candidates: Candidates, *, quota: float = math.inf, cap: float = math.inf
+    ) -> Choice:
+        choice = super().choose(candidates, quota=quota, cap=cap)
+        rows = np.flatnonzero(candidates.held_out & (candidates.reasons == KEPT))
+        stories = stories_of(candidates.parts)[rows[rows < len(choice.reasons)]]
+        self.held_out.append(candidates.signatures[np.unique(stories)])
+        return choice
+
+
 class MixedStories(Stories):
     description = "The mix as a whole, with each source's wanted and actual share."
     kinds = ("python", "json")
@@ -147,8 +202,9 @@ class MixedStories(Stories):
     ) -> None:
         self.recipe, self.origin, self.lexicon = recipe, origin, tokenizer.lexicon
         self.shares: list[Share] = []
+        held_out = _HeldOut(recipe, origin.given.guarding, sources, self.shares)
         for source in sources:
-            self.shares.append(Share(recipe, source, tokenizer, [*self.shares]))
+            self.shares.append(Share(recipe, source, tokenizer, [*self.shares], held_out))
         self.inputs = self.shares
 
     def story_steps(self, build: Build) -> list[Share]:

@@ -25,7 +25,8 @@ class Origin:
 
     def settings(self) -> dict[str, Any]:
         """A recipe that builds the same data, with every Hub repo pinned."""
-        commits = {source.spec.path: source.commit for source in self.sources}
+        sources = *self.sources, *self.given.guarding.avoided
+        commits = {source.spec.path: source.commit for source in sources}
         if self.given.tokenizer and self.recipe.tokenizer.path:
             commits[self.recipe.tokenizer.path] = self.given.tokenizer.commit
         return shared_settings(self.recipe, commits)

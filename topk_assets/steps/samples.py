@@ -67,7 +67,7 @@ class FirstRows:
     def census(self, build: Build, spec: VocabularySpec) -> Census:
         """Each round reads as many rows as the sample still lacks, so no row is read in vain."""
         judge, available = Judge.of(self.recipe, self.source.spec), self._rows(build)
-        order = InOrder(build.store.scratch, deduplicate=True) if judge.deduplicate else None
+        order = judge.in_order(build.store.scratch) if judge.drops_copies else None
         count = partial(_count_rows, spec, judge, order)
         run = map if order else build.workers.map  # only this process knows what it has seen
         rounds, read, wanted = list[Census](), 0, spec.lexicon_sample
@@ -131,7 +131,7 @@ class WeightedSample:
         if recipe.samples_by_bytes:
             size = min(size, _SAMPLE_BYTES_A_TOKEN * (recipe.total_tokens or math.inf))
         rows = math.inf if recipe.samples_by_bytes or by_stories else self._stories
-        order = InOrder(build.store.scratch, deduplicate=recipe.clean.deduplicate)
+        order = Judge.of(recipe, self.sources[0].spec).in_order(build.store.scratch)
         counts = Counter[str]()
         for source in self.sources:
             quota, spec = size * recipe.share_of(source.spec), source.spec
@@ -174,7 +174,8 @@ def _count_rows(
             documents = judge.clean(batch, rows.held_out)
             is_counted = ~documents.held_out
             if order:
-                is_counted &= order.choose(Candidates.of(documents, hashed=True)).reasons == KEPT
+                signed = judge.compare(documents).applied_to(documents)
+                is_counted &= order.choose(Candidates.of(signed, hashed=True)).reasons == KEPT
             yield documents.texts.filter(is_counted[documents.is_kept])
 
     return take_census_of(spec.rules, training_texts())

@@ -20,7 +20,6 @@ from topk_assets.selection.documents import (
 )
 from topk_assets.selection.drops import Drops
 from topk_assets.selection.judge import Judge
-from topk_assets.selection.order import InOrder
 from topk_assets.selection.parking import Chosen, park, remember_files, with_split, write_shard
 from topk_assets.sources import RowRange
 from topk_assets.steps.lexicon import LexiconStep
@@ -50,9 +49,14 @@ class ShardedStories(Stories):
         self, recipe: Recipe, origin: Origin, source: OnlySource, lexicon: LexiconStep | None
     ) -> None:
         self.recipe, self.origin, self.source, self.lexicon = recipe, origin, source, lexicon
-        self.sources, self.inputs = [source], [lexicon] if lexicon else []
+        self.guarding = origin.given.guarding
+        self.sources, self.inputs = [source, *self.guarding.avoided], [lexicon] if lexicon else []
         self.cleaning = Judge.of(recipe, source.spec)
-        self.of_each_shard = self.cleaning.settings, lexicon and lexicon.spec.rewrite_settings
+        self.of_each_shard = (
+            self.cleaning.settings,
+            lexicon and lexicon.spec.rewrite_settings,
+            *self.cleaning.guard_reasons,
+        )
         self.settings, self.extent = (self.of_each_shard, recipe.shard_size), recipe.limit
         self.columns = columns_of(recipe)
         self.checks = [INSIDE_VOCABULARY] if lexicon else []
@@ -70,7 +74,7 @@ class ShardedStories(Stories):
             for key, rows in self.source.shards(build).items():
                 self._shards.append(self.shard_type(self, key, rows, earlier))
                 earlier = (
-                    fingerprint(earlier, rows.fingerprint) if self.cleaning.deduplicate else None
+                    fingerprint(earlier, rows.fingerprint) if self.cleaning.drops_copies else None
                 )
         return self._shards
 
@@ -99,7 +103,9 @@ class Shard(StoryFiles):
     def content(self, build: Build) -> object:
         given = self.whole.origin.given
         placeholders, tables = given.placeholders, given.tables_digest
-        return self.source.version, self.rows.fingerprint, self._earlier, placeholders, tables
+        guard = self.whole.guarding.content(build, self.whole.source)
+        rows = self.rows.fingerprint
+        return self.source.version, rows, self._earlier, placeholders, tables, *guard
 
     def judge(self, build: Build) -> Judge:
         lexicon, judge = self.whole.lexicon, self.whole.cleaning
@@ -112,8 +118,9 @@ class Shard(StoryFiles):
     @classmethod
     def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
         """Each shard is committed as it ends, so a run that dies keeps the finished ones."""
-        judge, kept = steps[0].judge(build), 0
-        if judge.deduplicate:
+        whole, kept = steps[0].whole, 0
+        judge = whole.guarding.guarded(build, steps[0].judge(build), whole.source)
+        if judge.drops_copies:
             groups = _without_copies(build, judge, steps)
         else:
             groups = iter(
@@ -132,11 +139,11 @@ class Shard(StoryFiles):
 def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iterator[list[Task]]:
     """A run of consecutive shards at a time. Their parked stories go when the next is asked for."""
     every, passed = shards[0].whole.story_steps(build), 0
-    order = InOrder(build.store.scratch, deduplicate=True)
+    order = judge.in_order(build.store.scratch)
     runs = groupby(enumerate(shards), lambda at: (int(at[1].number) - at[0], at[0] // _MOST_PARKED))
     for run in ([shard for _, shard in pairs] for _, pairs in runs):
         build.ensure(*(earlier := every[passed : int(run[0].number)]))
-        remember_files(order, build.workers, [*build.files(earlier, "data/")])
+        remember_files(order, build.workers, [*build.files(earlier)])
         passed, scratch, tasks = int(run[-1].number) + 1, build.store.scratch(), []
         places = [(shard.rows, scratch / shard.number) for shard in run]
         results = build.workers.map(partial(park, judge, None), places)
@@ -148,7 +155,8 @@ def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iter
             counts, drops = zero_counts(judge.reasons), Drops()
             parked.account(choice, counts, drops)
             chosen = parked.chosen(choice), counts, drops
-            tasks.append(Task(shard.number, shard.rows, build.store.scratch(), chosen))
+            order.save_signatures(folder := build.store.scratch(), shard.number)
+            tasks.append(Task(shard.number, shard.rows, folder, chosen))
         yield tasks
         shutil.rmtree(scratch)
 

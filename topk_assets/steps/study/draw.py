@@ -23,11 +23,11 @@ from topk_assets.graph import Build, Step
 from topk_assets.progress import track, track_files
 from topk_assets.recipe import Recipe
 from topk_assets.selection.advice import why_nothing_is_kept
-from topk_assets.selection.documents import tally, zero_counts
+from topk_assets.selection.documents import stories_of, tally, zero_counts
 from topk_assets.selection.draw import NOT_DRAWN, NOT_IN_EVERY_ARM, Draw, lots_of
 from topk_assets.selection.drops import Drops
 from topk_assets.selection.judge import Judge
-from topk_assets.selection.order import Choice, InOrder, Measure
+from topk_assets.selection.order import Choice, Measure
 from topk_assets.selection.parking import Parked, park
 from topk_assets.sources import RowRange
 from topk_assets.steps.lexicon import LexiconStep
@@ -87,11 +87,14 @@ class DrawStep(Step):
         assert recipe.study and recipe.vocabulary
         self.recipe, self.study, self.source = recipe, recipe.study, source
         self.tokenizer, self.lexicons = tokenizer, lexicons
-        self.sources, self.inputs = [source], [*filter(None, lexicons.values()), tokenizer]
+        self.guarding = tokenizer.given.guarding
+        self.sources = [source, *self.guarding.avoided]
+        self.inputs = [*filter(None, lexicons.values()), tokenizer]
         self.cleaning = Judge.of(recipe, source.spec)
         sizes = recipe.total_tokens, recipe.shard_size, recipe.limit
         rewrite = recipe.vocabulary.rewrite_settings
-        self.settings = self.study.model_dump(), self.cleaning.settings, rewrite, sizes
+        cleaning = self.cleaning.settings, self.cleaning.guard_reasons
+        self.settings = self.study.model_dump(), cleaning, rewrite, sizes
         self._drafts: dict[str, dict[str, Draft]] = {}
         self._digests: dict[str, dict[str, str]] = {}
 
@@ -100,7 +103,7 @@ class DrawStep(Step):
 
     def content(self, build: Build) -> object:
         shards = [rows.fingerprint for rows in self.source.shards(build).values()]
-        return self.source.version, shards, self.stamp()
+        return self.source.version, shards, self.stamp(), self.guarding.content(build, self.source)
 
     def make(self, build: Build) -> Draft:
         budget, folder = self._draw(build), build.store.scratch()
@@ -197,18 +200,16 @@ class DrawStep(Step):
             share = min(share * _MARGIN * budget / max(pool.total, 1), 1)
 
     def _survey(self, build: Build, arm: str, draws: Mapping[str, Draw]) -> _Pool:
-        shards, pool = (
-            self.source.shards(build),
-            _Pool(self.judge(build, arm), build.store.scratch()),
-        )
-        order = InOrder(build.store.scratch, deduplicate=pool.judge.deduplicate)
+        judge = self.guarding.guarded(build, self.judge(build, arm), self.source)
+        shards, pool = self.source.shards(build), _Pool(judge, build.store.scratch())
+        order = judge.in_order(build.store.scratch)
         tasks = [(replace(pool.judge, draw=draws[k]), shards[k], pool.folder / k) for k in shards]
         results = build.workers.map(partial(_park, self.tokenizer.measure(build)), tasks)
         sizes = (rows.stop - rows.start for rows in shards.values())
         for key, parked in zip(
             shards, track(results, f"drawing {arm}", sizes, "rows"), strict=True
         ):
-            candidates, choice = parked.candidates, order.choose(parked.candidates)
+            choice = order.choose(candidates := parked.candidates)
             (pool.folder / f"{key}.choice").write_bytes(pickle.dumps((parked, choice)))
             ids, is_kept = _ids_of(parked), choice.reasons == KEPT
             is_train = is_kept & ~candidates.held_out
@@ -230,7 +231,7 @@ class DrawStep(Step):
         shards, tasks = self.source.shards(build), []
         for key, rows in shards.items():
             parked, choice = pickle.loads((pool.folder / f"{key}.choice").read_bytes())
-            ids, reasons, is_held_out = _ids_of(parked), choice.reasons, parked.candidates.held_out
+            ids, reasons, is_held_out = _ids_of(parked), choice.reasons, parked.unsigned.held_out
             is_shared = np.isin(ids, held_out[key]) | ~is_held_out
             if train:
                 is_shared &= np.isin(ids, train[key]) | is_held_out
@@ -251,4 +252,4 @@ def _park(measure: Measure, task: tuple[Judge, RowRange, Path]) -> Parked:
 
 
 def _ids_of(parked: Parked) -> Array:
-    return np.asarray(parked.first_id + np.cumsum(parked.candidates.parts == 0) - 1)
+    return np.asarray(parked.first_id + stories_of(parked.unsigned.parts))

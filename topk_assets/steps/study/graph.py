@@ -31,7 +31,7 @@ def study_steps(recipe: Recipe) -> list[Step]:
     arms = [step for place, arm in recipe.arms.items() for step in _arm(place, arm, origin, draw)]
     study = Study(recipe, counts, [step for step in arms if step.is_product])
     every_length = [AllBlocks(study, seq_len) for seq_len in recipe.blocks.seq_len]
-    return [*every_length, *arms, StudyReport(study), Sweep(recipe, source)]
+    return [*every_length, *arms, StudyReport(study), Sweep(recipe, source, given.guarding)]
 
 
 def _arm(place: str, recipe: Recipe, origin: Origin, draw: DrawStep) -> list[Step]:

@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory, gettempdir
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import Recipe
+from topk_assets.steps.guarding import Guarding
 from topk_assets.steps.opening import open_build
 from topk_assets.steps.source import OnlySource
 from topk_assets.steps.sweep.step import Sweep
@@ -24,7 +25,7 @@ def sweep_aside(recipe: Recipe) -> list[Row]:
     except OSError as error:
         raise TopkError(f"Cannot write in {parent}: {error.strerror}.\n{fix}") from None
     recipe = recipe.model_copy(update={"out": aside.name})
-    sweep = Sweep(recipe, OnlySource(recipe))
+    sweep = Sweep(recipe, OnlySource(recipe), Guarding(recipe))
     try:
         with aside, open_build(recipe, [*sweep.upstream, sweep]) as build:
             return sweep.rows(build)

@@ -21,8 +21,9 @@ from topk_assets.progress import track
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.documents import dropped_by_reason, tally, zero_counts
 from topk_assets.selection.judge import Judge
-from topk_assets.selection.order import Candidates, InOrder
+from topk_assets.selection.order import Candidates
 from topk_assets.sources.selection import Selection, sample_rows
+from topk_assets.steps.guarding import Guarding
 from topk_assets.steps.lexicon import LexiconStep, choose
 from topk_assets.steps.samples import FirstRows
 from topk_assets.steps.source import OnlySource
@@ -58,9 +59,10 @@ class Sweep(Step):
     kinds = ("python", "json")
     on_request = True
 
-    def __init__(self, recipe: Recipe, source: Step) -> None:
+    def __init__(self, recipe: Recipe, source: Step, guarding: Guarding) -> None:
         assert recipe.vocabulary and isinstance(source, OnlySource)
-        self.recipe, self.source, self.sources = recipe, source, [source]
+        self.recipe, self.source, self.guarding = recipe, source, guarding
+        self.sources = [source, *guarding.avoided]
         self.sample, grid = FirstRows(recipe, source), recipe.sweep
         widest = {"k": max(grid.k), "max_unk": max(grid.max_unk), "max_unk_share": None}
         self.spec = recipe.vocabulary.model_copy(update=widest)
@@ -71,16 +73,19 @@ class Sweep(Step):
             self.sample.settings,
             rules,
             recipe.limit,
+            *Judge.of(recipe, source.spec).guard_reasons,
         )
 
     def content(self, build: Build) -> object:
         shards = self.source.shards(build).values()
         tables = fingerprint([*map(tables_for, self._specs())])
-        return self.sample.content(build), [rows.fingerprint for rows in shards], tables
+        guard = self.guarding.content(build, self.source)
+        return self.sample.content(build), [rows.fingerprint for rows in shards], tables, *guard
 
     def make(self, build: Build) -> Draft:
         recipe, grid, spec = self.recipe, self.recipe.sweep, self.spec
         census, judge = self.sample.census(build, spec), Judge.of(recipe, self.source.spec)
+        judge = self.guarding.guarded(build, judge, self.source)
         lexicons = {k: choose(recipe, census, spec.model_copy(update={"k": k})) for k in grid.k}
         variants = tuple(
             _Variant(k, lexicons[k].to_json(), each, tables_for(each))
@@ -93,7 +98,7 @@ class Sweep(Step):
         tasks = sample_rows([*self.source.shards(build).values()], grid.sample)
         source_stories = build.facts(self.source)["rows"]
         is_sample = sum(map(len, tasks)) < source_stories
-        if is_sample and judge.deduplicate:
+        if is_sample and judge.drops_copies:
             log.warning("A sample holds few of a source's duplicates, so its estimate can be high.")
         results = build.workers.map(partial(_try, judge, variants, grid.max_unk), tasks)
         for batches, of_source in track(results, "sweeping", map(len, tasks), "rows"):
@@ -143,7 +148,7 @@ class _Totals:
     """The running totals of one setting."""
 
     def __init__(self, build: Build, judge: Judge) -> None:
-        self._order = InOrder(build.store.scratch, deduplicate=judge.deduplicate)
+        self._order = judge.in_order(build.store.scratch)
         self.counts = zero_counts(judge.reasons)
 
     def add(self, tried: _Tried) -> None:
@@ -161,11 +166,12 @@ def _try(
     batches, source = [], Counter[str]()
     for rows in task.read(judge.batch_size):
         cleaned, tried = judge.clean(rows, task.rows.held_out), []
-        words = count_words(cleaned.texts)
+        words, compared = count_words(cleaned.texts), judge.compare(cleaned)
         source.update(source_words=int(words.sum()), source_texts=int(np.count_nonzero(words)))
         for rewriter in _rewriters(variants):
             for trial in try_caps(rewriter, cleaned.texts, caps):
-                documents, columns = cleaned.rewritten(*trial), trial.stories
+                documents = compared.applied_to(cleaned.rewritten(*trial))
+                columns = documents.kept
                 figures = [columns["n_words"], columns["n_unk"], count_placeholders(columns)]
                 candidates = Candidates.of(documents, hashed=judge.deduplicate)
                 tried.append(_Tried(candidates, np.array([*figures, np.ones(len(columns), int)])))
