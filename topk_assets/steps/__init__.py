@@ -33,7 +33,7 @@ def steps(recipe: Recipe) -> list[Step]:
 
 def _from_text(recipe: Recipe) -> list[Step]:
     stories, tokenizer = _mix(recipe) if recipe.is_mix else _one_source(recipe)
-    tokens = Tokens(stories, tokenizer)
+    tokens, guarding = Tokens(stories, tokenizer), stories.origin.given.guarding
     blocks = [Blocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]
     languages = _languages(recipe, stories, tokenizer, stories.origin)
     return [

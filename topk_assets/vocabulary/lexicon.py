@@ -30,6 +30,12 @@ class Lexicon(pydantic.BaseModel, frozen=True):
             del content["symbols"]
         return json.dumps(content, indent=0)
 
+    def grammar(self, *, placeholders: bool = False) -> str:
+        """A GBNF grammar, for vLLM or llama.cpp, of text that is inside this vocabulary."""
+        from topk_assets.vocabulary.grammar import gbnf  # which imports this module
+
+        return gbnf(self, placeholders=placeholders)
+
     @classmethod
     def read(cls, path: str | Path, *, exact_forms: bool = False) -> "Lexicon":
         """A lexicon.json, or a word list, whose words get their inflections unless exact."""

@@ -30,6 +30,11 @@ def find_strays(text: str, lexicon: Lexicon) -> Iterator[Stray]:
             yield Stray(kind, piece[0])
 
 
+def is_one_word(text: str) -> bool:
+    piece = _PIECE.match(text.replace("’", "'"))
+    return piece is not None and piece.span("word") == (0, len(text))
+
+
 def fault_of(word: str, lexicon: Lexicon) -> str | None:
     """Why a word is not allowed, if it is not. One with hyphens needs itself or all its parts."""
     kind = _fault_of_whole(word, lexicon)

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-_NEGATED = {
+NEGATED = {
     "ain't": "be",
     "can't": "can",
     "cannot": "can",
@@ -71,7 +71,7 @@ def form_of(word: str) -> str:
     ['dog', 'can', 'will', 'do', "o'clock"]
     """
     stem = split_clitic(word.lower())[0]
-    return _NEGATED.get(stem, stem)
+    return NEGATED.get(stem, stem)
 
 
 def americanize(form: str) -> str:
@@ -87,7 +87,7 @@ def americanize(form: str) -> str:
 
 
 def may_be_respelled(form: str) -> bool:
-    return form in _NEGATED or americanize(form) != form or _ISE.search(form) is not None
+    return form in NEGATED or americanize(form) != form or _ISE.search(form) is not None
 
 
 def with_ize(form: str) -> str:

@@ -1,0 +1,93 @@
+"""A lexicon as a GBNF grammar, which accepts only text that passes the careful check.
+
+The check itself says which spellings are allowed. The rules here say only how they may be joined,
+so that two allowed words never run together into a third.
+"""
+
+import json
+from collections.abc import Iterable
+from itertools import groupby
+
+from topk_assets.vocabulary.careful.check import find_strays, is_one_word
+from topk_assets.vocabulary.careful.lemmas import INFLECTIONS
+from topk_assets.vocabulary.careful.spelling import NEGATED
+from topk_assets.vocabulary.english import SYMBOLS
+from topk_assets.vocabulary.lexicon import Lexicon
+
+JOINTS = "'’-.,"  # one of these alone does not part two words, or two numbers
+LONGEST_PLACEHOLDER = "<NAME_9999>"
+
+_RULES = r"""
+text ::= mark* (word after-word)?
+after-word ::= (gap word)* mark*
+gap ::= divider mark* | joint mark+
+mark ::= divider | joint
+clitic ::= ("'" | "’") ("s" | "re" | "ve" | "ll" | "d" | "m" | "S" | "RE" | "VE" | "LL" | "D" | "M")
+number ::= [0-9] ([0-9] ([0-9] [0-9]?)?)? ("." [0-9] [0-9]? | "st" | "nd" | "rd" | "th" | "s")?
+"""
+
+
+def gbnf(lexicon: Lexicon, *, placeholders: bool, root: str = "text") -> str:
+    """With `root="after-word"`, it accepts what may follow any word without changing that word."""
+    allowed = spellings(lexicon)
+    # The check divides at every hyphen, so a word that needs its own cannot be part of another.
+    stems = {word for word in allowed if "-" not in word and _is_allowed(f"{word}'s", lexicon)}
+    wholes = allowed - stems
+    wholes |= {f"{w}{end}" for w in wholes for end in ("'s", "’s") if _is_allowed(w + end, lexicon)}
+    symbols = {
+        each
+        for each in (*SYMBOLS, *lexicon.symbols, " ", "\n")
+        if each == "\n" or (each.isprintable() and not is_one_word(each))
+    }
+    parts, words = ["number"], ['part ("-" part)*']
+    rules = {"joint": _any_of(JOINTS), "divider": _any_of(symbols - set(JOINTS))}
+    if stems:
+        parts.append("stem clitic?")
+        rules["stem"] = _any_of(stems)
+    if wholes:
+        words.append("whole")
+        rules["whole"] = _any_of(wholes)
+    if placeholders:
+        parts.append(f"placeholder ({_any_of(INFLECTIONS)})? clitic?")
+        rules["placeholder"] = '"<" ("UNK" | "NAME" | "NUM") "_" [1-9] ([0-9] ([0-9] [0-9]?)?)? ">"'
+    rules = {"word": " | ".join(words), "part": " | ".join(parts), **rules}
+    # One rule under the root, so that llguidance compiles it all into a single automaton.
+    return f"root ::= {root}{_RULES}" + "".join(f"{n} ::= {body}\n" for n, body in rules.items())
+
+
+def spellings(lexicon: Lexicon) -> set[str]:
+    """The forms, names and negations, in each usual case and with either apostrophe.
+
+    >>> sorted(spellings(Lexicon(name="", lemmas=(), forms={"go"}, names={"Jo"})))
+    ['GO', 'Go', 'JO', 'Jo', 'go']
+    """
+    return {
+        written
+        for word in (*lexicon.forms, *lexicon.names, *NEGATED)
+        for cased in (word, word[:1].upper() + word[1:], word.upper())
+        for written in (cased, cased.replace("'", "’"))
+        if _is_allowed(written, lexicon)
+    }
+
+
+def _is_allowed(word: str, lexicon: Lexicon) -> bool:
+    return is_one_word(word) and not any(find_strays(word, lexicon))
+
+
+def _any_of(words: Iterable[str]) -> str:
+    """As a tree of shared beginnings, since llama.cpp follows each open alternative separately.
+
+    >>> print(_any_of(["do", "dog", "dogs", "door", "up"]))
+    "do" ("g" ("s")? | "or")? | "up"
+    """
+    branches = []
+    for _, group in groupby(sorted(set(words)), key=lambda word: word[0]):
+        alike = list(group)
+        first, last, shared = alike[0], alike[-1], 1
+        while shared < len(first) and first[shared] == last[shared]:
+            shared += 1
+        branch = json.dumps(first[:shared], ensure_ascii=False)
+        if endings := [word[shared:] for word in alike if word[shared:]]:
+            branch += f" ({_any_of(endings)})" + ("?" if shared == len(first) else "")
+        branches.append(branch)
+    return " | ".join(branches)
