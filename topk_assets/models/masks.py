@@ -85,7 +85,7 @@ class Masks:
         if steps_left > self._longest:  # enough for any word, even a byte at a time
             return possible, is_whole
         if not is_whole and steps_left > 1:
-            for token in np.flatnonzero(possible & ~finishing):
+            for token in np.flatnonzero(possible & ~finishing).tolist():
                 finishing[token] = self._can_finish(text + self._written[token], steps_left - 1)
         return finishing, is_whole
 
@@ -93,7 +93,7 @@ class Masks:
         possible, finishing, _ = self._ask(text)
         if finishing.any() or steps_left == 1:
             return bool(finishing.any())
-        longer = (text + self._written[token] for token in np.flatnonzero(possible))
+        longer = (text + self._written[token] for token in np.flatnonzero(possible).tolist())
         return any(self._can_finish(each, steps_left - 1) for each in longer)
 
     def _ask(self, text: bytes) -> tuple[Mask, Mask, bool]:

@@ -54,7 +54,7 @@ class Documents:
 
 def stories_of(parts: Array) -> Array:
     """For each row, the number of its story."""
-    return np.cumsum(parts == 0) - 1
+    return np.asarray(np.cumsum(parts == 0) - 1)
 
 
 def tally(

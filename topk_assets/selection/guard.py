@@ -10,7 +10,7 @@ from topk_assets.selection.similar import SharedSimilar
 from topk_assets.text.columns import Array, Texts
 from topk_assets.text.runs import Hashes
 
-# Below `near_duplicates`' usual 0.8, which one changed word in a story of 40 already falls short of.
+# Below the usual 0.8, which a story of 40 words misses if one of them is changed.
 LEAK_THRESHOLD = 0.6
 # Stories open alike: with the usual 13 words, 1,000 real ones would rule out 15% of all others.
 RUN_WORDS, FEWEST_WORDS = 20, 5

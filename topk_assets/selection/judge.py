@@ -87,7 +87,7 @@ class Judge:
 
     @property
     def settings(self) -> object:
-        """All that decides `clean`, and which copies are dropped, as JSON. The guard is not in it."""
+        """All that decides `clean`, and which copies are dropped, as JSON. It lacks the guard."""
         filters = [(type(each).__name__, vars(each), [*each.reasons]) for each in self.filters]
         cleaning = asdict(self.cleaning), _ftfy_version() if self.cleaning.repair else None
         near = [(self.near_duplicates, library_version())] if self.near_duplicates else []

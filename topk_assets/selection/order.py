@@ -1,7 +1,7 @@
 """The choices that depend on the documents before: copies, near copies, and a quota.
 
-Workers judge rows side by side, and describe each by a hash, a signature and a size. One process shows
-those to `InOrder`, in reading order, so the result does not depend on the number of workers.
+Workers judge rows side by side, and describe each by a hash, a signature and a size. One process
+shows those to `InOrder`, in reading order, so the result does not depend on the number of workers.
 """
 
 import math

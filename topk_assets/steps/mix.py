@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from topk_assets.graph import Build, Markdown, Metadata
 from topk_assets.hub.cards import mix_table
 from topk_assets.recipe import Recipe

@@ -131,7 +131,8 @@ def test_every_sample_passes_with_a_tokenizer_from_elsewhere(with_gpt2):
 
 
 def test_plain_use_may_stop_after_any_token(writer):
-    ids = writer.generate(torch.tensor([[writer.tokenizer.eos_token_id]] * 4), [writer.plain])
+    starts = torch.tensor([[writer.tokenizer.eos_token_id]] * 4)
+    ids = writer.generate(starts, [writer.plain], max_new_tokens=20)
     for length in range(3, ids.shape[1]):
         assert not check(" ".join(writer.decode(ids[:, :length])), LEXICON)
 
@@ -204,9 +205,7 @@ def test_a_lexicon_may_be_a_path(with_bpe, tmp_path):
 
 def test_what_cannot_work_is_refused(with_bpe):
     with pytest.raises(TopkError, match="forbid every token"):
-        with_bpe.write(
-            ["A dog"], with_bpe.plain, sequence_bias=None, suppress_tokens=list(range(400))
-        )
+        with_bpe.write(["A dog"], with_bpe.plain, max_new_tokens=1, suppress_tokens=[*range(400)])
     with pytest.raises(TopkError, match="max_new_tokens is 0"):
         with_bpe.processor(max_new_tokens=0)
     with pytest.raises(TopkError, match=r"AutoTokenizer\.from_pretrained"):

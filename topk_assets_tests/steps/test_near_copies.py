@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 
 import numpy as np
 import pytest
@@ -30,7 +31,8 @@ from topk_assets_tests.helpers import (
     write_jsonl,
 )
 
-FIRST = [story for story in STORIES if len(story.split()) > 80][:60]
+_TIDY = [story for story in STORIES if story.isascii()]  # which cleaning leaves as they are
+FIRST = [" ".join(_TIDY[n : n + 2]) for n in range(0, 120, 2)]  # as long as real ones
 TWINS = [twin_of(story, np.random.default_rng(n)) for n, story in enumerate(FIRST)]
 PLAIN = {"vocabulary": None, "val_frac": 0.3, "shard_size": 25}
 PASSAGES = PLAIN | {"vocabulary": {"k": 200, "keep": "passages", "max_unk": 2, "min_words": 8}}
@@ -139,9 +141,7 @@ def test_a_mix_keeps_its_validation_and_still_meets_its_quotas(tmp_path):
 
 def test_sources_are_avoided_by_runs_of_words_and_stay_private(tmp_path, caplog):
     source, out = write_jsonl(tmp_path / "s.jsonl", FIRST), tmp_path / "out"
-    words = [[w for w in story.split() if w.strip('".,!?').isalpha()] for story in FIRST]
-    plain = [n for n, story in enumerate(FIRST) if words[n][:60] == story.split()[:60]]
-    long, short, too_few = plain[:3]
+    words, (long, short, too_few) = [re.findall(r"\w+", story) for story in FIRST], range(3)
     tests = [
         "Question: " + "  ".join(words[long][30:50]).upper() + "? Xyzzy.",
         " ".join(words[short][30:42]),
@@ -213,7 +213,7 @@ def test_settings_are_shared_only_if_set_and_without_secrets(tmp_path):
     [
         ({"near_duplicates": 80}, "clean.near_duplicates: needs true, false, or a similarity"),
         ({"decontaminate": [{"path": "a", "weight": 1}]}, "Remove its `weight`"),
-        ({"decontaminate": [{"path": "a", "colum": "b"}]}, "clean.decontaminate.column"),
+        ({"decontaminate": [{"path": "a", "colum": "b"}]}, "clean.decontaminate.colum: unknown"),
     ],
 )
 def test_mistakes_are_named(tmp_path, clean, message):
@@ -227,3 +227,14 @@ def test_a_stream_refuses_them(tmp_path, twins, key):
         tokenizer = steps["tokenizer"].folder(running)
         with pytest.raises(TopkError, match=f"A stream cannot apply.*{key}"):
             StreamLoader(twins, tokenizer, clean={key: True})
+
+
+@pytest.mark.parametrize("match", ["tokens", "stories"])
+def test_every_arm_of_a_study_is_kept_clear(tmp_path, twins, match):
+    study = {"k": [300], "control": True, "match": match}
+    settings = PLAIN | {"source": twins, "study": study, "vocabulary": {"max_unk": None}}
+    for clean in ({}, {"decontaminate": True}, {"near_duplicates": True}):
+        with opened(tmp_path / "out", clean=clean, **settings) as (running, steps):
+            for arm in ("k300", "control"):
+                leaks = running.facts(steps[f"{arm}/blocks128"])["validation_with_near_copy"]
+                assert bool(leaks) != bool(clean)

@@ -79,9 +79,7 @@ def _where_possible(
     free = 0  # the first position after the last substitute
     for at in places:
         for option in draft.words[at].options:
-            if (option.pos == "noun" and option.candidate != noun) or at - len(
-                option.modifier
-            ) < free:
+            if (option.pos == "noun" and option.candidate != noun) or option.span(at)[0] < free:
                 continue
             if change := _fit(draft, at, option, used, chosen):
                 found[at], free = (option, change), option.span(at).stop

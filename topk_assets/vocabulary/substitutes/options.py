@@ -101,7 +101,7 @@ class Options:
         shared = [
             pos
             for pos in ("noun", "verb", "adjective")
-            if _TAGS[pos][0] in known and _TAGS[pos][0] in inflections_of(_head(candidate, pos))
+            if _TAGS[pos][0] in known & inflections_of(_head(candidate.lower(), pos)).keys()
         ]
         for pos in shared or ["other" if known or candidates_of(entry.word.lower()) else "noun"]:
             yield from self._option(entry, 0, pos, candidate, stem, clitic)
