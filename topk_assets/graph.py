@@ -6,6 +6,7 @@ and a manifest. Most are also Dagster assets; the others are the parts of a part
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -77,9 +78,16 @@ class Step:
     is_product = False  # `topk build`, the build job and the schedule ask for it
     on_request = False  # built only when selected, and removed once it is outdated
     stays_unlisted = False  # when a recipe leaves it out, for as long as its inputs stay
+    is_asked_for = True  # by the recipe. If not, only selecting it in a terminal runs it.
+    how_to_ask = ""
+    works_unlocked = False  # it has `unlocked_work`
+    shows: Sequence["Step"] = ()  # if they are built. It does not make them.
 
     def open(self) -> None:
         """Look at what the recipe names outside itself. A mistake here leaves no folder behind."""
+
+    def prepare(self) -> None:
+        """In a run that needs this step: refuse, before any work, what would be refused later."""
 
     def stamp(self) -> object:
         """Changes if what `open` found may have. It must take no time to speak of."""
@@ -93,6 +101,10 @@ class Step:
 
     def make(self, build: "Build") -> Draft:
         """Write the files in a scratch folder, and `seal` it with the facts."""
+        raise NotImplementedError
+
+    def unlocked_work(self, build: "Build") -> Callable[[], None]:
+        """Read the inputs, and return long work to do before `make`, with the folder unlocked."""
         raise NotImplementedError
 
     @classmethod
@@ -151,7 +163,7 @@ class Delivered:
 class Delivery(Step):
     """A step that copies a finished build elsewhere. It has no files here, and always runs."""
 
-    is_asked_for = True  # by the recipe. If not, only selecting it in a terminal runs it.
+    how_to_ask = "Add `hub: {}` to the recipe to publish from here."
 
     @classmethod
     def prepare_all(cls, steps: Sequence[Self]) -> None:
@@ -208,6 +220,20 @@ class Build:
                     self.made.add(step)
             for step in group:
                 self._take_up(step)
+
+    @contextmanager
+    def unlocked(self) -> Iterator[None]:
+        """For when all that is built is in place. Other builds may use the folders meanwhile."""
+        with ExitStack() as stack:
+            for store in (*self.arms.values(), self.store):  # so that all lock the top one first
+                stack.enter_context(store.unlocked())
+            yield
+        if not all(map(self.is_current, self._ensured)):
+            raise TopkError(
+                f"Another build changed {self.store.root} while the models trained.\n"
+                "They are kept. Run this again to go on."
+            )
+        self._fingerprints = {step: self._fingerprints[step] for step in self._ensured}
 
     def deliver(self, step: Delivery) -> Delivered:
         if step not in self._delivered:

@@ -85,7 +85,7 @@ class Pipeline:
             deps=[*map(self.key, step.inputs)],
             group_name=self._op_prefix + (step.place or step.group),
             kinds=set(step.kinds),
-            description=f"Add `hub: {{}}` to the recipe to publish from here. {step.description}",
+            description=f"{step.how_to_ask} {step.description}",
         )
 
     def options(self, recipe: Recipe, step: Step) -> dict[str, Any]:
@@ -124,9 +124,12 @@ class Pipeline:
         """Build, and bring the records of all before this asset up to date. False skips it."""
         with session_of(context).working(context, self.recipe) as work:
             step = work.steps[name]
-            if isinstance(step, Delivery) and step not in self._deliveries(context, work):
+            if step not in self._wanted(context, work):
+                undone, key = (
+                    ("uploaded", "hub") if isinstance(step, Delivery) else ("trained", "model")
+                )
                 context.log.warning(
-                    "Nothing is uploaded: add `hub` to the recipe, or run "
+                    f"Nothing is {undone}: add `{key}` to the recipe, or run "
                     f"`dagster asset materialize --select {name}`."
                 )
                 return False
@@ -179,9 +182,12 @@ class Pipeline:
         """All that the run selected, once."""
         if work.build:
             return work.build
-        deliveries = self._deliveries(context, work)
+        wanted = self._wanted(context, work)
+        deliveries = [step for step in wanted if isinstance(step, Delivery)]
         for _, alike in groupby(deliveries, lambda step: (step.place, step.group)):
             (group := list(alike))[0].prepare_all(group)
+        for step in (needed := with_upstream(wanted)):
+            step.prepare()
         build = session_of(context).open(work)
         records.claim_folder(context, work.recipe)
         for step in work.steps.values():
@@ -189,13 +195,33 @@ class Pipeline:
                 records.register_partitions(
                     context.instance, self.partitions_name, [*step.partitions(build)]
                 )
-        wanted = [
-            *self._selected(context, work),
-            *self._rest_of_backfill(context, work),
-            *(s for each in deliveries for s in each.upstream),
+        unlocked = [step for step in needed if step.works_unlocked]
+        later = [
+            step
+            for step in needed
+            if any(each in unlocked for each in with_upstream([step, *step.shows]))
         ]
+        before = [step for each in (*deliveries, *later) for step in each.upstream]
+        self._make(context, work, build, [s for s in (*wanted, *before) if s not in later], later)
+        if later:
+            jobs = [step.unlocked_work(build) for step in unlocked]
+            with records.without_claim(context, work.recipe), build.unlocked():
+                for job in jobs:
+                    job()
+            self._make(context, work, build, later, [])
+        work.build = build
+        return build
+
+    def _make(
+        self,
+        context: dg.AssetExecutionContext,
+        work: Work,
+        build: Build,
+        steps: list[Step],
+        later: list[Step],
+    ) -> None:
         try:
-            for step in (step for step in wanted if not isinstance(step, Delivery)):
+            for step in (step for step in steps if not isinstance(step, Delivery)):
                 if step in self._selected(context, work) and step.partition_keys is not None:
                     _ensure_partitions(context, build, step)
                 else:
@@ -203,17 +229,15 @@ class Pipeline:
         except CheckFailed as failed:
             records.report_failure(context, self, build, failed)
             raise
-        removed = [work.steps[name] for name in finish(build, work.recipe) if name in work.steps]
+        removed = [work.steps[n] for n in finish(build, work.recipe, later) if n in work.steps]
         records.forget(context.instance, self, work.recipe, removed)
-        work.build = build
-        return build
 
     def _selected(self, context: dg.AssetExecutionContext, work: Work) -> list[Step]:
         keys = context.job_def.asset_layer.selected_asset_keys
         return [step for step in work.steps.values() if self.key(step) in keys]
 
-    def _deliveries(self, context: dg.AssetExecutionContext, work: Work) -> list[Delivery]:
-        """Those that this run makes. Without the recipe's wish, that takes a deliberate choice."""
+    def _wanted(self, context: dg.AssetExecutionContext, work: Work) -> list[Step]:
+        """What the run makes. To upload or train without the recipe's wish takes a clear choice."""
         selected = self._selected(context, work)
         offered = [step for step in work.steps.values() if isinstance(step, Delivery)]
         if context.job_name == self.publish_job and not any(step.is_asked_for for step in offered):
@@ -223,9 +247,16 @@ class Pipeline:
             )
         # A run from the UI or the daemon has an origin. One from a terminal has none.
         is_from_terminal = not (context.run.remote_job_origin or context.run.parent_run_id)
-        is_deliberate = is_from_terminal and all(isinstance(step, Delivery) for step in selected)
-        needed = with_upstream([*selected, *self._rest_of_backfill(context, work)])
-        return [step for step in offered if step in needed and (step.is_asked_for or is_deliberate)]
+        uploads = [isinstance(step, Delivery) for step in selected]
+
+        def is_wanted(step: Step) -> bool:
+            # A selection such as `*` or `blocks512+` takes in both the Hub and the models.
+            is_chosen = all(uploads) if isinstance(step, Delivery) else not any(uploads)
+            return step.is_asked_for or (is_from_terminal and is_chosen)
+
+        named = [*selected, *self._rest_of_backfill(context, work)]
+        needed = [step for step in with_upstream(named) if step in named or step in offered]
+        return [*filter(is_wanted, needed)]
 
 
 def _identifier(step: Step) -> str:

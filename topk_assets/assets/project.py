@@ -11,7 +11,7 @@ from topk_assets.assets.adapter import Pipeline
 from topk_assets.assets.automation import automation_for, housekeeping_sensor, scheduled
 from topk_assets.assets.session import RESOURCE, BuildResource, Session
 from topk_assets.errors import TopkError
-from topk_assets.graph import Delivery, Step, with_upstream
+from topk_assets.graph import Step, with_upstream
 from topk_assets.recipe import HubSpec, Recipe
 from topk_assets.workers import Workers
 
@@ -82,10 +82,10 @@ def user_instance() -> dg.DagsterInstance:
 
 
 def _declare(pipeline: Pipeline, step: Step) -> dg.AssetsDefinition | dg.AssetSpec:
-    """The UI never uploads without `hub`, and a backfill fails if an asset is skipped. So a code
-    server, from which the UI and the daemon load, offers such assets only to look at."""
+    """The UI never uploads or trains unasked, and a backfill fails if an asset is skipped. So a
+    code server, from which the UI and the daemon load, offers such assets only to look at."""
     is_served = not {"grpc", "code-server"}.isdisjoint(sys.argv[1:3])
-    if is_served and isinstance(step, Delivery) and not step.is_asked_for:
+    if is_served and not step.is_asked_for:
         return pipeline.unavailable(step)
     return pipeline.asset(step)
 

@@ -10,6 +10,7 @@ import logging
 import socket
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -144,6 +145,14 @@ def claim_folder(context: Context, recipe: Recipe) -> None:
     _fail(instance, _runs_claiming(instance, recipe).values())
     instance.add_run_tags(run_id, claim)
     session_of(context).stack.callback(instance.add_run_tags, run_id, {HOLDS_TAG: "no longer"})
+
+
+@contextmanager
+def without_claim(context: Context, recipe: Recipe) -> Iterator[None]:
+    """For as long as the run lets go of the lock, so that nobody takes it for killed."""
+    context.instance.add_run_tags(context.run.run_id, {HOLDS_TAG: "no longer"})
+    yield
+    context.instance.add_run_tags(context.run.run_id, {HOLDS_TAG: _folder_id(recipe)})
 
 
 def end_killed_runs(instance: dg.DagsterInstance, recipe: Recipe) -> None:

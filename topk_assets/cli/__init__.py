@@ -6,7 +6,7 @@ import sys
 import typer
 
 from topk_assets import progress
-from topk_assets.cli import build, export, folders, show, sweep, switches, text
+from topk_assets.cli import build, export, folders, models, show, sweep, switches, text
 from topk_assets.errors import TopkError
 from topk_assets.terminal import INTERRUPTED
 
@@ -27,6 +27,9 @@ app.command(cls=switches.Command)(folders.verify)
 app.command(cls=switches.Command)(export.export)
 app.command(cls=switches.Command)(text.rewrite)
 app.command(cls=switches.Command)(text.check)
+app.command(cls=switches.Command)(models.train)
+app.command(cls=switches.Command)(models.evaluate)
+app.command(cls=switches.Command)(models.generate)
 
 
 def main() -> None:

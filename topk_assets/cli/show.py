@@ -29,10 +29,14 @@ def show(
         print(json.dumps(stories, indent=1))
     else:
         for story in stories:
-            # A story's control characters must not reach the terminal.
-            print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", _as_text(story)), end="\n\n")
+            print(printable(_as_text(story)), end="\n\n")
     if remark:
         print(remark, file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Control characters must not reach the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def _as_text(story: dict[str, Any]) -> str:

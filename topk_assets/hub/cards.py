@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -179,6 +180,19 @@ def recipe_in(card: str) -> Any:
     """The settings that a card of ours shows, in this release or the first. None if it has none."""
     found = re.search(rf"^{SIGNATURE}.*?^(`{{3,}})yaml\n(.*?)^\1$", card, re.DOTALL | re.MULTILINE)
     return found and yaml.safe_load(found[2])
+
+
+def rewriting_of(build: Path) -> dict[str, Any]:
+    """The options with which `rewrite` does as the build did, as far as its card tells.
+
+    A card does not say where a table of the user's own is, so only our tables are named.
+    """
+    card = build / "README.md"
+    settings = recipe_in(card.read_text("utf-8")) if card.is_file() else None
+    spec = (settings or {}).get("vocabulary", {})
+    ours = [each for each in spec.get("substitute", ()) if each in ("synonyms", "broader")]
+    keys = "rules", "delete", "keep_inflection", "symbols", "substitute_names"
+    return {key: spec[key] for key in keys if key in spec} | {"substitute": ours}
 
 
 def _card(title: str, header: dict[str, Any], origin: Provenance, *body: str) -> str:

@@ -1,4 +1,4 @@
-"""Models that write inside the vocabulary. Importing this loads neither torch nor transformers."""
+"""Train, score and sample small models. Importing this loads neither torch nor transformers."""
 
 import importlib
 import importlib.util
@@ -12,9 +12,13 @@ if TYPE_CHECKING:
 __all__ = ["VocabularyProcessor"]
 
 
+def require_extra(what: str) -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "llguidance"))):
+        raise missing_extra(what, "models")
+
+
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if not all(map(importlib.util.find_spec, ("torch", "llguidance"))):
-        raise missing_extra(name, "models")
+    require_extra(name)
     return getattr(importlib.import_module(f"{__name__}.processor"), name)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from topk_assets.paths import local_path
 from topk_assets.recipe.cleaning import Cleaning, CleanSpec
+from topk_assets.recipe.model import ModelSpec, ScoresSpec
 from topk_assets.recipe.perturbations import PerturbationsSpec
 from topk_assets.recipe.section import (
     Count,
@@ -63,6 +64,8 @@ class Recipe(Section):
     ] = ()
     perturbations: PerturbationsSpec | None = None
     study: StudySpec | None = None
+    model: ModelSpec | None = None
+    scores: ScoresSpec | None = None
     sweep: SweepSpec = SweepSpec()
     hub: HubSpec | None = None
     mirror: Text | None = Field(default=None, repr=False)  # may hold a password
@@ -118,6 +121,7 @@ class Recipe(Section):
             "`vocabulary`": self.vocabulary,
             "`clean`": self.clean != CleanSpec(),
             "`limit`": self.limit,
+            "`model` and `scores` (use `topk train` on the blocks)": self.model or self.scores,
             "`exports` (use `topk export` on the blocks)": self.exports,
             "`write_ids`": self.perturbations and self.perturbations.write_ids,
             **dict.fromkeys(

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from functools import partial
+from statistics import mean
 from typing import Any, Literal, NamedTuple
 
 from matplotlib import style
@@ -12,6 +13,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
 from topk_assets.report.findings import Coverage, Findings
+from topk_assets.report.scores import Scores, by_dataset
 from topk_assets.report.skew import Skew
 
 Panel = Callable[[Axes], None]
@@ -87,6 +89,30 @@ def _svgs(panels: list[Panel], height: float = 2.8) -> Svgs:
         wide=_draw(panels, "svg", (9, height)),
         narrow=_draw(panels, "svg", (3.8, height * len(panels)), rows=len(panels)),
     )
+
+
+def scores_png(scores: Scores) -> bytes:
+    panels: list[Panel] = [partial(_scores, scores, "loss", "per_word", "Loss a word, in nats")]
+    if scores["pairs"]["scored"]:
+        panels.append(partial(_scores, scores, "pairs", "accuracy", "Share of pairs right"))
+    return _draw(panels, "png", (3.8 * len(panels), 3))
+
+
+def _scores(scores: Scores, part: str, figure: str, title: str, axes: Axes) -> None:
+    groups = [*by_dataset(scores).values()]
+    values = [[model[part][figure] for model in group] for group in groups]
+    axes.plot([*map(mean, values)], "o-", color=_KEPT, label="mean")
+    for place, seeds in enumerate(values):
+        label = None if place else "each seed"
+        axes.plot([place] * len(seeds), seeds, "_:", color=_DROPPED, markersize=12, label=label)
+    bigram = scores["baselines"]["bigram"][part][figure]
+    axes.axhline(bigram, color=_SOURCE, linestyle="--", label="bigrams")
+    ks = [f"{group[0]['k']:,}" if group[0].get("k") else "all words" for group in groups]
+    axes.set_xticks(range(len(ks)), ks)
+    axes.set(title=title, xlabel="k", xlim=(-0.5, len(ks) - 0.5))
+    if part == "pairs":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
 
 
 def _draw(

@@ -11,6 +11,7 @@ from topk_assets.steps.languages import Perturbations, PerturbedBlocks, Sentence
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.mirror import Mirror
 from topk_assets.steps.mix import MixedStories
+from topk_assets.steps.models import Models, ScoresStep
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.report.step import Report
 from topk_assets.steps.samples import FirstRows, WeightedSample
@@ -41,6 +42,7 @@ def _from_text(recipe: Recipe) -> list[Step]:
         *languages,
         *(Export(recipe, tokens, format) for format in recipe.exports),
         Report(recipe, stories, tokenizer),
+        ScoresStep(Models(recipe, blocks[:1])),
         *([Sweep(recipe, stories.sources[0], guarding)] if recipe.can_sweep else []),
         hub.repos(recipe, stories.origin, stories, tokenizer, [*blocks, *languages]),
     ]

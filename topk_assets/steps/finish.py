@@ -1,7 +1,7 @@
 """The end of a run: what it built moves into place, and what that replaces goes."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from topk_assets.errors import TopkError
 from topk_assets.graph import Build, Delivery, Step
@@ -14,8 +14,8 @@ from topk_assets.store import Manifest, Store, find_strays
 log = logging.getLogger(__name__)
 
 
-def finish(build: Build, recipe: Recipe) -> list[str]:
-    """For when all that the run asked for is built. Returns the keys of what it removed."""
+def finish(build: Build, recipe: Recipe, coming: Sequence[Step] = ()) -> list[str]:
+    """For when all but `coming` is built. Returns the keys of what it removed."""
     if any(isinstance(step, DrawStep) and not build.has_ensured(step) for step in build.steps):
         for store in (*build.arms.values(), build.store):  # only the draw can tell what is outdated
             store.install_pending()
@@ -24,15 +24,16 @@ def finish(build: Build, recipe: Recipe) -> list[str]:
     removed = [
         f"{place}/{name}"
         for place, arm in recipe.arms.items()
-        for name in _finish_folder(build, build.arms[place], arm)
+        for name in _finish_folder(build, build.arms[place], arm, ())
     ]
-    return removed + _finish_folder(build, build.store, recipe)
+    return removed + _finish_folder(build, build.store, recipe, [step.name for step in coming])
 
 
-def _finish_folder(build: Build, store: Store, recipe: Recipe) -> list[str]:
+def _finish_folder(build: Build, store: Store, recipe: Recipe, coming: Sequence[str]) -> list[str]:
     steps = [step for step in build.steps if build.store_of(step) is store]
     planned, removed = _planned(build, steps), list[str]()
     waiting, installed = store.waiting(), store.installed()
+    planned = {name: step for name, step in planned.items() if name not in coming}
 
     def is_in_place(name: str) -> bool:
         return _has_fingerprint(installed.get(name), build.fingerprint(planned[name]))
@@ -49,7 +50,7 @@ def _finish_folder(build: Build, store: Store, recipe: Recipe) -> list[str]:
         return removed
     store.install_pending()
     if has_stories:
-        store.retire(removed := [*_left_over(build, store, planned)])
+        store.retire(removed := [*_left_over(build, store, planned, coming)])
         note_recipe(recipe, store)
     installed = store.installed()
     if outdated := [name for name in planned if installed.get(name) and not is_in_place(name)]:
@@ -85,7 +86,9 @@ def _refuse_strays(store: Store) -> None:
         )
 
 
-def _left_over(build: Build, store: Store, planned: dict[str, Step]) -> Iterator[str]:
+def _left_over(
+    build: Build, store: Store, planned: dict[str, Step], coming: Sequence[str]
+) -> Iterator[str]:
     installed = store.installed()
 
     def stays(name: str, fingerprint: str) -> bool:
@@ -97,7 +100,7 @@ def _left_over(build: Build, store: Store, planned: dict[str, Step]) -> Iterator
         return all(stays(*each) for each in manifest.inputs.items())
 
     for name, manifest in installed.items():
-        if manifest and stays(name, manifest.fingerprint):
+        if name in coming or (manifest and stays(name, manifest.fingerprint)):
             continue
         if name not in planned:
             if manifest and any(not file.startswith("data/") for file in manifest.files):

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from topk_assets.api import check, rewrite
 from topk_assets.errors import TopkError
-from topk_assets.hub.cards import recipe_in
+from topk_assets.hub.cards import rewriting_of
 from topk_assets.recipe.problems import nearest
 from topk_assets.selection.drops import EXAMPLES, FOLDER
 from topk_assets.sources.tracing import table_name, trace_story
@@ -19,7 +19,6 @@ from topk_assets.text.split import SPLITS
 
 Story = dict[str, Any]
 
-_REWRITING = ("rules", "delete", "symbols", "substitute_names")
 _FOR_UNKNOWN_WORDS = ("too_many_unk", "no_passage", "too_many_placeholders")
 
 
@@ -79,11 +78,7 @@ def _origin(folder: Path, stories: Path, id: int) -> Story:
 def _with_blame(folder: Path, story: Story) -> Story:
     blame, lexicon = [*story.pop("symbols")], folder / "lexicon.json"
     if story["reason"] in (*_FOR_UNKNOWN_WORDS, "invalid"):
-        spec = (recipe_in((folder / "README.md").read_text("utf-8")) or {}).get("vocabulary", {})
-        options = {key: spec[key] for key in _REWRITING if key in spec}
-        # The folder does not say where a table of the user's own is.
-        ours = [each for each in spec.get("substitute", ()) if each in ("synonyms", "broader")]
-        again = rewrite(story["text"], lexicon, substitute=ours, **options)
+        again = rewrite(story["text"], lexicon, **(options := rewriting_of(folder)))
         blame = [edit.old for edit in again.edits if "<UNK_" in edit.new]
         if story["reason"] == "invalid":
             blame = [each.text for each in check(again.text, lexicon, rules=options["rules"])]

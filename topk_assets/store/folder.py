@@ -18,6 +18,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -50,28 +51,43 @@ class Store:
         # Artifacts whose files were compared with their manifests, and the folder they are in.
         self._checked: dict[str, tuple[Manifest, Path]] = {}
 
+    @cached_property
+    def _lock(self) -> filelock.BaseFileLock:
+        return filelock.FileLock(self._home / "lock")
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer, waiting for any other, and clear up after one that died."""
         self._home.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self._home / "lock")
         try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            log.info("Another build is using %s. Waiting for it to end.", self.root)
-            lock.acquire()
-        try:
-            for part in ("manifests", "pending"):
-                (self._home / part).mkdir(exist_ok=True)
-            self._clear_scratch()
-            self._finish_installing()
-            self._holds_finished_build = (
-                bool(manifest_paths(self.root)) and not (self._home / UNFINISHED).exists()
-            )
+            self._lock_and_clear_up()
             yield
         finally:
-            self._clear_scratch()
-            lock.release()
+            if self._lock.is_locked:
+                self._clear_scratch()
+                self._lock.release()
+
+    @contextmanager
+    def unlocked(self) -> Iterator[None]:
+        """Within `locked`. Afterwards, every artifact is checked anew."""
+        self._lock.release()
+        yield
+        self._checked.clear()
+        self._lock_and_clear_up()
+
+    def _lock_and_clear_up(self) -> None:
+        try:
+            self._lock.acquire(blocking=False)
+        except filelock.Timeout:
+            log.info("Another build is using %s. Waiting for it to end.", self.root)
+            self._lock.acquire()
+        for part in ("manifests", "pending"):
+            (self._home / part).mkdir(exist_ok=True)
+        self._clear_scratch()
+        self._finish_installing()
+        self._holds_finished_build = (
+            bool(manifest_paths(self.root)) and not (self._home / UNFINISHED).exists()
+        )
 
     def is_locked(self) -> bool | None:
         """None if there is no telling."""

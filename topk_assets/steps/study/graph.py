@@ -7,6 +7,7 @@ from topk_assets.steps.export import Export
 from topk_assets.steps.given import Given
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.mirror import Mirror
+from topk_assets.steps.models import Models, ScoresStep
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.report.step import Report
 from topk_assets.steps.source import OnlySource
@@ -31,7 +32,9 @@ def study_steps(recipe: Recipe) -> list[Step]:
     arms = [step for place, arm in recipe.arms.items() for step in _arm(place, arm, origin, draw)]
     study = Study(recipe, counts, [step for step in arms if step.is_product])
     every_length = [AllBlocks(study, seq_len) for seq_len in recipe.blocks.seq_len]
-    return [*every_length, *arms, StudyReport(study), Sweep(recipe, source, given.guarding)]
+    scores = ScoresStep(Models(recipe, [blocks[0] for blocks in study.blocks.values()], study))
+    sweep = Sweep(recipe, source, given.guarding)
+    return [*every_length, *arms, scores, StudyReport(study, scores), sweep]
 
 
 def _arm(place: str, recipe: Recipe, origin: Origin, draw: DrawStep) -> list[Step]:

@@ -44,7 +44,7 @@ def tables_for(spec: VocabularySpec) -> Tables:
         entries += _ours()
     elif "synonyms" in spec.substitute:
         entries += (entry._replace(broader=()) for entry in _ours() if entry.synonyms)
-    return Tables(tuple(entries), _pronouns() if spec.substitute_names else ())
+    return Tables(tuple(entries), pronouns() if spec.substitute_names else ())
 
 
 def read_table(path: str) -> list[Entry]:
@@ -116,6 +116,7 @@ def _ours() -> list[Entry]:
 
 
 @cache
-def _pronouns() -> tuple[tuple[str, str], ...]:
+def pronouns() -> tuple[tuple[str, str], ...]:
+    """Common names, each with he or she."""
     rows = csv.DictReader((FOLDER / "names.csv").read_text("utf-8").splitlines())
     return tuple((row["name"], row["pronoun"]) for row in rows)

@@ -1,0 +1,103 @@
+"""`topk train`, `topk evaluate` and `topk generate`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from topk_assets.cli.flags import flag
+from topk_assets.cli.show import printable
+from topk_assets.errors import TopkError
+from topk_assets.models import require_extra
+from topk_assets.paths import local_path
+from topk_assets.terminal import show_log
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seed of all that is random.")]
+
+
+def train(
+    data: Annotated[str, typer.Argument(help="A build, or a blocks folder.")],
+    out: Annotated[str, typer.Option(help="A new folder. Give the same one again to resume.")],
+    size: Annotated[str, typer.Option(help="tiny, small or base.")] = "tiny",
+    tokens: Annotated[
+        int | None, flag("Tokens to train on.", "20 passes, up to a limit for each size")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Train a small model, and save it for AutoModelForCausalLM."""
+    from topk_assets.recipe.model import ModelSpec
+
+    ModelSpec.from_settings({"size": size, "tokens": tokens}, origin="The flags")
+    require_extra("topk train")
+    from topk_assets.models.training import Training
+
+    show_log()
+    Training(data, size, tokens, seed).run(local_path(out))
+    print(f"The model is in {out}. To try it: {shlex.join(['topk', 'generate', out])}")
+
+
+def evaluate(
+    models: Annotated[list[str], typer.Argument(help="One model's folder, or several to compare.")],
+    data: Annotated[str, typer.Option(help="The build whose validation stories are scored.")],
+    pairs: Annotated[
+        list[str] | None,
+        flag("Zorro's or BLiMP's files, or a folder of them. Repeatable.", "made from the stories"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give models' loss and their accuracy on minimal pairs, beside simple baselines."""
+    require_extra("topk evaluate")
+    from topk_assets.models import scoring
+    from topk_assets.models.pair_files import find_files
+    from topk_assets.report.scores import as_lines
+    from topk_assets.tokens.block_folder import BlockFolder
+
+    show_log()
+    blocks = BlockFolder.open(_blocks_in(local_path(data)))
+    if not (validation := sorted(blocks.path.parent.glob("data/validation-*.parquet"))):
+        raise TopkError(f"{data} has no data/validation files. Give the `out` folder of a build.")
+    folders = [local_path(model).absolute() for model in models]
+    scores = scoring.evaluate(folders, blocks, validation, find_files(pairs or ()))
+    print(json.dumps(scores, indent=1) if as_json else printable("\n".join(as_lines(scores))))
+
+
+def _blocks_in(folder: Path) -> Path:
+    """Every length has the same text. A study is scored on its smallest arm."""
+    from topk_assets.store.verify import STUDY
+
+    if (folder / STUDY).is_file():
+        folder /= json.loads((folder / STUDY).read_bytes())["arms"][0]["name"]
+    return min(folder.glob("blocks*/meta.json"), default=folder / "meta.json").parent
+
+
+def generate(
+    model: Annotated[str, typer.Argument(help="A model's folder, or its Hub id.")],
+    prompt: Annotated[str, typer.Option(help="The start of each sample, in plain English.")] = "",
+    count: Annotated[int, typer.Option("-n", min=1, help="How many samples.")] = 5,
+    max_tokens: Annotated[int, typer.Option(min=1, help="Most new tokens in each.")] = 200,
+    seed: Seed = 0,
+    lexicon: Annotated[str | None, flag("A lexicon.json or word list.", "the model's")] = None,
+    free: Annotated[bool, typer.Option("--free", help="Allow every word.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print samples that stay inside the vocabulary."""
+    require_extra("topk generate")
+    from topk_assets.models import sampling
+    from topk_assets.vocabulary.lexicon import Lexicon
+
+    samples = sampling.generate(
+        str(local_path(model)) if model.startswith("~") else model,
+        lexicon=Lexicon.read(lexicon) if lexicon else None,
+        prompt=prompt,
+        count=count,
+        tokens=max_tokens,
+        seed=seed,
+        is_free=free,
+    )
+    if as_json:
+        print(json.dumps([sample._asdict() for sample in samples], indent=1))
+    else:
+        print(*(printable(sample.restored) for sample in samples), sep="\n\n---\n\n")

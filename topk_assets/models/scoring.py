@@ -1,0 +1,172 @@
+"""`topk evaluate`: models and baselines, all scored on the same text and the same pairs."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from topk_assets.api import check
+from topk_assets.errors import TopkError
+from topk_assets.models.baselines import Counts
+from topk_assets.models.own_pairs import make_pairs
+from topk_assets.models.pair_files import Pair, fit_pairs, read_pairs
+from topk_assets.models.record import lexicon_in
+from topk_assets.progress import track
+from topk_assets.store import fingerprint
+from topk_assets.text.columns import Array
+from topk_assets.tokenization.special import PLACEHOLDER
+from topk_assets.tokenization.tokenizer import Tokenizer
+from topk_assets.tokens.block_folder import BlockFolder
+from topk_assets.vocabulary.lexicon import Lexicon
+
+Scores = dict[str, Any]  # as scores.json has them
+
+_MOST_STORIES = 2000
+_TIE = 1e-4  # in nats. A smaller difference may be rounding.
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Scorer:
+    tokenizer: Tokenizer
+    losses: Callable[[Sequence[Sequence[int]]], list[Array]]  # of each token but a row's first
+
+    def rows(self, texts: Iterable[str], *, ended: bool) -> list[list[int]]:
+        """As in the blocks, a text comes after an end token."""
+        rows = self.tokenizer.encode_batch(texts, add_bos=False, add_eos=ended)
+        return [[self.tokenizer.eos_id, *row] for row in rows]
+
+
+def evaluate(
+    models: Sequence[Path], blocks: BlockFolder, validation: Sequence[Path], files: Sequence[Path]
+) -> Scores:
+    """`validation` are the story files of the build that has `blocks`. `files` hold pairs."""
+    from topk_assets.models.network import Network
+
+    if not (texts := [*islice(_texts(validation), _MOST_STORIES)]):
+        raise TopkError(
+            f"{blocks.path.parent} has no validation story to score on.\n"
+            "Build it with a higher val_frac (--val-frac)."
+        )
+    if missing := [model for model in models if not (model / "config.json").is_file()]:
+        raise TopkError(f"{missing[0]} is not a finished model. Make one with `topk train`.")
+    tokenizers = [Tokenizer(folder) for folder in (blocks.tokenizer_folder, *models)]
+    lexicons = [*filter(None, map(lexicon_in, (blocks.tokenizer_folder, *models)))]
+    lexicon = reduce(_shared_words, lexicons) if lexicons else None
+    pairs, offered = _pairs(files, texts, lexicon, tokenizers)
+
+    def score(scorer: Scorer) -> Scores:
+        return {"loss": _loss(scorer, texts), "pairs": _accuracy(scorer, pairs)}
+
+    scored, counts = [], Counts(blocks)
+    for folder, tokenizer in track(
+        zip(models, tokenizers[1:], strict=True), "scoring", [1] * len(models), "models"
+    ):
+        network, about = Network(folder), {"name": folder.name, "dataset": folder.name}
+        if network.record:
+            about |= network.record.model_dump(include={"dataset", "k", *network.record.run})
+        own_ids = {"tokenizer": fingerprint(Scorer(tokenizer, list).rows(texts, ended=False))[:12]}
+        scored.append(about | own_ids | score(Scorer(tokenizer, network.losses)))
+    return {
+        "text": {
+            "dataset": str(blocks.meta.get("dataset")).removeprefix("local/"),
+            "stories": len(texts),
+            "fingerprint": fingerprint(texts)[:12],
+        },
+        "pairs": {
+            "scored": len(pairs),
+            "in_files": offered,
+            "fingerprint": fingerprint(pairs)[:12],
+        },
+        "models": scored,
+        "baselines": {
+            "unigram": score(Scorer(tokenizers[0], counts.unigram_losses)),
+            "bigram": score(Scorer(tokenizers[0], counts.bigram_losses)),
+        },
+    }
+
+
+def _texts(files: Iterable[Path]) -> Iterator[str]:
+    for file in files:
+        for batch in pq.ParquetFile(file).iter_batches(1000, columns=["text"]):
+            yield from batch["text"].to_pylist()
+
+
+def _shared_words(one: Lexicon, other: Lexicon) -> Lexicon:
+    shared = {"forms": one.forms & other.forms, "names": one.names & other.names}
+    return one.model_copy(update=shared)
+
+
+def _pairs(
+    files: Sequence[Path], texts: list[str], lexicon: Lexicon | None, tokenizers: list[Tokenizer]
+) -> tuple[list[Pair], dict[str, int]]:
+    """And how many each paradigm of the files has in all."""
+    if files:
+        offered = [pair for file in files for pair in read_pairs(file)]
+        return [*fit_pairs(offered, lexicon)], Counter(pair.paradigm for pair in offered)
+
+    def is_usable(pair: Pair) -> bool:
+        """A sentence of more tokens loses under any model, so both must have as many."""
+        is_even = all(len(t.encode(pair.good)) == len(t.encode(pair.bad)) for t in tokenizers)
+        return is_even and not (lexicon and check(f"{pair.good} {pair.bad}", lexicon))
+
+    return make_pairs(texts, is_usable), {}
+
+
+def _loss(scorer: Scorer, texts: list[str]) -> Scores:
+    """In nats. A placeholder is easier to guess than the word that it hides, so it counts apart."""
+    losses = np.concatenate(scorer.losses(rows := scorer.rows(texts, ended=True)))
+    is_hidden = np.concatenate(
+        [
+            _in_placeholders(scorer, text, len(row) - 1)
+            for text, row in zip(texts, rows, strict=True)
+        ]
+    )
+    shown = [PLACEHOLDER.sub("", text) for text in texts]
+    words = sum(any(map(str.isalnum, word)) for text in shown for word in text.split())
+    total, hidden = float(losses[~is_hidden].sum()), sum(len(PLACEHOLDER.findall(t)) for t in texts)
+    return {
+        "per_token": total / int((~is_hidden).sum()),
+        "per_word": total / max(words, 1),
+        "per_byte": total / max(sum(len(text.encode()) for text in shown), 1),
+        "per_placeholder": float(losses[is_hidden].sum()) / hidden if hidden else None,
+        "per_token_with_placeholders": float(losses.mean()),
+    }
+
+
+def _in_placeholders(scorer: Scorer, text: str, tokens: int) -> Array:
+    """By encoding the text up to each, since a tokenizer from elsewhere spells them in pieces."""
+    edges = [edge for found in PLACEHOLDER.finditer(text) for edge in found.span()]
+    at = [len(row) - 1 for row in scorer.rows((text[:edge] for edge in edges), ended=False)]
+    is_hidden = np.zeros(tokens, np.bool_)
+    for start, stop in zip(at[::2], at[1::2], strict=True):
+        is_hidden[start:stop] = True
+    return is_hidden
+
+
+def _accuracy(scorer: Scorer, pairs: list[Pair]) -> Scores:
+    """A pair is right if its good sentence is the likelier."""
+    texts = [*dict.fromkeys(text for pair in pairs for text in (pair.good, pair.bad))]
+    losses = dict(
+        zip(texts, map(np.sum, scorer.losses(scorer.rows(texts, ended=False))), strict=True)
+    )
+    right = Counter(p.paradigm for p in pairs if losses[p.good] < losses[p.bad] - _TIE)
+    counts = Counter(pair.paradigm for pair in pairs)
+    by_paradigm = {name: share_of(right[name], count) for name, count in counts.items()}
+    return share_of(right.total(), len(pairs)) | {"paradigms": by_paradigm}
+
+
+def share_of(right: int, count: int) -> Scores:
+    """With Wilson's 95% interval."""
+    if not count:
+        return {"accuracy": None, "count": 0, "interval": None}
+    middle, spread = right + _Z**2 / 2, _Z * math.sqrt(right * (1 - right / count) + _Z**2 / 4)
+    interval = [min(max((middle + each) / (count + _Z**2), 0), 1) for each in (-spread, spread)]
+    return {"accuracy": right / count, "count": count, "interval": interval}
