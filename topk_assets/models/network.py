@@ -26,7 +26,7 @@ class Network:
         try:
             with without_bars():
                 model: Any = transformers.AutoModelForCausalLM.from_pretrained(name)
-        except Exception as error:  # transformers, safetensors and the Hub client have many kinds
+        except Exception as error:  # noqa: BLE001  (three libraries, each with its own kinds)
             raise TopkError(
                 f"Cannot open the model {name}: {error}\nGive the --out folder of `topk train`."
             ) from None

@@ -72,8 +72,9 @@ def evaluate(
         network, about = Network(folder), {"name": folder.name, "dataset": folder.name}
         if network.record:
             about |= network.record.model_dump(include={"dataset", "k", *network.record.run})
-        own_ids = {"tokenizer": fingerprint(Scorer(tokenizer, list).rows(texts, ended=False))[:12]}
-        scored.append(about | own_ids | score(Scorer(tokenizer, network.losses)))
+        scorer = Scorer(tokenizer, network.losses)
+        about["tokenizer"] = fingerprint(scorer.rows(texts, ended=False))[:12]
+        scored.append(about | score(scorer))
     return {
         "text": {
             "dataset": str(blocks.meta.get("dataset")).removeprefix("local/"),

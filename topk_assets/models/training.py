@@ -154,9 +154,8 @@ class Training:
             "tie_word_embeddings": True,
             **dict.fromkeys(("bos_token_id", "eos_token_id"), blocks.eos_id),
         }
-        return transformers.AutoModelForCausalLM.from_config(
-            transformers.AutoConfig.for_model("llama", **config)
-        )
+        models: Any = transformers.AutoModelForCausalLM
+        return models.from_config(transformers.AutoConfig.for_model("llama", **config))
 
     def _save(self, model: Any, out: Path) -> None:
         with without_bars():
@@ -170,7 +169,7 @@ class Training:
 def _load(checkpoint: Path, parts: dict[str, Any]) -> int:
     try:
         saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
-    except Exception as error:  # torch raises many kinds
+    except Exception as error:  # noqa: BLE001  (torch raises many kinds)
         raise TopkError(f"Cannot read {checkpoint}: {error}\nDelete it to start again.") from None
     for name, part in parts.items():
         part.load_state_dict(saved[name])

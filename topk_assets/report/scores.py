@@ -58,8 +58,8 @@ def notes(scores: Scores) -> list[str]:
     if pairs["in_files"]:
         origin = f"are those of the files' {sum(pairs['in_files'].values()):,} that fit the lexicon"
     lines = [
-        f"Losses are in nats, on {text['stories']:,} validation stories (text {text['fingerprint']}). "
-        "Placeholders count only in their own column.",
+        f"Losses are in nats, on {text['stories']:,} validation stories "
+        f"(text {text['fingerprint']}). Placeholders count only in their own column.",
         "A loss can be compared only with one on the same text, so not with another k's own.",
         f"The {pairs['scored']:,} pairs {origin} (pairs {pairs['fingerprint']}). Chance is 50%, "
         "and a tie is wrong.",
