@@ -26,7 +26,7 @@ CHECKOUT = Path(__file__).parents[1]
 PACKAGE = Path(topk_assets.__file__).parent
 # Modules that an install may lack, and the distributions that bring them.
 OPTIONAL = {name: name for name in ("gigatoken", "sentencepiece", "spacy", "tiktoken", "torch")}
-OPTIONAL["distributed"] = "dask"
+OPTIONAL |= {"distributed": "dask", "llguidance": "llguidance"}
 
 
 def run(*command: str) -> str:
@@ -78,13 +78,21 @@ def every_import_is_declared() -> None:
     assert not undeclared, f"Add these to the dependencies in pyproject.toml: {sorted(undeclared)}"
 
 
-def the_sample_builds_and_names_its_training_script() -> None:
+def the_sample_builds_and_says_how_to_train() -> None:
     log = run("dagster", "asset", "materialize", "-m", "topk_assets", "--select", "blocks512")
     assert list(Path("out/sample/blocks512").glob("train-*.parquet")), f"No blocks:\n{log}"
-    command = re.search(r"To train a tiny model on it.*\n(.+)", log)
+    command = re.search(r"To train a tiny model: .*\[models\].* && (.+)", log)
     assert command, f"No training command:\n{log}"
-    python, script, _, data, *_ = shlex.split(command[1])
-    assert Path(python).is_file() and Path(script).is_file() and Path(data).is_dir(), command[1]
+    topk, _, data, *_ = shlex.split(command[1])
+    assert Path(topk).is_file() and Path(data).is_dir(), command[1]
+    assert (PACKAGE / "sample/train.py").is_file()
+
+
+def the_sample_builds_with_substitutes() -> None:
+    source = str(PACKAGE / "sample/stories.jsonl")
+    flags = ["--substitute", "broader", "--substitute-names", "--num-shards", "1", "--out", "more"]
+    run("topk", "build", "--source", source, "--k", "200", *flags)
+    assert '"substitute"' in run("topk", "show", "more", "--json", "-n", "20")
 
 
 def topk_verifies_and_writes_a_recipe() -> None:
@@ -133,7 +141,8 @@ if __name__ == "__main__":
         nothing_heavy_is_installed,
         other_projects_are_left_alone,
         every_import_is_declared,
-        the_sample_builds_and_names_its_training_script,
+        the_sample_builds_and_says_how_to_train,
+        the_sample_builds_with_substitutes,
         topk_verifies_and_writes_a_recipe,
         dagster_dev_loads_the_assets,
         the_printed_command_adds_an_extra,

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import pydantic
+import pytest
 import typer
 
 import topk_assets
-from topk_assets import cli, loader
+from topk_assets import cli, loader, models
 from topk_assets.assets.project import definitions_for
 from topk_assets.assets.session import BuildResource
 from topk_assets.recipe import Recipe
@@ -76,6 +77,14 @@ def python_names():
                     yield f"python {path}.{member}"
 
 
+def model_names():
+    """Without torch they cannot be imported, so only a run that has it checks them."""
+    path = "topk_assets.models.VocabularyProcessor"
+    if models.has_extra():
+        return signature_lines(path, models.VocabularyProcessor)
+    return [line for line in PINNED.read_text().splitlines() if path in line]
+
+
 def kinds_in(annotation):
     yield annotation
     for inner in get_args(annotation):
@@ -114,11 +123,17 @@ def dagster_names():
 
 def surface():
     adapters = (f"choice source.adapter: {name}" for name in ADAPTERS)
-    return sorted({*python_names(), *recipe_keys(), *adapters, *flags(), *dagster_names()})
+    python = *python_names(), *model_names()
+    return sorted({*python, *recipe_keys(), *adapters, *flags(), *dagster_names()})
 
 
 def test_the_surface_is_as_pinned():
     assert surface() == PINNED.read_text().splitlines()
+
+
+def test_the_models_surface_is_as_pinned():
+    pytest.importorskip("torch", reason="needs the models extra: run `make readers`")
+    assert {*model_names()} <= {*PINNED.read_text().splitlines()}
 
 
 def test_the_docs_name_all_of_it():

@@ -12,8 +12,12 @@ if TYPE_CHECKING:
 __all__ = ["VocabularyProcessor"]
 
 
+def has_extra() -> bool:
+    return all(map(importlib.util.find_spec, ("torch", "llguidance")))
+
+
 def require_extra(what: str) -> None:
-    if not all(map(importlib.util.find_spec, ("torch", "llguidance"))):
+    if not has_extra():
         raise missing_extra(what, "models")
 
 

@@ -1,9 +1,9 @@
 """A step that is a blocks folder, whether of stories or of sentences."""
 
-import importlib.util
 import json
 import shlex
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from topk_assets.errors import TopkError, install_command
 from topk_assets.graph import Build, Check, Markdown, Metadata, Step
+from topk_assets.models import has_extra
 from topk_assets.progress import track
 from topk_assets.recipe import SAMPLE_FOLDER, Recipe
 from topk_assets.recipe.problems import nearest
@@ -23,7 +24,7 @@ from topk_assets.store import Draft, seal
 from topk_assets.store.manifest import FileRecord
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.encode import id_type
-from topk_assets.tokenization.files import TokenizerFiles
+from topk_assets.tokenization.files import JSON_FILE, TokenizerFiles
 from topk_assets.tokenization.tokenizer import Tokenizer
 from topk_assets.tokens import dealing
 from topk_assets.tokens.block_files import COLUMN, LENGTH, BlockFile
@@ -225,11 +226,11 @@ class BlockFolderStep(Step):
         yield self.how_to_train(build)
 
     def how_to_train(self, build: Build) -> str:
-        in_wheel = SAMPLE_FOLDER / "train.py"
-        script = in_wheel if in_wheel.exists() else SAMPLE_FOLDER.parents[1] / "examples/train.py"
-        words = [sys.executable, script, "--data", build.store_of(self).root / self.name]
-        words += ["--output_dir", f"runs/{self.recipe.name}-{self.name}"]
-        first = "" if importlib.util.find_spec("torch") else f"{install_command('torch')} && "
+        data, out = build.store_of(self).root / self.name, f"runs/{self.recipe.name}-{self.name}"
+        words = [Path(sysconfig.get_path("scripts"), "topk"), "train", data, "--out", out]
+        if not build.path(self, f"{self.name}/tokenizer/{JSON_FILE}").exists():
+            words = [sys.executable, _example_script(), "--data", data, "--output_dir", out]
+        first = "" if has_extra() else f"{install_command('models')} && "
         return f"To train a tiny model: {first}{shlex.join(map(str, words))}"
 
     def metadata(self, build: Build) -> Metadata:
@@ -242,6 +243,12 @@ class BlockFolderStep(Step):
             "first_block": Markdown(wrapped(text[:_CHARACTERS_SHOWN])),
             "dagster/row_count": facts["train_blocks"] + facts["validation_blocks"],
         }
+
+
+def _example_script() -> Path:
+    """It takes the tokenizers that transformers cannot load."""
+    in_wheel = SAMPLE_FOLDER / "train.py"
+    return in_wheel if in_wheel.exists() else SAMPLE_FOLDER.parents[1] / "examples/train.py"
 
 
 def _write_file(folder: Path, file: BlockFile) -> tuple[FileRecord, int]:

@@ -17,7 +17,7 @@ def not_fresh(recipes):
             for key in graph.get_all_asset_keys()
             for partition in _partitions(instance, graph.get(key).partitions_def)
             if resolver.get_status(key, partition).value != "FRESH"
-            and not key.path[-1].startswith(("hub_", "report", "sweep"))
+            and not key.path[-1].startswith(("hub_", "report", "sweep", "model", "scores"))
         }
 
 

@@ -1,0 +1,126 @@
+"""`topk train`, `topk evaluate` and `topk generate`."""
+
+import math
+import re
+import shutil
+
+import pytest
+
+from topk_assets import Tokenizer, TopkError, check
+from topk_assets_tests.helpers import build, digests, kept, read_json
+
+WEIGHTS = "model.safetensors"
+
+
+def test_transformers_opens_the_model_and_agrees_on_its_loss(topk, data, trained, tmp_path):
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = AutoModelForCausalLM.from_pretrained(trained)
+    tokenizer, losses = AutoTokenizer.from_pretrained(trained), []
+    for text in kept(data, "validation"):
+        ids = torch.tensor([0, *tokenizer.encode(text, add_special_tokens=False), 0])
+        for window in (ids[start : start + 129] for start in range(0, len(ids) - 1, 128)):
+            logits = model(window[None, :-1]).logits[0]
+            losses += torch.nn.functional.cross_entropy(
+                logits, window[1:], reduction="none"
+            ).tolist()
+    [scored] = topk("evaluate", trained, "--data", data, "--json")["models"]
+    mean = sum(losses) / len(losses)
+    assert scored["loss"]["per_token_with_placeholders"] == pytest.approx(mean, rel=1e-4)
+    assert (trained / "lexicon.json").read_text() == (data / "lexicon.json").read_text()
+    assert str(data.parent) not in "".join(file.read_text() for file in trained.glob("*.json"))
+
+
+def test_a_run_that_is_cut_off_resumes_to_the_same_weights(topk, data, tmp_path, monkeypatch):
+    from topk_assets.models import training
+
+    def train(name, seed=0):
+        topk("train", data, "--out", tmp_path / name, "--tokens", 12_000, "--seed", seed)
+        return (tmp_path / name / WEIGHTS).read_bytes()
+
+    batches, given = training.Training._batches, []
+
+    def failing_once(self):
+        for batch in batches(self):
+            given.append(batch)
+            if len(given) == 4:
+                raise MemoryError
+            yield batch
+
+    whole = train("whole")
+    assert train("other", seed=1) != whole
+    monkeypatch.setattr(training, "_SECONDS_A_CHECKPOINT", 0)
+    monkeypatch.setattr(training.Training, "_batches", failing_once)
+    with pytest.raises(MemoryError):
+        train("cut")
+    with pytest.raises(TopkError, match="not fully trained"):
+        topk("generate", tmp_path / "cut")
+    assert train("cut") == whole
+    assert len(given) == 6 + 1  # only the step that failed is taken twice
+    assert not (tmp_path / "cut/checkpoint.pt").exists()
+
+
+def test_nothing_but_the_same_run_is_written_over(topk, data, untrained, tmp_path):
+    (tmp_path / "config.json").write_text("mine")
+    before = digests(tmp_path), digests(untrained)
+    with pytest.raises(TopkError, match=r"config\.json, which `topk train` did not write"):
+        topk("train", data, "--out", tmp_path)
+    with pytest.raises(TopkError, match="whose seed is 0, not 1"):
+        topk("train", data, "--out", untrained, "--tokens", 0, "--seed", 1)
+    topk("train", data, "--out", untrained, "--tokens", 0)
+    assert (digests(tmp_path), digests(untrained)) == before
+
+
+def test_padded_blocks_train_too(topk, tmp_path):
+    data = build(tmp_path / "data", blocks={"packing": "whole", "seq_len": 256})
+    topk("train", data, "--out", tmp_path / "model", "--tokens", 4000)
+    assert read_json(tmp_path / "model/training.json")["is_finished"]
+
+
+def test_training_beats_counting_words_and_that_beats_nothing(topk, data, trained, untrained):
+    scores = topk("evaluate", untrained, trained, "--data", data, "--json")
+    nothing, model = (each["loss"]["per_token"] for each in scores["models"])
+    unigram, bigram = (each["loss"]["per_token"] for each in scores["baselines"].values())
+    assert nothing == pytest.approx(math.log(Tokenizer(trained).vocab_size), rel=0.03)
+    assert max(model, bigram) < unigram < nothing
+    assert scores["models"][1]["loss"]["per_placeholder"] > 0
+
+    pairs = scores["baselines"]["unigram"]["pairs"]["paradigms"]
+    assert {"agreement", "word_order", "article_order"} <= {*pairs}
+    assert pairs["word_order"]["accuracy"] == 0  # every one is a tie
+    assert pairs["agreement"]["accuracy"] == 0.5
+    assert "only with one on the same text" in topk("evaluate", trained, "--data", data)
+
+
+def test_a_models_lexicon_narrows_the_pairs_for_all(topk, data, untrained, tmp_path):
+    narrow = shutil.copytree(untrained, tmp_path / "narrow")
+    (narrow / "lexicon.json").write_text(
+        (data / "lexicon.json").read_text().replace('"are"', '"a"')
+    )
+    (pairs := tmp_path / "verbs.txt").write_text(
+        "they is big .\nthey are big .\nhe go .\nhe went ."
+    )
+    for models, count in ([untrained], 2), ([untrained, narrow], 1):
+        scores = topk("evaluate", *models, "--data", data, "--pairs", pairs, "--json")
+        assert {model["pairs"]["count"] for model in scores["models"]} == {count}
+
+
+@pytest.mark.parametrize("limit", [1, 7, 40])
+def test_even_an_untrained_model_stays_inside(topk, untrained, limit):
+    samples = topk("generate", untrained, "-n", 20, "--max-tokens", limit, "--json")
+    assert len({sample["text"] for sample in samples}) > 10
+    assert not [s for sample in samples for s in check(sample["text"], untrained / "lexicon.json")]
+
+
+def test_free_lifts_the_constraint(topk, untrained):
+    [sample] = topk("generate", untrained, "-n", 1, "--max-tokens", 40, "--free", "--json")
+    assert check(sample["text"], untrained / "lexicon.json")
+
+
+def test_a_prompt_is_rewritten_and_restored(topk, trained):
+    words = ["generate", trained, "--prompt", "He saw an otter.", "-n", 1, "--max-tokens", 9]
+    [sample] = topk(*words, "--json")
+    assert re.match(r"He saw a <UNK_1>\..", sample["text"], re.DOTALL)
+    assert topk(*words) == sample["restored"] + "\n"
+    assert sample["restored"].startswith("He saw an otter.")

@@ -1,0 +1,93 @@
+"""Minimal pairs: reading them, fitting them to a lexicon, and making them."""
+
+import json
+
+import pytest
+
+from topk_assets import Lexicon, TopkError
+from topk_assets.models.own_pairs import make_pairs
+from topk_assets.models.pair_files import Pair, find_files, fit_pairs, read_pairs
+from topk_assets.models.scoring import share_of
+from topk_assets_tests.helpers import build
+
+BLIMP = json.dumps({"sentence_good": "He ran.", "sentence_bad": "He run."})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"He run.\nHe ran.\n",
+        b"\xef\xbb\xbf\r\nHe run.\r\n\r\nHe ran.",
+        "He run.\rHe ran.\r".encode("utf-16"),
+        BLIMP.encode(),
+        f"\n{BLIMP.replace('sentence', 'Sentence')}\r\n\r\n".encode(),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    (tmp_path / "Verbs.TXT").write_bytes(content)
+    (tmp_path / "README.txt").write_text("These are pairs.")
+    [file] = find_files([str(tmp_path)])
+    assert read_pairs(file) == [Pair("Verbs", "He ran.", "He run.")]
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("\n", "line 1: it is empty"),
+        ("Verbs\nHe run.\nHe ran.\nWe is.\n", "line 1: it has no word in common"),
+        ("He run.\nHe ran.\n\nWe is.\n", "line 4: it has no partner"),
+        ("He run.\tHe ran.\nWe is.\tWe are.\n", "line 1: it has several columns"),
+        (f"{BLIMP}\n{BLIMP[:-9]}", "line 2: it is not a whole JSON object"),
+        ('{"sentence_good": "He ran."}', "line 1: it has no sentence_bad"),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_line(tmp_path, content, problem):
+    (file := tmp_path / "verbs.txt").write_text(content)
+    with pytest.raises(TopkError, match=rf"verbs\.txt, {problem}"):
+        read_pairs(file)
+
+
+def test_pairs_take_the_corpus_spelling_and_the_lexicons_names():
+    forms = {"i", "do", "does", "see", "saw", "gray", "herself", "himself", "it", "is", "are"}
+    lexicon = Lexicon(name="", lemmas=(), forms=forms, names={"Lily", "Tom"})
+    pairs = [
+        ("i do n't see it .", "i does n't see it ."),
+        ("Karen saw herself.", "Karen saw himself."),
+        ("it is grey .", "it are grey ."),
+        ("it is grey .", "it is gray ."),
+        ("it is purple .", "it are purple ."),
+    ]
+    assert [pair[1:] for pair in fit_pairs((Pair("", *each) for each in pairs), lexicon)] == [
+        ("I don't see it.", "I doesn't see it."),
+        ("Lily saw herself.", "Lily saw himself."),
+        ("It is gray.", "It are gray."),
+    ]
+
+
+def test_own_pairs_break_one_thing_and_favor_neither_word():
+    pairs = make_pairs(["She was in the house. I saw an egg. I saw a dog run. A cat ran."], bool)
+    assert {(pair.good, pair.bad) for pair in pairs} == {
+        ("She was in the house.", "She were in the house."),
+        ("They were in the house.", "They was in the house."),
+        ("She was in the house.", "She was the in house."),
+        ("She was in the house.", "She was in house the."),
+        ("I saw an egg.", "I saw egg an."),
+        ("I saw an egg.", "I saw a egg."),
+        ("I saw a dog run.", "I saw an dog run."),
+    }
+
+
+def test_the_interval_is_wilsons():
+    assert share_of(8, 10)["interval"] == pytest.approx([0.4902, 0.9433], abs=1e-4)
+    assert share_of(0, 0) == {"accuracy": None, "count": 0, "interval": None}
+
+
+@pytest.mark.slow
+def test_an_untrained_model_is_near_chance_on_zorro(topk, shared, tmp_path):
+    source = str(shared / "data/tinystories-gpt4")
+    data = build(tmp_path / "data", source=source, shard_size=100_000, val_frac=0.01)
+    topk("train", data, "--out", tmp_path / "model", "--tokens", 0)
+    zorro = shared / "data/minimal-pairs/zorro"
+    scores = topk("evaluate", tmp_path / "model", "--data", data, "--pairs", zorro, "--json")
+    assert 4000 < scores["pairs"]["scored"] < 4600
+    assert 0.42 < scores["models"][0]["pairs"]["accuracy"] < 0.58
