@@ -12,10 +12,12 @@ RECIPES = Path(__file__).parents[1] / "recipes"
 
 
 def test_they_all_load_together():
-    definitions = definitions_for(lambda: [*map(load_recipe, sorted(RECIPES.glob("*.yaml")))])
+    files = [*sorted(RECIPES.glob("*.yaml")), *RECIPES.glob("*/*.yaml")]
+    definitions = definitions_for(lambda: [*map(load_recipe, files)])
     dg.Definitions.validate_loadable(definitions)
     keys = {key.to_user_string() for key in definitions.resolve_all_asset_keys()}
     assert {"perturbed_blocks", "seven-source-mix/stories_dclm", "my-stories/blocks256"} <= keys
+    assert {"passages/model", "tinystories-study/k200/blocks512"} <= keys
 
 
 def test_a_folder_with_a_story_in_each_file(project, caplog):

@@ -11,14 +11,19 @@ source:
   rows: [20000, null]  # null is the end
   credit: TinyStories, by Ronen Eldan and Yuanzhi Li (2023)
 
-# clean: {whitespace: true, min_chars: 20, language: en, deduplicate: true}
+# clean: {whitespace: true, min_chars: 20, language: en, deduplicate: true, decontaminate: true}
 
 # Leave `vocabulary` out to keep every word.
 vocabulary:
   k: 300            # lemmas
   max_unk: 8        # a story that needs more <UNK>s than this is dropped
-  rules: careful    # or `original`, for exactly the research script's data
+  rules: careful    # `original`, with no substitutes, gives the research script's data
   n_names: 50       # the most frequent names are kept; the others become <NAME_n>
+  substitute: broader     # `tiny` becomes `small`, and `owl` `bird`; this doubles the stories kept
+  substitute_names: true  # another name becomes one of those, where its pronoun is known
+  # To keep twice the words again, as parts of stories, replace `max_unk` with these two:
+  # keep: passages
+  # max_unk_share: 0.05
 
 # Or use an existing one:  tokenizer: openai-community/gpt2
 tokenizer:
@@ -29,6 +34,12 @@ blocks:
   seq_len: [512]    # one asset for each length: blocks512, blocks1024, ...
   num_shards: 16    # a multiple of GPUs x loader workers
   shuffle_seed: 0
+
+# To compare several k, with the same size, validation stories and tokenizer:
+# study: {k: [200, 300, 1000], match: tokens, control: true}
+
+# For `dagster asset materialize --select scores`, which trains first:
+# model: {size: tiny, seeds: [0, 1, 2]}
 
 # val_frac: 0.005   # without validation_rows, the share held out, by a hash of each story
 shard_size: 100000  # source stories in each partition of `stories`

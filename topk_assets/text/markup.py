@@ -107,7 +107,7 @@ def _parser() -> "MarkdownIt":
 
 @compiled
 def _may_have_markup(data: Array, offsets: Array) -> Array:
-    """Texts with one of # * < = > @ ] _ ~, or that open with a dash."""
+    """Texts with one of # * < = > @ ] _ ~, or with a dash that may open a line."""
     found = np.zeros(len(offsets) - 1, np.bool_)
     for row in range(len(found)):
         text = data[offsets[row] : offsets[row + 1]]
@@ -116,5 +116,7 @@ def _may_have_markup(data: Array, offsets: Array) -> Array:
             byte = text[at]
             seen |= (byte == 35) | (byte == 42) | ((byte >= 60) & (byte <= 62)) | (byte == 64)
             seen |= (byte == 93) | (byte == 95) | (byte == 126)
+        for at in range(1, len(text)):
+            seen |= (text[at] == 45) & (text[at - 1] <= 32)
         found[row] = seen
     return found

@@ -51,7 +51,7 @@ def test_one_command_builds_the_sample_and_leaves_all_fresh(project):
     for asset in ("source", "lexicon", "stories", "tokenizer", "blocks512"):
         assert {"source_revision", "fingerprint", "path", "size_bytes"} <= recorded(asset)[0].keys()
     results = check_results()
-    assert len(results) == 5 and all(result.passed for result in results.values())
+    assert len(results) == 6 and all(result.passed for result in results.values())
 
     assert "already up to date" in materialized("blocks512")
     assert len(recorded("stories")) == 4 and not_fresh(find_recipes()) == set()

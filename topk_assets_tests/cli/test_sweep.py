@@ -4,7 +4,6 @@ import pytest
 import typer
 
 from topk_assets.cli import app, flags
-from topk_assets.cli.sweep import _numbers
 from topk_assets.errors import TopkError
 from topk_assets_tests.helpers import build, read_json, run, write_recipe
 
@@ -34,4 +33,4 @@ def test_both_commands_take_every_shared_flag():
 @pytest.mark.parametrize("value", ["", "1,,2", "1.5", "1-8"])
 def test_a_bad_list_names_its_flag(value):
     with pytest.raises(TopkError, match=r"--max-unk is .* whole numbers"):
-        _numbers("max_unk", [value])
+        flags.numbers("max_unk", [value])

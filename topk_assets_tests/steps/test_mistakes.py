@@ -12,7 +12,7 @@ from topk_assets_tests.helpers import SAMPLE, STORIES, build, failure, read_json
         ({"source": "./nowhere.jsonl"}, ["nowhere.jsonl"]),
         ({"source": {"path": str(SAMPLE), "column": "story"}}, ["story", "text"]),
         ({"vocabulary": {"k": 5, "max_unk": 0}}, ["No training story", "too_many_unk", "max_unk"]),
-        ({"blocks": {"num_shards": 500}}, ["blocks of 128", "500 shards", "num_shards"]),
+        ({"blocks": {"num_shards": 500}}, ["blocks128", "500 shards", "num_shards"]),
         ({"vocabulary": {"lexicon": "nowhere.json"}}, ["nowhere.json", "No such file"]),
         ({"tokenizer": {"vocab_size": 10}}, ["vocab_size"]),
     ],

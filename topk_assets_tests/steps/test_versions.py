@@ -84,8 +84,8 @@ def outputs(folder, recipes=RECIPES):
             settings = {"source": "a.jsonl", "shard_size": 500} | changes
             with opened(Path(name), **settings) as (build, steps):
                 assets = [step for step in steps.values() if not isinstance(step, Delivery)]
-                assets = [step for step in assets if step.group != "models"]  # weights vary by machine
-            build.ensure(*(s for s in assets if name == "careful" or not s.on_request))
+                assets = [s for s in assets if s.group != "models"]  # weights vary by machine
+                build.ensure(*(s for s in assets if name == "careful" or not s.on_request))
                 for step in build.made:
                     # Labels are written again whenever they differ, so they need no version.
                     labels = {"README.md", "stats.json"}

@@ -15,6 +15,7 @@ def cleaned(text, markup=True, mend=True):
 @pytest.mark.parametrize(
     ("marked", "plain"),
     [
+        ("It rose.\n\n---\nIt set.", "It rose.\n\nIt set."),
         ("The fox was _so\nvery_ tired.", "The fox was so\nvery tired."),
         ("**Night**\n\nIt was *dark*, ***very*** ~~dark~~.", "Night\n\nIt was dark, very dark."),
         ("## The Moon ##\r\n\r\nIt rose.", "The Moon\n\nIt rose."),
