@@ -105,6 +105,19 @@ def test_a_cluster_gives_the_same_bytes_even_if_a_worker_dies(project, dask):
 
 
 @pytest.mark.slow
+def test_a_cluster_gives_the_same_study_of_whole_passages_without_near_copies(project, dask):
+    dask.add_workers(2, cwd="/")
+    settings = {
+        "study": {"k": [200, 300], "control": True},
+        "vocabulary": {"substitute": "broader", "keep": "passages"},
+        "clean": {"near_duplicates": 0.5, "decontaminate": True},
+        "blocks": {"packing": "whole"},
+    }
+    there = build(project / "a", scheduler=dask.address, **settings)
+    assert digests(there) == digests(build(project / "b", **settings))
+
+
+@pytest.mark.slow
 def test_a_worker_without_the_folder_is_named(project, dask):
     dask.add_workers(1, cwd="/")
     message = failure(

@@ -133,3 +133,9 @@ def test_restore_gives_back_a_prompt_and_its_continuation():
     english = ' Otters were swimming. "An otter!" said Zork\'s <UNK_9> to Mr. Yax.'
     assert restore(story.text + more, story) == story.original + english
     assert restore(more.strip(), story) == english.strip()
+
+
+def test_a_table_may_have_remarks_split_accents_and_a_line_break_in_a_cell(tmp_path):
+    rows = 'word,pos,broader,Remarks\ncafe\u0301,noun,place,mine\n"sea\notter",noun,animal,\n'
+    (table := tmp_path / "t.csv").write_text(rows, "utf-8")
+    assert [entry.word for entry in read_table(str(table))] == ["caf\xe9", "sea otter"]

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from topk_assets.vocabulary.word_list import read_text
 
 FOLDER = Path(__file__).with_name("tables")
 _OURS = ("nouns.csv", "verbs.csv", "modifiers.csv")
+_IGNORED_COLUMNS = ("", "note", "notes", "comment", "comments", "remark", "remarks")
 _COLUMNS = ("word", "pos", "synonyms", "broader", "frames")
 _OTHER_NAMES = {"lemma": "word", "from": "word", "name": "word", "part of speech": "pos"}
 _OTHER_NAMES |= dict.fromkeys(("substitute", "substitutes", "synonym", "to"), "synonyms")
@@ -54,7 +56,7 @@ def read_table(path: str) -> list[Entry]:
     for at, (number, row) in enumerate(rows):
         names = [_OTHER_NAMES.get(cell.lower(), cell.lower()) for cell in row]
         if "word" in names and {"synonyms", "broader"} & {*names}:
-            if unknown := {*names} - {*_COLUMNS, "", "note", "notes"}:
+            if unknown := {*names} - {*_COLUMNS, *_IGNORED_COLUMNS}:
                 raise _mistake(path, number, f"the column {min(unknown)!r:.60} is unknown")
             columns, rows = names, rows[at + 1 :]
             break
@@ -70,8 +72,8 @@ def read_table(path: str) -> list[Entry]:
 
 
 def _rows(path: str) -> Iterator[tuple[int, list[str]]]:
-    text = read_text(path, "table").replace("’", "'")
-    lines = text.splitlines()
+    text = unicodedata.normalize("NFC", read_text(path, "table")).replace("’", "'")
+    lines = text.splitlines(keepends=True)
     delimiter = max("\t;,", key=lambda each: sum(each in line for line in lines))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
