@@ -91,8 +91,9 @@ def the_sample_builds_and_says_how_to_train() -> None:
 def the_sample_builds_with_substitutes() -> None:
     source = str(PACKAGE / "sample/stories.jsonl")
     flags = ["--substitute", "broader", "--substitute-names", "--num-shards", "1", "--out", "more"]
-    run("topk", "build", "--source", source, "--k", "200", *flags)
-    assert '"substitute"' in run("topk", "show", "more", "--json", "-n", "20")
+    log = run("topk", "build", "--source", source, "--k", "200", *flags)
+    assert re.search(r"[1-9]\d* got a substitute", log), f"No substitutes:\n{log}"
+    assert "→" in run("topk", "show", "more")
 
 
 def topk_verifies_and_writes_a_recipe() -> None:
