@@ -100,7 +100,7 @@ def test_a_cluster_gives_the_same_bytes_even_if_a_worker_dies(project, dask):
         dask.processes[-1].kill()
         assert not (project / "out/blocks128").exists()
         log = process.stderr.read()
-    assert process.returncode == 0 and log.count(b": shard ") == 51
+    assert process.returncode == 0 and b"of 51,000 in 51 new shard(s)" in log
     assert digests(project / "out") == digests(build(project / "local", **many))
 
 

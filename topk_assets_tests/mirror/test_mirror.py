@@ -277,7 +277,7 @@ def test_ranks_that_start_together_fetch_each_file_once(builds, bucket):
     send(builds[1], bucket)
     script = (
         "import logging, sys; from topk_assets.loader import BlockLoader\n"
-        "assert not {'fsspec', 'dagster'} & sys.modules.keys()\n"
+        "assert not {'s3fs', 'dagster'} & sys.modules.keys()\n"
         "logging.basicConfig(); logging.getLogger('topk_assets').setLevel('INFO')\n"
         f"print([b['input_ids'].tolist() for b in BlockLoader('{bucket}/blocks128', batch_size=2)])"
     )
