@@ -24,7 +24,7 @@ def open_blocks(address: Address) -> BlockFolder:
     if text.startswith("hf:/"):
         return BlockFolder.open(_download(text))
     if "://" in text:
-        from topk_assets.mirror.reading import fetch_blocks  # fsspec is slow to import
+        from topk_assets.mirror.reading import fetch_blocks
 
         return BlockFolder.open(fetch_blocks(text, cache_folder() / "mirrors"))
     refuse_half_copied(path := local_path(text))

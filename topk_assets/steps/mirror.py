@@ -16,7 +16,7 @@ from topk_assets.recipe.shown import shared_settings
 from topk_assets.steps.hub import HubRepo, HubTokenizer
 from topk_assets.store import Store, fingerprint
 
-if TYPE_CHECKING:  # fsspec is slow to import
+if TYPE_CHECKING:
     from topk_assets.mirror.remote import Remote
 
 
