@@ -181,6 +181,7 @@ class Build:
     store: Store
     workers: Workers
     arms: Mapping[str, Store] = field(default_factory=dict)  # by place
+    notes: Mapping[Path, Facts] = field(default_factory=dict)  # of the recipe, by folder
     made: set[Step] = field(default_factory=set)  # as against found current
     _fingerprints: dict[Step, str] = field(default_factory=dict)
     _ensured: dict[Step, Manifest] = field(default_factory=dict)

@@ -229,7 +229,7 @@ class Pipeline:
         except CheckFailed as failed:
             records.report_failure(context, self, build, failed)
             raise
-        removed = [work.steps[n] for n in finish(build, work.recipe, later) if n in work.steps]
+        removed = [work.steps[n] for n in finish(build, later) if n in work.steps]
         records.forget(context.instance, self, work.recipe, removed)
 
     def _selected(self, context: dg.AssetExecutionContext, work: Work) -> list[Step]:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,13 @@ log = logging.getLogger(__name__)
 _NOTE = Path(BOOKKEEPING, "recipe.json")
 
 
-def note_recipe(recipe: Recipe, store: Store) -> None:
-    (aside := store.scratch() / _NOTE.name).write_text(json.dumps(_describe(recipe), indent=1))
+def note_of(recipe: Recipe) -> dict[str, Any]:
+    """Take it when a build starts, since a source or word list may be gone when it ends."""
+    return {"settings": shared_settings(recipe), "made_from": _made_from(recipe)}
+
+
+def write_note(note: Mapping[str, Any], store: Store) -> None:
+    (aside := store.scratch() / _NOTE.name).write_text(json.dumps(note, indent=1))
     aside.replace(store.root / _NOTE)
 
 
@@ -67,10 +73,6 @@ def _move_other_build(recipe: Recipe) -> Path | None:
         return folder.rename(next(name for name in names if not os.path.lexists(name)))
 
 
-def _describe(recipe: Recipe) -> dict[str, Any]:
-    return {"settings": shared_settings(recipe), "made_from": _made_from(recipe)}
-
-
 def _made_from(recipe: Recipe) -> str:
     """A digest, since a folder holds no local path. A source that grows is the same source."""
     places = [
@@ -97,7 +99,7 @@ def _read(folder: Path) -> dict[str, Any] | None:
             return {key: noted[key] for key in ("settings", "made_from")}
         if (folder / "README.md").exists():
             shown = recipe_in((folder / "README.md").read_text("utf-8"))
-            return _describe(Recipe.from_settings(shown, origin="Its card"))
+            return note_of(Recipe.from_settings(shown, origin="Its card"))
     except (ValueError, LookupError, TypeError, yaml.YAMLError, TopkError):
         log.warning("The note of what %s was built from is damaged.", folder)
     return None

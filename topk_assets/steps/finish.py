@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from topk_assets.errors import TopkError
 from topk_assets.graph import Build, Delivery, Step
-from topk_assets.recipe import Recipe
-from topk_assets.steps.earlier import note_recipe
+from topk_assets.steps.earlier import write_note
 from topk_assets.steps.stories import Stories
 from topk_assets.steps.study.draw import DrawStep
 from topk_assets.store import Manifest, Store, find_strays
@@ -14,7 +13,7 @@ from topk_assets.store import Manifest, Store, find_strays
 log = logging.getLogger(__name__)
 
 
-def finish(build: Build, recipe: Recipe, coming: Sequence[Step] = ()) -> list[str]:
+def finish(build: Build, coming: Sequence[Step] = ()) -> list[str]:
     """For when all but `coming` is built. Returns the keys of what it removed."""
     if any(isinstance(step, DrawStep) and not build.has_ensured(step) for step in build.steps):
         for store in (*build.arms.values(), build.store):  # only the draw can tell what is outdated
@@ -23,13 +22,13 @@ def finish(build: Build, recipe: Recipe, coming: Sequence[Step] = ()) -> list[st
         return []
     removed = [
         f"{place}/{name}"
-        for place, arm in recipe.arms.items()
-        for name in _finish_folder(build, build.arms[place], arm, ())
+        for place, store in build.arms.items()
+        for name in _finish_folder(build, store, ())
     ]
-    return removed + _finish_folder(build, build.store, recipe, [step.name for step in coming])
+    return removed + _finish_folder(build, build.store, [step.name for step in coming])
 
 
-def _finish_folder(build: Build, store: Store, recipe: Recipe, coming: Sequence[str]) -> list[str]:
+def _finish_folder(build: Build, store: Store, coming: Sequence[str]) -> list[str]:
     steps = [step for step in build.steps if build.store_of(step) is store]
     planned, removed = _planned(build, steps), list[str]()
     waiting, installed = store.waiting(), store.installed()
@@ -51,7 +50,7 @@ def _finish_folder(build: Build, store: Store, recipe: Recipe, coming: Sequence[
     store.install_pending()
     if has_stories:
         store.retire(removed := [*_left_over(build, store, planned, coming)])
-        note_recipe(recipe, store)
+        write_note(build.notes[store.root], store)
     installed = store.installed()
     if outdated := [name for name in planned if installed.get(name) and not is_in_place(name)]:
         log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from topk_assets.graph import Build, Step
 from topk_assets.recipe import Recipe
+from topk_assets.steps.earlier import note_of
 from topk_assets.store import Store
 from topk_assets.workers import Workers
 from topk_assets.workers.cluster import Cluster
@@ -21,8 +22,9 @@ def open_build(
     if recipe.scheduler:
         workers = Cluster(recipe.scheduler, store.scratch)
     arms = {place: Store(arm.folder) for place, arm in recipe.arms.items()}
+    notes = {each.folder: note_of(each) for each in (recipe, *recipe.arms.values())}
     with ExitStack() as stack:
         for each in (store, *arms.values()):
             stack.enter_context(each.locked())
         started = stack.enter_context(closing(workers or Processes(recipe.workers)))
-        yield Build(steps, store, started, arms)
+        yield Build(steps, store, started, arms, notes)

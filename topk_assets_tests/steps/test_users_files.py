@@ -9,6 +9,7 @@ import pytest
 
 from topk_assets import Lexicon, cli
 from topk_assets.loader import BlockLoader
+from topk_assets.steps import finish
 from topk_assets.store import verify
 from topk_assets_tests.helpers import SAMPLE, STORIES, build, digests, failure, kept, write_jsonl
 
@@ -49,6 +50,21 @@ def test_a_default_folder_of_other_data_is_moved_and_not_replaced(project, topk)
     (project / "other").mkdir()
     other = shutil.copy(source, project / "other")
     assert "earlier2" in topk("build", "--source", other, "--lexicon", "words.txt", *FLAGS)
+
+
+@pytest.mark.parametrize("away", ["s.jsonl", "words.txt"])
+def test_a_file_that_is_away_when_a_build_ends_is_not_taken_for_other_data(
+    project, topk, monkeypatch, away
+):
+    source = write_jsonl(project / "s.jsonl", STORIES[:100])
+    (project / "words.txt").write_text("the a and was")
+    arguments = "build", "--source", source, "--lexicon", "words.txt", *FLAGS
+    with monkeypatch.context() as patch:
+        patch.setattr(finish, "_refuse_strays", lambda _: (project / away).rename("aside"))
+        topk(*arguments)
+    Path("aside").rename(project / away)
+    assert "already up to date" in topk(*arguments)
+    assert len([*(project / "out").iterdir()]) == 1
 
 
 def test_a_default_folder_of_release_1_is_known_by_its_card(project, topk):
