@@ -41,7 +41,7 @@ def full_disk(bench: Bench, child: Child, random: Random) -> None:
 def read_only(bench: Bench, child: Child, random: Random) -> None:
     with random.choice([disk.mounted_read_only, disk.without_permission])(bench.disk):
         child.finish()
-    check_ending(child, f"Cannot use {bench.out}")
+    check_ending(child, f"Cannot use {bench.out}", "is not a folder that can be written")
 
 
 def changed_source(bench: Bench, child: Child, random: Random) -> None:
