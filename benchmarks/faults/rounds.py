@@ -42,6 +42,8 @@ def read_only(bench: Bench, child: Child, random: Random) -> None:
     with random.choice([disk.mounted_read_only, disk.without_permission])(bench.disk):
         child.finish()
     check_ending(child, f"Cannot use {bench.out}", "is not a folder that can be written")
+    error = child.output.partition("Error: ")[2]
+    require(not child.status or str(bench.out) in error, f"it did not name the folder:\n{error}")
 
 
 def changed_source(bench: Bench, child: Child, random: Random) -> None:
