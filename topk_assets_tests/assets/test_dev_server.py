@@ -149,9 +149,16 @@ def materialize_all_as_backfill(page):
     with dg.DagsterInstance.get() as instance:
         wait_for(lambda: [b for b in instance.get_backfills() if b.backfill_end_timestamp], pause=1)
         [backfill] = instance.get_backfills()
-        launched = [run for run in instance.get_runs() if backfill.backfill_id in run.tags.values()]
         assert backfill.status.value == "COMPLETED_SUCCESS" and not_fresh(find_recipes()) == set()
-        assert len([run for run in launched if "topk/for_run" not in run.tags]) == 1
+        # How many runs follow depends on when the daemon looks, but none is left anything to do.
+        launched = dg.RunsFilter(tags={"dagster/backfill": backfill.backfill_id})
+        first = instance.get_runs(launched, ascending=True)[0]
+        nested = instance.get_runs(dg.RunsFilter(tags={"topk/for_run": first.run_id}))
+        assert set(backfill.asset_selection) == {
+            event.dagster_event.asset_key
+            for each in (first, *nested)
+            for event in instance.all_logs(each.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
+        }
 
 
 def test_materialize_all_on_a_used_instance(project, page, hub):
