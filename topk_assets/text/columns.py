@@ -82,16 +82,16 @@ def matches(texts: Texts, pattern: str) -> Array:
 
 def contains_byte(texts: Texts, wanted: Array) -> Array:
     """Which texts hold a byte that is true in the table `wanted`."""
-    return _contains_byte(*buffers(texts), wanted)
+    return _contains_byte(*buffers(texts), wanted.view(np.uint8))
 
 
 @compiled
 def _contains_byte(data: Array, offsets: Array, wanted: Array) -> Array:
     found = np.zeros(len(offsets) - 1, np.bool_)
     for row in range(len(found)):
-        seen = False
-        for byte in data[offsets[row] : offsets[row + 1]]:
-            seen |= wanted[byte]
+        text, seen = data[offsets[row] : offsets[row + 1]], np.uint8(0)
+        for at in range(len(text)):
+            seen |= wanted[text[at]]
         found[row] = seen
     return found
 

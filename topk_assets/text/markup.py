@@ -111,12 +111,14 @@ def _may_have_markup(data: Array, offsets: Array) -> Array:
     found = np.zeros(len(offsets) - 1, np.bool_)
     for row in range(len(found)):
         text = data[offsets[row] : offsets[row + 1]]
-        seen = len(text) > 0 and text[0] == 45
+        seen = (len(text) > 0 and text[0] == 45) or (len(text) > 1 and text[1] == 45)
         for at in range(len(text)):  # no branch in the loop, so that it is vectorized
             byte = text[at]
             seen |= (byte == 35) | (byte == 42) | ((byte >= 60) & (byte <= 62)) | (byte == 64)
             seen |= (byte == 93) | (byte == 95) | (byte == 126)
-        for at in range(1, len(text)):
-            seen |= (text[at] == 45) & (text[at - 1] <= 32)
+        second, third = text[1:], text[2:]
+        for at in range(len(third)):
+            is_indented = (text[at] <= 32) & (second[at] == 32)
+            seen |= (third[at] == 45) & ((second[at] == 10) | is_indented)
         found[row] = seen
     return found

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from topk_assets.recipe import Cleaning
 from topk_assets.text.clean import normalize
 from topk_assets.text.columns import as_texts
-from topk_assets.text.markup import without_markup
+from topk_assets.text.markup import remove_markup, without_markup
 
 
 def cleaned(text, markup=True, mend=True):
@@ -73,3 +73,9 @@ def test_no_letter_is_lost_and_the_quick_test_misses_no_markup(text):
     plain = without_markup(text)
     assert [c for c in plain if c.isalnum()] == [c for c in text if c.isalnum()]
     assert cleaned(text) == plain.strip()
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(["-", "--", " ", "\n", "\r\n", "a", "a: b", "\t"])).map("".join))
+def test_no_dashes_that_are_markup_are_passed_over(text):
+    assert remove_markup(as_texts([text])).to_pylist() == [without_markup(text)]
