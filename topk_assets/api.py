@@ -176,7 +176,7 @@ def _edits_of(result: RewrittenBatch, row: int, taken: Counter[str]) -> list[Edi
     for start, end, change_id, number in zip(
         *(each[planned.rows == row].tolist() for each in columns), strict=True
     ):
-        change = planned.changes[change_id]
+        change = planned.change(change_id)
         kind = change.outcome.name
         placeholder = f"<{kind}_{taken[kind] + number}>" if change.outcome in PLACEHOLDERS else ""
         characters += len(raw[done:start].decode())

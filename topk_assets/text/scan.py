@@ -22,6 +22,8 @@ _BEGINS = sum(1 << left * 4 + right for left, right in _GAPS if right != SKIP)
 _CLOSES = sum(1 << left * 4 + right for left, right in _GAPS if left != SKIP)
 _MIXER, _LONG, _ALL_BITS = map(np.uint64, (0x9E3779B97F4A7C15, 1 << 63, (1 << 64) - 1))
 
+_PIECE = 256  # bytes of a text are cut at a time, so that little is cut of an abandoned one
+
 EDGE = 0  # the number of the empty token, which stands before and after each text
 
 # Beyond this many distinct tokens, callers start a new scanner to keep memory bounded.
@@ -52,6 +54,10 @@ class Scan:
     @property
     def abandoned(self) -> Array:
         return np.asarray(np.diff(self.bounds) == 0)
+
+    def where(self, wanted: Array) -> Array:
+        """The positions of the tokens that are true, by their number, in `wanted`."""
+        return _where(self.ids, wanted.view(np.uint8))
 
     def rows_of(self, positions: Array) -> Array:
         """The text that each of these ascending token positions is in."""
@@ -112,6 +118,15 @@ class Scanner:
 
 
 @compiled
+def _where(ids: Array, wanted: Array) -> Array:
+    positions, count = np.empty(len(ids), np.int64), np.uint64(0)
+    for at in range(len(ids)):
+        positions[count] = at
+        count += np.uint64(wanted[np.uint64(ids[at])] != 0)
+    return positions[:count]
+
+
+@compiled
 def _first_slot(key: np.uint64, slots: Array) -> np.uint64:
     return key * _MIXER >> np.uint64(36) & np.uint64(len(slots) - 1)
 
@@ -127,92 +142,106 @@ def _refill(slots: Array, keys: Array, known: int) -> None:
 
 @compiled
 def _character_at(text: Array, at: int, classes: Array) -> tuple[int, int]:
-    """The class of the character that starts at this byte, and its length in bytes."""
+    """The class of the character that starts at this byte, and where the next one starts."""
     byte = np.int64(text[at])
     if byte < 0x80:
-        return classes[byte], 1
+        return classes[byte], at + 1
     width = 2 if byte < 0xE0 else 3 if byte < 0xF0 else 4
     code = byte & (0x7F >> width)
     for following in range(at + 1, at + width):
         code = code << 6 | text[following] & 0x3F
-    return classes[code], width
+    return classes[code], at + width
 
 
 @compiled
-def _cut(text: Array, classes: Array, byte_classes: Array, starts: Array, ends: Array) -> int:
-    """Find the tokens of one text, and return how many there are.
+def _cut(
+    text: Array, first: int, stop: int, classes: Array, byte_classes: Array,
+    starts: Array, ends: Array, so_far: tuple[Any, Any, Any],
+) -> tuple[Any, Any, Any]:  # fmt: skip
+    """Find the tokens in bytes `first` to `stop` of one text.
 
+    Returns the next `so_far`: how many have begun, how many have closed, and the last class.
     Every byte writes a start and an end, and only the counters say which of them stay. Word
     lengths are too irregular to predict, and this has no branch on them: 1 ns a byte.
     """
-    begun = closed = np.uint64(0)
-    previous: Any = SKIP
-    for at in range(len(text)):
+    begun, closed, previous = so_far
+    at: Any  # unsigned, which spares a test for a negative index
+    for at in range(np.uint64(first), np.uint64(stop)):
         kind: Any = np.int64(byte_classes[text[at]])
         if kind == JOINER:  # or any byte beyond ASCII
             if 0x80 <= text[at] < 0xC0:
                 continue
-            kind, width = _character_at(text, at, classes)
+            kind, after = _character_at(text, int(np.int64(at)), classes)
             if kind == JOINER:
-                joins = previous == LETTER and at + width < len(text)
-                joins = joins and _character_at(text, at + width, classes)[0] == LETTER
+                joins = previous == LETTER and after < len(text)
+                joins = joins and _character_at(text, after, classes)[0] == LETTER
                 kind = LETTER if joins else SINGLE
         step = previous * 4 + kind
         starts[begun], ends[closed] = at, at
         begun += np.uint64(_BEGINS >> step & 1)
         closed += np.uint64(_CLOSES >> step & 1)
         previous = kind
-    ends[closed] = len(text)
-    return int(np.int64(begun))
+    if stop == len(text):
+        ends[closed], closed = stop, begun
+    return begun, closed, previous
+
+
+@compiled
+def _eight_bytes(data: Array, start: int) -> np.uint64:
+    """LLVM makes this one load."""
+    value, at = np.uint64(0), np.uint64(start)
+    for i in range(8):
+        value |= np.uint64(data[at + np.uint64(i)]) << np.uint64(8 * i)
+    return value
 
 
 @compiled
 def _short_key(data: Array, start: int, size: int) -> np.uint64:
-    """A token of under eight bytes is its own key, with its length. LLVM makes this one load."""
-    value, at = np.uint64(0), np.uint64(start)
-    for i in range(8):
-        value |= np.uint64(data[at + np.uint64(i)]) << np.uint64(8 * i)
-    return value & _ALL_BITS >> np.uint64(64 - 8 * size) | np.uint64(size) << np.uint64(56)
+    """A token of under eight bytes is its own key, with its length."""
+    own = _eight_bytes(data, start) & _ALL_BITS >> np.uint64(64 - 8 * size)
+    return own | np.uint64(size) << np.uint64(56)
 
 
 @compiled
-def _any_key(token: Array) -> np.uint64:
+def _any_key(data: Array, start: int, size: int) -> np.uint64:
     """The same key for a short token. A long one gets a hash, marked so that it is compared."""
-    key = np.uint64(len(token)) << np.uint64(56)
-    if len(token) < 8:
-        for i in range(len(token)):
-            key |= np.uint64(token[i]) << np.uint64(8 * i)
+    key = np.uint64(size) << np.uint64(56)
+    if size < 8:
+        for i in range(size):
+            key |= np.uint64(data[start + i]) << np.uint64(8 * i)
         return key
-    for i in range(len(token)):
-        key = (key << np.uint64(7) | key >> np.uint64(57)) ^ np.uint64(token[i])
-        if i % 8 == 7:
-            key *= _MIXER
-    return key | _LONG
+    for at in range(start, start + size - 8, 8):
+        key = (key ^ _eight_bytes(data, at)) * _MIXER
+        key ^= key >> np.uint64(32)
+    key = (key ^ _eight_bytes(data, start + size - 8)) * _MIXER
+    return key ^ key >> np.uint64(32) | _LONG
 
 
 @compiled
 def _find_or_add(
-    token: Array, slots: Array, keys: Array, spelled_to: Array, spellings: Array, known: int
-) -> int:
+    data: Array, start: int, size: int,
+    slots: Array, keys: Array, spelled_to: Array, spellings: Array, known: int,
+) -> int:  # fmt: skip
     """The token's number: `known` if it is new, and 0 if there is no room for it."""
-    key = _any_key(token)
+    key = _any_key(data, start, size)
     slot = _first_slot(key, slots)
     while slots[slot]:
         number = np.int64(slots[slot])
-        start = spelled_to[number]
-        if keys[number] == key and spelled_to[number + 1] - start == len(token):
+        held = spelled_to[number]
+        if keys[number] == key and spelled_to[number + 1] - held == size:
             same = True
-            for i in range(len(token)):
-                same &= spellings[np.uint64(start + i)] == token[i]
+            for i in range(0, size if size >= 8 else 0, 8):
+                at = min(i, size - 8)
+                same &= _eight_bytes(spellings, held + at) == _eight_bytes(data, start + at)
             if same:
                 return int(number)
         slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
-    start = spelled_to[known]
-    if known == len(keys) or start + len(token) > len(spellings):
+    held = spelled_to[known]
+    if known == len(keys) or held + size > len(spellings):
         return 0
-    slots[slot], keys[known], spelled_to[known + 1] = known, key, start + len(token)
-    for i in range(len(token)):
-        spellings[start + i] = token[i]
+    slots[slot], keys[known], spelled_to[known + 1] = known, key, held + size
+    for i in range(size):
+        spellings[held + i] = data[start + i]
     return known
 
 
@@ -227,27 +256,35 @@ def _scan(
         origin, budget = offsets[row], budgets[row]
         my_ids, my_starts = ids[bounds[row] :], starts[bounds[row] :]
         text = data[origin : offsets[row + 1]]
-        count = _cut(text, classes, byte_classes, my_starts, ends) if budget >= 0 else 0
-        # First a guess at every token, with no branch that could be mispredicted. Nine in ten are
-        # short and sit in the first slot that they hash to.
-        guessed = count if offsets[row + 1] + 8 <= len(data) else 0
-        for n in range(guessed):
-            size = ends[n] - my_starts[n]
-            key = _short_key(data, origin + my_starts[n], min(size, 7))
-            guess = slots[_first_slot(key, slots)]
-            my_ids[n] = guess * ((keys[guess] == key) & (size < 8))
-        for n in range(count):
-            number = my_ids[n] if n < guessed else 0
-            if not number:
-                token = text[my_starts[n] : ends[n]]
-                number = my_ids[n] = _find_or_add(token, slots, keys, spelled_to, spellings, known)
+        can_guess = offsets[row + 1] + 8 <= len(data)
+        so_far, count = (np.uint64(0), np.uint64(0), np.int64(SKIP)), np.uint64(0)
+        for first in range(0, len(text), _PIECE):
+            if budget < 0:
+                break
+            stop = min(first + _PIECE, len(text))
+            so_far = _cut(text, first, stop, classes, byte_classes, my_starts, ends, so_far)
+            # First a guess at every token, with no branch that could be mispredicted. Nine in ten
+            # are short and sit in the first slot that they hash to.
+            for n in range(count, so_far[1] if can_guess else count):
+                size = ends[n] - my_starts[n]
+                key = _short_key(data, origin + my_starts[n], min(size, 7))
+                guess = slots[_first_slot(key, slots)]
+                my_ids[n] = guess * ((keys[guess] == key) & (size < 8))
+            for n in range(count, so_far[1]):
+                number = my_ids[n] if can_guess else 0
                 if not number:
-                    return row, known
-                known += number == known
-            if number < len(costs):
-                budget -= costs[np.uint64(number)]
-                if budget < 0:
-                    break
+                    start, size = origin + my_starts[n], ends[n] - my_starts[n]
+                    number = _find_or_add(
+                        data, start, size, slots, keys, spelled_to, spellings, known
+                    )
+                    if not number:
+                        return row, known
+                    my_ids[n], known = number, known + (number == known)
+                if number < len(costs):
+                    budget -= costs[np.uint64(number)]
+                    if budget < 0:
+                        break
+            count = so_far[1]
         my_ids[count], my_starts[count] = EDGE, len(text)
-        bounds[row + 1] = bounds[row] + (count + 1 if budget >= 0 else 0)
+        bounds[row + 1] = bounds[row] + (np.int64(count) + 1 if budget >= 0 else 0)
     return len(offsets) - 1, known

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,8 @@ class Change(NamedTuple):
     words: int = 1  # how many words outside the lexicon it covers
 
 
+_HIDE = Change(Outcome.UNK, "hide_word")
+
 # Replace bytes start to end of a story.
 SpanEdit = tuple[int, int, Change]
 
@@ -48,15 +51,26 @@ class Edits:
     ends: Array
     change_ids: Array
     changes: list[Change]
+    unheard: Texts  # the ids after those of `changes` hide these words
 
-    @property
+    def change(self, change_id: int) -> Change:
+        if change_id < len(self.changes):
+            return self.changes[change_id]
+        return _HIDE._replace(key=self.unheard[change_id - len(self.changes)].as_py())
+
+    def numbers_of(self, field: str) -> Array:
+        """For each edit, this field of its change."""
+        known = np.array([getattr(change, field) for change in (*self.changes, _HIDE)], np.int64)
+        return known.take(self.change_ids, mode="clip")
+
+    @cached_property
     def outcomes(self) -> Array:
-        return np.array([change.outcome for change in self.changes], np.int64)[self.change_ids]
+        return self.numbers_of("outcome")
 
     def tally(self, stories: int) -> tuple[Array, Array]:
         """For each story and outcome: the edits, and the words that they cover."""
         cells, shape = self.rows * len(Outcome) + self.outcomes, (stories, len(Outcome))
-        words = np.array([change.words for change in self.changes], np.int64)[self.change_ids]
+        words = self.numbers_of("words")
         edits, covered = (
             np.bincount(cells, each, stories * len(Outcome)) for each in (None, words)
         )
@@ -66,7 +80,8 @@ class Edits:
         """The edits of the chosen stories, with the stories renumbered from 0."""
         mine = chosen[self.rows]
         rows = (np.cumsum(chosen) - 1)[self.rows[mine]]
-        return Edits(rows, self.starts[mine], self.ends[mine], self.change_ids[mine], self.changes)
+        columns = rows, self.starts[mine], self.ends[mine], self.change_ids[mine]
+        return Edits(*columns, self.changes, self.unheard)
 
 
 class Spliced(NamedTuple):
@@ -82,16 +97,18 @@ _LONGEST_PLACEHOLDER = len("<NAME_2147483647>")
 def splice(texts: Texts, edits: Edits) -> Spliced:
     """Apply the edits. Each kind of placeholder counts from 1 in each story, one number a key."""
     outcomes = edits.outcomes
-    keys = as_texts([change.key for change in edits.changes]).dictionary_encode()
+    keys = as_texts([change.key for change in edits.changes])
+    keys = pa.concat_arrays([keys, edits.unheard]).dictionary_encode()
     key_ids = keys.indices.to_numpy().astype(np.int64)[edits.change_ids]
     numbers, is_first = _number(edits.rows, outcomes, key_ids, len(keys.dictionary))
 
     data, offsets = buffers(texts)
-    inserts, insert_ends = buffers(as_texts([change.text for change in edits.changes]))
-    inserted = np.diff(insert_ends)[edits.change_ids].sum() + _LONGEST_PLACEHOLDER * len(numbers)
+    inserts, insert_ends = buffers(as_texts([change.text for change in (*edits.changes, _HIDE)]))
+    insert_ids = np.minimum(edits.change_ids, len(edits.changes))
+    inserted = np.diff(insert_ends)[insert_ids].sum() + _LONGEST_PLACEHOLDER * len(numbers)
     out = np.empty(offsets[-1] - offsets[0] + inserted, np.uint8)
     out_offsets = _splice(
-        data, offsets, edits.rows, edits.starts, edits.ends, edits.change_ids, outcomes, numbers,
+        data, offsets, edits.rows, edits.starts, edits.ends, insert_ids, outcomes, numbers,
         inserts, insert_ends, *buffers(as_texts(_OPENINGS)), out,
     )  # fmt: skip
 

@@ -67,7 +67,7 @@ def cut_passages(
         rows,
         sentences.leans[first],
         from_buffers(*_gather(data, offsets[rows] + starts, offsets[rows] + ends)),
-        Edits(owner, *moved, edits.change_ids[inside], edits.changes),
+        Edits(owner, *moved, edits.change_ids[inside], edits.changes, edits.unheard),
     )
 
 

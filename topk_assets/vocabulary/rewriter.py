@@ -7,7 +7,6 @@
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import Array, Texts, buffers, matches
+from topk_assets.text.columns import Array, Texts, matches
 from topk_assets.text.repair import WHITESPACE, count_words
-from topk_assets.text.scan import LETTER, SKIP, Scan, classify
+from topk_assets.text.scan import LETTER, SKIP, classify
 from topk_assets.vocabulary.careful.rewrite import CarefulRules
-from topk_assets.vocabulary.edits import Change, Edits, Outcome, SpanEdit, splice
+from topk_assets.vocabulary.deciding import Found, decide, find_changes
+from topk_assets.vocabulary.edits import Edits, Outcome, splice
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.original import OriginalRules
 from topk_assets.vocabulary.passages import cut_passages
-from topk_assets.vocabulary.rules import Rules, Story
+from topk_assets.vocabulary.rules import Rules
 from topk_assets.vocabulary.sentences import Sentences, find_sentences
 from topk_assets.vocabulary.substitutes.table import Tables
 from topk_assets.vocabulary.table import Fate, Word, WordTable
@@ -124,7 +124,9 @@ class Rewriter:
             if spec.rules == "careful"
             else OriginalRules(lexicon, spec)
         )
-        self._table = WordTable(self.rules.character_classes(), self.rules.judge)
+        self._table = WordTable(
+            self.rules.character_classes(), self.rules.judge, self.rules.find_unheard
+        )
         self._chunks = WordTable(classify(LETTER, (SKIP, WHITESPACE)), self._judge_chunk)
 
     def keep(self, originals: Texts) -> tuple[Array, pa.RecordBatch, Array]:
@@ -158,27 +160,26 @@ class Rewriter:
         def wanted() -> Array:
             return np.asarray((verdicts == _CODE[KEPT]) | keep_dropped)
 
-        def scan_wanted(texts: Texts) -> tuple[Scan, Array]:
+        def scan_wanted(texts: Texts) -> Found:
             budgets = np.where(wanted(), limits + _NO_CAP * keep_dropped, -1)
-            scan, changed, certain = self._scan(texts, budgets)
-            _drop(verdicts, scan.abandoned, "too_many_unk")
-            charge(certain)
-            return scan, changed
+            found = find_changes(self._table, texts, budgets)
+            _drop(verdicts, found.scan.abandoned, "too_many_unk")
+            charge(np.bincount(found.rows[found.fates == Fate.HIDE], minlength=len(texts)))
+            return found
 
         for row, reason in self.rules.screen(originals).items():
             verdicts[row] = _CODE[reason]
         verdicts[~matches(originals, "[A-Za-z]")] = _CODE["no_words"]
         verdicts[n_words == 0] = _CODE["empty"]
-        texts, (scan, changed) = originals, scan_wanted(originals)
+        texts, found = originals, scan_wanted(originals)
         survivors = originals.filter(wanted())
         if (prepared := self.rules.prepare(survivors)) is not survivors:
             texts = pc.replace_with_mask(originals, wanted(), prepared)
-            scan, changed = scan_wanted(texts)
+            found = scan_wanted(texts)
 
-        edits = self._edits(texts, scan, changed, wanted())
+        edits = decide(self.rules, self._table, texts, found.of_rows(wanted()))
         charge(np.bincount(edits.rows[edits.outcomes == Outcome.UNK], minlength=len(texts)))
-        words, sizes = self._table.words, self._table.sizes
-        sentences = find_sentences(scan, words, sizes) if in_passages else None
+        sentences = find_sentences(found.scan, self._table) if in_passages else None
         return Plan(verdicts, charged, n_words, texts, edits, sentences)
 
     def cut(self, plan: Plan, spec: VocabularySpec) -> RewrittenBatch:
@@ -226,9 +227,9 @@ class Rewriter:
 
     def inside_vocabulary(self, texts: Texts) -> Array:
         """Which texts have a word or number, and nothing that is outside the vocabulary."""
-        scan = self._chunks.scan(texts)
+        scan, strays = self._chunks.scan(texts)
         inside = matches(texts, r"[A-Za-z\p{Nd}]")
-        inside[scan.rows_of(np.flatnonzero(self._chunks.fates.take(scan.ids) > 0))] = False
+        inside[scan.rows_of(strays)] = False
         return inside
 
     def _limits(self, n_words: Array) -> Array:
@@ -242,60 +243,6 @@ class Rewriter:
 
     def _judge_chunk(self, chunk: str) -> Word:
         return Word(chunk, Fate.REJECT if self.rules.find_strays(chunk) else Fate.KEEP)
-
-    def _scan(self, texts: Texts, budgets: Array) -> tuple[Scan, Array, Array]:
-        """The scan, where its tokens other than KEEP are, and each text's certain <UNK>s."""
-        scan = self._table.scan(texts, budgets)
-        changed = np.flatnonzero(self._table.fates.take(scan.ids) > 0)
-        # The scan could not count words that were new to it.
-        hidden = changed[self._table.fates[scan.ids[changed]] == Fate.HIDE]
-        certain = np.bincount(scan.rows_of(hidden), minlength=len(texts))
-        return scan, changed, certain
-
-    def _edits(self, texts: Texts, scan: Scan, changed: Array, wanted: Array) -> Edits:
-        """The edits of the wanted stories: those that the table knows, and those of the rules."""
-        changed = changed[wanted[scan.rows_of(changed)]]
-        is_asked = self._table.fates[scan.ids[changed]] == Fate.ASK
-        fixed = changed[~is_asked]
-        distinct, fixed_changes = np.unique(scan.ids[fixed], return_inverse=True)
-        changes: list[Change] = [word.change for word in self._table.words[distinct]]
-
-        rows, decided = self._ask(texts, scan, changed[is_asked])
-        starts, ends, chosen = zip(*decided, strict=True) if decided else ((), (), ())
-        number_of = {change: len(changes) + n for n, change in enumerate(dict.fromkeys(chosen))}
-        columns = [
-            np.concatenate([known, np.array(asked, np.int64)])
-            for known, asked in (
-                (scan.rows_of(fixed), rows),
-                (scan.starts[fixed], starts),
-                (scan.starts[fixed] + self._table.sizes[scan.ids[fixed]], ends),
-                (fixed_changes, [number_of[change] for change in chosen]),
-            )
-        ]
-        order = np.argsort(columns[0] << 32 | columns[2], kind="stable")
-        edit_rows, edit_starts, edit_ends, change_ids = (column[order] for column in columns)
-        return Edits(edit_rows, edit_starts, edit_ends, change_ids, [*changes, *number_of])
-
-    def _ask(self, texts: Texts, scan: Scan, asked: Array) -> tuple[list[int], list[SpanEdit]]:
-        data, offsets = buffers(texts)
-        raw, text_ends, bounds = data.data, offsets.tolist(), scan.bounds.tolist()
-        words, starts = self._table.words.take(scan.ids).tolist(), scan.starts.data
-        landmarks = np.flatnonzero(self._table.landmarks.take(scan.ids))
-        positions, marks = asked.tolist(), landmarks.data
-        mark_ends = np.searchsorted(landmarks, scan.bounds).tolist()
-        rows: list[int] = []
-        edits: list[SpanEdit] = []
-        for row, (low, high) in enumerate(pairwise(np.searchsorted(asked, scan.bounds).tolist())):
-            if low < high:
-                text, my_marks = (
-                    raw[text_ends[row] : text_ends[row + 1]],
-                    marks[mark_ends[row] : mark_ends[row + 1]],
-                )
-                story = Story(text, words, starts, bounds[row], bounds[row + 1] - 1, my_marks)
-                decided = self.rules.decide(story, positions[low:high])
-                edits += decided
-                rows += [row] * len(decided)
-        return rows, edits
 
 
 def _drop(verdicts: Array, chosen: Array, reason: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from topk_assets.recipe import VocabularySpec
@@ -16,7 +17,7 @@ from topk_assets.vocabulary.table import AnyWord
 
 @dataclass(slots=True)
 class Story(Generic[AnyWord]):
-    """One story among the tokens of its batch. An empty word stands before and after it."""
+    """One story's tokens, from `first` up to `stop`. An empty word stands before and after."""
 
     raw: memoryview
     words: Sequence[AnyWord]
@@ -53,6 +54,10 @@ class Rules(Generic[AnyWord]):
 
     def judge(self, token: str) -> AnyWord:
         raise NotImplementedError
+
+    def find_unheard(self, tokens: Texts) -> Array:
+        """Some of those that `judge` would make an <UNK> of, with the token itself as its key."""
+        return np.zeros(len(tokens), np.bool_)
 
     def decide(self, story: Story[AnyWord], asked: Sequence[int]) -> list[SpanEdit]:
         """The edits for the words at these positions, whose fate is ASK."""

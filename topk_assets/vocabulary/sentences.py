@@ -1,7 +1,7 @@
 """Cut scanned stories into sentences. A quotation is never cut, so it lies within one."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from topk_assets.text.scan import Scan
 from topk_assets.vocabulary.careful import grammar
 from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.english import word_set
+from topk_assets.vocabulary.table import WordTable, distinct
 
 # What a token is to a sentence. The words come last, and of those the capitalized ones.
 EDGE, MARK, NEWLINE, STOP, QUOTE, APOSTROPHE, BRACKET = range(7)
@@ -32,12 +33,10 @@ class Sentences(NamedTuple):
     leans: Array  # it opens on a pronoun or a conjunction
 
 
-def find_sentences(scan: Scan, words: Array, sizes: Array) -> Sentences:
-    """`words` and `sizes` are those of the scan's word table."""
-    roles = np.zeros(len(words), np.uint8)
-    used = np.flatnonzero(np.bincount(scan.ids))
-    roles[used] = [_role(word.text) for word in words[used]]
-    found = _cut(roles[scan.ids], scan.starts, scan.starts + sizes[scan.ids], scan.bounds)
+def find_sentences(scan: Scan, table: WordTable[Any]) -> Sentences:
+    roles, used = np.zeros(len(table.sizes), np.uint8), distinct(scan.ids)
+    roles[used] = [*map(_role, table.spellings(used).to_pylist())]
+    found = _cut(roles[scan.ids], scan.starts, scan.starts + table.sizes[scan.ids], scan.bounds)
     return Sentences(*np.ascontiguousarray(found.T))
 
 

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Generic, TypeVar
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from topk_assets.text.columns import Array, Texts, buffers
-from topk_assets.text.scan import CROWDED, Scan, Scanner
-from topk_assets.vocabulary.edits import Change
+from topk_assets.text.scan import CROWDED, EDGE, Scan, Scanner
+from topk_assets.vocabulary.edits import Change, Outcome
+
+ANY_TOKEN = 1  # the trait that every token has
+_UNHEARD = 0xFF  # as the traits of a token with no `Word`: any might be true of it
 
 
 class Fate(IntEnum):
@@ -29,57 +33,122 @@ class Word:
     fate: Fate = Fate.KEEP
     change: Change | None = None  # given for HIDE and REPLACE
     is_landmark: bool = False  # the rules get a list of where these stand in a story
+    # A word to ASK about is left to its `change` unless the next token has one of these traits.
+    asks_before: int = ANY_TOKEN
+    traits: int = ANY_TOKEN  # bits, which mean what the rule set says
+
+    @property
+    def fate_unasked(self) -> Fate:
+        if self.fate is not Fate.ASK:
+            return self.fate
+        if self.change is None:
+            return Fate.KEEP
+        return Fate.HIDE if self.change.outcome is Outcome.UNK else Fate.REPLACE
 
 
 AnyWord = TypeVar("AnyWord", bound=Word)
 
 
+# The table's columns, each with what it holds for a token that is not judged yet.
+_COLUMNS: dict[str, Any] = {
+    "fate": np.uint8(Fate.UNJUDGED),
+    "fate_unasked": np.uint8(Fate.HIDE),
+    "is_landmark": np.False_,
+    "asks_before": np.uint8(0),
+    "traits": np.uint8(0),
+}
+
+
 class WordTable(Generic[AnyWord]):
-    """Its arrays (`sizes` in bytes) are indexed by the ids of the latest scan."""
+    """Its ids are those of the latest scan.
 
-    words: Array
-    fates: Array
-    landmarks: Array
-    sizes: Array
+    Most of a web corpus's distinct tokens are unheard of: each is an <UNK> under its own spelling.
+    `find_unheard` tells them apart in bulk, and they get a `Word` only if `words` asks for it.
+    """
 
-    def __init__(self, classes: Array, judge: Callable[[str], AnyWord]) -> None:
-        self._classes, self._judge = classes, judge
+    sizes: Array  # in bytes
+    _words: Array
+    _columns: dict[str, Array]
+
+    def __init__(
+        self,
+        classes: Array,
+        judge: Callable[[str], AnyWord],
+        find_unheard: Callable[[Texts], Array] | None = None,
+    ) -> None:
+        self._classes, self._judge, self._find_unheard = classes, judge, find_unheard
         self._forget()
 
-    def scan(self, texts: Texts, max_hidden: Array | None = None) -> Scan:
-        """Texts with more than `max_hidden` HIDE words may be abandoned. The rest are judged."""
-        if len(self.words) > CROWDED:
+    def __getitem__(self, column: str) -> Array:
+        """An attribute of `Word`, for every id."""
+        return self._columns[column]
+
+    def scan(self, texts: Texts, max_hidden: Array | None = None) -> tuple[Scan, Array]:
+        """Texts with more than `max_hidden` HIDE words may be abandoned. The rest are judged.
+
+        Also returns where the tokens are whose fate is not KEEP.
+        """
+        if len(self._words) > CROWDED:
             self._forget()
-        scan, new = self._scan(texts, max_hidden)
+        scan, changed, new = self._scan(texts, max_hidden)
         if max_hidden is not None and len(new) > len(texts):
             # A text full of new words is most likely settled by its first few.
             rows = scan.rows_of(new)
             early = np.arange(len(new)) - np.searchsorted(rows, rows) <= max_hidden[rows]
-            self._judge_all(scan.ids[new[early]])
-            scan, new = self._scan(texts, max_hidden)
-        self._judge_all(scan.ids[new])
-        return scan
+            if not early.all():
+                self._judge_new(scan.ids[new[early]])
+                scan, changed, new = self._scan(texts, max_hidden)
+        self._judge_new(scan.ids[new])
+        return scan, changed[self["fate"][scan.ids[changed]] != Fate.KEEP]
 
-    def _scan(self, texts: Texts, max_hidden: Array | None) -> tuple[Scan, Array]:
-        """Also where the unjudged tokens are."""
-        scan = self._scanner.scan(texts, (self.fates == Fate.HIDE).view(np.uint8), max_hidden)
-        if more := len(self._scanner) - len(self.words):
-            self.words = np.append(self.words, np.empty(more, object))
-            self.fates = np.append(self.fates, np.full(more, Fate.UNJUDGED, np.uint8))
-            self.landmarks = np.append(self.landmarks, np.zeros(more, np.bool_))
+    def spellings(self, ids: Array) -> Texts:
+        return self._scanner.tokens().take(ids)
+
+    def are_unheard(self, ids: Array) -> Array:
+        return np.asarray(self["traits"][ids] == _UNHEARD)
+
+    def words(self, ids: Array) -> Array:
+        """The `Word` of every id. Of the unheard ones, only these are sure to have one."""
+        self._judge_each(distinct(ids[self.are_unheard(ids)]))
+        return self._words
+
+    def _scan(self, texts: Texts, max_hidden: Array | None) -> tuple[Scan, Array, Array]:
+        """Also where the tokens other than KEEP are, and where the unjudged ones are."""
+        scan = self._scanner.scan(texts, (self["fate"] == Fate.HIDE).view(np.uint8), max_hidden)
+        self._make_room()
+        changed = scan.where(self["fate"])
+        return scan, changed, changed[self["fate"][scan.ids[changed]] == Fate.UNJUDGED]
+
+    def _make_room(self) -> None:
+        if more := len(self._scanner) - len(self._words):
+            self._words = np.append(self._words, np.empty(more, object))
+            for name, unjudged in _COLUMNS.items():
+                self._columns[name] = np.append(self[name], np.full(more, unjudged))
             self.sizes = np.diff(buffers(self._scanner.tokens())[1])
-        return scan, np.flatnonzero((self.fates == Fate.UNJUDGED).take(scan.ids))
 
-    def _judge_all(self, ids: Array) -> None:
-        ids = np.unique(ids)
-        words = [self._judge(token) for token in self._scanner.tokens().take(ids).to_pylist()]
-        self.words[ids] = np.fromiter(words, object, len(words))
-        self.fates[ids] = [word.fate for word in words]
-        self.landmarks[ids] = [word.is_landmark for word in words]
+    def _judge_new(self, ids: Array) -> None:
+        ids = distinct(ids)
+        if self._find_unheard and len(ids):
+            is_unheard = self._find_unheard(self.spellings(ids))
+            self["fate"][ids[is_unheard]], self["traits"][ids[is_unheard]] = Fate.HIDE, _UNHEARD
+            ids = ids[~is_unheard]
+        self._judge_each(ids)
+
+    def _judge_each(self, ids: Array) -> None:
+        if not len(ids):
+            return
+        words = [self._judge(token) for token in self.spellings(ids).to_pylist()]
+        self._words[ids] = np.fromiter(words, object, len(words))
+        for name, column in self._columns.items():
+            column[ids] = [*map(attrgetter(name), words)]
 
     def _forget(self) -> None:
-        self._scanner = Scanner(self._classes)
-        self.words = np.array([self._judge("")], object)  # the edge of a text
-        self.fates = np.zeros(1, np.uint8)
-        self.landmarks = np.zeros(1, np.bool_)
-        self.sizes = np.zeros(1, np.int32)
+        self._scanner, self._words = Scanner(self._classes), np.empty(0, object)
+        self._columns = {name: np.full(0, unjudged) for name, unjudged in _COLUMNS.items()}
+        self._make_room()
+        self._judge_each(np.array([EDGE]))
+
+
+def distinct(ids: Array) -> Array:
+    """`np.unique`, without its sort."""
+    return np.flatnonzero(np.bincount(ids))

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.text.columns import as_texts
+from topk_assets.text.md5 import md5_prefixes
 from topk_assets.text.repair import count_words, repair, strip
 from topk_assets.text.scan import JOINER, LEAD, LETTER, SINGLE, SKIP, Scanner, classify
-from topk_assets.text.split import in_validation, md5_prefixes
+from topk_assets.text.split import in_validation
 from topk_assets_tests.strategies import texts
 
 typographic = st.text("ab Z.\n\t'“”‘’–—…<;#")
@@ -62,6 +63,13 @@ def test_a_text_over_its_budget_is_abandoned():
     costs = np.array([0, 1], np.uint8)
     scan = scanner.scan(as_texts(["dog dog", "dog dog dog", "", "cod"]), costs, np.full(4, 2))
     assert scan.abandoned.tolist() == [False, True, False, False]
+
+
+@given(st.lists(texts, min_size=1, max_size=3), st.integers(0, 8))
+def test_a_long_text_is_cut_as_its_parts_are(parts, indent):
+    long = " " * indent + " ".join(parts * 40)
+    [tokens] = tokens_of(Scanner(WORDS), [long])
+    assert tokens == [token for each in tokens_of(Scanner(WORDS), parts) for token in each] * 40
 
 
 def test_md5_at_every_length_around_its_blocks():

@@ -6,15 +6,19 @@ from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.contrast import adjectives_contrast
 from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.lists import Item, cut_items, is_free, list_around
+from topk_assets.vocabulary.careful.word import CarefulWord
 
-_is_adjective = attrgetter("is_adjective")
+_is_adjective, _low = attrgetter("is_adjective"), attrgetter("low")
 _CONTINUES_LIST = modifiers.INTENSIFIERS | {",", "and"}
+
+
+def may_follow_deleted_adjective(word: CarefulWord) -> bool:
+    return word.is_noun or word.is_adjective or word.low in _CONTINUES_LIST
 
 
 def delete_adjectives(draft: EditedStory, at: int) -> None:
     words = draft.words
-    following = words[at + 1]
-    if not (following.is_noun or following.is_adjective or following.low in _CONTINUES_LIST):
+    if not may_follow_deleted_adjective(words[at + 1]):
         return
     items = list_around(draft, at, _is_adjective)
     if not items:
@@ -28,9 +32,9 @@ def delete_adjectives(draft: EditedStory, at: int) -> None:
     ):
         return
     before = draft.unlimited_before(first)
-    if before is None or any(word.low in modifiers.SINGLES_OUT for word in before):
+    if before is None or not modifiers.SINGLES_OUT.isdisjoint(map(_low, before)):
         return
-    if words[noun].low.endswith("s") and any(word.low in modifiers.WARNINGS for word in before):
+    if words[noun].low.endswith("s") and not modifiers.WARNINGS.isdisjoint(map(_low, before)):
         return
     written = [words[item.at].low for item in items]
     left = frozenset(low for low, goes in zip(written, doomed, strict=True) if not goes)

@@ -11,7 +11,10 @@ from topk_assets.text.columns import Array, Texts, contains_byte
 from topk_assets.text.repair import WHITESPACE
 from topk_assets.text.scan import JOINER, LETTER, SINGLE, SKIP, alphanumerics, classify
 from topk_assets.vocabulary.careful import check, choose, grammar
-from topk_assets.vocabulary.careful.adjectives import delete_adjectives
+from topk_assets.vocabulary.careful.adjectives import (
+    delete_adjectives,
+    may_follow_deleted_adjective,
+)
 from topk_assets.vocabulary.careful.adverbs import delete_adverbs, delete_degree_adverb
 from topk_assets.vocabulary.careful.edited_story import EditedStory
 from topk_assets.vocabulary.careful.homonyms import hide_unless_mother
@@ -23,7 +26,7 @@ from topk_assets.vocabulary.careful.mending import (
 )
 from topk_assets.vocabulary.careful.names import hide_names, hide_titled_names
 from topk_assets.vocabulary.careful.numbers import hide_number
-from topk_assets.vocabulary.careful.word import PLAIN_QUOTES, CarefulWord, judge
+from topk_assets.vocabulary.careful.word import PLAIN_QUOTES, CarefulWord, find_unheard, judge
 from topk_assets.vocabulary.edits import SpanEdit
 from topk_assets.vocabulary.english import SYMBOLS
 from topk_assets.vocabulary.lexicon import Lexicon
@@ -38,6 +41,7 @@ _RESERVED = re.compile(r"<(UNK|NAME|NUM)_\d+>|<\|endoftext\|>")
 # "â€" is what is left of a quotation mark that ftfy could not repair.
 _SYMBOL = re.compile(rf"[^\w\s{re.escape(_HARMLESS)}]|_|â(?=€)")
 _SUSPECT_BYTES = np.array([byte > 127 or bool(_SYMBOL.match(chr(byte))) for byte in range(256)])
+_MAY_FOLLOW_DELETED, _MAY_CHANGE_ARTICLE = 2, 4  # traits of a token
 
 
 class CarefulRules(Rules[CarefulWord]):
@@ -83,7 +87,19 @@ class CarefulRules(Rules[CarefulWord]):
         word = judge(token, self.lexicon, self.spec)
         if self._options:
             self._options.describe(word)
+        if may_follow_deleted_adjective(word):
+            word.traits |= _MAY_FOLLOW_DELETED
+        if word.change or word.text in grammar.QUOTES:
+            word.traits |= _MAY_CHANGE_ARTICLE
+        if word.kind == "adjective" and not (self._options and self._options.may_replace(word)):
+            word.asks_before = _MAY_FOLLOW_DELETED
+        elif word.kind == "article":
+            word.asks_before = _MAY_CHANGE_ARTICLE
         return word
+
+    def find_unheard(self, tokens: Texts) -> Array:
+        """A table of substitutes may have heard of any word."""
+        return super().find_unheard(tokens) if self._options else find_unheard(tokens, self.lexicon)
 
     def decide(self, story: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
         draft, words = (
@@ -119,7 +135,8 @@ class CarefulRules(Rules[CarefulWord]):
         substitutes = choose_substitutes(draft, replaceable) if replaceable else {}
         if modifiers:
             _delete_everywhere_or_nowhere(draft, modifiers)
-        apply_substitutes(draft, substitutes)
+        if substitutes:
+            apply_substitutes(draft, substitutes)
 
         for before, after in draft.cuts:
             mend_article_before_cut(draft, before, after)

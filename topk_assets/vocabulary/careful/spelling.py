@@ -49,6 +49,9 @@ _AMERICAN_STEMS = [
     ),
 ]
 _ISE = re.compile(r"(?<=[a-z]{3}[iy])s(?=(e|es|ed|ing|ation|ations)$)")
+# Between them, these two cover every form that is respelled here. The pattern is for RE2.
+RESPELLED = frozenset([*NEGATED, *_AMERICAN_WORDS])
+MAY_BE_BRITISH = "our|tre|ll(e|ing|ous)|[iy]s(e|ing|ation)"
 
 _SOUNDS_LIKE_VOWEL = re.compile(
     r"heir|honest|hono|hour|x-|8|1[18](?!\d)|(?!eu|ewe|once|one\b|u[bfklrstv][aeiou]|uni(?![dmn]))[aeiou]"
@@ -84,10 +87,6 @@ def americanize(form: str) -> str:
         for british, american in _AMERICAN_STEMS:
             form = re.sub(british, american, form)
     return form
-
-
-def may_be_respelled(form: str) -> bool:
-    return form in NEGATED or americanize(form) != form or _ISE.search(form) is not None
 
 
 def with_ize(form: str) -> str:

@@ -2,16 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+import pyarrow.compute as pc
+
 from topk_assets.recipe import VocabularySpec
+from topk_assets.text.columns import Array, Texts, as_texts, matches
 from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.check import COMBINING_MARKS, fault_of
 from topk_assets.vocabulary.careful.lemmas import analyze
 from topk_assets.vocabulary.careful.spelling import (
+    MAY_BE_BRITISH,
+    RESPELLED,
     americanize,
     match_case,
-    may_be_respelled,
     split_clitic,
     with_ize,
 )
@@ -24,7 +30,6 @@ if TYPE_CHECKING:
     from topk_assets.vocabulary.substitutes.options import Option
 
 PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
-_HIDE, _UNK = Fate.HIDE, Outcome.UNK
 _AND = Change(Outcome.RESPELLED, "spell_out", "and")
 _STRAIGHTEN = str.maketrans(PLAIN_QUOTES)
 
@@ -58,28 +63,23 @@ class CarefulWord(Word):
     has_substitutes: bool = False  # some form of its lemma has options
 
 
-def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
-    if _is_unheard_of(token) and token not in lexicon.forms and token not in lexicon.names:
-        change = Change(_UNK, "hide_word", "", token)
-        return CarefulWord(token, _HIDE, change, False, token, len(token), None, None, True)
-    return judge_in_full(token, lexicon, spec)
-
-
-def _is_unheard_of(token: str) -> bool:
-    """No rule has anything to say about it. Most of a web corpus's distinct words are such."""
-    is_plain = token.isascii() and token.isalpha() and token.islower()
-    return is_plain and token not in _listed_words() and not may_be_respelled(token)
+def find_unheard(tokens: Texts, lexicon: Lexicon) -> Array:
+    """Plain words about which no rule has anything to say."""
+    is_plain = matches(tokens, "^[a-z]+$") & ~matches(tokens, MAY_BE_BRITISH)
+    plain = tokens.filter(is_plain).to_pylist()
+    heard = [each.intersection(plain) for each in (_listed_words(), lexicon.forms, lexicon.names)]
+    return np.asarray(is_plain & ~np.asarray(pc.is_in(tokens, as_texts([*chain(*heard)]))))
 
 
 @cache
 def _listed_words() -> frozenset[str]:
     tables = (*vars(grammar).values(), *vars(modifiers).values())
     return frozenset(known_words()).union(
-        *(t for t in tables if isinstance(t, frozenset)), grammar.IRREGULAR_LEMMAS
+        *(t for t in tables if isinstance(t, frozenset)), grammar.IRREGULAR_LEMMAS, RESPELLED
     )
 
 
-def judge_in_full(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
+def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
     word = CarefulWord(token, low=token.lower(), size=len(token.encode()))
     plain = token.translate(_STRAIGHTEN)
     if plain != token:
@@ -87,7 +87,7 @@ def judge_in_full(token: str, lexicon: Lexicon, spec: VocabularySpec) -> Careful
     if token == "&" and token not in lexicon.symbols:
         word.low, word.kind, word.fate = "and", "ampersand", Fate.ASK
         is_known = "and" in lexicon.forms
-        word.change = _AND if is_known else Change(_UNK, "hide_word", "", "and")
+        word.change = _AND if is_known else Change(Outcome.UNK, "hide_word", "", "and")
     if not token or not (token[0].isalnum() or token[0] in COMBINING_MARKS):
         return word
     _describe(word)

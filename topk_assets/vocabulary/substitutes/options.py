@@ -74,9 +74,13 @@ class Options:
         if change and change.outcome is Outcome.UNK and word.kind in (None, "adjective", "adverb"):
             word.options = tuple(self._options(word.text))
             if word.options or self._any_form_has_options(change.key):
-                word.fate, word.has_substitutes = Fate.ASK, True
-        if change and word.low in self._in_phrases:
+                word.has_substitutes = True
+        if self.may_replace(word):
             word.fate = Fate.ASK
+
+    def may_replace(self, word: CarefulWord) -> bool:
+        """Whether a substitute may cover it, alone or in a phrase."""
+        return word.has_substitutes or (word.change is not None and word.low in self._in_phrases)
 
     def _any_form_has_options(self, lemma: str) -> bool:
         if lemma not in self._has_options:
