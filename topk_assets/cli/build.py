@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -137,13 +138,14 @@ def build(
 
 
 def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) -> None:
-    from topk_assets.steps.shards import warm_up
+    from topk_assets.cli.warm_up import load_kernels
     from topk_assets.workers.local import Processes
 
     show_log()
     with closing(Processes(recipe.workers)) as workers:
         if not (recipe.scheduler or os.path.exists(recipe.folder / ".topk")):
-            warm_up(workers, recipe)  # a first build needs them, and Dagster takes 1.5 s
+            # A first build needs them, and Dagster takes 2 s to start.
+            workers.warm_up(partial(load_kernels, recipe.vocabulary), 2)
 
         from topk_assets.assets.console import keep_the_terminal
         from topk_assets.assets.project import materialize, user_instance

@@ -1,5 +1,6 @@
 """Count the validation stories that have a near copy in training, from the story files."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -19,13 +20,13 @@ from topk_assets.workers import Workers
 def count_leaks(
     workers: Workers, scratch: Path, train: Sequence[Path], validation: Sequence[Path]
 ) -> int:
-    index = Similar(scratch, LEAK_THRESHOLD)
-    for signatures in workers.map(_sign_file, validation):
-        index.add(signatures)
-    if not index.count:
+    signatures = np.concatenate([NO_SIGNATURES, *workers.map(_sign_file, validation)])
+    if not len(signatures):
         return 0
-    has_leaked = np.zeros(index.count, np.bool_)
-    found = workers.map(partial(_near_file, index.shared()), train)
+    # In a worker, which has loaded Numba already.
+    [index] = workers.map(partial(_index, scratch), [signatures])
+    has_leaked = np.zeros(len(signatures), np.bool_)
+    found = workers.map(partial(_near_file, index), train)
     for numbers in track_files(found, "looking for leaks", len(train)):
         has_leaked[numbers] = True
     return int(has_leaked.sum())
@@ -33,6 +34,12 @@ def count_leaks(
 
 def _sign_file(path: Path) -> Array:
     return np.concatenate([NO_SIGNATURES, *map(sign, _originals(path))])
+
+
+def _index(scratch: Path, signatures: Array) -> SharedSimilar:
+    index = Similar(Path(tempfile.mkdtemp(dir=scratch)), LEAK_THRESHOLD)  # it may run twice
+    index.add(signatures)
+    return index.shared()
 
 
 def _near_file(validation: SharedSimilar, path: Path) -> Array:

@@ -1,8 +1,9 @@
 """`lexicon`: the top-k lemmas of a sample of training stories, or a file that is given."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from topk_assets.vocabulary.careful.choose import choose_lexicon
 from topk_assets.vocabulary.census import Census
 from topk_assets.vocabulary.lexicon import Lexicon, with_symbols
 from topk_assets.vocabulary.rewriter import RULE_SETS
+from topk_assets.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +60,9 @@ class LexiconStep(Step):
         english_share = None
         if not (lexicon := self.given.lexicon):
             census = self.sample.census(build, self.spec)
-            lexicon = choose(self.recipe, census, self.spec, self.given.word_list)
-            english_share = None if self.given.word_list else round(census.english_share(), 4)
+            listed = self.given.word_list
+            [(lexicon, share)] = choose(build.workers, self.recipe, census, [self.spec], listed)
+            english_share = None if listed else round(share, 4)
         lexicon = with_symbols(lexicon, self.spec.symbols)
         folder = build.store.scratch()
         (folder / FILE).write_text(lexicon.to_json())
@@ -127,19 +130,31 @@ def _not_english(share: float | None) -> Iterator[str]:
 
 
 def choose(
-    recipe: Recipe, census: Census, spec: VocabularySpec, listed: tuple[str, ...] | None = None
-) -> Lexicon:
+    workers: Workers,
+    recipe: Recipe,
+    census: Census,
+    specs: Sequence[VocabularySpec],
+    listed: tuple[str, ...] | None = None,
+) -> list[tuple[Lexicon, float]]:
+    """For each spec, its lexicon and the share of the words that are English."""
+    tasks = [(s, census.without_rare_words(VocabularySpec().k if listed else s.k)) for s in specs]
+    # In a worker, which has loaded the dictionary already.
+    chosen = [*workers.map(partial(_choose, recipe.lexicon_name, listed), tasks)]
+    for spec, (lexicon, _) in zip(specs, chosen, strict=True):
+        if not lexicon.lemmas:
+            raise TopkError(
+                f"The {census.texts:,} training stories read from {recipe.source_label} "
+                "hold no words.\nCheck the source's `column`, `clean` and `val_frac`."
+            )
+        if not listed and len(lexicon.lemmas) < spec.k:
+            log.warning("k is %d, but the sample has only %d lemmas.", spec.k, len(lexicon.lemmas))
+    return chosen
+
+
+def _choose(
+    name: str, listed: tuple[str, ...] | None, task: tuple[VocabularySpec, Census]
+) -> tuple[Lexicon, float]:
+    spec, census = task
     if listed:
-        census = census.without_rare_words(VocabularySpec().k)
-        lexicon = choose_lexicon(census, spec, recipe.lexicon_name, listed)
-    else:
-        census = census.without_rare_words(spec.k)
-        lexicon = RULE_SETS[spec.rules].choose_lexicon(census, spec, recipe.lexicon_name)
-    if not lexicon.lemmas:
-        raise TopkError(
-            f"The {lexicon.stats['n_texts']:,} training stories read from {recipe.source_label} "
-            "hold no words.\nCheck the source's `column`, `clean` and `val_frac`."
-        )
-    if not listed and len(lexicon.lemmas) < spec.k:
-        log.warning("k is %d, but the sample has only %d lemmas.", spec.k, len(lexicon.lemmas))
-    return lexicon
+        return choose_lexicon(census, spec, name, listed), census.english_share()
+    return RULE_SETS[spec.rules].choose_lexicon(census, spec, name), census.english_share()

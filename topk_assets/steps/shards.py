@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from topk_assets.graph import Build
 from topk_assets.progress import track
-from topk_assets.recipe import Cleaning, Recipe, VocabularySpec
+from topk_assets.recipe import Recipe
 from topk_assets.selection.documents import (
     tally,
     zero_counts,
@@ -27,13 +27,6 @@ from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import OnlySource
 from topk_assets.steps.stories import INSIDE_VOCABULARY, Stories, StoryFiles, columns_of
 from topk_assets.store import Draft, fingerprint, seal
-from topk_assets.text.clean import normalize
-from topk_assets.text.columns import as_texts
-from topk_assets.text.split import in_validation
-from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rewriter import Rewriter
-from topk_assets.vocabulary.substitutes.table import NO_TABLES
-from topk_assets.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -173,16 +166,3 @@ def write_task(judge: Judge, task: Task) -> Draft:
     written = write_shard(judge, task.folder, task.key, chosen.read() if chosen else judged_now())
     drops.write(task.folder, task.key)
     return seal(task.folder, {**counts, **drops.counts(), **written})
-
-
-def warm_up(workers: Workers, recipe: Recipe) -> None:
-    """Let two workers start and load their kernels while Dagster sets up the run."""
-    workers.warm_up(partial(_load_kernels, recipe.vocabulary), 2)
-
-
-def _load_kernels(spec: VocabularySpec | None) -> None:
-    texts = normalize(as_texts(["A story."]), Cleaning(markup=spec is not None))
-    in_validation(texts, 0)
-    if spec:
-        nothing = Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset())
-        Rewriter(nothing, spec, NO_TABLES).rewrite(texts)

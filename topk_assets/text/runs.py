@@ -45,12 +45,12 @@ def _hash_words(data: Array, offsets: Array, folded: Array) -> tuple[Array, Arra
     for row in range(len(offsets) - 1):
         text, word, at = data[offsets[row] : offsets[row + 1]], np.uint64(0), 0
         while at < len(text):
-            byte = text[at]
+            byte = text[np.uint64(at)]
             if byte < 0x80:  # without a branch at each word's end, which cannot be predicted
                 letter = np.uint64(folded[byte])
-                words[count] = word
+                words[np.uint64(count)] = word
                 count += (letter == 0) & (word != 0)
-                word = (word ^ letter) * _FACTOR * np.uint64(letter != 0)
+                word = (word ^ letter) * (_FACTOR * np.uint64(letter != 0))
                 at += 1
                 continue
             size = 2 if byte < 0xE0 else 3 if byte < 0xF0 else 4

@@ -109,12 +109,20 @@ class Scanner:
 
     def _grow(self, known: int, text_bytes: int) -> None:
         if known < len(self._keys):
-            self._spellings = np.resize(self._spellings, 2 * len(self._spellings) + text_bytes)
+            self._spellings = _longer(self._spellings, len(self._spellings) + text_bytes)
             return
-        self._keys = np.resize(self._keys, 2 * len(self._keys))
-        self._spelled_to = np.resize(self._spelled_to, len(self._keys) + 1)
-        self._slots = np.zeros(8 * len(self._keys), np.uint32)
+        self._spelled_to = _longer(self._spelled_to, len(self._keys))
+        self._keys = _longer(self._keys, len(self._keys))
+        # Few collisions matter while the table fits the processor's cache, and its size after.
+        self._slots = np.zeros((8 if known < CROWDED // 2 else 2) * len(self._keys), np.uint32)
         _refill(self._slots, self._keys, known)
+
+
+def _longer(array: Array, more: int) -> Array:
+    """Unlike `np.pad`, it leaves the new memory untouched until it is used."""
+    longer = np.zeros(len(array) + more, array.dtype)
+    longer[: len(array)] = array
+    return longer
 
 
 @compiled

@@ -53,18 +53,17 @@ class Census:
 
     def english_share(self) -> float:
         """Of the words in use, those that the dictionary has. Few other languages reach 40%."""
-        words = pc.replace_substring_regex(pc.utf8_lower(self.tokens), _CLITIC, "")
-        is_english = np.array(pc.is_in(words, as_texts([*known_words(), *_CLOSED_CLASSES])))
+        is_english = np.array(pc.is_in(self._stems(), as_texts([*known_words(), *_CLOSED_CLASSES])))
         uses = self.counts.sum(axis=1) * matches(self.tokens, r"^\pL")
-        return float(uses[is_english].sum() / uses.sum()) if uses.any() else 1.0
+        total = uses.sum() + self.rare_uses
+        return float(uses[is_english].sum() / total) if total else 1.0
 
     def without_rare_words(self, k: int) -> "Census":
         """Spare Python the words that can be neither a top lemma, a form of one, nor a name."""
         ranked = _WORDS_RANKED + 5 * k
         if len(self.tokens) <= ranked:
             return self
-        stems = pc.replace_substring_regex(pc.utf8_lower(self.tokens), _CLITIC, "")
-        groups = stems.dictionary_encode()
+        groups = self._stems().dictionary_encode()
         group_of, words, uses = _numbers(groups.indices), groups.dictionary, self.counts.sum(axis=1)
         kept = np.array(pc.is_in(words, as_texts(known_words()))) | ~matches(words, r"^\pL+$")
         kept |= np.bincount(group_of, uses * matches(self.tokens, r"^\p{Lu}")) >= 3
@@ -72,6 +71,13 @@ class Census:
         mine = kept[group_of]
         rare = int((~kept).sum()), int(uses[~mine].sum())
         return Census(self.tokens.filter(mine), self.counts[mine], self.texts, *rare)
+
+    def _stems(self) -> Texts:
+        """In lowercase and without a clitic."""
+        low = pc.utf8_lower(self.tokens)
+        is_odd = pc.invert(pc.ascii_is_alpha(low))
+        stems = pc.replace_substring_regex(low.filter(is_odd), _CLITIC, "")
+        return pc.replace_with_mask(low, is_odd, stems)
 
 
 def take_census(batches: Iterable[Texts], classes: Array, contexts: Contexts) -> Census:
@@ -85,7 +91,7 @@ def take_census(batches: Iterable[Texts], classes: Array, contexts: Contexts) ->
         if len(new := scanner.tokens(len(moves))):
             cue = pc.index_in(pc.utf8_lower(new), cues).fill_null(len(cues))
             moves = np.vstack([moves, move_of_cue[_numbers(cue)]])
-            counts = np.pad(counts, ((0, len(new)), (0, 0)))
+            counts.resize(moves.shape, refcheck=False)  # in place, with zeros
         _count(ids, moves, counts)
         texts += len(batch)
     return Census(pa.concat_arrays([scanner.tokens(1)]), counts[1:], texts)

@@ -110,8 +110,9 @@ def keep_every_word(texts: Texts) -> tuple[Array, pa.RecordBatch, Array]:
 
 
 def count_placeholders(stories: pa.RecordBatch) -> Array:
-    counts = stories["n_unk"], stories["n_names"], pc.count_substring(stories["text"], "<NUM_")
-    return np.asarray(np.sum(counts, axis=0))
+    # As a pattern, since Arrow's plain search is several times slower.
+    numbers = pc.count_substring_regex(stories["text"], "<NUM_")
+    return np.asarray(np.sum([stories["n_unk"], stories["n_names"], numbers], axis=0))
 
 
 class Rewriter:

@@ -20,6 +20,8 @@ _ONE_THREAD = {
 }
 # Otherwise glibc hands each batch's arrays back to the system, and faults them in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+# loky would restart a worker that grows by 300 MB, even if that is a mapped file.
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _NO_BARS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}  # they would be drawn over the parent's
 
 
@@ -65,7 +67,7 @@ class Processes:
         if size > max(self._pool_size, 1):
             self._start(size)
             for _ in range(size):
-                self._pool.submit(function)  # if it fails, so will the tasks, and they report it
+                self._pool.submit(_load, function)  # if it fails, so will the tasks
 
     def close(self) -> None:
         if self._pool is not None:
@@ -81,8 +83,18 @@ class Processes:
             size,
             initializer=_set_up_worker,
             initargs=(os.getpid(),),
-            env=_ONE_THREAD | _KEEP_MEMORY | _NO_BARS,
+            env=_ONE_THREAD | _KEEP_MEMORY | _NO_RESTARTS | _NO_BARS,
         )
+
+
+def _load(function: Callable[[], object]) -> None:
+    """What it loads stays, so the collector need never look at it."""
+    gc.disable()
+    try:
+        function()
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _WithoutPandas:

@@ -16,10 +16,14 @@ class ColumnChunks:
     def __init__(self, footer: pq.FileMetaData, leaf: int, file_size: int) -> None:
         self._footer, self._leaf = footer, leaf
         self._probe = pq.ParquetFile(_Unreadable(file_size), metadata=footer, pre_buffer=False)
+        self._sound: set[int] = set()
 
     def __getitem__(self, group: int) -> pq.ColumnChunkMetaData:
-        with suppress(_DataWanted):
-            next(self._probe.reader.iter_batches(1, [group], [self._leaf], use_threads=False), None)
+        if group not in self._sound:
+            with suppress(_DataWanted):
+                reader = self._probe.reader
+                next(reader.iter_batches(1, [group], [self._leaf], use_threads=False), None)
+            self._sound.add(group)
         return self._footer.row_group(group).column(self._leaf)
 
 

@@ -48,9 +48,7 @@ class Columns(NamedTuple):
         extra = {name: _follow(table, path) for name, path in self.extra.items()}
         for values in [*parts, *extra.values()]:
             values.validate(full=True)  # Arrow's readers take UTF-8 and offsets on trust
-        # A dictionary can repeat a long document for nothing, so it is expanded in parts.
-        sizes = sum(np.cumsum(_lengths(part)) for part in parts)
-        starts = np.unique(sizes // BATCH_BYTES, return_index=True)[1].tolist()
+        starts = _batch_starts(parts)
         for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
             yield Batch(
                 join([part[start:stop].cast(pa.large_string()) for part in parts]),
@@ -90,6 +88,15 @@ def _follow(table: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
         values.validate()
         values = pc.struct_field(values, [name])
     return values
+
+
+def _batch_starts(parts: list[pa.Array]) -> list[int]:
+    """A dictionary can repeat a long document for nothing, so it is expanded in parts."""
+    is_plain = all(part.type in (pa.string(), pa.large_string()) for part in parts)
+    if is_plain and sum(part.get_total_buffer_size() for part in parts) < BATCH_BYTES:
+        return [0] if len(parts[0]) else []
+    sizes = sum(np.cumsum(_lengths(part)) for part in parts)
+    return [*np.unique(sizes // BATCH_BYTES, return_index=True)[1].tolist()]
 
 
 def _lengths(texts: pa.Array) -> pa.Array:

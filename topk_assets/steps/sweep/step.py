@@ -86,7 +86,9 @@ class Sweep(Step):
         recipe, grid, spec = self.recipe, self.recipe.sweep, self.spec
         census, judge = self.sample.census(build, spec), Judge.of(recipe, self.source.spec)
         judge = self.guarding.guarded(build, judge, self.source)
-        lexicons = {k: choose(recipe, census, spec.model_copy(update={"k": k})) for k in grid.k}
+        specs = [spec.model_copy(update={"k": k}) for k in grid.k]
+        chosen = choose(build.workers, recipe, census, specs)
+        lexicons = {k: lexicon for k, (lexicon, _) in zip(grid.k, chosen, strict=True)}
         variants = tuple(
             _Variant(k, lexicons[k].to_json(), each, tables_for(each))
             for each in self._specs()

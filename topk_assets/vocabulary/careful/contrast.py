@@ -18,9 +18,9 @@ def adjectives_contrast(
         for word in draft.sentence_after(noun_at):
             if word is noun or word.low in _COMPARES:
                 return True
-    rivals = _phrases_of(draft, noun.low)
-    if any(left <= rival and not (written <= rival or rival <= written) for rival in rivals):
-        return True
+    for rival in _phrases_of(draft, noun.low):
+        if left <= rival and not (written <= rival or rival <= written):
+            return True
     colors = (written - left) & modifiers.COLORS
     return bool(colors) and any(
         rival & modifiers.COLORS - colors for rival in _phrases_of(draft, "one")

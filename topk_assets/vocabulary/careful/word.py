@@ -1,15 +1,14 @@
 """What the careful rules know about a token before they see it in a sentence."""
 
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow.compute as pc
 
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import Array, Texts, as_texts, matches
+from topk_assets.text.columns import Array, Texts, matches
 from topk_assets.vocabulary.careful import grammar, modifiers
 from topk_assets.vocabulary.careful.check import COMBINING_MARKS, fault_of
 from topk_assets.vocabulary.careful.lemmas import analyze
@@ -65,17 +64,16 @@ class CarefulWord(Word):
 
 def find_unheard(tokens: Texts, lexicon: Lexicon) -> Array:
     """Plain words about which no rule has anything to say."""
-    is_plain = matches(tokens, "^[a-z]+$") & ~matches(tokens, MAY_BE_BRITISH)
-    plain = tokens.filter(is_plain).to_pylist()
-    heard = [each.intersection(plain) for each in (_listed_words(), lexicon.forms, lexicon.names)]
-    return np.asarray(is_plain & ~np.asarray(pc.is_in(tokens, as_texts([*chain(*heard)]))))
+    is_plain = np.asarray(pc.and_(pc.ascii_is_alpha(tokens), pc.ascii_is_lower(tokens)))
+    is_heard = map(_words_heard_of(lexicon.forms, lexicon.names).__contains__, tokens.to_pylist())
+    return np.asarray(is_plain & ~matches(tokens, MAY_BE_BRITISH) & ~np.fromiter(is_heard, bool))
 
 
-@cache
-def _listed_words() -> frozenset[str]:
+@lru_cache(maxsize=8)
+def _words_heard_of(*own: frozenset[str]) -> frozenset[str]:
     tables = (*vars(grammar).values(), *vars(modifiers).values())
     return frozenset(known_words()).union(
-        *(t for t in tables if isinstance(t, frozenset)), grammar.IRREGULAR_LEMMAS, RESPELLED
+        *(t for t in tables if isinstance(t, frozenset)), grammar.IRREGULAR_LEMMAS, RESPELLED, *own
     )
 
 
