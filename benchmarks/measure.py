@@ -2,6 +2,7 @@
 
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import threading
@@ -78,6 +79,18 @@ def measure(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
 
 def median(runs: Sequence[Measured]) -> Measured:
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
+def spread(runs: Sequence[Measured]) -> str:
+    seconds = [run.seconds for run in runs]
+    return f"{statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
+
+
+def ratio(runs: Sequence[Measured], others: Sequence[Measured]) -> str:
+    """Of the medians, and of the extremes."""
+    above, below = ([run.seconds for run in each] for each in (runs, others))
+    middle = statistics.median(above) / statistics.median(below)
+    return f"{middle:.2f}x ({min(above) / max(below):.2f} to {max(above) / min(below):.2f})"
 
 
 def dagster_home(folder: Path) -> dict[str, str]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.measure import ratio, spread
 from benchmarks.speed import Bench
 
 
@@ -40,25 +41,28 @@ def growing(bench: Bench, flags: list[object], sizes: list[int]) -> None:
     for size in sizes:
         run = bench.ours(*flags, "--limit", size)
         first = first or run.seconds / size
-        ratio = run.seconds / size / first
-        print(f"{name}, {size:,} stories: {run}; {ratio:.2f}x the first, a story", flush=True)
+        each = run.seconds / size / first
+        print(f"{name}, {size:,} stories: {run}; {each:.2f}x the first, a story", flush=True)
 
 
 def awkward(bench: Bench) -> None:
     corpora = awkward_corpora(bench.corpus)
-    bench.corpus = bench.scratch / "corpus.parquet"
     modes: dict[str, list[object]] = {
         "default cap": [],
         "no cap": ["--max-unk-share", 1],
         "no vocabulary": ["--no-vocabulary"],
     }
     for (name, pair), mode in product(corpora.items(), modes):
+        paths = bench.scratch / "awkward.parquet", bench.scratch / "ordinary.parquet"
+        for texts, path in zip(pair, paths, strict=True):
+            pq.write_table(pa.table({"text": texts}), path, row_group_size=1024)
         runs = []
-        for texts in pair:
-            pq.write_table(pa.table({"text": texts}), bench.corpus, row_group_size=1024)
+        for path in paths * 3:
+            bench.corpus = path
             runs.append(bench.ours("--vocab-size", 20_000, "--num-shards", 1, *modes[mode]))
-        ratio = runs[0].seconds / runs[1].seconds
-        print(f"{name}, {mode}: {runs[0]}; {ratio:.1f}x {runs[1]}", flush=True)
+        odd, plain = runs[::2], runs[1::2]
+        peak = max(run.peak_mb for run in odd)
+        print(f"{name}, {mode}: {ratio(odd, plain)} {spread(plain)}, {peak:,.0f} MB", flush=True)
 
 
 def main() -> None:

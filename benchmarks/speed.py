@@ -2,10 +2,12 @@
 
     python -m benchmarks.speed CORPUS [--script FILE] [--datatrove PYTHON --tokenizer FILE]
 
-Each build goes into an empty folder. Ours run before and after their baseline; the median counts.
+Each build goes into an empty folder. Ours and its baseline take turns, and the medians count.
+With neither baseline, it measures compiling, the floor and an unchanged rerun.
 """
 
 import argparse
+import math
 import shutil
 import sys
 import tempfile
@@ -13,7 +15,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import BIN, Measured, dagster_home, measure, median
+import pyarrow.parquet as pq
+
+from benchmarks.measure import BIN, Measured, dagster_home, measure, median, ratio, spread
 
 HERE = Path(__file__).parent
 # In process, like ours: Dagster's default executor would add 2 s to the baseline.
@@ -23,8 +27,8 @@ defs = dg.Definitions([dg.asset(lambda: None, name="a")], executor=dg.in_process
 
 
 class Bench:
-    def __init__(self, corpus: Path, scratch: Path, workers: int) -> None:
-        self.corpus, self.scratch, self.workers = corpus, scratch, workers
+    def __init__(self, corpus: Path, scratch: Path, workers: int, turns: int = 2) -> None:
+        self.corpus, self.scratch, self.workers, self.turns = corpus, scratch, workers, turns
         self.out = scratch / "out"
         self.env = dagster_home(scratch / "home")
 
@@ -38,15 +42,17 @@ class Bench:
     def ours(self, *flags: object, **env: str) -> Measured:
         return self.fresh(BIN / "topk", "build", *self.flags(*flags), **env)
 
-    def compare(self, baseline: Callable[[], Measured], rows: dict[str, list[object]]) -> None:
-        runs = {name: [self.ours(*flags)] for name, flags in rows.items()}
-        theirs = baseline()
-        for name, flags in rows.items():
-            runs[name] += [self.ours(*flags) for _ in range(2)]
-            ours, times = median(runs[name]), sorted(run.seconds for run in runs[name])
-            stages = ", ".join(f"{k} {v / ours.seconds:.0%}" for k, v in ours.stages().items())
-            print(f"{name}: {ours} against {theirs}: {theirs.seconds / ours.seconds:.1f}x as fast")
-            print(f"    three runs from {times[0]:.1f} to {times[-1]:.1f} s; {stages}", flush=True)
+    def compare(self, name: str, flags: list[object], baseline: Callable[[], Measured]) -> None:
+        """Ours runs first and last, so once more than the baseline."""
+        ours, theirs = [self.ours(*flags)], []
+        for _ in range(self.turns):
+            theirs.append(baseline())
+            ours.append(self.ours(*flags))
+            print(f"    {theirs[-1]}, then ours {ours[-1]}", flush=True)
+        typical = median(ours)
+        stages = ", ".join(f"{k} {v / typical.seconds:.0%}" for k, v in typical.stages().items())
+        print(f"{name}: {spread(ours)} against {spread(theirs)}: {ratio(theirs, ours)} as fast")
+        print(f"    {stages}; {typical.peak_mb:,.0f} MB", flush=True)
 
     def compile_time(self) -> None:
         cache = {"NUMBA_CACHE_DIR": str(self.scratch / "kernels")}
@@ -55,10 +61,8 @@ class Bench:
 
     def floor(self) -> None:
         command = [sys.executable, "-m", "benchmarks.floor", self.corpus, self.workers]
-        floor, ours = (
-            median([run() for _ in range(3)]) for run in (lambda: measure(command), self.ours)
-        )
-        print(f"floor: {floor}; the k=300 build takes {ours.seconds / floor.seconds:.1f}x that")
+        floor, ours = zip(*((measure(command), self.ours()) for _ in range(3)), strict=True)
+        print(f"floor: {spread(floor)}; the k=300 build takes {ratio(ours, floor)} that")
 
     def rerun(self) -> None:
         recipe = self.scratch / "recipe.yaml"
@@ -72,11 +76,18 @@ class Bench:
             [*materialize, "a", "-f", no_op],
         )
         pairs = [[measure(command, env) for command in commands] for _ in range(5)]
-        ours, theirs = (median(runs) for runs in zip(*pairs, strict=True))
-        print(
-            f"rerun: {ours} against {theirs}: {ours.seconds / theirs.seconds:.2f}x its time",
-            flush=True,
-        )
+        ours, theirs = zip(*pairs, strict=True)
+        print(f"rerun: {spread(ours)} against {spread(theirs)}: {ratio(ours, theirs)} its time")
+
+    def a_file_for_each_core(self) -> Path:
+        """datatrove divides its work by file."""
+        (folder := self.scratch / "divided").mkdir()
+        table = pq.read_table(self.corpus, columns=["text"])
+        rows = math.ceil(len(table) / self.workers)
+        for number in range(self.workers):
+            part, path = table.slice(number * rows, rows), folder / f"train-{number}.parquet"
+            pq.write_table(part, path, row_group_size=1024, compression="zstd")
+        return folder
 
 
 def main() -> None:
@@ -84,33 +95,27 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--script", type=Path, help="build_topk_dataset.py")
     parser.add_argument("--k", type=int, nargs="+", default=[300, 1000])
-    parser.add_argument("--datatrove", type=Path, nargs="+", default=[], help="Pythons with it")
+    parser.add_argument("--datatrove", type=Path, help="a Python that has it")
     parser.add_argument("--tokenizer", type=Path, help="a tokenizer.json with <|endoftext|>")
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--turns", type=int, default=2, help="runs of each baseline")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(args.corpus.absolute(), Path(scratch), args.workers)
-        bench.compile_time()
-        bench.floor()
-        bench.rerun()
-        for python in args.datatrove:
-            command = [
-                python,
-                HERE / "datatrove_baseline.py",
-                bench.corpus,
-                args.tokenizer,
-                bench.out,
-            ]
-            flags = ["--no-vocabulary", "--tokenizer", args.tokenizer]
-            bench.compare(
-                partial(bench.fresh, *command, args.workers), {f"no vocabulary ({python})": flags}
-            )
+        bench = Bench(args.corpus.absolute(), Path(scratch), args.workers, args.turns)
+        bench.ours("--limit", 200_000)  # so that no timed run compiles
+        if not (args.script or args.datatrove):
+            bench.compile_time()
+            bench.floor()
+            bench.rerun()
         for k in args.k if args.script else ():
-            rows: dict[str, list[object]] = {f"k={k}": ["--k", k]}
-            if k == args.k[0]:
-                rows[f"k={k}, original"] = ["--k", k, "--rules", "original"]
             command = [sys.executable, args.script, *bench.flags("--k", k, "--no-upload")]
-            bench.compare(partial(bench.fresh, *command), rows)
+            bench.compare(f"k={k}", ["--k", k], partial(bench.fresh, *command))
+        if args.datatrove:
+            bench.corpus = bench.a_file_for_each_core()
+            command = [args.datatrove, HERE / "datatrove_baseline.py", bench.corpus, args.tokenizer]
+            flags = ["--no-vocabulary", "--tokenizer", args.tokenizer]
+            baseline = partial(bench.fresh, *command, bench.out, args.workers)
+            bench.compare("no vocabulary", flags, baseline)
 
 
 if __name__ == "__main__":
