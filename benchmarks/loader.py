@@ -1,12 +1,13 @@
 """The loader beside `datasets` with a `DataLoader`, on the same blocks and from empty caches.
 
-    python -m benchmarks.loader BLOCKS [--copies N] [--batch-size N] [--workers N]
+    python -m benchmarks.loader BLOCKS [--copies N] [--batch-size N] [--workers N] [--rounds N]
 
 Each reader has a process of its own and gives shuffled int64 tensors: the ids alone, and then with
 shifted labels, position ids and document ids. Its first epoch includes all its set-up (decoding
 into its cache) but not its imports. Ratios are given by the clock and by CPU time, which other work
 on the machine disturbs less but which counts every decoding thread. `--copies` repeats the shards,
-to show that memory does not grow with the data.
+to show that memory does not grow with the data. The readers take turns, and each figure is the
+median of the rounds, with their range. A ratio is of the two runs of one round.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -90,26 +92,34 @@ def time_reader(name: str, folder: Path, batch_size: int, workers: int, all_fiel
     print(json.dumps([tokens, np.diff(times, axis=0).tolist(), (memory.rss - memory.shared) / 1e6]))
 
 
-def compare(command: list[object], cache: Path) -> None:
+def spread(values: Iterable[float], unit: str) -> str:
+    low, middle, high = np.quantile(list(values), [0, 0.5, 1])
+    return f"{middle:.1f}{unit} ({low:.1f} to {high:.1f})"
+
+
+def compare(command: list[object], cache: Path, rounds: int) -> None:
     # One thread, or torch's would spin over these small batches and be counted as CPU time.
     env = {"TOPK_CACHE": str(cache), "HF_DATASETS_CACHE": str(cache), "OMP_NUM_THREADS": "1"}
-    results = {}
-    for name in READERS:
+    seconds, memory, counts = defaultdict(list), defaultdict(list), set()
+    for name in [*READERS] * rounds:
         run = measure([*command, "--reader", name], env)
         shutil.rmtree(cache)
-        [line] = (line for _, line in run.lines if line.startswith("["))
-        tokens, seconds, imports_mb = results[name] = json.loads(line)
-        base_tokens, base_seconds, _ = results[BASELINE]
-        if tokens != base_tokens:
-            sys.exit(f"{name} gave {tokens:,} tokens, the baseline {base_tokens:,}")
-        first, later = (
-            f"{tokens / clock / 1e6:5.1f} M tokens/s ({by_clock:4.1f}x, {by_cpu:4.1f}x by CPU)"
-            for (clock, _), (by_clock, by_cpu) in zip(
-                seconds, np.divide(base_seconds, seconds), strict=True
-            )
+        [(tokens, taken, imports_mb)] = (
+            json.loads(line) for _, line in run.lines if line[0] == "["
         )
-        memory = f"{max(run.peak_mb - imports_mb, 0):,.0f} MB beyond imports"
-        print(f"  {name:<23}first epoch {first}, next {later}, {memory}")
+        counts.add(tokens)
+        seconds[name].append(taken)
+        memory[name].append(max(run.peak_mb - imports_mb, 0))
+    if len(counts) > 1:
+        sys.exit(f"The readers gave different numbers of tokens: {counts}")
+    for number, epoch in enumerate(("first", "next")):
+        base, ours = (np.array(seconds[name])[:, number] for name in (BASELINE, OURS))
+        by_clock, by_cpu = (base / ours).T
+        print(f"  The {epoch} epoch: {spread(by_clock, 'x')}, by CPU time {spread(by_cpu, 'x')}")
+        for name, times in ((BASELINE, base), (OURS, ours)):
+            print(f"    {name:<23}{spread(tokens / times[:, 0] / 1e6, ' M tokens/s')}")
+    for name in READERS:
+        print(f"  {name:<25}{spread(memory[name], ' MB')} beyond imports")
 
 
 def repeat_shards(source: BlockFolder, copies: int, folder: Path) -> Path:
@@ -129,6 +139,7 @@ def main() -> None:
     parser.add_argument("--copies", type=int, default=1)
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--workers", type=int, default=0, help="for the baseline; ours has none")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--reader", choices=READERS, help=argparse.SUPPRESS)
     parser.add_argument("--all-fields", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -141,9 +152,9 @@ def main() -> None:
         command = [sys.executable, "-m", "benchmarks.loader", folder]
         command += ["--batch-size", args.batch_size, "--workers", args.workers]
         print(f"{BlockFolder.open(folder).count('train'):,} blocks, as ids alone")
-        compare(command, cache)
+        compare(command, cache, args.rounds)
         print("With labels, position ids and document ids")
-        compare([*command, "--all-fields"], cache)
+        compare([*command, "--all-fields"], cache, args.rounds)
 
 
 if __name__ == "__main__":

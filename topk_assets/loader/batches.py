@@ -1,5 +1,6 @@
 """From rows of token ids to what a model takes: labels, position ids and document ids."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -51,45 +52,49 @@ class BatchMaker:
             )
 
     def __call__(self, blocks: NDArray[Any], lengths: NDArray[Any] | None = None) -> Batch:
+        return next(self.several(blocks, lengths, 1))
+
+    def several(
+        self, blocks: NDArray[Any], lengths: NDArray[Any] | None, count: int
+    ) -> Iterator[Batch]:
+        """`count` equal batches. Their documents are found together, in fewer calls to NumPy."""
         padding = None if lengths is None else is_padding(lengths, blocks.shape[1])
-        wanted = {
-            "input_ids": True,
-            "labels": self.labels,
-            # Labels mark the padding too, and a mask makes transformers attend across documents.
-            "attention_mask": padding is not None and not self.labels,
-            "position_ids": self.position_ids,
-            "document_ids": self.document_ids,
-        }
-        names = [name for name, is_wanted in wanted.items() if is_wanted]
-        # One allocation: with several, malloc gives the pages back after every batch.
-        batch = dict(zip(names, np.empty((len(names), *blocks.shape), np.int64), strict=True))
-        batch["input_ids"][:] = blocks
+        narrow = {"input_ids": blocks}  # widened last, since int64 would overflow the CPU's cache
         if self.labels == "hf":
-            batch["labels"][:] = blocks
+            narrow["labels"] = blocks
         elif self.labels == "shifted":
-            batch["labels"][:, :-1], batch["labels"][:, -1] = blocks[:, 1:], IGNORED
+            narrow["labels"] = np.roll(blocks, -1)
+        elif padding is not None:
+            # Labels mark the padding too, and a mask makes transformers attend across documents.
+            narrow["attention_mask"] = ~padding
         if self.position_ids or self.document_ids:
-            self._mark_documents(blocks, padding, batch)
-        if padding is not None:
-            self._mark_padding(padding, batch)
-        return batch
+            narrow |= self._mark_documents(blocks, padding)
+        size = len(blocks) // count
+        for number in range(count):
+            rows, batch = slice(number * size, (number + 1) * size), {}
+            # One allocation: with several, malloc gives the pages back after every batch.
+            wide = np.empty((len(narrow), size, blocks.shape[1]), np.int64)
+            for place, (name, values) in enumerate(narrow.items()):
+                batch[name] = field = wide[place]
+                field[...] = values[rows]
+            if self.labels == "shifted":
+                batch["labels"][:, -1] = IGNORED
+            if padding is not None:
+                self._mark_padding(padding[rows], batch)
+            yield batch
 
     def _mark_padding(self, padding: NDArray[Any], batch: Batch) -> None:
         if self.labels == "hf":
             batch["labels"][padding] = IGNORED
         elif self.labels == "shifted":
             batch["labels"][:, :-1][padding[:, 1:]] = IGNORED
-        else:
-            batch["attention_mask"][:] = ~padding
         if self.document_ids:
             batch["document_ids"][padding] = NO_DOCUMENT
 
-    def _mark_documents(
-        self, blocks: NDArray[Any], padding: NDArray[Any] | None, batch: Batch
-    ) -> None:
+    def _mark_documents(self, blocks: NDArray[Any], padding: NDArray[Any] | None) -> Batch:
         """A value for each document, repeated over its tokens: faster than a running sum."""
         width = blocks.shape[1]
-        narrow = np.min_scalar_type(width)  # int64 temporaries would overflow the CPU's cache
+        narrow = np.min_scalar_type(width)
         is_last = blocks == self.eos_id
         if padding is not None:  # it is one run, whatever its id
             is_last[:, :-1] |= padding[:, 1:]
@@ -101,7 +106,10 @@ class BatchMaker:
         def spread(values: NDArray[Any]) -> NDArray[Any]:
             return values.astype(narrow).repeat(lengths).reshape(blocks.shape)
 
+        marks = {}
         if self.position_ids:
-            batch["position_ids"][:] = np.arange(width, dtype=narrow) - spread(starts)
+            marks["position_ids"] = np.arange(width, dtype=narrow) - spread(starts)
         if self.document_ids:
-            batch["document_ids"][:] = spread(np.arange(len(rows)) - rows.searchsorted(rows))
+            firsts = np.flatnonzero(starts == 0)
+            marks["document_ids"] = spread(np.arange(len(rows)) - firsts[rows])
+        return marks

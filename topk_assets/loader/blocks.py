@@ -58,4 +58,4 @@ class BlockLoader(Epochs):
         return len(self._steps)
 
     def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
-        return (self._steps[epoch, step] for step in range(first, len(self)))
+        return self._steps.starting_at(epoch, first)

@@ -27,13 +27,14 @@ from topk_assets.tokens.block_folder import BlockFolder
 
 log = logging.getLogger(__name__)
 
-_CHUNK = 1 << 16  # a larger one would get fresh pages from malloc each time
+_HASH_BYTES = 16
 _MOST_THREADS = 8  # each holds one row group
 
 
 class DecodedBlocks:
     def __init__(self, folder: BlockFolder, split: str) -> None:
         self._folder, self._split = folder, split
+        self.seq_len = folder.seq_len
         self._block_bytes = folder.seq_len * folder.dtype.itemsize
         self._id_bytes = folder.count(split) * self._block_bytes
         self._size = self._id_bytes + 4 * folder.count(split) * folder.is_padded  # up to the hash
@@ -85,12 +86,15 @@ class DecodedBlocks:
         if not self._file.exists():
             return False
         with self._file.open("rb") as file:
-            return self._hash_ids(file) == file.read(_CHUNK)
+            is_whole = os.fstat(file.fileno()).st_size == self._size + _HASH_BYTES
+            return is_whole and self._hash_ids(file) == os.pread(
+                file.fileno(), _HASH_BYTES, self._size
+            )
 
     def _hash_ids(self, file: BinaryIO) -> bytes:
         hasher = xxhash.xxh3_128(f"{self._folder.seq_len} {self._folder.eos_id}".encode())
-        for start in range(0, self._size, _CHUNK):
-            hasher.update(file.read(min(_CHUNK, self._size - start)))
+        with mmap.mmap(file.fileno(), self._size, access=mmap.ACCESS_READ) as content:
+            hasher.update(content)
         return hasher.digest()
 
     def _decode(self) -> None:
@@ -112,7 +116,7 @@ class DecodedBlocks:
                 if self._folder.is_padded:
                     file.seek(self._id_bytes)
                     file.writelines(self._folder.read_lengths(shard).data for shard in shards)
-                    file.seek(0)
+                file.seek(self._size)  # which also flushes
                 file.write(self._hash_ids(file))
             partial.replace(self._file)
         finally:

@@ -21,20 +21,23 @@ def shuffled(positions: NDArray[np.int64], total: int, seed: int, epoch: int) ->
     """
     keys = np.frombuffer(hashlib.sha512(f"{seed} {epoch}".encode()).digest(), "<u8")
     half_bits = max(((total - 1).bit_length() + 1) // 2, _LEAST_HALF_BITS)
-    numbers = _permute(positions.astype(np.uint64), half_bits, keys)
+    # Each round's function, as a table over all that a half can be: about the root of `total`.
+    halves = np.arange(1 << half_bits, dtype=np.uint64)
+    mixed = (halves + keys[:, None]) * 0xBF58476D1CE4E5B9  # SplitMix64's multipliers
+    mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB
+    rounds = (mixed >> (64 - half_bits)).astype(np.int64)
+    numbers = _permute(positions, half_bits, rounds)
     outside = np.flatnonzero(numbers >= total)
     while len(outside):
-        numbers[outside] = _permute(numbers[outside], half_bits, keys)
-        outside = outside[numbers[outside] >= total]
-    return numbers.astype(np.int64)
+        numbers[outside] = again = _permute(numbers[outside], half_bits, rounds)
+        outside = outside[again >= total]
+    return numbers
 
 
 def _permute(
-    numbers: NDArray[np.uint64], half_bits: int, keys: NDArray[np.uint64]
-) -> NDArray[np.uint64]:
+    numbers: NDArray[np.int64], half_bits: int, rounds: NDArray[np.int64]
+) -> NDArray[np.int64]:
     left, right = numbers >> half_bits, numbers & ((1 << half_bits) - 1)
-    for key in keys:
-        mixed = (right + key) * 0xBF58476D1CE4E5B9  # SplitMix64's multipliers
-        mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB
-        left, right = right, left ^ (mixed >> (64 - half_bits))
-    return ((left << half_bits) | right).astype(np.uint64, copy=False)
+    for table in rounds:
+        left, right = right, left ^ table[right]
+    return (left << half_bits) | right

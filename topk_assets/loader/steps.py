@@ -3,6 +3,7 @@
 Step `s` takes the next global batch from the epoch's order, and the ranks cut that into runs.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +14,7 @@ from topk_assets.loader.cache import DecodedBlocks
 from topk_assets.loader.order import shuffled
 
 _BLOCKS_AT_ONCE = 1 << 14  # of the order: for one batch alone, NumPy's call overhead would dominate
+_TOKENS_AT_ONCE = 1 << 18  # of batches, for the same reason; more would overflow the CPU's cache
 
 
 @dataclass
@@ -34,8 +36,21 @@ class Steps:
         if self.seed is None:
             numbers = self._stored(step)
         else:
-            numbers = self._shuffled(self.seed, epoch, step)
+            numbers = self._shuffled(self.seed, epoch, step)[0]
         return self.make_batch(*self.blocks.take(numbers))
+
+    def starting_at(self, epoch: int, step: int) -> Iterator[Batch]:
+        """The same batches as one at a time, up to the epoch's end, and faster."""
+        if self.seed is None:
+            yield from (self[epoch, later] for later in range(step, len(self)))
+            return
+        # Once it has freed this much in one piece, glibc stops giving back each batch's pages.
+        np.empty(1 << 24, np.uint8)
+        at_once = max(_TOKENS_AT_ONCE // (self.batch_size * self.blocks.seq_len), 1)
+        while step < len(self):
+            numbers = self._shuffled(self.seed, epoch, step)[:at_once]
+            yield from self.make_batch.several(*self.blocks.take(numbers.ravel()), len(numbers))
+            step += len(numbers)
 
     def _stored(self, step: int) -> NDArray[np.int64]:
         size = self.batch_size * self.world_size
@@ -43,6 +58,7 @@ class Steps:
         return np.array_split(everyone, self.world_size)[self.rank]
 
     def _shuffled(self, seed: int, epoch: int, step: int) -> NDArray[np.int64]:
+        """A row of block numbers for this step, and for some that follow it."""
         at_once = max(_BLOCKS_AT_ONCE // self.batch_size, 1)
         first = step - step % at_once
         if (epoch, first) not in self._ahead:
@@ -51,5 +67,4 @@ class Steps:
             positions = (starts[:, None] + np.arange(self.batch_size)).ravel()
             numbers = shuffled(positions, len(self.blocks), seed, epoch)
             self._ahead = {(epoch, first): numbers.reshape(-1, self.batch_size)}
-        row: NDArray[np.int64] = self._ahead[epoch, first][step - first]
-        return row
+        return self._ahead[epoch, first][step - first :]

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
 from topk_assets.store.manifest import BOOKKEEPING
-from topk_assets.tokens.block_files import COLUMN, LENGTH, ROW_GROUP
+from topk_assets.tokens.block_files import COLUMN, LENGTH
+from topk_assets.tokens.flat_ids import read_ids
 
 FORMAT = "packed-blocks-v1"
 PADDED_FORMAT = "padded-blocks-v1"  # so that a reader which would train on padding refuses them
@@ -99,9 +100,8 @@ class BlockFolder:
 
     def read_shard(self, file: Path) -> Iterator[NDArray[Any]]:
         with self._open(file) as stream:
-            shard = pq.ParquetFile(stream, pre_buffer=False)
-            for rows in shard.iter_batches(ROW_GROUP, columns=[COLUMN], use_threads=False):
-                yield self._as_array(rows[COLUMN], file)
+            for ids in read_ids(stream):
+                yield self._as_array(ids, file)
 
     def read_lengths(self, file: Path) -> NDArray[np.uint32]:
         """Where the padding starts in each block of one shard of a padded folder."""
@@ -172,10 +172,9 @@ class BlockFolder:
                 f"{self.count(split):,}.\n{_AGAIN}"
             )
 
-    def _as_array(self, column: pa.FixedSizeListArray, file: Path) -> NDArray[Any]:
-        ids = column.flatten()
-        if column.null_count or ids.null_count:
-            raise TopkError(f"{file} has null blocks or ids.\n{_AGAIN}")
+    def _as_array(self, ids: pa.Array, file: Path) -> NDArray[Any]:
+        if ids.null_count:
+            raise TopkError(f"{file} has null ids.\n{_AGAIN}")
         blocks = _flat(ids, self.dtype).reshape(-1, self.seq_len)
         blocks.flags.writeable = False
         if (highest := blocks.max(initial=0)) >= self.vocab_size:
