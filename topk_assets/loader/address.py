@@ -3,11 +3,12 @@
 import glob
 import os
 import re
+import weakref
 from pathlib import Path
 
 from topk_assets.errors import TopkError
-from topk_assets.loader.cache import cache_folder
 from topk_assets.paths import local_path
+from topk_assets.store.cache_space import cache_folder
 from topk_assets.store.verify import refuse_half_copied
 from topk_assets.tokens.block_folder import BlockFolder
 
@@ -24,12 +25,20 @@ def open_blocks(address: Address) -> BlockFolder:
     if text.startswith("hf:/"):
         return BlockFolder.open(_download(text))
     if "://" in text:
-        from topk_assets.mirror.reading import fetch_blocks
-
-        return BlockFolder.open(fetch_blocks(text, cache_folder() / "mirrors"))
+        return _fetch(text)
     refuse_half_copied(path := local_path(text))
     folder = BlockFolder.open(path)
     refuse_half_copied(path)  # a copy may have begun meanwhile
+    return folder
+
+
+def _fetch(url: str) -> BlockFolder:
+    """Into our cache, where its files stay for as long as the folder is open."""
+    from topk_assets.mirror.reading import fetch_blocks
+
+    path, claim = fetch_blocks(url, cache_folder())
+    folder = BlockFolder.open(path)
+    weakref.finalize(folder, lambda _: None, claim)  # which keeps the claim alive
     return folder
 
 

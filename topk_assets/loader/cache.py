@@ -22,7 +22,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
-from topk_assets.paths import local_path
+from topk_assets.store.cache_space import Claim, cache_folder
 from topk_assets.tokens.block_folder import BlockFolder
 
 log = logging.getLogger(__name__)
@@ -55,19 +55,24 @@ class DecodedBlocks:
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker gets the file's name, not its content."""
-        return {k: value for k, value in vars(self).items() if k not in ("_blocks", "_lengths")}
+        own = "_blocks", "_lengths", "_claim"
+        return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._map(is_checked=True)
 
     def _map(self, is_checked: bool) -> None:
+        lock, partial = self._file.with_suffix(".lock"), self._file.with_suffix(".partial")
         try:
+            self._claim = Claim(self._file.parents[1], self._file.stem, [self._file, lock, partial])
             if not (self._file.exists() if is_checked else self._is_intact()):
                 self._file.parent.mkdir(parents=True, exist_ok=True)
-                with filelock.FileLock(self._file.with_suffix(".lock")):
+                with filelock.FileLock(lock):
                     if not self._is_intact():  # another rank may have held the lock
+                        self._claim.reserve(self._size + _HASH_BYTES)
                         self._decode()
+            self._claim.record()
             with self._file.open("rb") as file:
                 mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:
@@ -121,8 +126,3 @@ class DecodedBlocks:
             partial.replace(self._file)
         finally:
             partial.unlink(missing_ok=True)
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "topk_assets"
-    return local_path(os.environ.get("TOPK_CACHE") or default).resolve()

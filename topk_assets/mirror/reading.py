@@ -10,6 +10,7 @@ import filelock
 from topk_assets.errors import TopkError
 from topk_assets.mirror.ledger import Ledger
 from topk_assets.mirror.remote import Remote
+from topk_assets.store.cache_space import Claim
 from topk_assets.store.manifest import (
     BOOKKEEPING,
     DamagedManifest,
@@ -45,8 +46,8 @@ def verify(url: str) -> tuple[int, list[str]]:
     return len(files), problems
 
 
-def fetch_blocks(url: str, cache: Path) -> Path:
-    """The folder's place in `cache`, which is named after its content and so is never stale."""
+def fetch_blocks(url: str, cache: Path) -> tuple[Path, Claim]:
+    """The folder's place in `cache`, and a claim on it. Named by content, it is never stale."""
     remote, ledger, name = _open(url)
     offered = [*filter(_BLOCKS.fullmatch, _artifacts(ledger))]
     if not name and len(offered) == 1:
@@ -56,21 +57,24 @@ def fetch_blocks(url: str, cache: Path) -> Path:
         raise TopkError(f"Give one of the {len(offered)} blocks folder(s) of {remote}:{listed}")
     files = _manifest(remote, name).files
     _require_finished(remote)
-    home = cache / fingerprint({file: record.sha256 for file, record in files.items()})
+    digests = {file: record.sha256 for file, record in files.items()}
+    home, size = cache / "mirrors" / fingerprint(digests), sum(f.size for f in files.values())
     try:
+        claim = Claim(cache, home.name, [home / file for file in (*files, "lock", "partial")])
         if lacking := [file for file, record in files.items() if record.difference(home / file)]:
             home.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(home / "lock"):
+                claim.reserve(size)
                 for file in lacking:
                     if files[file].difference(home / file):  # another rank may have held the lock
                         _download(remote, file, files[file], home)
+        claim.record()
     except OSError as error:
-        size = sum(record.size for record in files.values())
         raise TopkError(
             f"Cannot keep {remote}/{name} in {cache}: {error.strerror}.\n"
             f"Set TOPK_CACHE to a writable folder with {size / 1e6:,.1f} MB free."
         ) from None
-    return home / name
+    return home / name, claim
 
 
 def _download(remote: Remote, file: str, record: FileRecord, home: Path) -> None:

@@ -1,0 +1,145 @@
+"""The cache stays under its limit, and spares what is in use and what is not ours."""
+
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import xxhash
+
+from benchmarks.fuzz.block_folders import numbered, rows, write_folder
+from topk_assets.errors import TopkError
+from topk_assets.loader import BlockLoader
+from topk_assets.loader.cache import DecodedBlocks
+from topk_assets.mirror.remote import Remote
+from topk_assets.mirror.writing import copy
+from topk_assets.tokens.block_folder import BlockFolder
+
+SIZE = 100 * 8 * 2 + 16  # of each cached file
+STORED = Path(__file__).parents[1] / "format1/stored"
+
+
+@pytest.fixture
+def folders(tmp_path, monkeypatch):
+    """Four, with room for two."""
+    monkeypatch.setenv("TOPK_CACHE_GB", str(2.5 * SIZE / 1e9))
+    return [write_folder(tmp_path / f"blocks{n}", numbered(100, first=100 * n)) for n in range(4)]
+
+
+def file_of(folder, cache):
+    return cache / f"{BlockFolder.open(folder).digest('train')}-60000-0.v1"
+
+
+def cached(folders, cache):
+    return [number for number, each in enumerate(folders) if file_of(each, cache).exists()]
+
+
+def test_what_was_used_longest_ago_goes_first(folders, cache):
+    for number in (0, 1, 0, 2):
+        BlockLoader(folders[number])
+        for receipt in cache.parent.glob("receipts/*"):  # a file's time can be coarse
+            os.utime(receipt, (0, receipt.stat().st_mtime - 60))
+    assert cached(folders, cache) == [0, 2]
+    gone = file_of(folders[1], cache).stem
+    assert not [*cache.parent.rglob(f"{gone}*")]
+    assert sorted(rows(BlockLoader(folders[1], batch_size=10))) == numbered(100, first=100).tolist()
+    assert cached(folders, cache) == [1, 2]
+
+
+def test_a_file_in_use_stays_with_a_warning(folders, cache, caplog):
+    held = [BlockLoader(folders[0]), pickle.loads(pickle.dumps(BlockLoader(folders[1])))]
+    assert "TOPK_CACHE_GB" not in caplog.text
+    BlockLoader(folders[2])
+    assert cached(folders, cache) == [0, 1, 2] and "above TOPK_CACHE_GB" in caplog.text
+    del held[0]
+    BlockLoader(folders[3])
+    assert cached(folders, cache) == [1, 3]
+
+
+def test_another_process_keeps_its_file_until_it_is_killed(folders, cache, monkeypatch):
+    monkeypatch.setenv("TOPK_CACHE_GB", "0")
+    code = "import sys, topk_assets.loader as l\n"
+    code += "held = l.BlockLoader(sys.argv[1]); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, folders[0]], **pipes) as other:
+        other.stdout.readline()
+        BlockLoader(folders[1])
+        assert cached(folders, cache) == [0, 1]
+        other.kill()
+    BlockLoader(folders[2])
+    assert cached(folders, cache) == [2]
+
+
+def test_only_what_we_wrote_is_deleted(folders, cache, tmp_path, monkeypatch):
+    BlockLoader(folders[0])
+    theirs = [file_of(folders[0], cache), cache / f"{'0' * 32}-1-0.v1", tmp_path / "outside"]
+    theirs += [cache / "named", cache.parent / "receipts/notes.json"]
+    for path in theirs:
+        path.write_text("theirs")
+    for name, (format, file) in {
+        "leading out": ("cache-receipt-v1", "../outside"),
+        "absolute": ("cache-receipt-v1", str(tmp_path / "outside")),
+        "newer": ("cache-receipt-v2", "blocks/named"),
+    }.items():
+        content = json.dumps({"format": format, "files": {file: None}})
+        (cache.parent / f"receipts/{name}.json").write_text(content)
+    BlockLoader(folders[1])
+    monkeypatch.setenv("TOPK_CACHE_GB", "0")
+    BlockLoader(folders[2])
+    assert [path.read_text() for path in theirs] == ["theirs"] * 5
+    assert not file_of(folders[1], cache).exists()
+
+
+def test_what_a_killed_loader_left_is_evicted(folders, cache, monkeypatch):
+    left = file_of(folders[0], cache).with_suffix(".partial")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(DecodedBlocks, "_decode", lambda _: sys.exit(left.write_bytes(bytes(9000))))
+        BlockLoader(folders[0])
+    assert left.exists()
+    BlockLoader(folders[1])
+    assert not left.exists()
+
+
+def test_a_file_with_no_receipt_opens_and_is_evicted_only_after_that(folders, cache, monkeypatch):
+    """As release 1 left it: the ids, then their hash."""
+    ids, old = numbered(100).astype("<u2").tobytes(), file_of(folders[0], cache)
+    cache.mkdir(parents=True)
+    old.write_bytes(ids + xxhash.xxh3_128(b"8 0" + ids).digest())
+    inode = old.stat().st_ino
+    monkeypatch.setenv("TOPK_CACHE_GB", "0")
+    BlockLoader(folders[1])
+    assert sorted(rows(BlockLoader(folders[0], batch_size=10))) == numbered(100).tolist()
+    assert old.stat().st_ino == inode and cached(folders, cache) == [0, 1]
+    BlockLoader(folders[2])
+    assert cached(folders, cache) == [2]
+
+
+def test_a_read_only_cache_is_read_and_left_alone(folders, cache, monkeypatch):
+    BlockLoader(folders[0])
+    [receipt] = cache.parent.glob("receipts/*")
+    receipt.unlink()
+    monkeypatch.setattr(os, "access", lambda *_: False)  # since root can write anywhere
+    assert len(rows(BlockLoader(folders[0], batch_size=10))) == 100 and not receipt.exists()
+
+
+def test_a_mirrors_copy_is_evicted_once_its_loader_is_gone(folders, cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOPK_CACHE_GB", "0")
+    url = f"memory://{tmp_path.name}"
+    copy(shutil.copytree(STORED, tmp_path / "stored"), Remote.at(url), "stored")
+    loader = BlockLoader(f"{url}/blocks32", batch_size=2)
+    BlockLoader(folders[0])
+    assert (loader.folder.tokenizer_folder / "tokenizer.json").exists()
+    del loader
+    BlockLoader(folders[1])
+    assert not [*cache.parent.glob("mirrors/*")] and len([*cache.glob("*.v1")]) == 1
+
+
+@pytest.mark.parametrize("limit", ["50GB", "-1", "nan"])
+def test_a_wrong_limit_is_named(folder, monkeypatch, limit):
+    monkeypatch.setenv("TOPK_CACHE_GB", limit)
+    with pytest.raises(TopkError, match=f"TOPK_CACHE_GB is '{limit}'"):
+        BlockLoader(folder)
