@@ -18,7 +18,7 @@ class BlockLoader(Epochs):
     be short.
     """
 
-    _STATE_FORMAT = "block-loader-v1"
+    _state_format = "block-loader-v1"
 
     def __init__(
         self,

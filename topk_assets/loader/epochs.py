@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 from topk_assets.errors import TopkError
 from topk_assets.loader.batches import Batch
@@ -12,13 +12,16 @@ _FIXES = {
     "split": "Load it into the loader of that split.",
     "data": "Give the data that the run began with, or start without the state.",
     "global_batch_size": "Keep batch_size * world_size as it was.",
+    "world_size": "With share_work, each rank has a place of its own, so keep their number.",
+    "rank": "With share_work, each rank has its own state. Save them all, and pass that list.",
+    "weights": "Keep each source's `weight` as it was.",
 }
 
 
 class Epochs(ABC):
     """Each `for` gives the rest of the current epoch. Only the train split changes by epoch."""
 
-    _STATE_FORMAT: ClassVar[str]  # a new order would need a new name
+    _state_format: str  # a new order would need a new name
     _origin: str  # for messages
     _length: int | None = None  # the steps in an epoch, if they are known ahead
 
@@ -78,13 +81,13 @@ class Epochs(ABC):
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch handed over. It is plain JSON, equal on every rank."""
         place = {"epoch": self._epoch, "step": self._step}
-        return {"format": self._STATE_FORMAT, **self._identity, **place}
+        return {"format": self._state_format, **self._identity, **place}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a state, which may come from another number of ranks or workers."""
-        if not isinstance(state, Mapping) or state.get("format") != self._STATE_FORMAT:
+        if not isinstance(state, Mapping) or state.get("format") != self._state_format:
             raise TopkError(
-                f"This is not a {self._STATE_FORMAT} state. Pass what state_dict() gave."
+                f"This is not a {self._state_format} state. Pass what state_dict() gave."
             )
         for key, ours in self._identity.items():
             if state.get(key) != ours:

@@ -1,56 +1,33 @@
 """`StreamLoader`: batches straight from a source, with no build.
 
-How many tokens a part of a source holds is unknown until it is encoded, so ranks that each encoded
-a part would run out at different steps. Instead every rank makes the same global batches and keeps
-its own rows. That needs no communication, and makes deduplication and resuming exact. Its cost is
-that more ranks do not encode faster: only more workers do.
+Its steps come from `stream_whole`, or with `share_work` from `stream_shared`.
 """
 
-import logging
 import os
-import weakref
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
-from typing import Any
-
-import numpy as np
-import xxhash
+from typing import Any, Self
 
 from topk_assets.errors import TopkError
 from topk_assets.loader.batches import Batch, BatchMaker, Labels
 from topk_assets.loader.epochs import Epochs, whole
-from topk_assets.loader.stream_source import Portion, SourceLike, StreamSource
+from topk_assets.loader.stream_recipe import arguments_from, identify, recipe_for
+from topk_assets.loader.stream_share import Share
+from topk_assets.loader.stream_shared import Rounds, SharedSteps
+from topk_assets.loader.stream_source import SourceLike, open_sources, shown, specs_of
 from topk_assets.loader.stream_steps import StreamSteps
-from topk_assets.loader.stream_tokens import EncodedPortion, Encoding, without_copies
-from topk_assets.recipe import Recipe
+from topk_assets.loader.stream_tokens import Encode, Encoding
+from topk_assets.loader.stream_whole import WholeSteps
+from topk_assets.recipe import Recipe, load_recipe
 from topk_assets.selection.judge import Judge
 from topk_assets.store import fingerprint
-from topk_assets.text.columns import Array
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.tokenizer import Tokenizer
 
-log = logging.getLogger(__name__)
-
 TokenizerLike = str | os.PathLike[str] | Tokenizer
+State = Mapping[str, Any]
 
-
-@dataclass
-class _Pass:
-    """One reading of one epoch, and how far it has come."""
-
-    epoch: int
-    steps: Iterator[Array]
-    step: int = 0
-    hasher: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
-
-    def __iter__(self) -> Iterator[Array]:
-        for blocks in self.steps:
-            self.step += 1
-            self.hasher.update(blocks.data)
-            yield blocks
+_WHOLE, _SHARED = "stream-loader-v1", "shared-stream-loader-v1"
 
 
 class StreamLoader(Epochs):
@@ -58,9 +35,12 @@ class StreamLoader(Epochs):
 
     `source`, `clean` and `val_frac` are as in a recipe. `shuffle_buffer` counts blocks. Every rank
     gets the same number of steps, which is known only once an epoch ends.
+
+    With `share_work`, each rank reads only its share of the training rows, of one source or of a
+    mix. An epoch is then `total_tokens` over all ranks, and each rank has a state of its own.
     """
 
-    _STATE_FORMAT = "stream-loader-v1"
+    _state_format = _WHOLE
 
     def __init__(
         self,
@@ -79,6 +59,8 @@ class StreamLoader(Epochs):
         labels: Labels = None,
         position_ids: bool = False,
         document_ids: bool = False,
+        share_work: bool = False,
+        total_tokens: int | None = None,
     ) -> None:
         super().__init__(split, batch_size, seed, rank, world_size)
         if split not in SPLITS:
@@ -86,100 +68,137 @@ class StreamLoader(Epochs):
                 f"A stream has no split {split!r}. Use train or validation.\n"
                 "To read a split of another name, set the source's `split` or `validation_split`."
             )
-        self._steps = StreamSteps(
+        self._cutting = cutting = StreamSteps(
             whole("seq_len", seq_len, least=1),
             self._batch_size * self._world_size,
             whole("shuffle_buffer", shuffle_buffer, least=1),
         )
         self.tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer(tokenizer)
         self._make_batch = BatchMaker(self.tokenizer.eos_id, labels, position_ids, document_ids)
-        self._source = source = StreamSource.open(source)
-        self._origin = source.spec.shown_path
-        settings = {"source": source.spec, "clean": clean or {}, "val_frac": val_frac}
-        recipe = Recipe.from_settings({"name": "stream", **settings}, origin="The arguments")
-        if recipe.clean.near_duplicates or recipe.clean.decontaminate is not None:
-            raise TopkError(
-                "A stream cannot apply clean.near_duplicates or clean.decontaminate.\n"
-                "Remove them, or run `topk build` with them and read its blocks."
-            )
-        self._has_validation = bool(source.spec.has_own_validation or recipe.val_frac)
+        total_tokens = (
+            None if total_tokens is None else whole("total_tokens", total_tokens, least=1)
+        )
+        recipe = recipe_for(specs_of(source), clean, val_frac, share_work, total_tokens)
+        self._sources = sources = open_sources(source)
+        self._origin = shown(sources)
+        has_own_validation = any(spec.has_own_validation for spec in recipe.source)
+        self._has_validation = bool(has_own_validation or recipe.val_frac)
         if not (self._is_train or self._has_validation):
             raise TopkError(f"Nothing of {self._origin} is held out. Set val_frac above 0.")
 
-        judge, files = Judge.of(recipe, source.spec), self.tokenizer._files
-        self._encoding = Encoding(judge, files, not self._is_train)
-        self._encode: Callable[[Iterable[Portion]], Iterator[EncodedPortion]]
-        self._encode = partial(map, self._encoding)
-        sizes = [(file.name, file.size) for file in (*source.files, *source.validation)]
-        # No argument decides `mend`, and states of release 1 have neither key.
-        cleaning = {k: v for k, v in vars(judge.cleaning).items() if k not in ("mend", "markup")}
-        if judge.cleaning.markup:
-            cleaning["markup"] = True
+        judges, files = [Judge.of(recipe, each.spec) for each in sources], self.tokenizer._files
+        self._encoding = Encoding(judges, files, not self._is_train)
+        self._encode: Encode = partial(map, self._encoding)
         self._identity |= {
-            "data": fingerprint(sizes, source.spec.reading_settings),
+            **identify(sources, judges),
             "tokenizer": files.fingerprint,
-            "clean": cleaning | {"deduplicate": recipe.clean.deduplicate},
             "val_frac": recipe.val_frac,
-            "seq_len": self._steps.seq_len,
-            "shuffle_buffer": self._steps.shuffle_buffer,
+            "seq_len": cutting.seq_len,
+            "shuffle_buffer": cutting.shuffle_buffer,
         }
-        if source.spec.has_rows:
-            self._identity["rows"] = fingerprint(source.spec.rows, source.spec.validation_rows)
-        self._counts = Counter[str]()
-        self._digest: object = None  # of the epoch's global batches, up to the current step
-        self._paused: _Pass | None = None  # so that a `for` after a `break` reads nothing again
+        self._steps: WholeSteps | SharedSteps
+        if self._is_train and total_tokens:
+            self._steps = self._share_work(recipe, total_tokens)
+        else:
+            ranks = self._rank, self._world_size
+            self._steps = WholeSteps(sources, recipe, self._is_train, self._seed, cutting, *ranks)
+
+    def _share_work(self, recipe: Recipe, total_tokens: int) -> SharedSteps:
+        seq_len, seed, ranks = self._cutting.seq_len, self._seed, (self._rank, self._world_size)
+        step_tokens = self._cutting.global_batch_size * seq_len
+        if not (steps := total_tokens // step_tokens):
+            raise TopkError(
+                f"total_tokens={total_tokens:,} is less than one step, which has {step_tokens:,}.\n"
+                "Raise it, or lower batch_size or seq_len."
+            )
+        weights = [recipe.share_of(spec) for spec in recipe.source]
+        self._state_format, self._length = _SHARED, steps
+        self._identity = {"world_size": self._world_size, "rank": self._rank} | self._identity
+        self._identity |= {"total_tokens": total_tokens, "weights": weights}
+        shares = [
+            Share(source, (seed, self._rank, number), *ranks)
+            for number, source in enumerate(self._sources)
+        ]
+        round_steps = -(-self._cutting.shuffle_buffer // self._batch_size)
+        shape = self._batch_size, seq_len
+        return SharedSteps(Rounds(shares, weights, seed, shape, round_steps, steps))
+
+    @classmethod
+    def from_recipe(
+        cls, recipe: str | os.PathLike[str] | Recipe, tokenizer: TokenizerLike, **options: Any
+    ) -> Self:
+        """With the recipe's sources, cleaning, `val_frac`, `total_tokens` and block length.
+
+        `options` are the other arguments, and override those. A mix turns `share_work` on.
+        """
+        read = recipe if isinstance(recipe, Recipe) else load_recipe(os.fspath(recipe))
+        return cls(tokenizer=tokenizer, **arguments_from(read, options))
+
+    @property
+    def steps_per_epoch(self) -> int | None:
+        """On every rank. It is known ahead only for training with `share_work`."""
+        return self._length
 
     @property
     def counts(self) -> dict[str, int]:
-        """The split's documents and tokens over all ranks, as far as the latest epoch was read."""
-        return dict(self._counts)
+        """The split's documents and tokens over all ranks, as far as the latest epoch was read.
+
+        For training with `share_work`, they are this rank's, over all epochs so far.
+        """
+        return dict(self._steps.counts)
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"batches": self._digest if self._step else None}
+        """The place after the last batch, as JSON. With `share_work` it differs between ranks."""
+        state = super().state_dict()
+        if isinstance(self._steps, WholeSteps):
+            return state | {"batches": self._steps.digest if self._step else None}
+        state["round"] = self._steps.save()
+        return state | {"checksum": fingerprint(state)}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next `for` reads the epoch again up to that place, and checks what it finds."""
+    def load_state_dict(self, state: State | Sequence[State]) -> None:
+        """The next `for` reads the epoch again up to that place, and checks what it finds.
+
+        With `share_work` it jumps there, and `state` is this rank's or a list of every rank's.
+        """
+        if isinstance(state, Sequence):
+            state = self._own_state(state)
+        found = state.get("format") if isinstance(state, Mapping) else None
+        if self._is_train and found in (_WHOLE, _SHARED) and found != self._state_format:
+            raise TopkError(
+                f"The state was saved with share_work={found == _SHARED}, which gives another "
+                "order.\nPass that, or start without the state."
+            )
+        if found == _SHARED and not _is_sealed(state):
+            raise TopkError("The state is damaged. Pass what state_dict() gave, unchanged.")
         super().load_state_dict(state)
-        self._digest = state.get("batches")
+        if isinstance(self._steps, WholeSteps):
+            self._steps.digest = state.get("batches")
+        else:
+            self._steps.load(state["round"])
+
+    def _own_state(self, states: Sequence[State]) -> State:
+        """Ranks that resumed at different steps would wait for each other for ever."""
+        if len(states) != self._world_size or not all(isinstance(s, Mapping) for s in states):
+            raise TopkError(
+                f"The list has {len(states)} item(s), but world_size is {self._world_size}.\n"
+                "Pass what state_dict() gave on each rank, in rank order, and keep their number."
+            )
+        places = [(state.get("epoch"), state.get("step")) for state in states]
+        if places.count(places[0]) < len(places):
+            raise TopkError(
+                f"The ranks' states are at different epochs and steps: {places}.\n"
+                "Pass states that were all saved after the same step."
+            )
+        return states[self._rank]
 
     def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
-        reading, self._paused = self._paused, None
-        if not reading or (reading.epoch, reading.step) != (epoch, first):
-            del reading  # its workers end before the next ones start
-            reading = self._start(epoch, first)
-        if first and (reading.step, reading.hasher.hexdigest()) != (first, self._digest):
-            raise TopkError(
-                f"The first {first:,} steps of {self._origin} are not those that the state saw.\n"
-                "Use the data and library versions that the run began with, or start without it."
-            )
-        for blocks in reading:
-            batch = self._make_batch(np.array_split(blocks, self._world_size)[self._rank])
-            self._paused, self._digest = reading, reading.hasher.hexdigest()
-            yield batch
-            self._paused = None  # one that has raised must not be taken for one that has ended
-        if not reading.step:
-            raise TopkError(
-                f"The {self._identity['split']} split of {self._origin} has too few tokens for "
-                f"one step: {self.counts or 'no rows'}.\nGive more text, or "
-                + ("lower batch_size or seq_len." if self._is_train else "raise val_frac.")
-            )
+        return map(self._make_batch, self._steps.of(epoch, first, self._encode))
 
-    def _start(self, epoch: int, first: int) -> _Pass:
-        def random(purpose: int) -> np.random.RandomState | None:
-            """One for each purpose, since reading runs ahead of the buffer by any distance."""
-            bits = np.random.MT19937([self._seed, epoch, purpose])
-            return np.random.RandomState(bits) if self._is_train else None
 
-        source, deduplicate = self._source, self._encoding.judge.deduplicate
-        portions = (
-            source.training(random(0)) if self._is_train else source.holding_validation(deduplicate)
-        )
-        encoded, self._counts = self._encode(portions), Counter()
-        encoded = without_copies(encoded) if deduplicate else encoded
-        reading = _Pass(epoch, self._steps.of(encoded, random(1), self._counts))
-        # An unfinished pass must close its file before Python's exit takes the readers apart.
-        weakref.finalize(reading, portions.close)
-        if first:
-            log.info("Reading %s again up to step %d of epoch %d.", self._origin, first, epoch)
-            next(islice(reading, first - 1, None), None)
-        return reading
+def _is_sealed(state: State) -> bool:
+    """A wrong cursor could not be told from a right one by looking at it."""
+    content = {key: value for key, value in state.items() if key != "checksum"}
+    try:
+        return bool(state.get("checksum") == fingerprint(content))
+    except TypeError:  # it is no longer JSON
+        return False

@@ -3,13 +3,12 @@
 import logging
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from topk_assets.errors import TopkError
 from topk_assets.paths import local_path
 from topk_assets.recipe import SourceSpec
 from topk_assets.recipe.source import Window
@@ -26,6 +25,7 @@ PORTION_BYTES = 1 << 20
 class Portion(NamedTuple):
     rows: pa.RecordBatch  # as `chunks.ROWS`
     held_out: bool | None  # None leaves it to each text's hash
+    source: int = 0  # its number in a mix
 
 
 Portions = Generator[Portion, None, None]
@@ -37,12 +37,11 @@ class StreamSource:
     files: tuple[DataFile, ...]
     validation: tuple[DataFile, ...]  # its own split, if it has one
     commit: str | None
+    _reported: set[tuple[str, str]] = field(default_factory=lambda: {("column", "text")})
 
     @classmethod
-    def open(cls, source: "SourceLike") -> "StreamSource":
-        if isinstance(source, StreamSource):
-            return source
-        listing = list_files(spec := _only_spec(source))
+    def open(cls, spec: SourceSpec) -> "StreamSource":
+        listing = list_files(spec)
         spec = spec.model_copy(update=detect_across_files(listing, spec))
         if skipped := listing.skipped:
             log.warning(
@@ -70,21 +69,22 @@ class StreamSource:
             held_out = self._read(self.validation, Window())
         yield from (Portion(rows, True) for rows in held_out)
 
-    def _read(self, files: Iterable[DataFile], window: Window) -> Iterator[pa.RecordBatch]:
-        held, size, reported = [], 0, {("column", "text")}
+    def read_file(self, file: DataFile, skip: int = 0) -> Iterator[pa.RecordBatch]:
         # A share of 0 reads a Hub file by ranges, where more would download it to disk.
-        batches = (
-            (file, *read) for file in files for read in read_filtered(file, self.spec, share=0)
-        )
+        for rows, choices in read_filtered(file, self.spec, skip=skip, share=0):
+            for choice in choices.items() - self._reported:
+                log.info("detected %s: %s (first in %s)", *choice, file.name)
+                self._reported.add(choice)
+            yield rows
+
+    def _read(self, files: Iterable[DataFile], window: Window) -> Iterator[pa.RecordBatch]:
+        held, size = [], 0
         position = 0
-        for file, batch, choices in batches:
+        for batch in (batch for file in files for batch in self.read_file(file)):
             rows = batch[
                 max(window.start - position, 0) : int(min(window.stop - position, len(batch)))
             ]
             position += len(batch)
-            for choice in choices.items() - reported:
-                log.info("detected %s: %s (first in %s)", *choice, file.name)
-                reported.add(choice)
             if len(rows):
                 held.append(rows)
                 size += rows.nbytes
@@ -97,18 +97,32 @@ class StreamSource:
             yield pa.concat_batches(held)
 
 
-SourceLike = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any] | StreamSource
+SourceLike = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
 
 
-def _only_spec(source: object) -> SourceSpec:
-    given = source if isinstance(source, list | tuple) else [source]
-    specs = [SourceSpec.from_settings(_plain(each), origin="`source`") for each in given]
-    if len(specs) != 1 or specs[0].weight or specs[0].per_shard_cap_tokens:
-        raise TopkError(
-            "A stream reads one source, with no `weight` or `per_shard_cap_tokens`.\n"
-            "To mix sources, run `topk build` on a recipe that lists them, and use BlockLoader."
-        )
-    return specs[0]
+def specs_of(source: SourceLike) -> list[SourceSpec]:
+    return [
+        each.spec
+        if isinstance(each, StreamSource)
+        else SourceSpec.from_settings(_plain(each), origin="`source`")
+        for each in _listed(source)
+    ]
+
+
+def open_sources(source: SourceLike) -> list[StreamSource]:
+    """Those that are open already stay as they are, so that two loaders read one revision."""
+    return [
+        each if isinstance(each, StreamSource) else StreamSource.open(spec)
+        for each, spec in zip(_listed(source), specs_of(source), strict=True)
+    ]
+
+
+def shown(sources: Iterable[StreamSource]) -> str:
+    return ", ".join(source.spec.shown_path for source in sources)
+
+
+def _listed(source: object) -> Sequence[object]:
+    return source if isinstance(source, list | tuple) else [source]
 
 
 def _plain(value: object) -> object:

@@ -39,10 +39,7 @@ class StreamSteps:
 
     def _blocks(self, portions: Iterable[EncodedPortion], counts: Counter[str]) -> Iterator[Array]:
         def counted(portion: EncodedPortion) -> Array:
-            kept, dropped = len(portion.lengths), portion.dropped
-            counts.update(read=kept + sum(dropped.values()), kept=kept)
-            counts.update({f"dropped_{reason}": count for reason, count in dropped.items()})
-            counts.update(tokens=len(portion.ids), tokens_left_out=0)
+            counts.update(portion.counts, tokens_left_out=0)
             return portion.ids
 
         for run in in_multiples(map(counted, portions), self.seq_len):

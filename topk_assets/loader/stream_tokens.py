@@ -5,7 +5,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,11 +30,22 @@ class EncodedPortion:
     candidates: Candidates  # of every row, since a validation one must not repeat a training one
     is_encoded: Array  # for each row
     dropped: dict[str, int]
+    source: int
+
+    @property
+    def counts(self) -> dict[str, int]:
+        kept = len(self.lengths)
+        dropped = {f"dropped_{reason}": count for reason, count in self.dropped.items()}
+        read = kept + sum(dropped.values())
+        return {"read": read, "kept": kept, **dropped, "tokens": len(self.ids)}
+
+
+Encode = Callable[[Iterable[Portion]], Iterator[EncodedPortion]]  # in order, perhaps in workers
 
 
 @dataclass
 class Encoding:
-    judge: Judge
+    judges: list[Judge]  # one for each source
     tokenizer: TokenizerFiles
     held_out: bool  # the split that is wanted
     _is_compared: bool = field(default=False, init=False)
@@ -45,11 +56,12 @@ class Encoding:
         return Encoder(self.tokenizer)
 
     def __call__(self, portion: Portion) -> EncodedPortion:
-        documents = self.judge.clean(*portion)
+        judge = self.judges[portion.source]
+        documents = judge.clean(portion.rows, portion.held_out)
         documents = documents.dropping("empty", count_words(documents.texts) == 0)
         is_wanted = documents.held_out == self.held_out
         found = Counter(documents.reasons[is_wanted].tolist())
-        dropped = {reason: found[reason] for reason in (*self.judge.cleaning_reasons, "empty")}
+        dropped = {reason: found[reason] for reason in (*judge.cleaning_reasons, "empty")}
         texts = documents.texts.filter(is_wanted[documents.is_kept])
         if len(texts) and not self._is_compared:
             next(self._encoder.stream([texts]))  # which compares with the tokenizer's own library
@@ -58,8 +70,9 @@ class Encoding:
         ids = np.insert(ids, np.cumsum(lengths), self._encoder.end_id)
         if portion.held_out is None:  # split by their hashes, the two splits share no text
             documents = documents.dropping("other_split", ~is_wanted[documents.is_kept])
-        candidates = Candidates.of(documents, hashed=self.judge.deduplicate)
-        return EncodedPortion(ids, lengths + 1, candidates, is_wanted & documents.is_kept, dropped)
+        candidates = Candidates.of(documents, hashed=judge.deduplicate)
+        is_encoded = is_wanted & documents.is_kept
+        return EncodedPortion(ids, lengths + 1, candidates, is_encoded, dropped, portion.source)
 
 
 def without_copies(portions: Iterable[EncodedPortion]) -> Iterator[EncodedPortion]:

@@ -62,24 +62,27 @@ def torch_stream_loaders(
     If nothing is held out, the validation loader is None and a warning says so.
     """
     train = TorchStreamLoader(source, tokenizer, "train", batch_size, seed, **options)
-    source, tokenizer = train._source, train.tokenizer  # so that both read the same revision
+    sources, tokenizer = train._sources, train.tokenizer  # so that both read the same revision
     validation = None
     if train._has_validation:
-        validation = TorchStreamLoader(source, tokenizer, "validation", batch_size, seed, **options)
+        validation = TorchStreamLoader(
+            sources, tokenizer, "validation", batch_size, seed, **options
+        )
     else:
-        log.warning("Nothing of %s is held out, since val_frac is 0.", source.spec.shown_path)
-    files = (*source.files, *source.validation)
+        log.warning("Nothing of %s is held out, since val_frac is 0.", train._origin)
+    files = [file for each in sources for file in (*each.files, *each.validation)]
     summary = {
-        "source": source.spec.shown_path,
-        "commit": source.commit,
+        "source": train._origin,
+        "commit": ", ".join(filter(None, (each.commit for each in sources))) or None,
         "source_files": len(files),
         "source_bytes": sum(file.size for file in files),
         "tokenizer": tokenizer.model_path,
         "vocab_size": tokenizer.vocab_size,
         "eos_id": tokenizer.eos_id,
-        "seq_len": train._steps.seq_len,
+        "seq_len": train._cutting.seq_len,
         "rank": train._rank,
         "world_size": train._world_size,
-        "global_batch_size": train._steps.global_batch_size,
+        "global_batch_size": train._cutting.global_batch_size,
+        "train_steps": train.steps_per_epoch,
     }
     return train, validation, summary

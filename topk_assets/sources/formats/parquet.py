@@ -25,6 +25,13 @@ def text_column(file: DataFile, spec: ReadingSpec) -> str:
         return _Table(Reading(file, spec), stream).columns.text[0]
 
 
+def group_rows(file: DataFile, spec: ReadingSpec) -> list[int]:
+    """The rows of each row group, from the footer alone."""
+    with file.open(share=0) as stream:
+        refuse_lfs_pointer(file, stream)
+        return _Table(Reading(file, spec), stream).group_rows
+
+
 def scan(file: DataFile, column: str, rows: int | None) -> FirstGroups:
     """Find the groups that hold the first `rows` rows. Their bounds never depend on `rows`."""
     groups: list[RowGroup] = []

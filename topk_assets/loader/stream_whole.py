@@ -1,0 +1,110 @@
+"""The steps of one rank, when every rank reads the whole source.
+
+How many tokens a part of a source holds is unknown until it is encoded, so ranks that each encoded
+a part would run out at different steps. Instead every rank makes the same global batches and keeps
+its own rows. That needs no communication, and makes deduplication and resuming exact. Its cost is
+that more ranks do not encode faster: only more workers do.
+"""
+
+import logging
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+import xxhash
+
+from topk_assets.errors import TopkError
+from topk_assets.loader.stream_source import Portions, StreamSource, shown
+from topk_assets.loader.stream_steps import StreamSteps
+from topk_assets.loader.stream_tokens import Encode, without_copies
+from topk_assets.recipe import Recipe
+from topk_assets.text.columns import Array
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Pass:
+    """One reading of one epoch, and how far it has come."""
+
+    epoch: int
+    steps: Iterator[Array]
+    step: int = 0
+    hasher: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
+
+    def __iter__(self) -> Iterator[Array]:
+        for blocks in self.steps:
+            self.step += 1
+            self.hasher.update(blocks.data)
+            yield blocks
+
+
+@dataclass
+class WholeSteps:
+    sources: Sequence[StreamSource]  # several only for validation, which takes one after another
+    recipe: Recipe
+    is_train: bool
+    seed: int
+    cutting: StreamSteps
+    rank: int
+    world_size: int
+    counts: Counter[str] = field(default_factory=Counter, init=False)
+    digest: object = field(default=None, init=False)  # of the epoch's global batches so far
+    # So that a `for` after a `break` reads nothing again.
+    _paused: _Pass | None = field(default=None, init=False)
+
+    def of(self, epoch: int, first: int, encode: Encode) -> Iterator[Array]:
+        """From that step to the epoch's end."""
+        reading, self._paused = self._paused, None
+        if not reading or (reading.epoch, reading.step) != (epoch, first):
+            del reading  # its workers end before the next ones start
+            reading = self._start(epoch, first, encode)
+        if first and (reading.step, reading.hasher.hexdigest()) != (first, self.digest):
+            raise TopkError(
+                f"The first {first:,} steps of {shown(self.sources)} are not those that the state "
+                "saw.\nUse the data and library versions that the run began with, or start "
+                "without it."
+            )
+        for blocks in reading:
+            self._paused, self.digest = reading, reading.hasher.hexdigest()
+            yield np.array_split(blocks, self.world_size)[self.rank]
+            self._paused = None  # one that has raised must not be taken for one that has ended
+        if not reading.step:
+            raise TopkError(
+                f"The {'train' if self.is_train else 'validation'} split of {shown(self.sources)} "
+                f"has too few tokens for one step: {dict(self.counts) or 'no rows'}.\n"
+                "Give more text, or "
+                + ("lower batch_size or seq_len." if self.is_train else "raise val_frac.")
+            )
+
+    def _start(self, epoch: int, first: int, encode: Encode) -> _Pass:
+        def random(purpose: int) -> np.random.RandomState | None:
+            """One for each purpose, since reading runs ahead of the buffer by any distance."""
+            bits = np.random.MT19937([self.seed, epoch, purpose])
+            return np.random.RandomState(bits) if self.is_train else None
+
+        if self.is_train:
+            portions = self.sources[0].training(random(0))
+        else:
+            portions = _holding_validation(self.sources, self.recipe)
+        encoded, self.counts = encode(portions), Counter()
+        encoded = without_copies(encoded) if self.recipe.clean.deduplicate else encoded
+        reading = _Pass(epoch, self.cutting.of(encoded, random(1), self.counts))
+        # An unfinished pass must close its file before Python's exit takes the readers apart.
+        weakref.finalize(reading, portions.close)
+        if first:
+            log.info(
+                "Reading %s again up to step %d of epoch %d.", shown(self.sources), first, epoch
+            )
+            next(islice(reading, first - 1, None), None)
+        return reading
+
+
+def _holding_validation(sources: Sequence[StreamSource], recipe: Recipe) -> Portions:
+    for number, source in enumerate(sources):
+        if source.spec.has_own_validation or recipe.val_frac:
+            for portion in source.holding_validation(recipe.clean.deduplicate):
+                yield portion._replace(source=number)
