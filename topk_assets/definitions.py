@@ -4,7 +4,7 @@ import sys
 
 import dagster as dg
 
-from topk_assets.assets import console
+from topk_assets.assets import console, history
 from topk_assets.assets.project import definitions_for
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes
@@ -24,4 +24,5 @@ def _load() -> dg.Definitions:
 if console.is_terminal_command():
     console.keep_the_terminal()
     console.use_plain_console()
+history.speed_up()
 defs = _load()

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 
 import dagster as dg
 
+from topk_assets.assets import history
 from topk_assets.assets.adapter import Pipeline
 from topk_assets.assets.automation import automation_for, housekeeping_sensor, scheduled
 from topk_assets.assets.session import RESOURCE, BuildResource, Session
@@ -50,6 +51,7 @@ def materialize(
         raise TopkError("Files of ids hold no stories to report on. Leave out --report.")
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
+    history.speed_up()
     pipeline, session = Pipeline(recipe), Session(workers=workers, spare_others=spare_others)
     targets = [step for step in scheduled(pipeline.steps.values()) if upload or step.group != "hub"]
     if report:

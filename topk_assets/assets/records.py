@@ -3,7 +3,7 @@
 `dagster asset materialize --select blocks512` runs that one asset, and no selection can name
 partitions that do not exist yet. So once the files are built, a nested run records whatever before
 the asset has no true record. Nested runs are not a documented feature of Dagster, and this is the
-only module that uses them or Dagster's private API.
+only module that uses them.
 """
 
 import logging
@@ -18,11 +18,15 @@ import dagster as dg
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.events import EngineEventData
 from dagster._core.execution.api import create_execution_plan, execute_plan
+from dagster._core.execution.context.metadata_logging import (
+    AssetMetadataHandle,
+    OutputMetadataAccumulator,
+)
 
 from topk_assets.assets import metadata
 from topk_assets.assets.session import session_of
 from topk_assets.errors import TopkError
-from topk_assets.graph import Build, Check, CheckFailed, Delivery, Facts, Step, with_upstream
+from topk_assets.graph import Build, Check, CheckFailed, Delivery, Facts, Metadata, Step, with_upstream
 from topk_assets.recipe import Recipe
 from topk_assets.store import Store, fingerprint
 
@@ -50,8 +54,7 @@ def events(
     key, shown, facts = assets.key(step), dict[str, Any](), dict[str, Any]()
     if step.partition_keys is not None:
         keys, partitions = [*context.partition_keys], step.partitions(build)
-        for partition, each in metadata.describe_partitions(recipe, build, step, keys).items():
-            context.add_asset_metadata(each, partition_key=partition)
+        _add_metadata(context, key, metadata.describe_partitions(recipe, build, step, keys))
         for figure in (figure for check in step.checks for figure in check.figures):
             facts[figure] = sum(build.facts(partitions[each][0])[figure] for each in keys)
     else:
@@ -200,6 +203,16 @@ def latest(
 
 def value_in(recorded: dg.AssetMaterialization | None, name: str) -> object:
     return recorded.metadata[name].value if recorded and name in recorded.metadata else None
+
+
+def _add_metadata(context: Context, key: dg.AssetKey, described: Mapping[str, Metadata]) -> None:
+    """`context.add_asset_metadata` for many partitions. Each call of that reads all their keys."""
+    context.get_step_execution_context()._metadata_accumulator = OutputMetadataAccumulator(
+        per_output_metadata={
+            AssetMetadataHandle(asset_key=key, partition_key=partition): shown
+            for partition, shown in described.items()
+        }
+    )
 
 
 def _folder_id(recipe: Recipe) -> str:

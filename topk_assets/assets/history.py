@@ -1,0 +1,85 @@
+"""Writing Dagster's history quickly, since each partition adds two events to it.
+
+Dagster's SQLite storage makes a new SQLAlchemy engine for every statement, which compiles the
+statement again, and commits each event twice. Here engines are kept, and the events of a range of
+partitions are committed in batches. The rows are those that Dagster would write.
+
+Connections are still closed after each use: the UI follows a run by watching its database file,
+which changes only then.
+"""
+
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+
+import dagster as dg
+import sqlalchemy as db
+from dagster._core.storage.event_log.schema import SqlEventLogStorageTable
+from dagster._core.storage.event_log.sqlite import sqlite_event_log
+from dagster._core.storage.runs.sqlite import sqlite_run_storage
+
+_BATCH = 250  # events. Other processes wait for the database while one batch is written.
+_OF_A_PARTITION = (
+    dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED,
+    dg.DagsterEventType.ASSET_MATERIALIZATION,
+)
+
+Storage = sqlite_event_log.SqliteEventLogStorage
+
+
+def speed_up() -> None:
+    """For every instance in this process. Dagster makes its own before it loads our code."""
+    os.environ.setdefault("DAGSTER_EVENT_BATCH_SIZE", str(_BATCH))
+    for module in (sqlite_event_log, sqlite_run_storage):
+        module.create_engine = _create_engine  # type: ignore[attr-defined]
+    Storage.store_event_batch = _store_batch  # type: ignore[method-assign, assignment]
+
+
+class QuickInstance(dg.DagsterInstance):
+    """For `instance_class` in dagster.yaml. The UI and the daemon load no other code of ours, and
+    it is they who write that each partition of a run is planned."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        speed_up()
+        super().__init__(*arguments, **options)
+
+    @classmethod
+    def config_schema(cls) -> dict[str, Any]:
+        return {}
+
+
+def _create_engine(
+    url: str, poolclass: type[db.Pool], connect_args: dict[str, object] | None = None
+) -> db.Engine:
+    return _engine(url, poolclass, **connect_args or {})
+
+
+@lru_cache(maxsize=16)  # each run has a database of its own
+def _engine(url: str, poolclass: type[db.Pool], **connect_args: object) -> db.Engine:
+    return db.create_engine(url, poolclass=poolclass, connect_args=connect_args)
+
+
+def _store_batch(storage: Storage, events: Sequence[dg.EventLogEntry]) -> None:
+    def kind_of(entry: dg.EventLogEntry) -> tuple[str, dg.DagsterEventType, dg.AssetKey | None]:
+        event = entry.get_dagster_event()
+        return entry.run_id, event.event_type, event.asset_key
+
+    for (run_id, kind, _), alike in groupby(events, kind_of):
+        if kind in _OF_A_PARTITION:
+            _store_of_one_asset(storage, run_id, [*alike])
+        else:
+            for event in alike:
+                storage.store_event(event)
+
+
+def _store_of_one_asset(storage: Storage, run_id: str, events: list[dg.EventLogEntry]) -> None:
+    """`Storage.store_event` for many: in the run's log, then in the index of all runs."""
+    insert, rows = SqlEventLogStorageTable.insert(), [*map(storage._event_to_row, events)]
+    with storage.run_connection(run_id) as connection:
+        connection.execute(insert, rows)
+    with storage.index_transaction() as connection:
+        ids = [connection.execute(insert, row).lastrowid for row in rows]
+        storage._store_asset_event_tags(connection, events, ids)
+        storage._store_asset_event(connection, events[-1], ids[-1])  # it holds only the latest
