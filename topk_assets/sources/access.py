@@ -13,10 +13,12 @@ import posixpath
 import re
 import socket
 import tempfile
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeVar
 from urllib.parse import unquote
@@ -28,14 +30,16 @@ from topk_assets.errors import TopkError
 from topk_assets.paths import local_path, without_secrets
 from topk_assets.sources.files import Place, hash_bytes, hash_values, read_span
 from topk_assets.sources.splits import is_ignored_folder, match_path
+from topk_assets.store import fingerprint
 
 OUTPUT_MARKER = ".topk"
 TIMEOUT_SECONDS = 30  # of silence
 _CHECKSUM_KEYS = ("md5Hash", "Content-MD5", "Digest")
 # On Linux `created` is the ctime, which catches writers that put the mtime back, such as `cp -p`.
-_VERSION_KEYS = ("size", "ETag", "etag", "Last-Modified", "LastModified", "mtime", "created")
+_STAMP_KEYS = ("size", "ETag", "etag", "Last-Modified", "LastModified", "mtime", "created")
 # A shorter ETag is made of the time and size, which two files can share.
 _DIGEST_ETAG = re.compile(r'"?[0-9a-f]{32,}(-\d+)?"?', re.IGNORECASE)
+_FINE_TICK, _COARSE_TICK = 0.02, 2  # seconds, of times with and without a fraction
 _DISK = LocalFileSystem()
 
 _Result = TypeVar("_Result")
@@ -51,6 +55,7 @@ class File:
     stamp: tuple[str, ...]
     system: fsspec.AbstractFileSystem = field(repr=False, compare=False)
     path: str = field(repr=False)
+    is_dated: bool = field(default=False, compare=False)  # its stamp will show any later change
 
     @classmethod
     def at(cls, system: fsspec.AbstractFileSystem, path: str, name: str, shown: str) -> Self:
@@ -59,7 +64,7 @@ class File:
             raise TopkError(f"{shown} is a pipe or device, but is read twice. Save it to a file.")
         if (size := info.get("size")) is None:  # a server need not say
             size = _call(lambda: sum(map(len, _stream(system, path))), shown)
-        return cls(name, shown, size, _checksum(info), _version(info), system, path)
+        return cls(name, shown, size, _checksum(info), _stamp(info), system, path, _is_dated(info))
 
     @classmethod
     def on_disk(cls, path: Path) -> Self:
@@ -67,6 +72,17 @@ class File:
 
     def __str__(self) -> str:
         return self.shown
+
+    def version(self) -> str | None:
+        """A file that has only just been written has none: it could change again in the same tick
+        of the clock, and keep its times."""
+        if self.system != _DISK:
+            return fingerprint(self.shown, self.path, self.stamp) if self.is_dated else None
+        found = _call(lambda: os.stat(self.path), self.shown)
+        changed = found.st_ctime_ns  # no program can put it back, as `cp -p` does the mtime
+        if time.time() - changed / 1e9 < (_FINE_TICK if changed % 10**9 else _COARSE_TICK):
+            return None
+        return fingerprint(self.path, self.stamp, found.st_ino, changed)
 
     @contextmanager
     def open(self, share: float) -> Iterator[BinaryIO]:
@@ -95,7 +111,7 @@ class File:
                 f"from {socket.gethostname()}.\nEvery worker needs the source at the same path."
             )
         self.system.invalidate_cache(self.path)
-        if _version(_call(lambda: self.system.info(self.path), self.shown)) != self.stamp:
+        if _stamp(_call(lambda: self.system.info(self.path), self.shown)) != self.stamp:
             raise TopkError(
                 f"{self} changed while it was being read.\nRun again once nothing is writing to it."
             )
@@ -321,5 +337,12 @@ def _checksum(info: dict[str, Any]) -> str | None:
     return next((str(info[key]) for key in _CHECKSUM_KEYS if info.get(key)), next(etags, None))
 
 
-def _version(info: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(str(info.get(key)) for key in _VERSION_KEYS)
+def _stamp(info: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(str(info.get(key)) for key in _STAMP_KEYS)
+
+
+def _is_dated(info: dict[str, Any]) -> bool:
+    """Of a server's file. Its ETag may be made of its time, which is in whole seconds."""
+    if changed := parsedate_tz(info.get("Last-Modified")):
+        return time.time() - mktime_tz(changed) > _COARSE_TICK
+    return "ETag" in info

@@ -24,6 +24,9 @@ class DataFile(Protocol):
     def stamp(self) -> object:
         """Changes if the content may have, and is known without reading it."""
 
+    def version(self) -> str | None:
+        """Names this file until it changes. None if that cannot be told, or saves no reading."""
+
     def open(self, share: float) -> AbstractContextManager[BinaryIO]:
         """Open it for a reader that will need about `share` (0 to 1) of it."""
 

@@ -54,6 +54,9 @@ class HubFile:
     def stamp(self) -> str:
         return self.content_id
 
+    def version(self) -> None:
+        """Its listing has its digest."""
+
     @contextmanager
     def open(self, share: float) -> Iterator[BinaryIO]:
         path = self._cached() or (self._download() if share >= DOWNLOAD_SHARE else None)

@@ -12,7 +12,7 @@ from itertools import islice
 from topk_assets.errors import TopkError
 from topk_assets.sources import chunks, filters, formats
 from topk_assets.sources.chunks import Chunk, Extraction
-from topk_assets.sources.files import DataFile, hash_values, name_some
+from topk_assets.sources.files import DataFile, FirstGroups, RowGroup, hash_values, name_some
 from topk_assets.sources.formats import parquet
 from topk_assets.sources.ranges import ChunkSpan, ParquetSpan, RowRange, Span
 from topk_assets.sources.source import Source
@@ -64,6 +64,7 @@ def take_snapshot(source: Source, extract: Extract, *, rows: int | None = None) 
     snapshot.revision = source.listing.commit or hash_values(
         part for split in snapshot.splits for span in split.spans for part in _content(span)
     )
+    source.save_findings()
     return snapshot
 
 
@@ -132,8 +133,12 @@ def _choices(mine: list[Chunk]) -> dict[str, str]:
 
 
 def _scan(source: Source, file: DataFile, wanted: float) -> tuple[ParquetSpan, bool]:
-    column = parquet.text_column(file, source.spec)
-    groups, complete = parquet.scan(file, column, None if wanted == math.inf else int(wanted))
+    def read() -> tuple[str, FirstGroups]:
+        column = parquet.text_column(file, source.spec)
+        return column, parquet.scan(file, column, None if wanted == math.inf else int(wanted))
+
+    column, (listed, complete) = source.findings.of(file, f"groups of {wanted} rows", read)
+    groups = tuple(RowGroup(*group) for group in listed)
     found = sum(group.rows for group in groups)
     reach = 1 if complete else (groups[-1].offset + groups[-1].size) / file.size
     share = reach * min(wanted / max(found, 1), 1)

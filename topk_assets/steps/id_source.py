@@ -13,6 +13,7 @@ from topk_assets.perturbation.languages import LANGUAGES
 from topk_assets.recipe import Recipe
 from topk_assets.sources.access import File, reporting_os_errors
 from topk_assets.sources.files import hash_values
+from topk_assets.sources.findings import Findings
 from topk_assets.steps.source import SourceStep
 
 Splits = dict[str, list[File]]
@@ -50,9 +51,13 @@ class IdSource(SourceStep):
 
     @cached_property
     def _revision(self) -> str:
-        return hash_values(
-            f"{Path(file.name).suffix} {file.identity()}" for file in self._every_file
+        findings = Findings(self.findings_path)
+        revision = hash_values(
+            f"{Path(file.name).suffix} {findings.of(file, 'identity', file.identity)}"
+            for file in self._every_file
         )
+        findings.save(self._every_file)
+        return revision
 
     def revision(self, build: Build) -> str:
         return self._revision
@@ -72,7 +77,7 @@ class IdSource(SourceStep):
         return ()
 
     def tidy(self, build: Build) -> None:
-        """Nothing of it is cached."""
+        """It has no decoded rows."""
 
 
 def _with_dev(train: list[Path]) -> Splits:

@@ -17,13 +17,14 @@ from topk_assets.recipe import Recipe, SourceSpec, settings_of
 from topk_assets.sources import RowRange, Snapshot, Source, take_snapshot
 from topk_assets.sources.chunks import extract
 from topk_assets.sources.files import DataFile, name_some
+from topk_assets.sources.findings import Findings
 from topk_assets.sources.source import READING_VERSION
 from topk_assets.sources.tracing import table_name
-from topk_assets.store import Draft, Store, seal
+from topk_assets.store import Draft, Store, fingerprint, seal
 
 log = logging.getLogger(__name__)
 
-_CACHE = "decoded-rows"  # in the store's cache
+_CACHE, _FINDINGS = "decoded-rows", "source-findings"  # in the store's cache
 _CHUNK_NAME = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{32}-\d+")
 
 
@@ -38,7 +39,17 @@ class SourceStep(Step):
 
     @cached_property
     def files(self) -> Source:
-        return Source(self.spec, Store(self.recipe.folder).cache / _CACHE)
+        return Source(self.spec, self._cache / _CACHE, Findings(self.findings_path))
+
+    @property
+    def findings_path(self) -> Path:
+        """What is found in a file also depends on how it is read."""
+        key = fingerprint(self.name, self.spec.reading_settings, READING_VERSION)
+        return self._cache / _FINDINGS / key
+
+    @property
+    def _cache(self) -> Path:
+        return Store(self.recipe.folder).cache
 
     @property
     def commit(self) -> str | None:
@@ -95,6 +106,8 @@ class SourceStep(Step):
                 s.files.may_need(path.name, saw_every_file=s.sees_every_file) for s in sources
             ):
                 path.unlink()
+        for path in {*(self._cache / _FINDINGS).glob("*")} - {s.findings_path for s in sources}:
+            path.unlink()
         for path in build.store.cache.glob("*/*"):  # release 1 had a folder for each source
             if path.parent.name != _CACHE and _CHUNK_NAME.fullmatch(path.name):
                 path.unlink()

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile
+from topk_assets.sources.findings import Findings
 from topk_assets.sources.formats.columns import find_extra, names_the_text
 from topk_assets.sources.formats.decoding import utf8_blocks
 from topk_assets.sources.formats.names import format_name
@@ -62,7 +63,9 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
         yield batch
 
 
-def holds_a_document_a_file(files: Sequence[DataFile], spec: ReadingSpec) -> bool:
+def holds_a_document_a_file(
+    files: Sequence[DataFile], spec: ReadingSpec, findings: Findings | None = None
+) -> bool:
     """Whether `separator: files` is the obvious choice, which no file shows when read alone."""
     if spec.separator or len(files) < 2 or any(format_name(f.name, spec) != "text" for f in files):
         return False
@@ -72,8 +75,12 @@ def holds_a_document_a_file(files: Sequence[DataFile], spec: ReadingSpec) -> boo
     middle = by_size[int(np.searchsorted(ends, ends[-1] / 2))]
     if middle.size > _ONE_DOCUMENT_BYTES:
         return False
-    reading = Reading(middle, spec)
-    with middle.open(share=1) as stream:
+    return (findings or Findings()).of(middle, "alone", lambda: _is_one_document(middle, spec))
+
+
+def _is_one_document(file: DataFile, spec: ReadingSpec) -> bool:
+    reading = Reading(file, spec)
+    with file.open(share=1) as stream:
         try:
             head, _ = utf8_blocks(reading, stream)
         except Fault as fault:
