@@ -9,6 +9,7 @@ the time is the CPU time of the whole process tree.
 import argparse
 import statistics
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.measure import BIN, Measured, dagster_home, measure
@@ -23,7 +24,7 @@ def build(corpus: Path, stories: int, shard_size: int, workers: int) -> Measured
 
 def longest_silence(run: Measured) -> float:
     times = [0.0, *(at for at, _ in run.lines), run.seconds]
-    return max(later - earlier for earlier, later in zip(times, times[1:], strict=False))
+    return max(later - earlier for earlier, later in pairwise(times))
 
 
 def main() -> None:

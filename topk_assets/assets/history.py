@@ -16,6 +16,7 @@ from typing import Any
 
 import dagster as dg
 import sqlalchemy as db
+from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage.event_log.schema import SqlEventLogStorageTable
 from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
@@ -49,15 +50,19 @@ class QuickInstance(dg.DagsterInstance):
     def config_schema(cls) -> dict[str, Any]:
         return {}
 
+    @staticmethod
+    def config_defaults(base_dir: str) -> object:
+        return InstanceRef.config_defaults(base_dir)
+
 
 def _create_engine(
-    url: str, poolclass: type[db.Pool], connect_args: dict[str, object] | None = None
+    url: str, poolclass: Any, connect_args: dict[str, object] | None = None
 ) -> db.Engine:
     return _engine(url, poolclass, **connect_args or {})
 
 
 @lru_cache(maxsize=16)  # each run has a database of its own
-def _engine(url: str, poolclass: type[db.Pool], **connect_args: object) -> db.Engine:
+def _engine(url: str, poolclass: Any, **connect_args: object) -> db.Engine:
     return db.create_engine(url, poolclass=poolclass, connect_args=connect_args)
 
 

@@ -26,7 +26,16 @@ from dagster._core.execution.context.metadata_logging import (
 from topk_assets.assets import metadata
 from topk_assets.assets.session import session_of
 from topk_assets.errors import TopkError
-from topk_assets.graph import Build, Check, CheckFailed, Delivery, Facts, Metadata, Step, with_upstream
+from topk_assets.graph import (
+    Build,
+    Check,
+    CheckFailed,
+    Delivery,
+    Facts,
+    Metadata,
+    Step,
+    with_upstream,
+)
 from topk_assets.recipe import Recipe
 from topk_assets.store import Store, fingerprint
 
