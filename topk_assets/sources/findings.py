@@ -17,13 +17,13 @@ Found = TypeVar("Found")
 
 class Findings:
     def __init__(self, path: Path | None = None) -> None:
-        """Without a path, nothing outlasts the process."""
+        """Without a path, nothing is kept."""
         self._path, self._is_saved = path, True
         self._by_version: dict[str, dict[str, Any]] = _load(path) if path else {}
 
     def of(self, file: DataFile, question: str, read: Callable[[], Found]) -> Found:
         """What `read` returns, or once returned. That comes back as JSON has it."""
-        if not (version := file.version()):
+        if not (self._path and (version := file.version())):
             return read()
         if question not in (known := self._by_version.setdefault(version, {})):
             known[question], self._is_saved = read(), False
