@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from topk_assets.errors import TopkError
+from topk_assets.progress import track
 from topk_assets.store import Draft, Manifest, Store, fingerprint, seal
 from topk_assets.workers import Workers
 
@@ -211,11 +212,13 @@ class Build:
 
     def ensure(self, *steps: Step) -> None:
         """Make whatever of these steps, and of all before them, is not current."""
+        if all(step in self._ensured for step in steps):
+            return
         for _, alike in groupby(dict.fromkeys(steps), type):
             group = [step for step in alike if step not in self._ensured]
             self.ensure(*(s for step in group for s in (*step.sources, *self._needs(step))))
             group = [step for step in group if step not in self._ensured]
-            if lacking := [step for step in group if not self.is_current(step)]:
+            if lacking := self._lacking(group):
                 for step, draft in zip(lacking, lacking[0].make_all(self, lacking), strict=True):
                     self._commit(step, draft)
                     self.made.add(step)
@@ -264,6 +267,13 @@ class Build:
             for name, record in self.manifest(step).files.items()
             if name.startswith(prefix)
         }
+
+    def _lacking(self, steps: Sequence[Step]) -> list[Step]:
+        """To tell, every file of theirs is hashed."""
+        for step in steps:  # first, since a source's shows its own progress
+            self.fingerprint(step)
+        checked = track(map(self.is_current, steps), "checking files", [1] * len(steps), "parts")
+        return [step for step, is_current in zip(steps, checked, strict=True) if not is_current]
 
     def _needs(self, step: Step) -> list[Step]:
         return [*step.inputs, *self.parts(step)]

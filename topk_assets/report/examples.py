@@ -15,10 +15,9 @@ _CHARACTERS = 1200
 
 def marked_examples(stories: Path) -> str:
     """Markdown: of the file's first stories, the least edited, the most, and one between."""
-    with pq.ParquetFile(stories) as file:
-        batch = next(
-            file.iter_batches(_CANDIDATES, columns=["id", "original", "text", "n_oov"]), None
-        )
+    with pq.ParquetFile(stories, pre_buffer=False) as file:
+        columns = ["id", "original", "text", "n_oov"]
+        batch = next(file.iter_batches(_CANDIDATES, columns=columns, use_threads=False), None)
     if not batch:
         return "No story was kept."
     rows = sorted(batch.to_pylist(), key=lambda row: row["n_oov"])

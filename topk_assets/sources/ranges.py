@@ -10,8 +10,11 @@ import pyarrow as pa
 from topk_assets.sources.chunks import ROWS, Chunk
 from topk_assets.sources.files import DataFile, RowGroup, hash_values
 from topk_assets.sources.formats import parquet
+from topk_assets.workers import reused
 
 BATCH_BYTES = 16 << 20
+
+_read_again = reused(Chunk.read)
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,19 @@ class ParquetSpan:
         return [self.column, self.max_bytes, self.skip, self.rows, *digests]
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        file, stop = self.file, self.skip + self.rows
-        with file.open(self.share) as stream:
-            for texts in parquet.read(
-                file, stream, self.column, self.groups, self.skip, stop, self.max_bytes
-            ):
-                file.check_unchanged()
-                yield pa.record_batch([texts, np.full(len(texts), -1, np.int16)], ROWS)
+        for texts in self._texts():
+            self.file.check_unchanged()
+            yield pa.record_batch([texts, np.full(len(texts), -1, np.int16)], ROWS)
+
+    def _texts(self) -> Iterator[pa.LargeStringArray]:
+        file, wanted = self.file, (self.skip, self.skip + self.rows, self.max_bytes)
+        if self.groups and (
+            at_hand := parquet.already_read(file, self.column, self.groups[0], *wanted)
+        ):
+            yield at_hand
+        else:
+            with file.open(self.share) as stream:
+                yield from parquet.read(file, stream, self.column, self.groups, *wanted)
 
 
 @dataclass(frozen=True)
@@ -59,7 +68,10 @@ class ChunkSpan:
         return [self.skip, self.rows, self.chunk.digest]
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        yield self.chunk.read().slice(self.skip, self.rows)
+        is_part = self.rows < self.chunk.rows  # so the next shard may be in it too
+        yield (_read_again(self.chunk) if is_part else self.chunk.read()).slice(
+            self.skip, self.rows
+        )
 
 
 Span = ParquetSpan | ChunkSpan

@@ -84,7 +84,7 @@ class Store:
         for part in ("manifests", "pending"):
             (self._home / part).mkdir(exist_ok=True)
         self._clear_scratch()
-        self._finish_installing()
+        self._finish_installing(_read(self._home / "installing" / _MANIFEST))
         self._holds_finished_build = (
             bool(manifest_paths(self.root)) and not (self._home / UNFINISHED).exists()
         )
@@ -116,6 +116,8 @@ class Store:
         for folder, path in (self.root, self._manifest_path(name)), (pending, pending / _MANIFEST):
             manifest = _read(path)
             if manifest and manifest.fingerprint == fingerprint and _intact(manifest, folder):
+                if folder is pending and not self._holds_finished_build:
+                    self._refuse_to_overwrite(manifest)
                 self._adopt(manifest, folder)
                 return manifest
         return None
@@ -163,7 +165,9 @@ class Store:
 
     def installed(self) -> dict[str, Manifest | None]:
         """Every artifact in place, current or not. None stands for a damaged manifest."""
-        return {name: _read(path) for name, path in manifest_paths(self.root).items()}
+        known = {name: made for name, (made, at) in self._checked.items() if at is self.root}
+        paths = manifest_paths(self.root)
+        return {name: known.get(name) or _read(path) for name, path in paths.items()}
 
     def waiting(self) -> dict[str, Manifest]:
         """The pending artifacts that this build made or took up."""
@@ -217,16 +221,16 @@ class Store:
                 )
 
     def _install(self, manifest: Manifest) -> None:
-        self._refuse_to_overwrite(manifest)
+        """After `_refuse_to_overwrite`."""
         self._mark_unfinished()
         (self._home / "pending" / manifest.name).rename(self._home / "installing")
-        self._finish_installing()
+        self._finish_installing(manifest)
         self._checked[manifest.name] = manifest, self.root
 
-    def _finish_installing(self) -> None:
+    def _finish_installing(self, new: Manifest | None) -> None:
         """Safe to repeat from any point at which it was cut short."""
         moving = self._home / "installing"
-        if new := _read(moving / _MANIFEST):
+        if new:
             if old := _read(self._manifest_path(new.name)):
                 self._delete(old.files.keys() - new.files.keys(), old)
             for file, record in new.files.items():

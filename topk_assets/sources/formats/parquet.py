@@ -1,6 +1,7 @@
 """Parquet, streamed or read in place. Of each row group, only the text column is read."""
 
 import io
+import threading
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
@@ -17,6 +18,8 @@ from topk_assets.sources.formats.tables import BATCH_BYTES, Columns, reporting_d
 # Arrow decodes by rows, and the footer gives only their mean size, so both are capped.
 _DECODE_ROWS = 1024
 _DICTIONARY_ROWS = 65_536
+
+_left = threading.local()  # a batch of which `read` yielded only the start
 
 
 def text_column(file: DataFile, spec: ReadingSpec) -> str:
@@ -64,15 +67,32 @@ def read(
     table = _Table(reading, stream)
     row = 0
     for group in groups:
+        group_start = row
         for batch in table.batches(group.position):
             first = max(start - row, 0)
             texts = batch.texts[first : stop - row]
             if oversized := longer_than(max_bytes, texts):
                 raise reading.error(batch.place(first + oversized[0]), reading.too_long())
             yield texts
+            if row + len(batch.texts) > stop:
+                _left.rows = (file, column, group), row - group_start, batch.texts
             row += len(batch.texts)
             if row >= stop:
                 return
+
+
+def already_read(
+    file: DataFile, column: str, group: RowGroup, start: int, stop: int, max_bytes: int
+) -> pa.LargeStringArray | None:
+    """Rows of a group, if they are in the batch where this thread's last `read` ended.
+
+    Small shards that follow one another thus decode their rows once, and not once each.
+    """
+    place, first, decoded = getattr(_left, "rows", (None, 0, ()))
+    if place != (file, column, group) or start < first or stop > first + len(decoded):
+        return None
+    texts = decoded[start - first : stop - first]
+    return None if longer_than(max_bytes, texts) else texts
 
 
 def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
