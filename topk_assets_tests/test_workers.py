@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 import topk_assets
 from topk_assets.errors import TopkError
 from topk_assets.workers import cluster
+from topk_assets.workers.bundles import in_bundles
 from topk_assets_tests.helpers import (
     SAMPLE,
     STORIES,
@@ -153,3 +155,16 @@ def test_the_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(TopkError, match=r"pip install -e '.+\[dask\]'"):
         build(tmp_path, source=str(SAMPLE), scheduler=free_address())
+
+
+@pytest.mark.parametrize(("seconds", "sizes"), [(0.01, {1, 5, 3}), (1e-6, {1, 16, 4}), (2, {1})])
+def test_only_short_tasks_go_in_bundles(seconds, sizes):
+    sent = []
+
+    def submit(_, function, tasks):
+        sent.append(len(tasks))
+        (future := Future()).set_result(([*map(function, tasks)], seconds))
+        return future
+
+    assert [*in_bundles(submit, str, range(100), 2)] == [*map(str, range(100))]
+    assert set(sent) == sizes

@@ -11,6 +11,7 @@ from concurrent.futures import BrokenExecutor
 from typing import Any
 
 from topk_assets.workers import Result, Task, WorkerKilled
+from topk_assets.workers.bundles import in_bundles
 
 # The workers are the parallelism: a thread pool in each would only fight for the same cores.
 _ONE_THREAD = {
@@ -52,10 +53,7 @@ class Processes:
         if size > self._pool_size:
             self._start(size)
         try:
-            # Popped as they are read, so that finished results do not pile up.
-            futures = [self._pool.submit(function, task) for task in tasks][::-1]
-            while futures:
-                yield futures.pop().result()
+            yield from in_bundles(self._pool.submit, function, tasks, size)
         except BrokenExecutor:
             raise WorkerKilled(
                 "A worker process was killed, most often for lack of memory.\n"
