@@ -69,7 +69,7 @@ class Blocks(BlockFolderStep):
         for step in steps:
             draft, stories = step.make(build), step.tokens.stories
             if stories not in leaks:
-                train, validation = ([*stories.story_files(build, split)] for split in SPLITS)
+                train, validation = (stories.files_with_rows(build, split) for split in SPLITS)
                 scratch = build.store.scratch()
                 leaks[stories] = count_leaks(build.workers, scratch, train, validation)
             draft.facts["validation_with_near_copy"] = leaks[stories]
@@ -102,9 +102,10 @@ class Blocks(BlockFolderStep):
 
 def _count_shared(build: Build, train: Sequence[TokenFile], validation: Sequence[TokenFile]) -> int:
     """Distinct texts in both splits. Different stories can be rewritten into the same text."""
-    held_out = np.unique(np.concatenate([*build.workers.map(_hash_documents, validation)]))
-    if not len(held_out):
+    train, validation = ([file for file in each if file.tokens] for each in (train, validation))
+    if not validation:
         return 0
+    held_out = np.unique(np.concatenate([*build.workers.map(_hash_documents, validation)]))
     is_shared = np.zeros(len(held_out), np.bool_)
     for mine in track_files(
         build.workers.map(_hash_documents, train), "comparing splits", len(train)

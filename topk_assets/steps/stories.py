@@ -81,6 +81,11 @@ class Stories(Step):
         """In reading order, each with its SHA-256."""
         return build.files(self.story_steps(build), f"data/{split}-")
 
+    def files_with_rows(self, build: Build, split: str) -> list[Path]:
+        """For work that an empty file adds nothing to. Small shards leave many."""
+        steps = (step for step in self.story_steps(build) if rows_in(build.facts(step))[split])
+        return [*build.files(steps, f"data/{split}-")]
+
     def by_source(self, build: Build) -> dict[str, Any]:
         """What `stats.json` says of each source of a mix."""
         return {}

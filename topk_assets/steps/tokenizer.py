@@ -140,7 +140,7 @@ class TokenizerStep(Step):
             return self._texts.write(
                 build, partial(self.lexicon.rewriting, build) if self.lexicon else None
             )
-        return {s: [*self._texts.story_files(build, s)] if self._texts else [] for s in SPLITS}
+        return {s: self._texts.files_with_rows(build, s) if self._texts else [] for s in SPLITS}
 
     def _train(
         self, build: Build, stories: dict[str, list[Path]], folder: Path

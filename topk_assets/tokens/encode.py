@@ -38,12 +38,15 @@ def encode_files(
     """In order. `digests` has each story file's SHA-256. What `cache` lacks is written `into`."""
     into.mkdir(parents=True, exist_ok=True)
     of_tokenizer = TokenizerFiles.read(tokenizer).fingerprint
-    tasks = [(file, cache_key(sha256, of_tokenizer)) for file, sha256 in digests.items()]
+    distinct = {sha256: file for file, sha256 in digests.items()}  # all empty files are alike
+    tasks = [(file, cache_key(sha256, of_tokenizer)) for sha256, file in distinct.items()]
     results = workers.map(partial(_find_or_encode, tokenizer, cache, into), tasks)
-    encoded = 0
-    for file, is_new in track_files(results, "encoding", len(tasks)):
-        encoded += file.tokens if is_new else 0
-        yield file
+    tracked, files, encoded = track_files(results, "encoding", len(tasks)), {}, 0
+    for sha256 in digests.values():
+        if sha256 not in files:
+            files[sha256], is_new = next(tracked)
+            encoded += files[sha256].tokens if is_new else 0
+        yield files[sha256]
     if encoded:
         log.info(f"encoded {encoded:,} tokens")
 
