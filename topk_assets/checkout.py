@@ -10,7 +10,10 @@ import sys
 _MODULE_VARIABLE = "DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME"
 _OTHER_TARGETS = ("-m", "-f", "--module-name", "--python-file", "--package-name", "--autoload")
 _TARGET_VARIABLES = ("MODULE_NAME", "PYTHON_FILE", "PACKAGE_NAME")
-_CONFIG = "telemetry:\n  enabled: false\npython_logs:\n  python_log_level: INFO\n"
+QUICK_INSTANCE = "instance_class: {module: topk_assets.assets.history, class: QuickInstance}"
+_CONFIG = (
+    f"telemetry:\n  enabled: false\npython_logs:\n  python_log_level: INFO\n{QUICK_INSTANCE}\n"
+)
 
 
 def set_defaults() -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from topk_assets.errors import TopkError
-from topk_assets.progress import track
+from topk_assets.progress import track_each
 from topk_assets.store import Draft, Manifest, Store, fingerprint, seal
 from topk_assets.workers import Workers
 
@@ -272,8 +272,8 @@ class Build:
         """To tell, every file of theirs is hashed."""
         for step in steps:  # first, since a source's shows its own progress
             self.fingerprint(step)
-        checked = track(map(self.is_current, steps), "checking files", [1] * len(steps), "parts")
-        return [step for step, is_current in zip(steps, checked, strict=True) if not is_current]
+        checked = track_each(steps, "checking what is built", "parts")
+        return [step for step in checked if not self.is_current(step)]
 
     def _needs(self, step: Step) -> list[Step]:
         return [*step.inputs, *self.parts(step)]

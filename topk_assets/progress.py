@@ -6,7 +6,7 @@ The work only adds to a number. A thread does the telling, so it goes on through
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Self, TypeVar
@@ -85,6 +85,14 @@ def track(results: Iterable[Item], doing: str, sizes: Iterable[float], unit: str
             yield result
 
 
+def track_each(items: Collection[Item], doing: str, unit: str) -> Iterator[Item]:
+    """For a loop whose body does the work."""
+    with Progress(doing, len(items), unit) as progress:
+        for item in items:
+            yield item
+            progress.done += 1
+
+
 def track_files(results: Iterable[Item], doing: str, count: int) -> Iterator[Item]:
     return track(results, doing, [1] * count, "files")
 
@@ -107,13 +115,17 @@ def _draw() -> None:
 
 def _tell() -> None:
     global _teller
-    told = time.monotonic()
+    told = busy = time.monotonic()
     while True:
         time.sleep(SECONDS_A_FRAME)
         with _lock:
             if not _running:
+                # It waits for more work, or a row of stages of four seconds each would be silent.
+                if time.monotonic() - busy < SECONDS_A_LINE:
+                    continue
                 _teller = None
                 return
+            busy = time.monotonic()
             for each in _running:
                 each.done = each.poll() if each.poll else each.done
             _draw()

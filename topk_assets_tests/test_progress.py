@@ -4,7 +4,7 @@ import time
 import pytest
 
 from topk_assets import progress
-from topk_assets.progress import Progress, track, track_files
+from topk_assets.progress import Progress, track, track_each, track_files
 from topk_assets_tests.helpers import wait_for
 
 
@@ -26,6 +26,18 @@ def test_lines_go_on_through_one_long_task(frames, caplog):
 
     assert [*track(results(), "judging", [30, 70], "rows")] == ["quick", True]
     assert " left" in caplog.text and ["judging"] in frames and frames[-1] == []
+
+
+def test_stages_that_are_each_too_short_for_a_line_get_some(frames, caplog, monkeypatch):
+    monkeypatch.setattr(progress, "SECONDS_A_LINE", 0.5)
+
+    def stage():
+        for _ in track_each("ab", "recording", "partitions"):
+            time.sleep(0.02)
+        time.sleep(0.02)
+        return " of 2 partitions" in caplog.text
+
+    assert wait_for(stage, 20)
 
 
 def test_many_short_tasks_print_nothing(caplog):

@@ -14,7 +14,7 @@ from typing import Any
 
 import dagster as dg
 
-from topk_assets.assets import records
+from topk_assets.assets import history, records
 from topk_assets.assets.metadata import code_version
 from topk_assets.assets.session import RESOURCE, Work, session_of
 from topk_assets.errors import TopkError
@@ -68,7 +68,7 @@ class Pipeline:
             required_resource_keys={RESOURCE},
         )
         def record(context: dg.AssetExecutionContext) -> Iterator[Any]:
-            yield from self._record(context, step.key)
+            yield from records.with_progress(context, step, self._record(context, step.key))
             self._end_backfill(context, step.key)
 
         def compose(**upstream_assets: Any) -> Any:
@@ -272,6 +272,10 @@ def _ensure_partitions(context: dg.AssetExecutionContext, build: Build, step: St
             "Materialize the blocks, or choose the partitions again."
         )
     first, last = map([*partitions].index, ends)
+    if context.run.remote_job_origin and (
+        line := history.advice(context.instance, last - first + 1)
+    ):
+        context.log.info(line)
     build.ensure(*step.sources, *step.inputs)
     build.ensure(*(part for parts in [*partitions.values()][first : last + 1] for part in parts))
     if all(map(build.is_current, build.parts(step))):

@@ -21,6 +21,8 @@ from dagster._core.storage.event_log.schema import SqlEventLogStorageTable
 from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
 
+from topk_assets.checkout import QUICK_INSTANCE
+
 _BATCH = 250  # events. Other processes wait for the database while one batch is written.
 _OF_A_PARTITION = (
     dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED,
@@ -53,6 +55,18 @@ class QuickInstance(dg.DagsterInstance):
     @staticmethod
     def config_defaults(base_dir: str) -> object:
         return InstanceRef.config_defaults(base_dir)
+
+
+def advice(instance: dg.DagsterInstance, partitions: int) -> str | None:
+    """For a run that the UI or the daemon launched."""
+    is_slow = isinstance(instance.event_log_storage, Storage)
+    if partitions < _BATCH or not is_slow or isinstance(instance, QuickInstance):
+        return None
+    return (
+        f"Before this run began, Dagster wrote {partitions:,} events one by one. To spare that "
+        f"wait, add this line to $DAGSTER_HOME/dagster.yaml and start Dagster again:\n"
+        f"{QUICK_INSTANCE}"
+    )
 
 
 def _create_engine(

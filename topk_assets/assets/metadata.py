@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from topk_assets.graph import Build, Delivery, Link, Markdown, Metadata, Step
+from topk_assets.progress import track_each
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import main_settings
 from topk_assets.steps.hub import HubRepo
@@ -56,7 +57,7 @@ def describe_partitions(
     whole = step.metadata(build) if build.has_ensured(step) else {}
     whole |= _of_recipe(recipe, build, step) | {"whole": whole_of(build, step)}
     described, partitions = {}, step.partitions(build)
-    for key in keys:
+    for key in track_each(keys, f"describing {step.key}", "partitions"):
         shown = _of_artifact(build, partitions[key][0])
         rows = shown.pop("dagster/row_count", shown.get("kept"))
         shown |= {"dagster/partition_row_count": rows, "lineage": lineage(recipe, build, step, key)}

@@ -36,6 +36,7 @@ from topk_assets.graph import (
     Step,
     with_upstream,
 )
+from topk_assets.progress import Progress, track_each
 from topk_assets.recipe import Recipe
 from topk_assets.store import Store, fingerprint
 
@@ -79,6 +80,20 @@ def events(
         if not check.passes(facts):
             log.warning(check.complaint(facts))
         yield dg.AssetCheckResult(asset_key=key, **_verdict(check, facts))
+
+
+def with_progress(context: Context, step: Step, events: Iterable[Any]) -> Iterator[Any]:
+    """Dagster turns the one output of a range of partitions into an event for each."""
+    total = None if step.partition_keys is None else len(context.partition_keys)
+    recording = Progress(f"recording {step.key}", total, "partitions")
+
+    def count(entry: dg.EventLogEntry) -> None:
+        if total and entry.dagster_event_type == dg.DagsterEventType.ASSET_MATERIALIZATION:
+            recording.done += 1
+
+    context.instance.add_event_listener(context.run.run_id, count)
+    with recording:
+        yield from events
 
 
 def refresh(
@@ -129,7 +144,7 @@ def register_partitions(instance: dg.DagsterInstance, name: str, keys: Sequence[
     if known == list(keys):
         return
     in_place = next((n for n, key in enumerate(known) if keys[n : n + 1] != [key]), len(known))
-    for key in known[in_place:]:
+    for key in track_each(known[in_place:], "removing old partitions", "partitions"):
         instance.delete_dynamic_partition(name, key)
     instance.add_dynamic_partitions(name, keys[in_place:])
 
@@ -198,15 +213,16 @@ def latest(
     wanted = set(partitions)
     if None not in wanted:
         wanted &= instance.get_materialized_partitions(asset)
-    cursor = None
-    while not wanted <= found.keys():
-        page = instance.fetch_materializations(asset, limit=min(len(wanted), 1000), cursor=cursor)
-        for record in page.records:
-            if made := record.asset_materialization:
-                found.setdefault(made.partition, made)
-        if not page.has_more:
-            break
-        cursor = page.cursor
+    cursor, limit = None, min(len(wanted), 1000)
+    with Progress("reading Dagster's records", len(wanted), "partitions", found.__len__):
+        while not wanted <= found.keys():
+            page = instance.fetch_materializations(asset, limit=limit, cursor=cursor)
+            for record in page.records:
+                if made := record.asset_materialization:
+                    found.setdefault(made.partition, made)
+            if not page.has_more:
+                break
+            cursor = page.cursor
     return found
 
 
@@ -287,7 +303,7 @@ def _run_nested(
 ) -> None:
     def recorder(step: Step) -> Any:
         def record(context: dg.AssetExecutionContext) -> Iterator[Any]:
-            yield from events(context, assets, recipe, build, step)
+            yield from with_progress(context, step, [*events(context, assets, recipe, build, step)])
 
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
             return dg.asset(dagster_type=dg.Nothing, **assets.options(recipe, step))(record)

@@ -16,7 +16,7 @@ import logging
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import count
@@ -25,6 +25,7 @@ from pathlib import Path
 import filelock
 
 from topk_assets.errors import TopkError
+from topk_assets.progress import track_each
 from topk_assets.store.manifest import (
     BOOKKEEPING,
     DamagedManifest,
@@ -176,12 +177,12 @@ class Store:
     def install_pending(self) -> None:
         for manifest in self.waiting().values():
             self._refuse_to_overwrite(manifest)  # of all, before any file moves
-        for manifest in self.waiting().values():
+        for manifest in track_each(self.waiting().values(), "moving into place", "parts"):
             self._install(manifest)
 
-    def retire(self, names: Iterable[str]) -> None:
+    def retire(self, names: Collection[str]) -> None:
         """Delete these artifacts, and only the files that their manifests list."""
-        for name in names:
+        for name in track_each(names, "removing what is outdated", "parts"):
             self._mark_unfinished()
             if manifest := _read(self._manifest_path(name)):
                 self._delete(manifest.files, manifest)

@@ -6,8 +6,10 @@ from contextlib import closing
 import dagster as dg
 import sqlalchemy
 
+from topk_assets import checkout
 from topk_assets.assets import history
 from topk_assets.assets.project import materialize
+from topk_assets.progress import Progress
 from topk_assets_tests.assets.instance import not_fresh, recorded
 from topk_assets_tests.helpers import recipe_for
 
@@ -64,10 +66,24 @@ def test_the_connections_do_not_grow_with_the_partitions(project):
     assert many < few + 10
 
 
-def test_a_home_can_name_the_quick_instance(project):
-    named = "instance_class: {module: topk_assets.assets.history, class: QuickInstance}\n"
-    with (project / "home/dagster.yaml").open("a") as config:
-        config.write(named)
+def test_recording_counts_its_partitions(project, monkeypatch):
+    ended, leave = {}, Progress.__exit__
+
+    def note(progress, *error):
+        ended[progress.doing] = progress.done, progress.total
+        leave(progress, *error)
+
+    monkeypatch.setattr(Progress, "__exit__", note)
+    materialize(recipe_for("out", shard_size=20, **SMALL))
+    assert ended["describing stories"] == ended["recording stories"] == (9, 9)
+
+
+def test_the_home_of_a_checkout_names_the_quick_instance(project):
+    with dg.DagsterInstance.get() as instance:
+        assert checkout.QUICK_INSTANCE in history.advice(instance, 2000)
+        assert not history.advice(instance, 20)
+    (project / "home/dagster.yaml").unlink()
+    checkout._make_home(str(project / "home"))
     with dg.DagsterInstance.get() as instance:
         again = dg.DagsterInstance.from_ref(instance.get_ref())  # as in a run's own process
-    assert isinstance(again, history.QuickInstance)
+    assert isinstance(again, history.QuickInstance) and not history.advice(again, 2000)

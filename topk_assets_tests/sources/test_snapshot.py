@@ -1,3 +1,4 @@
+import math
 import os
 import pickle
 import subprocess
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from topk_assets.errors import TopkError
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import Source, chunks, take_snapshot
+from topk_assets.sources.formats import parquet
 from topk_assets_tests.sources.corpora import read_all, rows_of, snapshot, stories, texts_of, write
 
 each_format = pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
@@ -191,3 +193,32 @@ def test_local_sources_import_no_hub_client(tmp_path):
 def test_real_stories(shared, name):
     folder = shared / "data" / name
     assert read_all(folder) == pq.read_table(folder / "train.parquet")["text"].to_pylist()
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.jsonl"])
+def test_small_shards_decode_their_rows_once(tmp_path, monkeypatch, name):
+    texts, decoded = stories(100), []
+    rows = rows_of(write(tmp_path / name, texts, row_group_size=50))
+    for owner, method in (parquet._Table, "batches"), (chunks, "_load"):
+        real = getattr(owner, method)
+        monkeypatch.setattr(owner, method, lambda *a, real=real: decoded.append(1) or real(*a))
+
+    def read(shards):
+        return [
+            [t for batch in each.read(64) for t in batch["text"].to_pylist()] for each in shards
+        ]
+
+    assert read(rows.divide(5)) == [texts[n : n + 5] for n in range(0, 100, 5)]
+    assert len(decoded) == (2 if name == "a.parquet" else math.ceil(100 / chunks.CHUNK_ROWS))
+    assert read(rows.divide(7)[::-1]) == [texts[n : n + 7] for n in range(0, 100, 7)][::-1]
+
+
+def test_rows_that_were_decoded_earlier_are_still_checked(tmp_path):
+    path = write(tmp_path / "a.parquet", ["a", "b", "c" * 5000, "d"])
+    first, second, long, _ = rows_of(path, max_document_bytes=2000).divide(1)
+    assert [len(batch) for batch in first.read(8)] == [1]
+    with pytest.raises(TopkError, match="row 3"):
+        [*long.read(8)]
+    write(path, stories(5))
+    with pytest.raises(TopkError, match="changed while"):
+        [*second.read(8)]
