@@ -1,6 +1,6 @@
 """A shard's ids as flat arrays, without the lists around them.
 
-Arrow spends more than half its time on a column of lists working out where each list ends, though
+Arrow spends over a third of its time on a column of lists working out where each list ends, though
 all are of one length. Version 2 pages keep that information apart from the values, so the same
 bytes can be given a footer that calls them a plain column. Arrow still does all the decoding.
 Other pages, such as those of version 1, are read as lists, and give the same ids more slowly.
