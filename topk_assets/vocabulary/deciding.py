@@ -81,8 +81,7 @@ def _ask(
         _by_story(scan, scan.where(is_landmark), rows),
         strict=True,
     ):
-        own = words[scan.ids[first:stop]].tolist()
-        story = Story(raw, own, starts[first:stop], 1, len(own) - 1, landmarks)
+        story = Story(raw, words[scan.ids[first:stop]].tolist(), starts[first:stop], landmarks)
         edits.append(rules.decide(story, positions))
     return np.repeat(rows, np.fromiter(map(len, edits), np.int64)), [*chain.from_iterable(edits)]
 

@@ -10,7 +10,7 @@ import importlib.util
 from functools import cache
 from pathlib import Path
 
-Entry = dict[str, tuple[str, ...]]
+Readings = dict[str, tuple[str, ...]]  # words, by part of speech or by tag
 
 _INFLECTED_TAGS = {
     "noun": ("NNS",),
@@ -20,7 +20,7 @@ _INFLECTED_TAGS = {
 }
 _PLAIN_TAGS = {"noun": ("NN",), "adj": ("JJ",), "adv": ("RB",), "verb": ("VB", "VBP")}
 # These replace whatever the table has for the same lemma.
-_AUXILIARIES: dict[str, Entry] = {
+_AUXILIARIES: dict[str, Readings] = {
     "be": {
         "VB": ("be",),
         "VBD": ("was", "were"),
@@ -41,7 +41,7 @@ _AUXILIARIES: dict[str, Entry] = {
 }
 
 
-def lemmas_of(word: str) -> Entry:
+def lemmas_of(word: str) -> Readings:
     """Lemmas by part of speech.
 
     >>> lemmas_of("saw")
@@ -54,13 +54,13 @@ def lemmas_of(word: str) -> Entry:
     return entry | _overrides("lemma").get(word, {})
 
 
-def inflections_of(lemma: str) -> Entry:
+def inflections_of(lemma: str) -> Readings:
     """Forms by Penn Treebank tag.
 
     >>> inflections_of("child")
     {'NNS': ('children',), 'NN': ('child',)}
     """
-    entry: Entry = {}
+    entry: Readings = {}
     for part, *columns in _rows("infl", lemma):
         tagged = zip(_INFLECTED_TAGS[part], columns, strict=False)
         entry |= {tag: _spellings(forms) for tag, forms in tagged if forms}
@@ -91,8 +91,8 @@ def _lines_by_word(table: str) -> dict[str, str]:
 
 
 @cache
-def _overrides(table: str) -> dict[str, Entry]:
-    overrides: dict[str, Entry] = {}
+def _overrides(table: str) -> dict[str, Readings]:
+    overrides: dict[str, Readings] = {}
     lines = map(str.strip, _resource(f"{table}_overrides.csv").read_text("utf-8").splitlines())
     for word, key, value in csv.reader(line for line in lines if line and line[0] != "#"):
         overrides.setdefault(word, {})[key] = (value.lower(),)

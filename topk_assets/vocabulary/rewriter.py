@@ -186,11 +186,9 @@ class Rewriter:
     def cut(self, plan: Plan, spec: VocabularySpec) -> RewrittenBatch:
         """The passages that `spec` asks for."""
         assert plan.sentences
-        passages, verdicts = (
-            cut_passages(plan.texts, plan.edits, plan.sentences, spec),
-            plan.verdicts.copy(),
-        )
+        passages = cut_passages(plan.texts, plan.edits, plan.sentences, spec)
         rows, texts, edits = passages.rows, passages.texts, passages.edits
+        verdicts = plan.verdicts.copy()
         _drop(verdicts, np.bincount(rows, minlength=len(verdicts)) == 0, "no_passage")
         stories, numbers = self._write(texts, texts, count_words(texts), edits)
         stories = stories.append_column("part", pa.array(passages.parts))

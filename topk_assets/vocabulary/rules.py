@@ -17,13 +17,11 @@ from topk_assets.vocabulary.table import AnyWord
 
 @dataclass(slots=True)
 class Story(Generic[AnyWord]):
-    """One story's tokens, from `first` up to `stop`. An empty word stands before and after."""
+    """One story's tokens. The first and the last are empty words, which stand for its edges."""
 
     raw: memoryview
     words: Sequence[AnyWord]
     starts: Sequence[int]  # of each word in `raw`
-    first: int
-    stop: int
     landmarks: Sequence[int]
 
 
@@ -59,7 +57,7 @@ class Rules(Generic[AnyWord]):
         """Some of those that `judge` would make an <UNK> of, with the token itself as its key."""
         return np.zeros(len(tokens), np.bool_)
 
-    def decide(self, story: Story[AnyWord], asked: Sequence[int]) -> list[SpanEdit]:
+    def decide(self, story: Story[AnyWord], asked: Sequence[int], /) -> list[SpanEdit]:
         """The edits for the words at these positions, whose fate is ASK."""
         raise NotImplementedError
 

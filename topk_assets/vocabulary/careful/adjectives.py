@@ -16,22 +16,22 @@ def may_follow_deleted_adjective(word: CarefulWord) -> bool:
     return word.is_noun or word.is_adjective or word.low in _CONTINUES_LIST
 
 
-def delete_adjectives(draft: EditedStory, at: int) -> None:
-    words = draft.words
+def delete_adjectives(story: EditedStory, at: int) -> None:
+    words = story.words
     if not may_follow_deleted_adjective(words[at + 1]):
         return
-    items = list_around(draft, at, _is_adjective)
+    items = list_around(story, at, _is_adjective)
     if not items:
         return
     first, noun = items[0].first, items[-1].at + 1
-    if not (words[noun].is_noun and _is_noun_phrase(draft, first, noun)):
+    if not (words[noun].is_noun and _is_noun_phrase(story, first, noun)):
         return
-    doomed = [_can_go(draft, items, number) for number in range(len(items))]
-    if not is_free(draft, first, noun - 1) or (
-        all(doomed) and _needs_adjective(draft, first, noun)
+    doomed = [_can_go(story, items, number) for number in range(len(items))]
+    if not is_free(story, first, noun - 1) or (
+        all(doomed) and _needs_adjective(story, first, noun)
     ):
         return
-    before = draft.unlimited_before(first)
+    before = story.unlimited_before(first)
     if before is None or not modifiers.SINGLES_OUT.isdisjoint(map(_low, before)):
         return
     if words[noun].low.endswith("s") and not modifiers.WARNINGS.isdisjoint(map(_low, before)):
@@ -40,13 +40,13 @@ def delete_adjectives(draft: EditedStory, at: int) -> None:
     left = frozenset(low for low, goes in zip(written, doomed, strict=True) if not goes)
     if not left and words[noun] in before:
         return  # "a ball and a red ball"
-    if not adjectives_contrast(draft, noun, frozenset(written), left):
-        cut_items(draft, items, doomed, "delete_adjective")
+    if not adjectives_contrast(story, noun, frozenset(written), left):
+        cut_items(story, items, doomed, "delete_adjective")
 
 
-def _is_noun_phrase(draft: EditedStory, first: int, noun_at: int) -> bool:
+def _is_noun_phrase(story: EditedStory, first: int, noun_at: int) -> bool:
     """Anywhere else the adjective may be a predicate, a verb, a noun, or about a whole class."""
-    words = draft.words
+    words = story.words
     opener, adjective, noun = words[first - 1], words[noun_at - 1], words[noun_at]
     if adjective.low in modifiers.ALSO_NOUNS and (
         opener.low not in grammar.ARTICLES or noun.low.endswith("s")
@@ -61,10 +61,10 @@ def _is_noun_phrase(draft: EditedStory, first: int, noun_at: int) -> bool:
     return opener.low in grammar.DETERMINERS or opener.low in modifiers.TAKES_OBJECTS
 
 
-def _can_go(draft: EditedStory, items: list[Item], number: int) -> bool:
-    words, item = draft.words, items[number]
+def _can_go(story: EditedStory, items: list[Item], number: int) -> bool:
+    words, item = story.words, items[number]
     word, before, after = words[item.at], words[item.first - 1], words[item.at + 1]
-    if item.at in draft.spared:
+    if item.at in story.spared:
         return False
     if word.kind != "adjective" or (word.low, after.low) in modifiers.FIXED_PHRASES:
         return False
@@ -83,9 +83,9 @@ def _can_go(draft: EditedStory, items: list[Item], number: int) -> bool:
     return not (before.low == "pretty" and before.kind != "adjective")
 
 
-def _needs_adjective(draft: EditedStory, first: int, noun_at: int) -> bool:
+def _needs_adjective(story: EditedStory, first: int, noun_at: int) -> bool:
     """Whether the adjective is the point of the phrase."""
-    words = draft.words
+    words = story.words
     opener, noun = words[first - 1], words[noun_at].low
     if opener.low == "one":
         return noun not in modifiers.TIMES_OF_DAY

@@ -19,28 +19,28 @@ _MANNER = "delete_adverb"
 _OPENING = "delete_opening_adverb"
 
 
-def delete_adverbs(draft: EditedStory, at: int) -> None:
-    words = draft.words
-    items = list_around(draft, at, _is_adverb)
+def delete_adverbs(story: EditedStory, at: int) -> None:
+    words = story.words
+    items = list_around(story, at, _is_adverb)
     if not items:
         return
     first, last = items[0].first, items[-1].at
     has_comma = words[last + 1].text == ","
-    if not is_free(draft, first, last + has_comma) or adverb_contrasts(draft, at):
+    if not is_free(story, first, last + has_comma) or adverb_contrasts(story, at):
         return
-    doomed = [words[item.at].kind == "adverb" and item.at not in draft.spared for item in items]
-    if draft.opens_sentence(first):
+    doomed = [words[item.at].kind == "adverb" and item.at not in story.spared for item in items]
+    if story.opens_sentence(first):
         # "Quickly, the door!"
         is_order = (
             words[first - 1].text in grammar.QUOTES
-            and draft.touches_next(first - 1)
+            and story.touches_next(first - 1)
             and words[at].low in modifiers.MANNER_ADVERBS
         )
         if all(doomed) and not is_order and _opens_clause(words[last + 1 + has_comma]):
-            cut_tokens(draft, first, last + has_comma, _OPENING)
+            cut_tokens(story, first, last + has_comma, _OPENING)
         return
 
-    before = draft.unlimited_before(first)
+    before = story.unlimited_before(first)
     previous, following = words[first - 1], words[last + 1]
     if before is None or not words[at].text.islower():
         return
@@ -48,28 +48,27 @@ def delete_adverbs(draft: EditedStory, at: int) -> None:
         return  # "so loudly that", "so suddenly he fell"
     if previous.low in _JOINS_CLAUSES or previous.text == ",":
         if has_comma and all(doomed) and _opens_clause(words[last + 2]):
-            cut_tokens(draft, first, last + 1, _OPENING)
+            cut_tokens(story, first, last + 1, _OPENING)
         elif all(doomed) and (following.is_verb or _opens_clause(following)):
             # With anything else after it, the adverb pairs with what came before "and".
-            cut_tokens(draft, first, last, _MANNER)
-    elif _is_beside_verb(draft, before, first, last):
-        cut_items(draft, items, doomed, _MANNER)
+            cut_tokens(story, first, last, _MANNER)
+    elif _is_beside_verb(story, before, first, last):
+        cut_items(story, items, doomed, _MANNER)
 
 
-def delete_degree_adverb(draft: EditedStory, at: int) -> None:
+def delete_degree_adverb(story: EditedStory, at: int) -> None:
     """ "Really" and its like, before the word that they strengthen."""
-    previous, following = draft.words[at - 1], draft.words[at + 1]
+    previous, following = story.words[at - 1], story.words[at + 1]
     if not (following.is_verb or following.can_be_modifier) or following.is_limiter:
         return
-    if draft.words[at].low not in modifiers.DEGREE_ADVERBS and following.is_verb:
+    if story.words[at].low not in modifiers.DEGREE_ADVERBS and following.is_verb:
         return
     if previous.low == "the" or following.low == "much":
         return  # "the very same", "thank you very much"
-    if not previous.is_word or previous.low in modifiers.GRADERS or not is_free(draft, at, at):
+    if not previous.is_word or previous.low in modifiers.GRADERS or not is_free(story, at, at):
         return
-    before = draft.unlimited_before(at)
-    if before is not None:
-        cut_tokens(draft, at, at, "delete_degree_adverb")
+    if story.unlimited_before(at) is not None:
+        cut_tokens(story, at, at, "delete_degree_adverb")
 
 
 def _opens_clause(word: CarefulWord) -> bool:
@@ -86,9 +85,9 @@ def _opens_clause(word: CarefulWord) -> bool:
 
 
 def _is_beside_verb(
-    draft: EditedStory, before: Sequence[CarefulWord], first: int, last: int
+    story: EditedStory, before: Sequence[CarefulWord], first: int, last: int
 ) -> bool:
-    words = draft.words
+    words = story.words
     previous, following = words[first - 1], words[last + 1]
     if not previous.is_word or previous.low in modifiers.GRADERS or previous.low in ("or", "nor"):
         return False

@@ -17,8 +17,7 @@ class EditedStory:
     def __init__(
         self, story: Story[CarefulWord], has_articles: bool, has_some: bool, in_sentences: bool
     ) -> None:
-        self.words, self.starts = story.words, story.starts
-        self.story = story
+        self.words, self.starts, self.landmarks = story.words, story.starts, story.landmarks
         self.has_articles = has_articles  # whether the lexicon allows both "a" and "an"
         self.has_some = has_some
         self.in_sentences = in_sentences  # each is kept alone, so none need agree with another
@@ -33,9 +32,11 @@ class EditedStory:
 
     def places_of(self, word: CarefulWord) -> list[int]:
         if word not in self._places:
-            words, story = self.words, self.story
-            self._places[word] = [at for at in range(story.first, story.stop) if words[at] is word]
+            self._places[word] = [at for at, each in enumerate(self.words) if each is word]
         return self._places[word]
+
+    def words_used(self) -> set[str]:
+        return {word.low for word in self.words[1:-1]}
 
     def end(self, at: int) -> int:
         return self.starts[at] + self.words[at].size

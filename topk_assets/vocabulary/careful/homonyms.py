@@ -6,8 +6,8 @@ from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.edits import Change, Outcome
 
 
-def hide_unless_mother(draft: EditedStory, at: int) -> None:
-    word, previous = draft.words[at], draft.words[at - 1]
+def hide_unless_mother(story: EditedStory, at: int) -> None:
+    word, previous = story.words[at], story.words[at - 1]
     stem, clitic = split_clitic(word.low)
     if stem == "mum":
         is_mother = previous.low not in ("keep", "keeping", "keeps", "kept", "stay", "stayed")
@@ -18,4 +18,4 @@ def hide_unless_mother(draft: EditedStory, at: int) -> None:
             previous.is_possessive or not previous.is_word or previous.low in grammar.SPEECH_VERBS
         )
     if not is_mother:
-        draft.replace(at, at, Change(Outcome.UNK, "hide_word", clitic, stem))
+        story.replace(at, at, Change(Outcome.UNK, "hide_word", clitic, stem))

@@ -1,14 +1,14 @@
 """Which lemmas a form can belong to, and which forms a lemma has."""
 
 from topk_assets.vocabulary.careful.grammar import IRREGULAR_LEMMAS, MOSTLY_NOUNS, OWN_LEMMAS
-from topk_assets.vocabulary.dictionary import Entry, inflections_of, lemmas_of
+from topk_assets.vocabulary.dictionary import Readings, inflections_of, lemmas_of
 
 _SUFFIXES = {"NNS": "s", "VBZ": "s", "VBD": "ed", "VBN": "ed", "VBG": "ing", "JJR": "er"}
 _SUFFIXES |= {"RBR": "er", "JJS": "est", "RBS": "est"}
 INFLECTIONS = tuple(sorted(set(_SUFFIXES.values())))
 
 
-def readings_of(form: str) -> Entry:
+def readings_of(form: str) -> Readings:
     """Lemmas by part of speech; nothing for a word that the dictionary lacks."""
     if form in IRREGULAR_LEMMAS or form in OWN_LEMMAS:
         return {"": (IRREGULAR_LEMMAS.get(form, form),)}

@@ -20,17 +20,17 @@ class Item:
     at: int
 
 
-def list_around(draft: EditedStory, at: int, belongs: Callable[[CarefulWord], bool]) -> list[Item]:
+def list_around(story: EditedStory, at: int, belongs: Callable[[CarefulWord], bool]) -> list[Item]:
     """The list that the modifier at this position is in; nothing if it is implausibly long."""
-    words = draft.words
-    items = [_item(draft, at)]
+    words = story.words
+    items = [_item(story, at)]
     while len(items) <= _LONGEST_LIST:
         before = items[0].first - 1
         before -= words[before].low == "and"
         before -= words[before].text == ","
         if not belongs(words[before]):
             break
-        items.insert(0, _item(draft, before))
+        items.insert(0, _item(story, before))
     while len(items) <= _LONGEST_LIST:
         after = items[-1].at + 1
         after += words[after].text == ","
@@ -44,8 +44,8 @@ def list_around(draft: EditedStory, at: int, belongs: Callable[[CarefulWord], bo
     return []
 
 
-def _item(draft: EditedStory, at: int) -> Item:
-    words, first = draft.words, at
+def _item(story: EditedStory, at: int) -> Item:
+    words, first = story.words, at
     while at - first < _LONGEST_LIST:
         repeated = words[first - 1].text == "," and first < at  # "very, very big"
         if words[first - 1 - repeated].low not in modifiers.INTENSIFIERS:
@@ -54,32 +54,31 @@ def _item(draft: EditedStory, at: int) -> Item:
     return Item(first, at)
 
 
-def is_free(draft: EditedStory, first: int, last: int) -> bool:
+def is_free(story: EditedStory, first: int, last: int) -> bool:
     """Whether no other edit touches these tokens, and no deletion touches their neighbours."""
-    return not draft.settled or (
-        draft.settled.keys().isdisjoint(range(first, last + 1))
-        and not (draft.is_deleted(first - 1) or draft.is_deleted(last + 1))
+    return not story.settled or (
+        story.settled.keys().isdisjoint(range(first, last + 1))
+        and not (story.is_deleted(first - 1) or story.is_deleted(last + 1))
     )
 
 
-def cut_tokens(draft: EditedStory, first: int, last: int, rule: str) -> bool:
+def cut_tokens(story: EditedStory, first: int, last: int, rule: str) -> None:
     """Delete tokens that the table has no edit of its own for."""
     strangers = 0
-    if not draft.spared.isdisjoint(range(first, last + 1)):
-        return False
-    for word in draft.words[first : last + 1]:
+    if not story.spared.isdisjoint(range(first, last + 1)):
+        return
+    for word in story.words[first : last + 1]:
         if word.fate in _FIXED_FATES:
-            return False
+            return
         strangers += word.change is not None
-    if not draft.has_articles and draft.words[first - 1].low in grammar.ARTICLES:
-        return False
-    draft.cut(first, last, _deletion(rule, strangers))
-    return True
+    if not story.has_articles and story.words[first - 1].low in grammar.ARTICLES:
+        return
+    story.cut(first, last, _deletion(rule, strangers))
 
 
-def cut_items(draft: EditedStory, items: list[Item], doomed: list[bool], rule: str) -> bool:
+def cut_items(story: EditedStory, items: list[Item], doomed: list[bool], rule: str) -> None:
     """Delete some items of a list, each with its intensifiers and one comma or "and"."""
-    number, any_cut = 0, False
+    number = 0
     while number < len(items):
         if not doomed[number]:
             number += 1
@@ -90,12 +89,11 @@ def cut_items(draft: EditedStory, items: list[Item], doomed: list[bool], rule: s
         first, last = items[start].first, items[number - 1].at
         if number < len(items):
             last = items[number].first - 1
-            if start and draft.words[last].low == "and":  # "big, shiny, and red"
+            if start and story.words[last].low == "and":  # "big, shiny, and red"
                 first, last = items[start - 1].at + 1, last - 1
         elif start:
             first = items[start - 1].at + 1
-        any_cut |= cut_tokens(draft, first, last, rule)
-    return any_cut
+        cut_tokens(story, first, last, rule)
 
 
 @cache

@@ -11,26 +11,26 @@ from topk_assets.vocabulary.lexicon import Lexicon
 _JOINT = re.compile(NUMBER_JOINT)
 
 
-def hide_number(draft: EditedStory, at: int, lexicon: Lexicon) -> None:
+def hide_number(story: EditedStory, at: int, lexicon: Lexicon) -> None:
     last = at
-    while _continues(draft, last):
+    while _continues(story, last):
         last += 2
     if last == at:
         return  # a token alone has its change from the table
-    whole = "".join(word.text for word in draft.words[at : last + 1])
+    whole = "".join(word.text for word in story.words[at : last + 1])
     if fault := fault_of(whole, lexicon):
         stem, clitic = split_clitic(whole)
         outcome, rule = (
             (Outcome.NUM, "hide_number") if fault == "number" else (Outcome.UNK, "hide_word")
         )
-        draft.replace(at, last, Change(outcome, rule, clitic, stem))
+        story.replace(at, last, Change(outcome, rule, clitic, stem))
     else:
-        draft.leave(at, last)
+        story.leave(at, last)
 
 
-def _continues(draft: EditedStory, at: int) -> bool:
-    words = draft.words
-    if words[at + 1].text not in (".", ",") or not draft.touches_next(at):
+def _continues(story: EditedStory, at: int) -> bool:
+    words = story.words
+    if words[at + 1].text not in (".", ",") or not story.touches_next(at):
         return False
     around = words[at].text[-1] + words[at + 1].text + words[at + 2].text[:4]
-    return draft.touches_next(at + 1) and _JOINT.match(around, 1) is not None
+    return story.touches_next(at + 1) and _JOINT.match(around, 1) is not None

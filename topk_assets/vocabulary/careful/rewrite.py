@@ -55,6 +55,7 @@ class CarefulRules(Rules[CarefulWord]):
         tables = tables_for(spec) if tables is None else tables
         self._options = Options(tables.entries, self.lexicon) if tables.entries else None
         self._names = Names(tables, self.lexicon) or None
+        self._in_sentences = spec.keep == "sentences"
         self._has_some = "some" in lexicon.forms
         self._has_articles = lexicon.forms >= grammar.ARTICLES
 
@@ -101,12 +102,9 @@ class CarefulRules(Rules[CarefulWord]):
         """A table of substitutes may have heard of any word."""
         return super().find_unheard(tokens) if self._options else find_unheard(tokens, self.lexicon)
 
-    def decide(self, story: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
-        draft, words = (
-            EditedStory(story, self._has_articles, self._has_some, self.spec.keep == "sentences"),
-            story.words,
-        )
-        settled = draft.settled
+    def decide(self, scanned: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
+        story = EditedStory(scanned, self._has_articles, self._has_some, self._in_sentences)
+        words, settled = story.words, story.settled
         capitalized, titles, modifiers, replaceable = [], [], [], []
         for at in asked:
             word = words[at]
@@ -121,69 +119,69 @@ class CarefulRules(Rules[CarefulWord]):
             elif kind == "title":
                 titles.append(at)
             elif kind == "number" and at not in settled:
-                hide_number(draft, at, self.lexicon)
+                hide_number(story, at, self.lexicon)
             elif kind == "ampersand":
-                spell_out_ampersand(draft, at)
+                spell_out_ampersand(story, at)
         if capitalized or titles:
-            known = hide_titled_names(draft, titles)
+            known = hide_titled_names(story, titles)
             if self._names:
-                known |= self._names.known_in(draft, capitalized)
-            hide_names(draft, capitalized, known)
+                known |= self._names.known_in(story, capitalized)
+            hide_names(story, capitalized, known)
             if self._names:
-                self._names.substitute(draft, capitalized)
+                self._names.substitute(story, capitalized)
 
-        substitutes = choose_substitutes(draft, replaceable) if replaceable else {}
+        substitutes = choose_substitutes(story, replaceable) if replaceable else {}
         if modifiers:
-            _delete_everywhere_or_nowhere(draft, modifiers)
+            _delete_everywhere_or_nowhere(story, modifiers)
         if substitutes:
-            apply_substitutes(draft, substitutes)
+            apply_substitutes(story, substitutes)
 
-        for before, after in draft.cuts:
-            mend_article_before_cut(draft, before, after)
+        for before, after in story.cuts:
+            mend_article_before_cut(story, before, after)
         for at in asked:
             if at not in settled:
                 word = words[at]
                 if word.kind == "homonym":
-                    hide_unless_mother(draft, at)
+                    hide_unless_mother(story, at)
                 if word.change and at not in settled:
-                    draft.replace(at, at, word.change)
+                    story.replace(at, at, word.change)
                 elif word.kind == "article":
-                    mend_article_before_placeholder(draft, at)
-        for before, after in draft.cuts:
-            mend_capital(draft, before, after)
-        return list(draft.edits.values())
+                    mend_article_before_placeholder(story, at)
+        for before, after in story.cuts:
+            mend_capital(story, before, after)
+        return list(story.edits.values())
 
 
-def _delete_everywhere_or_nowhere(draft: EditedStory, modifiers: Sequence[int]) -> None:
+def _delete_everywhere_or_nowhere(story: EditedStory, modifiers: Sequence[int]) -> None:
     """A word that must be hidden in one place is hidden in all, so that a story reads as one."""
-    words, settled = draft.words, draft.settled
-    places = [at for at in modifiers if at not in settled and at not in draft.spared]
-    if draft.in_sentences or len({words[at].low for at in places}) == len(places):
-        return _delete(draft, places)
-    edits_before, settled_before = dict(draft.edits), dict(settled)
+    words, settled = story.words, story.settled
+    places = [at for at in modifiers if at not in settled and at not in story.spared]
+    if story.in_sentences or len({words[at].low for at in places}) == len(places):
+        return _delete(story, places)
+    edits_before, settled_before = dict(story.edits), dict(settled)
     while True:
-        _delete(draft, places)
+        _delete(story, places)
         left = {words[at].low for at in places if at not in settled}
         if not any(words[at].low in left for at in places if at in settled):
             return None
-        draft.spared.update(at for at in places if words[at].low in left)
-        places = [at for at in places if at not in draft.spared]
-        draft.edits, draft.cuts = dict(edits_before), []
+        story.spared.update(at for at in places if words[at].low in left)
+        places = [at for at in places if at not in story.spared]
+        story.edits, story.cuts = dict(edits_before), []
         settled.clear()
         settled.update(settled_before)
 
 
-def _delete(draft: EditedStory, places: Sequence[int]) -> None:
-    words, settled, degrees = draft.words, draft.settled, []
+def _delete(story: EditedStory, places: Sequence[int]) -> None:
+    words, settled, degrees = story.words, story.settled, []
     for at in places:
         if at in settled:
             continue
         if words[at].kind == "adjective":
-            delete_adjectives(draft, at)
+            delete_adjectives(story, at)
         elif words[at].is_adverb:
-            delete_adverbs(draft, at)
+            delete_adverbs(story, at)
         else:
             degrees.append(at)
     for at in degrees:  # last, because the modifier beside it may have taken it along
         if at not in settled:
-            delete_degree_adverb(draft, at)
+            delete_degree_adverb(story, at)

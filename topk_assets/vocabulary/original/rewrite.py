@@ -153,7 +153,7 @@ def _modifies_noun(story: Story[OriginalWord], at: int) -> bool:
     if noun in ("one", "ones") or "NOUN" not in _look_up(check.stem_of(noun))[1]:
         return False
     before = at - 1
-    while before >= story.first and not story.words[before].is_word:
+    while before > 0 and not story.words[before].is_word:
         before -= 1
     return story.words[before].text.lower() not in words.LINKING_VERBS
 

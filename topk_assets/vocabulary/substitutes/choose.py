@@ -23,76 +23,76 @@ _REUSABLE = word_set("day fun idea noise place time water way")
 _GET = word_set("get gets getting got")
 
 
-def choose_substitutes(draft: EditedStory, unknown: Sequence[int]) -> Chosen:
-    words, by_lemma = draft.words, dict[str, list[int]]()
+def choose_substitutes(story: EditedStory, unknown: Sequence[int]) -> Chosen:
+    words, by_lemma = story.words, dict[str, list[int]]()
     for at in unknown:
-        if at not in draft.settled and (change := words[at].change):
+        if at not in story.settled and (change := words[at].change):
             by_lemma.setdefault(change.key, []).append(at)
     chosen: Chosen = {}
-    used = {word.low for word in words[draft.story.first : draft.story.stop]}
+    used = story.words_used()
     for every_place in by_lemma.values():
-        places = [at for at in every_place if at not in draft.spared]  # a phrase took the others
-        found = _for_lemma(draft, places, used, chosen)
+        places = [at for at in every_place if at not in story.spared]  # a phrase took the others
+        found = _for_lemma(story, places, used, chosen)
         chosen |= found
         for at, (option, _) in found.items():
             used |= option.forms
-            draft.spared.update(option.span(at))
+            story.spared.update(option.span(at))
     return chosen
 
 
-def apply_substitutes(draft: EditedStory, chosen: Chosen) -> None:
+def apply_substitutes(story: EditedStory, chosen: Chosen) -> None:
     """After the deletions, since an article goes with the word that then follows it."""
-    words, cut_from = draft.words, {after: before for before, after in draft.cuts}
+    words, cut_from = story.words, {after: before for before, after in story.cuts}
     for at, (option, change) in chosen.items():
         span = option.span(at)
         first = span[0]
         if option.modifier:
             change = change._replace(text=match_case(words[first].text, change.text.lower()))
-        draft.replace(first, first, change)
+        story.replace(first, first, change)
         if first in cut_from:  # now, since a capital that is mended later ends at the first word
-            mend_capital(draft, cut_from[first], first)
-        draft.replace(first, span[-1], draft.settled[first])
-        if option.is_mass and words[opener := opener_of(draft, first)].low in grammar.ARTICLES:
-            set_article(draft, opener, "some")
+            mend_capital(story, cut_from[first], first)
+        story.replace(first, span[-1], story.settled[first])
+        if option.is_mass and words[opener := opener_of(story, first)].low in grammar.ARTICLES:
+            set_article(story, opener, "some")
         elif words[first - 1].low in grammar.ARTICLES:
-            set_article(draft, first - 1, article_for(change.text))
+            set_article(story, first - 1, article_for(change.text))
 
 
-def _for_lemma(draft: EditedStory, places: list[int], used: set[str], chosen: Chosen) -> Chosen:
+def _for_lemma(story: EditedStory, places: list[int], used: set[str], chosen: Chosen) -> Chosen:
     """For all places or none, unless each sentence will stand alone."""
-    words, best = draft.words, dict[int, tuple[Option, Change]]()
+    words, best = story.words, dict[int, tuple[Option, Change]]()
     nouns = [each.candidate for at in places for each in words[at].options if each.pos == "noun"]
     for noun in dict.fromkeys(nouns or [""]):
-        found = _where_possible(draft, places, noun, used, chosen)
+        found = _where_possible(story, places, noun, used, chosen)
         if len(found) == len(places):
             return found
-        if draft.in_sentences and len(found) > len(best):
+        if story.in_sentences and len(found) > len(best):
             best = found
     return best
 
 
 def _where_possible(
-    draft: EditedStory, places: list[int], noun: str, used: set[str], chosen: Chosen
+    story: EditedStory, places: list[int], noun: str, used: set[str], chosen: Chosen
 ) -> Chosen:
     """A thing keeps one name, `noun`. Any other word takes what fits each of its places."""
     found: Chosen = {}
     free = 0  # the first position after the last substitute
     for at in places:
-        for option in draft.words[at].options:
+        for option in story.words[at].options:
             if (option.pos == "noun" and option.candidate != noun) or option.span(at)[0] < free:
                 continue
-            if change := _fit(draft, at, option, used, chosen):
+            if change := _fit(story, at, option, used, chosen):
                 found[at], free = (option, change), option.span(at).stop
                 break
         else:
-            if not draft.in_sentences:
+            if not story.in_sentences:
                 break
     return found
 
 
-def _has_phrase(draft: EditedStory, at: int, option: Option) -> bool:
+def _has_phrase(story: EditedStory, at: int, option: Option) -> bool:
     """Whether the other words of the phrase stand here. Outward, to stop at the story's edge."""
-    words = draft.words
+    words = story.words
     for n, word in enumerate(option.rest, 1):
         if words[at + n].low != word:
             return False
@@ -100,32 +100,32 @@ def _has_phrase(draft: EditedStory, at: int, option: Option) -> bool:
 
 
 def _fit(
-    draft: EditedStory, at: int, option: Option, used: set[str], chosen: Chosen
+    story: EditedStory, at: int, option: Option, used: set[str], chosen: Chosen
 ) -> Change | None:
-    if (option.rest or option.modifier) and not _has_phrase(draft, at, option):
+    if (option.rest or option.modifier) and not _has_phrase(story, at, option):
         return None
-    words, span = draft.words, option.span(at)
+    words, span = story.words, option.span(at)
     if option.frames and not hold(option.frames, words, span, used):
         return None
-    if not (draft.spared.isdisjoint(span) and draft.settled.keys().isdisjoint(span)):
+    if not (story.spared.isdisjoint(span) and story.settled.keys().isdisjoint(span)):
         return None
-    if not option.forms.isdisjoint(used) and _would_merge(draft, at, option, chosen):
+    if not option.forms.isdisjoint(used) and _would_merge(story, at, option, chosen):
         return None
-    if not draft.has_articles and words[span[0] - 1].low in grammar.ARTICLES:
+    if not story.has_articles and words[span[0] - 1].low in grammar.ARTICLES:
         return None
     following = words[at + 1].options
     if following and any(o.pos == "noun" and o.modifier == (words[at].low,) for o in following):
         return None  # it is the first half of a noun
     if option.pos == "noun":
-        tag = noun_tag(draft, at, option)
+        tag = noun_tag(story, at, option)
     elif option.pos == "verb":
-        tag = verb_tag(draft, at, option)
+        tag = verb_tag(story, at, option)
     else:
-        tag = min(option.tags) if option.is_trusted or _modifier_fits(draft, at, option) else None
+        tag = min(option.tags) if option.is_trusted or _modifier_fits(story, at, option) else None
     return option.changes.get(tag) if tag else None
 
 
-def _would_merge(draft: EditedStory, at: int, option: Option, chosen: Chosen) -> bool:
+def _would_merge(story: EditedStory, at: int, option: Option, chosen: Chosen) -> bool:
     """Whether two things would become one: by one noun, or one adjective before the same noun."""
     if option.pos == "noun" and (
         option.candidate not in _REUSABLE
@@ -134,7 +134,7 @@ def _would_merge(draft: EditedStory, at: int, option: Option, chosen: Chosen) ->
         return True
     if option.is_set_phrase:
         return False  # a paraphrase, whose last word is no head
-    words, story, own = draft.words, draft.story, draft.words[at].low
+    words, own = story.words, story.words[at].low
 
     def is_rival(other: int) -> bool:
         if other in chosen:
@@ -149,36 +149,36 @@ def _would_merge(draft: EditedStory, at: int, option: Option, chosen: Chosen) ->
                 return True
     noun = words[at + 1]
     if option.pos == "adjective" and (noun.is_noun or noun.low == "one"):
-        return any(is_rival(other - 1) for other in draft.places_of(noun) if other > story.first)
+        return any(is_rival(other - 1) for other in story.places_of(noun) if other > 1)
     return False
 
 
-def _modifier_fits(draft: EditedStory, at: int, option: Option) -> bool:
-    previous, word = draft.words[at - 1 : at + 1]
-    if option.is_broader and not _may_say_less(draft, at, option):
+def _modifier_fits(story: EditedStory, at: int, option: Option) -> bool:
+    previous, word = story.words[at - 1 : at + 1]
+    if option.is_broader and not _may_say_less(story, at, option):
         return False
     if previous.low in ("more", "most", "less") and option.pos == "adjective":
         return False  # "more big"
     if option.candidate.startswith("i ") and word.text.islower():
         return False  # it would lose its capital
-    if option.candidate.startswith(("very ", "not ")) and not _takes_degree(draft, at, option):
+    if option.candidate.startswith(("very ", "not ")) and not _takes_degree(story, at, option):
         return False
-    return option.pos != "adjective" or _is_adjective(draft, at, option)
+    return option.pos != "adjective" or _is_adjective(story, at, option)
 
 
-def _may_say_less(draft: EditedStory, at: int, option: Option) -> bool:
+def _may_say_less(story: EditedStory, at: int, option: Option) -> bool:
     """Not under negation, in a comparison, or where it says nothing: "sad because he was sad"."""
     span = option.span(at)
-    before, following = draft.unlimited_before(span.start), draft.words[span.stop]
+    before, following = story.unlimited_before(span.start), story.words[span.stop]
     if before is None or option.tags & _COMPARED or following.low in ("enough", "as"):
         return False
-    sentence = (*before, *draft.sentence_after(at))
+    sentence = (*before, *story.sentence_after(at))
     return option.is_set_phrase or all(word.low not in option.forms for word in sentence)
 
 
-def _takes_degree(draft: EditedStory, at: int, option: Option) -> bool:
+def _takes_degree(story: EditedStory, at: int, option: Option) -> bool:
     """Not "so very big", "very bigger", "a big, very old tree" or "not very big" for "not huge"."""
-    words, span = draft.words, option.span(at)
+    words, span = story.words, option.span(at)
     previous, following = words[span.start - 1], words[span.stop]
     is_listed = previous.is_adjective or (
         previous.text == "," and words[span.start - 2].is_adjective
@@ -187,9 +187,9 @@ def _takes_degree(draft: EditedStory, at: int, option: Option) -> bool:
     return not (is_listed or is_graded or option.tags & _COMPARED or following.low == "enough")
 
 
-def _is_adjective(draft: EditedStory, at: int, option: Option) -> bool:
+def _is_adjective(story: EditedStory, at: int, option: Option) -> bool:
     """Rather than the noun or verb that is spelled the same."""
-    words = draft.words
+    words = story.words
     previous, word, following = words[at - 1 : at + 2]
     if not (word.is_noun or word.is_verb):
         return True

@@ -63,8 +63,7 @@ def hold(
 
 
 def marks_of(word: CarefulWord) -> frozenset[str]:
-    """The word, and each class that it is in. The edge of a story is not ANY, so no frame
-    reaches into another story."""
+    """The word, and each class that it is in. A story's edge is not ANY, so no frame passes it."""
     stem, clitic = split_clitic(word.low)
     is_open = word.is_word and stem not in grammar.FUNCTION_WORDS
     is_name = is_open and word.text[0].isupper()

@@ -45,44 +45,44 @@ class Names:
     def __bool__(self) -> bool:
         return bool(self._pronouns or self._mapped)
 
-    def known_in(self, draft: EditedStory, capitalized: Sequence[int]) -> set[str]:
+    def known_in(self, story: EditedStory, capitalized: Sequence[int]) -> set[str]:
         """Those that are names wherever they stand, even if they only open sentences."""
-        keys = {change.key for at in capitalized if (change := draft.words[at].as_name)}
+        keys = {change.key for at in capitalized if (change := story.words[at].as_name)}
         return {key for key in keys if key.lower() in self._mapped}
 
-    def substitute(self, draft: EditedStory, capitalized: Sequence[int]) -> None:
-        words, by_name = draft.words, dict[str, list[int]]()
+    def substitute(self, story: EditedStory, capitalized: Sequence[int]) -> None:
+        words, by_name = story.words, dict[str, list[int]]()
         for at in capitalized:
-            if (change := draft.settled.get(at)) and change.outcome is Outcome.NAME:
+            if (change := story.settled.get(at)) and change.outcome is Outcome.NAME:
                 by_name.setdefault(split_clitic(words[at].text)[0], []).append(at)
         if not by_name:
             return
-        used = {word.low for word in words[draft.story.first : draft.story.stop]}
+        used = story.words_used()
         for name, places in by_name.items():
-            if any(at not in draft.edits for at in places):
+            if any(at not in story.edits for at in places):
                 continue  # its placeholder holds a title too
-            offered = self._mapped.get(name.lower()) or self._offered(draft, name, places)
+            offered = self._mapped.get(name.lower()) or self._offered(story, name, places)
             free = (n for n in offered if used.isdisjoint((n.lower(), f"{n.lower()}'s")))
             if new := next(free, None):
                 used.add(new.lower())
                 for at in places:
                     text = new + split_clitic(words[at].text)[1]
-                    draft.replace(at, at, Change(Outcome.SUBSTITUTED, RULE, text))
+                    story.replace(at, at, Change(Outcome.SUBSTITUTED, RULE, text))
 
-    def _offered(self, draft: EditedStory, name: str, places: Sequence[int]) -> list[str]:
+    def _offered(self, story: EditedStory, name: str, places: Sequence[int]) -> list[str]:
         """Each name starts at its own place in the list, so that no one name takes over."""
-        if not (self._pronouns and all(_stands_alone(draft, at) for at in places)):
+        if not (self._pronouns and all(_stands_alone(story, at) for at in places)):
             return []
-        pronoun = _pronoun_of(draft, places, self._pronouns.get(name), self._known)
+        pronoun = _pronoun_of(story, places, self._pronouns.get(name), self._known)
         names = self._taking.get(pronoun or "", [])
         start = zlib.crc32(name.encode()) % max(len(names), 1)
         return names[start:] + names[:start]
 
 
-def _stands_alone(draft: EditedStory, at: int) -> bool:
+def _stands_alone(story: EditedStory, at: int) -> bool:
     """Not "the Zork", "Mr. Zork" or "Zork Smith"."""
-    previous, following = draft.words[at - 1], draft.words[at + 1]
-    is_titled = draft.words[at - 1 - (previous.text == ".")].low in grammar.TITLES
+    previous, following = story.words[at - 1], story.words[at + 1]
+    is_titled = story.words[at - 1 - (previous.text == ".")].low in grammar.TITLES
     follows_name = previous.text[:1].isupper() and previous.low not in grammar.FUNCTION_WORDS
     has_surname = following.text[:1].isupper() and following.text != "I"
     is_common = previous.low in ("a", "an", "the")
@@ -90,47 +90,46 @@ def _stands_alone(draft: EditedStory, at: int) -> bool:
 
 
 def _pronoun_of(
-    draft: EditedStory, places: Sequence[int], usual: str | None, known: Set[str]
+    story: EditedStory, places: Sequence[int], usual: str | None, known: Set[str]
 ) -> str | None:
     """By the noun that introduces the name, or else by the table and the story, if they agree."""
-    introductions = [at for at in places if _is_introduced(draft, at)]
+    introductions = [at for at in places if _is_introduced(story, at)]
     if not introductions:
         return usual
-    noun = draft.words[introductions[0] - 2].low
+    noun = story.words[introductions[0] - 2].low
     if noun in _NOT_BEINGS:
         return None
     if noun in _MEN or noun in _WOMEN:
         return "he" if noun in _MEN else "she"
-    if told := _next_pronoun(draft, introductions[0], known):
+    if told := _next_pronoun(story, introductions[0], known):
         return told if usual in (told, None) else None
-    return usual or _only_pronoun(draft)
+    return usual or _only_pronoun(story)
 
 
-def _is_introduced(draft: EditedStory, at: int) -> bool:
+def _is_introduced(story: EditedStory, at: int) -> bool:
     """As in "a cat called Zork", but not "his mom called Zork"."""
-    noun, verb = draft.words[at - 2], draft.words[at - 1]
+    noun, verb = story.words[at - 2], story.words[at - 1]
     if verb.low == "called":
-        phrase = draft.words[max(at - 1 - _LONGEST_NOUN_PHRASE, draft.story.first) : at - 2]
+        phrase = story.words[max(at - 1 - _LONGEST_NOUN_PHRASE, 0) : at - 2]
         return noun.is_noun and any(word.low in ("a", "an") for word in phrase)
     return verb.low == "named" and noun.is_word and noun.low not in grammar.FUNCTION_WORDS
 
 
-def _next_pronoun(draft: EditedStory, at: int, known: Set[str]) -> str | None:
+def _next_pronoun(story: EditedStory, at: int, known: Set[str]) -> str | None:
     """In "a cat named Zork. She", if the story has had nobody else whom it could mean."""
-    words, own = draft.words, draft.words[at].text
-    for other in range(draft.story.first, min(at + REACH, draft.story.stop)):
-        word = words[other]
+    own = story.words[at].text
+    for other, word in enumerate(story.words[: at + REACH]):
         if other > at and (word.low in _HE or word.low in _SHE):
             return "he" if word.low in _HE else "she"
-        is_name = other in draft.settled or split_clitic(word.text)[0] in known
+        is_name = other in story.settled or split_clitic(word.text)[0] in known
         if word.low in _GENDERED or (is_name and not word.text.startswith(own)):
             return None
     return None
 
 
-def _only_pronoun(draft: EditedStory) -> str | None:
+def _only_pronoun(story: EditedStory) -> str | None:
     """A story that never says "she" cannot contradict a name that takes "he"."""
-    used = {word.low for word in draft.words[draft.story.first : draft.story.stop]}
+    used = story.words_used()
     if used.isdisjoint(_SHE):
         return "he"
     return "she" if used.isdisjoint(_HE) else None

@@ -37,10 +37,10 @@ _VERBS_IN_S = (
 )
 
 
-def noun_tag(draft: EditedStory, at: int, option: Option) -> str | None:
-    words, first = draft.words, at - len(option.modifier)
+def noun_tag(story: EditedStory, at: int, option: Option) -> str | None:
+    words, first = story.words, at - len(option.modifier)
     word, tag = words[at], "NN" if "NN" in option.tags else "NNS"
-    opener_at = opener_of(draft, first)
+    opener_at = opener_of(story, first)
     opener = words[opener_at]
     if tag == "NNS" and word.is_verb and opener.low in ("that", "this"):
         return None  # "that sounds fun"
@@ -53,25 +53,25 @@ def noun_tag(draft: EditedStory, at: int, option: Option) -> str | None:
         return None  # "carrot cake", "a toy owl"
     if _clashes({word.low for word in words[opener_at + 1 : first]}, option.candidate.split()):
         return None
-    if _is_addressed(draft, opener_at, at) and tag == "NN" and not option.is_mass:
+    if _is_addressed(story, opener_at, at) and tag == "NN" and not option.is_mass:
         return None if option.candidate in _NO_ADDRESS else tag
     has_determiner = "DET" in opener.marks or opener.low in _OPENERS
     could_be_other = (word.is_verb or word.can_be_modifier) and not option.modifier
     follows_preposition = "PREP" in opener.marks and opener.low != "to"
     if could_be_other and not (has_determiner or follows_preposition or opener.low in _PARTICULAR):
         return None
-    if option.is_mass and not _can_be_mass(draft, opener_at, at, tag):
+    if option.is_mass and not _can_be_mass(story, opener_at, at, tag):
         return None
-    if option.is_broader and not _is_particular(draft, opener_at, tag == "NN", option):
+    if option.is_broader and not _is_particular(story, opener_at, tag == "NN", option):
         return None
-    if option.is_broader and _stands_for_its_kind(draft, opener_at, at, tag):
+    if option.is_broader and _stands_for_its_kind(story, opener_at, at, tag):
         return None
     return tag
 
 
-def _is_addressed(draft: EditedStory, opener_at: int, at: int) -> bool:
+def _is_addressed(story: EditedStory, opener_at: int, at: int) -> bool:
     """ "Thank you, little bee!" """
-    words = draft.words
+    words = story.words
     greeting = words[opener_at - (words[opener_at].text == ",")]
     is_greeted = greeting.low in _GREETINGS and (
         greeting.low != "you" or words[opener_at].text == ","
@@ -79,9 +79,9 @@ def _is_addressed(draft: EditedStory, opener_at: int, at: int) -> bool:
     return is_greeted and words[at + 1].text in (",", ".", "!", "?")
 
 
-def opener_of(draft: EditedStory, at: int) -> int:
+def opener_of(story: EditedStory, at: int) -> int:
     """The token before the noun's adjectives, which is its determiner if it has one."""
-    words = draft.words
+    words = story.words
     at -= 1
     while _describes(words[at]):
         at -= 1
@@ -132,29 +132,29 @@ def _is_modifier(word: CarefulWord) -> bool:
     return is_noun and word.low not in _COMMON_VERBS
 
 
-def _can_be_mass(draft: EditedStory, opener_at: int, at: int, tag: str) -> bool:
+def _can_be_mass(story: EditedStory, opener_at: int, at: int, tag: str) -> bool:
     """ "A carrot" can be "some food", but "two carrots" and "a big carrot" cannot."""
-    words = draft.words
+    words = story.words
     opener = words[opener_at]
     if opener.low in _COUNTERS or opener.low[:1].isdigit():
         return False
     if words[opener_at - 1].low == "of" and words[opener_at - 2].low in _COUNTERS:
         return False  # "two of his carrots"
-    if _is_listed(draft, opener_at, at):
+    if _is_listed(story, opener_at, at):
         return False  # "apples and food" says that apples are none
     if any(word.low in _SIZES for word in words[opener_at + 1 : at]):
         return False
     if opener.low in grammar.ARTICLES:
-        return draft.has_some and words[opener_at - 1].low not in ("like", "such", "what", "of")
+        return story.has_some and words[opener_at - 1].low not in ("like", "such", "what", "of")
     if tag == "NNS":
-        nearby = words[max(opener_at - 3, draft.story.first) : min(at + 14, draft.story.stop)]
+        nearby = words[max(opener_at - 3, 0) : at + 14]
         is_subject = words[at + 1].is_plain_verb
         return not (is_subject or any(word.low in _PLURAL_AGREEMENT for word in nearby))
     return True
 
 
-def _is_listed(draft: EditedStory, opener_at: int, at: int) -> bool:
-    words = draft.words
+def _is_listed(story: EditedStory, opener_at: int, at: int) -> bool:
+    words = story.words
     before = opener_at - ("DET" in words[opener_at].marks)
     if words[before].low in (",", "and", "or") and "SUBJ" not in words[at + 1].marks:
         return not words[at + 1].is_inflected_verb
@@ -164,21 +164,21 @@ def _is_listed(draft: EditedStory, opener_at: int, at: int) -> bool:
     return "DET" in after.marks or (after.is_noun and not after.low.endswith("ed"))
 
 
-def _stands_for_its_kind(draft: EditedStory, opener_at: int, at: int, tag: str) -> bool:
+def _stands_for_its_kind(story: EditedStory, opener_at: int, at: int, tag: str) -> bool:
     """ "An owl can fly", or in a list of kinds: "a bear and an animal"."""
-    is_indefinite = draft.words[opener_at].low in grammar.ARTICLES
-    if is_indefinite and draft.words[at + 1].low in _GENERAL_VERBS:
+    is_indefinite = story.words[opener_at].low in grammar.ARTICLES
+    if is_indefinite and story.words[at + 1].low in _GENERAL_VERBS:
         return True
-    return (is_indefinite or tag == "NNS") and _is_listed(draft, opener_at, at)
+    return (is_indefinite or tag == "NNS") and _is_listed(story, opener_at, at)
 
 
-def _is_particular(draft: EditedStory, opener_at: int, is_singular: bool, option: Option) -> bool:
+def _is_particular(story: EditedStory, opener_at: int, is_singular: bool, option: Option) -> bool:
     """What is true of an owl is true of a bird, but not what is true of no owl, or of all owls."""
-    words = draft.words
+    words = story.words
     opener, earlier = words[opener_at], words[opener_at - 1]
     if opener.low in _DEFINITE or opener.is_possessive:
         return earlier.low != "all"
-    before = draft.unlimited_before(opener_at + 1)
+    before = story.unlimited_before(opener_at + 1)
     if before is None or earlier.low in ("called", "named"):
         return False
     if opener.low in grammar.ARTICLES or opener.low in _COUNTERS:

@@ -26,15 +26,15 @@ _FEELINGS = word_set(
 _OBJECT_OPENERS = word_set("a an her him his its me my our some the their them us your")
 
 
-def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
-    words, tags, before = draft.words, option.tags, at - 1
+def verb_tag(story: EditedStory, at: int, option: Option) -> str | None:
+    words, tags, before = story.words, option.tags, at - 1
     while words[before].low in _PASSED_OVER or words[before].is_adverb:
         before -= 1
     word, previous = words[at], words[before]
     if not option.is_trusted:
         if "DET" in previous.marks and previous.low not in ("her", "that", "this"):
             return None
-        if option.is_broader and draft.unlimited_before(at) is None:
+        if option.is_broader and story.unlimited_before(at) is None:
             return None  # he who did not whisper may have said it
     has_object = words[at + 1].low in _OBJECT_OPENERS and "DET" not in previous.marks
     if "VBG" in tags:
@@ -45,13 +45,13 @@ def verb_tag(draft: EditedStory, at: int, option: Option) -> str | None:
         return None if (is_attribute or is_noun) and not option.is_trusted else "VBG"
     if "VB" in tags and previous.low in _BEFORE_PLAIN:
         return "VB"
-    if tags == {"VB"} and _is_one_subject(draft, before):
+    if tags == {"VB"} and _is_one_subject(story, before):
         return None  # "Sue pet the dog" is in the past
     if tags.isdisjoint(("VBD", "VBN")):
         is_verb = not (word.is_noun or word.can_be_modifier) or _is_subject(previous, tags)
-        is_verb = is_verb or _is_second_verb(draft, before, tags)
+        is_verb = is_verb or _is_second_verb(story, before, tags)
         return min(tags) if is_verb or has_object or option.is_trusted else None
-    return None if "VB" in tags else _past_tag(draft, at, before, option)
+    return None if "VB" in tags else _past_tag(story, at, before, option)
 
 
 def _is_subject(word: CarefulWord, tags: frozenset[str]) -> bool:
@@ -60,15 +60,15 @@ def _is_subject(word: CarefulWord, tags: frozenset[str]) -> bool:
     return "SUBJ" in word.marks or word.low == "who"
 
 
-def _is_one_subject(draft: EditedStory, at: int) -> bool:
-    earlier, word = draft.words[at - 1], draft.words[at]
+def _is_one_subject(story: EditedStory, at: int) -> bool:
+    earlier, word = story.words[at - 1], story.words[at]
     is_singular = word.low in ("he", "she") or "NAME" in word.marks
     return is_singular and ("END" in earlier.marks or earlier.text in (",", '"'))
 
 
-def _is_second_verb(draft: EditedStory, before: int, tags: frozenset[str]) -> bool:
+def _is_second_verb(story: EditedStory, before: int, tags: frozenset[str]) -> bool:
     """ "Loved to run and hop", "let them press it"."""
-    words = draft.words
+    words = story.words
     if "VB" not in tags:
         return False
     if words[before].low == "and":
@@ -77,9 +77,9 @@ def _is_second_verb(draft: EditedStory, before: int, tags: frozenset[str]) -> bo
     return is_doer and words[before - 1].low in _LET
 
 
-def _past_tag(draft: EditedStory, at: int, before: int, option: Option) -> str | None:
+def _past_tag(story: EditedStory, at: int, before: int, option: Option) -> str | None:
     """Most verbs have one form for "took" and "taken"."""
-    words, previous = draft.words, draft.words[before]
+    words, previous = story.words, story.words[before]
     if previous.low in _HAVE or ("SUBJ" in previous.marks and words[before - 1].low in _HAVE):
         return "VBN"
     if previous.low in _PASSIVE or "BE" in previous.marks or "DEGREE" in previous.marks:
@@ -89,7 +89,7 @@ def _past_tag(draft: EditedStory, at: int, before: int, option: Option) -> str |
     if "SUBJ" in previous.marks or previous.is_noun or option.is_trusted:
         return "VBD"
     if previous.low in _BEFORE_FINITE:
-        earlier = words[max(before - 4, draft.story.first) : before]
+        earlier = words[max(before - 4, 0) : before]
         if previous.low == "and" and words[before - 1].low in _FEELINGS:
             return "VBD"  # "was excited and hopped" is no passive
         return None if any(w.low in _HAVE or w.low in _PASSIVE for w in earlier) else "VBD"
