@@ -99,6 +99,9 @@ def test_a_table_of_ones_own_extends_ours_however_it_is_saved(tmp_path, content)
         ("word,synonyms,frame\nyak,bird,_\n", "line 1: the column 'frame' is unknown"),
         ("word,synonyms,frames\nyak,bird,_ NOUNS\n", "line 2: NOUNS is none of"),
         ("word,synonyms,frames\nyak,bird,the\n", "needs one _"),
+        ("word,synonyms,frames\nyak,bird,_ up//down\n", "line 2: the frame '_ up//down' has a /"),
+        ("word,synonyms,frames\nyak,bird,_ up/\n", "has a / or ~ without its word"),
+        ("word,synonyms,frames\nyak,bird,~ cave\n", "has a / or ~ without its word"),
         ("word,pos,synonyms\nyak,thing,bird\n", "'thing' is none of noun"),
         ("\n\n", "it has no rows"),
     ],
@@ -107,6 +110,12 @@ def test_a_mistake_in_a_table_is_named(tmp_path, content, problem):
     (table := tmp_path / "mine.csv").write_text(content)
     with pytest.raises(TopkError, match=f"mine.csv.*{re.escape(problem)}"):
         read_table(str(table))
+
+
+@pytest.mark.parametrize("frame", ["_ sat/ran", "_ sat / ran", "_ sat/ ran", "~ran / sat"])
+def test_spaces_around_a_slash_make_no_difference_to_a_frame(tmp_path, frame):
+    (table := tmp_path / "mine.csv").write_text(f"word,pos,synonyms,frames\nyak,noun,bird,{frame}")
+    assert result("The [yak] sat", substitute=table).text == "The bird sat"
 
 
 def test_a_misspelled_choice_is_not_taken_for_a_file():

@@ -1,5 +1,6 @@
 """Frames: the neighbours beside which a substitute holds. docs/substitutes.md has the notation."""
 
+import re
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
@@ -84,7 +85,9 @@ def marks_of(word: CarefulWord) -> frozenset[str]:
 
 
 def _parse(frame: str) -> Frame:
-    forbids, parts = frame.startswith("!"), frame.removeprefix("!").split()
+    forbids, parts = frame.startswith("!"), re.sub(r"\s*/\s*", "/", frame).removeprefix("!").split()
+    if not all(word for part in parts for word in part.removeprefix("~").split("/")):
+        raise ValueError(f"the frame {frame!r} has a / or ~ without its word")
     in_story = frozenset(w for part in parts if part[0] == "~" for w in part[1:].lower().split("/"))
     parts = [part for part in parts if part[0] != "~"] or ["_"]
     if parts.count("_") != 1:
