@@ -10,8 +10,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
-
 from topk_assets.errors import TopkError
 from topk_assets.loader.stream_source import Portion
 from topk_assets.selection.judge import Judge
@@ -48,7 +46,7 @@ class Encoding:
     judges: list[Judge]  # one for each source
     tokenizer: TokenizerFiles
     held_out: bool  # the split that is wanted
-    _is_compared: bool = field(default=False, init=False)
+    _is_checked: bool = field(default=False, init=False)
 
     @cached_property
     def _encoder(self) -> Encoder:
@@ -63,16 +61,15 @@ class Encoding:
         found = Counter(documents.reasons[is_wanted].tolist())
         dropped = {reason: found[reason] for reason in (*judge.cleaning_reasons, "empty")}
         texts = documents.texts.filter(is_wanted[documents.is_kept])
-        if len(texts) and not self._is_compared:
-            next(self._encoder.stream([texts]))  # which compares with the tokenizer's own library
-            self._is_compared = True
-        ids, lengths = self._encoder.encode(texts)
-        ids = np.insert(ids, np.cumsum(lengths), self._encoder.end_id)
+        if len(texts) and not self._is_checked:
+            self._encoder.check(texts)
+            self._is_checked = True
+        ids, lengths = self._encoder.encode_with_ends(texts)
         if portion.held_out is None:  # split by their hashes, the two splits share no text
             documents = documents.dropping("other_split", ~is_wanted[documents.is_kept])
         candidates = Candidates.of(documents, hashed=judge.deduplicate)
         is_encoded = is_wanted & documents.is_kept
-        return EncodedPortion(ids, lengths + 1, candidates, is_encoded, dropped, portion.source)
+        return EncodedPortion(ids, lengths, candidates, is_encoded, dropped, portion.source)
 
 
 def without_copies(portions: Iterable[EncodedPortion]) -> Iterator[EncodedPortion]:

@@ -10,7 +10,7 @@ from itertools import accumulate
 import numpy as np
 
 from topk_assets.perturbation.prepared import VERB, Prepared
-from topk_assets.perturbation.sentences import Sentences, Tokenizer
+from topk_assets.perturbation.sentences import Sentences, TextEncoder
 from topk_assets.perturbation.verbs import Tagged, plain
 from topk_assets.text.columns import Array, as_texts, compiled
 
@@ -35,7 +35,7 @@ def tokens4(prepared: Prepared) -> Sentences:
 
 
 def encode(
-    tagged: Iterable[Tagged], tokenizer: Tokenizer
+    tagged: Iterable[Tagged], tokenizer: TextEncoder
 ) -> tuple[Sentences, Array, dict[str, Array]]:
     """The rejoined sentences, their verbs, and by reason the sentences that cannot stay."""
     texts, prefixes, found, stuck = [], [], [], []

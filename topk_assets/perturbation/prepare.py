@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from topk_assets.perturbation import hop
 from topk_assets.perturbation.languages import MARKERS
 from topk_assets.perturbation.prepared import VERB, Family, Prepared
-from topk_assets.perturbation.sentences import Sentences, Tokenizer
+from topk_assets.perturbation.sentences import Sentences, TextEncoder
 from topk_assets.perturbation.shuffle import MOST_TOKENS
 from topk_assets.perturbation.splitting import split_sentences
 from topk_assets.perturbation.verbs import tag
@@ -21,7 +21,7 @@ _ANY_MARKER = f"[{''.join(marker for markers in MARKERS.values() for marker in m
 
 
 def prepare(
-    family: Family, batches: Iterable[Texts], tokenizer: Tokenizer, marker_ids: Mapping[str, int]
+    family: Family, batches: Iterable[Texts], tokenizer: TextEncoder, marker_ids: Mapping[str, int]
 ) -> tuple[Prepared, Counter[str]]:
     """One shard's documents as the family's sentences, and how many were dropped for each reason.
 
@@ -53,7 +53,7 @@ def prepare(
 
 
 def _encode(
-    family: Family, texts: Texts, tokenizer: Tokenizer
+    family: Family, texts: Texts, tokenizer: TextEncoder
 ) -> tuple[Sentences, Array, dict[str, Array]]:
     if family == "hop":
         return hop.encode(tag(texts.to_pylist()), tokenizer)

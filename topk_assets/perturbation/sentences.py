@@ -9,7 +9,7 @@ import numpy as np
 from topk_assets.text.columns import Array, Texts
 
 
-class Tokenizer(Protocol):
+class TextEncoder(Protocol):
     def encode(self, texts: Texts) -> tuple[Array, Array]:
         """All the ids, and how many each text has."""
 

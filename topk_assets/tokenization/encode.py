@@ -1,12 +1,12 @@
-"""Encode columns of documents into one stream of ids, with the end token after each.
+"""Encode columns of documents into token ids.
 
 gigatoken does the work where it can, about 100 times faster than `tokenizers`; else each distinct
-chunk is encoded once. The tokenizer's own library stays the judge: it encodes the first documents
-of every stream too, and a difference is an error.
+chunk is encoded once. The tokenizer's own library has the last word: it encodes the first
+documents of every file or stream too, and a difference is an error.
 """
 
 import importlib.util
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -22,8 +22,8 @@ from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokenization.recent_unicode import has_recent
 from topk_assets.workers import reused
 
-_JUDGED_DOCUMENTS = 16
-_JUDGED_CHARACTERS = 10_000
+_CHECKED_DOCUMENTS = 16
+_CHECKED_CHARACTERS = 10_000
 
 Encoded = tuple[Array, Array]  # all the ids, and how many each document has
 
@@ -40,55 +40,62 @@ class Encoder:
     """A control token in a document's text is encoded as text. A placeholder is not one."""
 
     def __init__(self, files: TokenizerFiles) -> None:
-        self._judge, self._origin = files.load(), files.origin
-        self.vocab_size = self._judge.vocab_size
-        self.end_id = self.token_id(self._judge.end_token)
+        self._backend, self._origin = files.load(), files.origin
+        self.vocab_size = self._backend.vocab_size
+        self.end_id = self.token_id(self._backend.end_token)
         self.dtype = id_type(self.vocab_size)
         self._fast: Callable[[Texts], Encoded] | None = None
-        self._for_judge: Callable[[Texts], Array] | None = None  # those that `_fast` gets wrong
+        self._needs_library: Callable[[Texts], Array] | None = None  # `_fast` gets them wrong
         self.why_slow = self._use_gigatoken()
-        if self.why_slow and self._judge.can_cut:
-            self._fast = ByChunk(self._judge)
-            self._for_judge = lambda texts: matches(texts, SPACE_AFTER_WHITESPACE)
+        if self.why_slow and self._backend.can_cut:
+            self._fast = ByChunk(self._backend)
+            self._needs_library = lambda texts: matches(texts, SPACE_AFTER_WHITESPACE)
             self.why_slow = None
 
     def token_id(self, token: str) -> int:
-        if (found := self._judge.token_id(token)) is None:
+        if (found := self._backend.token_id(token)) is None:
             raise TopkError(f"{self._origin} has no token {token!r}. Name one of its tokens.")
         return found
 
-    def stream(self, batches: Iterable[Texts]) -> Iterator[Array]:
-        for number, texts in enumerate(batches):
-            if number == 0 and self._fast:
-                self._compare(
-                    pc.utf8_slice_codeunits(texts[:_JUDGED_DOCUMENTS], 0, _JUDGED_CHARACTERS)
-                )
-            ids, lengths = self.encode(texts)
-            yield np.insert(ids, np.cumsum(lengths), self.end_id)
+    def check(self, texts: Texts) -> None:
+        """Raise if the quick way and the library disagree on the first of these texts."""
+        if not self._fast:
+            return
+        texts = pc.utf8_slice_codeunits(texts[:_CHECKED_DOCUMENTS], 0, _CHECKED_CHARACTERS)
+        if not np.array_equal(self.encode(texts)[0], self._encode_slowly(texts)[0]):
+            raise TopkError(
+                f"The quick encoder and the library of {self._origin} give different ids.\n"
+                "Run `pip uninstall gigatoken` to encode without it."
+            )
+
+    def encode_with_ends(self, texts: Texts) -> Encoded:
+        """With the end token after each document."""
+        ids, lengths = self.encode(texts)
+        return np.insert(ids, np.cumsum(lengths), self.end_id), lengths + 1
 
     def encode(self, texts: Texts) -> Encoded:
-        if not self._for_judge or not (judged := self._for_judge(texts)).any():
+        if not self._needs_library or not (is_slow := self._needs_library(texts)).any():
             return self._encode_quickly(texts)
         parts = (
-            self._encode_quickly(texts.filter(~judged)),
-            self._encode_slowly(texts.filter(judged)),
+            self._encode_quickly(texts.filter(~is_slow)),
+            self._encode_slowly(texts.filter(is_slow)),
         )
         lengths = np.empty(len(texts), np.int64)
-        lengths[~judged], lengths[judged] = (part[1] for part in parts)
-        is_judged = np.repeat(judged, lengths)
-        ids = np.empty(len(is_judged), self.dtype)
-        ids[~is_judged], ids[is_judged] = (part[0] for part in parts)
+        lengths[~is_slow], lengths[is_slow] = (part[1] for part in parts)
+        is_slow_id = np.repeat(is_slow, lengths)
+        ids = np.empty(len(is_slow_id), self.dtype)
+        ids[~is_slow_id], ids[is_slow_id] = (part[0] for part in parts)
         return ids, lengths
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text, control tokens included."""
-        return self._judge.decode(np.asarray(ids, np.int64).tolist())
+        return self._backend.decode(np.asarray(ids, np.int64).tolist())
 
     def _use_gigatoken(self) -> str | None:
         """Returns why it cannot be used, if so."""
         if not has_gigatoken():
             return "gigatoken is not installed"
-        if (model := self._judge.to_json()) is None:
+        if (model := self._backend.to_json()) is None:
             return "this tokenizer has no tokenizer.json for gigatoken to run"
         import gigatoken
 
@@ -102,22 +109,15 @@ class Encoder:
             offsets = np.asarray(rows.offsets)
             return rows.content.data[: offsets[-1]], np.diff(offsets)
 
-        controls = "|".join(map(literal, self._judge.controls))
-        is_normalized = getattr(self._judge.library, "normalizer", None) is not None
+        controls = "|".join(map(literal, self._backend.controls))
+        is_normalized = getattr(self._backend.library, "normalizer", None) is not None
 
-        def for_judge(texts: Texts) -> Array:
+        def needs_library(texts: Texts) -> Array:
             recent = has_recent(texts, is_normalized=is_normalized)
             return recent | matches(texts, controls) if controls else recent
 
-        self._fast, self._for_judge = encode, for_judge
+        self._fast, self._needs_library = encode, needs_library
         return None
-
-    def _compare(self, texts: Texts) -> None:
-        if not np.array_equal(self.encode(texts)[0], self._encode_slowly(texts)[0]):
-            raise TopkError(
-                f"The quick encoder and the library of {self._origin} give different ids.\n"
-                "Run `pip uninstall gigatoken` to encode without it."
-            )
 
     def _encode_quickly(self, texts: Texts) -> Encoded:
         if self._fast is None or not len(texts):
@@ -126,7 +126,7 @@ class Encoder:
         return ids.astype(self.dtype), lengths
 
     def _encode_slowly(self, texts: Texts) -> Encoded:
-        rows = self._judge.encode(texts.to_pylist())
+        rows = self._backend.encode(texts.to_pylist())
         ids = np.fromiter(chain.from_iterable(rows), self.dtype)
         return ids, np.fromiter(map(len, rows), np.int64)
 

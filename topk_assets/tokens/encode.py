@@ -2,12 +2,10 @@
 
 import logging
 import uuid
-from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import xxhash
 
@@ -68,18 +66,10 @@ def _find_or_encode(
 
 
 def _encode(encoder: Encoder, stories: Path) -> Iterator[Tokenized]:
-    pending: deque[Texts] = deque()  # itertools.tee would hold on to 57 batches
-
-    def noted(texts: Texts) -> Texts:
-        pending.append(texts)
-        return texts
-
-    for ids in encoder.stream(map(noted, _read(stories))):
-        texts = pending.popleft()
-        lengths = np.diff(np.flatnonzero(ids == encoder.end_id), prepend=-1)
-        if len(lengths) != len(texts):  # the end token can also be the unknown token
-            lengths = encoder.encode(texts)[1] + 1
-        yield Tokenized(ids, lengths)
+    for number, texts in enumerate(_read(stories)):
+        if number == 0:
+            encoder.check(texts)
+        yield Tokenized(*encoder.encode_with_ends(texts))
 
 
 def _read(stories: Path) -> Iterator[Texts]:

@@ -64,9 +64,10 @@ def test_the_stream_is_each_document_and_one_end_token(files, monkeypatch, fast)
 
     @given(st.lists(texts, min_size=1, max_size=20))
     def compare(batch):
-        [ids] = encoder.stream([as_texts(batch)])
+        ids, lengths = encoder.encode_with_ends(as_texts(batch))
         assert ids.dtype == np.uint16 and ids[-1] == 0
         documents = np.split(ids, np.flatnonzero(ids == 0) + 1)[:-1]
+        assert lengths.tolist() == [*map(len, documents)]
         for text, document in zip(batch, documents, strict=True):
             assert judge.decode(document.tolist(), skip_special_tokens=False) == text + END
             assert END in text or document[:-1].tolist() == judge.encode(text).ids
@@ -78,7 +79,7 @@ def test_an_encoder_that_disagrees_with_tokenizers_is_an_error(files, monkeypatc
     pytest.importorskip("gigatoken")
     monkeypatch.setattr(encode.Encoder, "_encode_quickly", lambda *_: (np.arange(9), [9]))
     with pytest.raises(TopkError, match="different ids"):
-        list(encode.Encoder(files).stream([as_texts(["The dog ran."])]))
+        encode.Encoder(files).check(as_texts(["The dog ran."]))
 
 
 def test_evaluation_counts_texts_that_do_not_come_back(files, monkeypatch):

@@ -113,7 +113,7 @@ def test_markers_get_the_next_ids(built, kind, tmp_path):
         first + 2,
         first + 3,
     )
-    [ids] = after.stream([as_texts(["He🅁 ran 🅂"])])
+    ids, _ = after.encode_with_ends(as_texts(["He🅁 ran 🅂"]))
     assert ids[ids >= first].tolist() == [first, first + 1] and ids[-1] == before.end_id
     assert "🅁" in Tokenizer(tmp_path).decode(ids)
     assert np.array_equal(*(each.encode(as_texts(STORIES[:5]))[0] for each in (before, after)))
