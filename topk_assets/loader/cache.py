@@ -37,7 +37,8 @@ class DecodedBlocks:
         self.seq_len = folder.seq_len
         self._block_bytes = folder.seq_len * folder.dtype.itemsize
         self._id_bytes = folder.count(split) * self._block_bytes
-        self._size = self._id_bytes + 4 * folder.count(split) * folder.is_padded  # up to the hash
+        length_bytes = 4 * folder.count(split) if folder.is_padded else 0
+        self._size = self._id_bytes + length_bytes  # up to the hash
         # With what decoding takes from meta.json: a shard is checked against it only then.
         name = f"{folder.digest(split)}-{folder.vocab_size}-{folder.eos_id}.v1"
         self._file = cache_folder() / "blocks" / name
@@ -91,10 +92,9 @@ class DecodedBlocks:
         if not self._file.exists():
             return False
         with self._file.open("rb") as file:
-            is_whole = os.fstat(file.fileno()).st_size == self._size + _HASH_BYTES
-            return is_whole and self._hash_ids(file) == os.pread(
-                file.fileno(), _HASH_BYTES, self._size
-            )
+            file.seek(self._size)
+            stored = file.read(_HASH_BYTES + 1)  # one more, to notice a file that is too long
+            return len(stored) == _HASH_BYTES and self._hash_ids(file) == stored
 
     def _hash_ids(self, file: BinaryIO) -> bytes:
         hasher = xxhash.xxh3_128(f"{self._folder.seq_len} {self._folder.eos_id}".encode())

@@ -75,9 +75,8 @@ class StreamLoader(Epochs):
         )
         self.tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer(tokenizer)
         self._make_batch = BatchMaker(self.tokenizer.eos_id, labels, position_ids, document_ids)
-        total_tokens = (
-            None if total_tokens is None else whole("total_tokens", total_tokens, least=1)
-        )
+        if total_tokens is not None:
+            total_tokens = whole("total_tokens", total_tokens, least=1)
         recipe = recipe_for(specs_of(source), clean, val_frac, share_work, total_tokens)
         self._sources = sources = open_sources(source)
         self._origin = shown(sources)

@@ -26,6 +26,11 @@ class Cursor(NamedTuple):
     used: int = 0  # the ids used in all
     counts: Mapping[str, int] = {}  # of all portions so far, that one included
 
+    @property
+    def passes(self) -> int:
+        """Those over the share that have begun."""
+        return self.place.lap + 1 if self.place else 0
+
 
 class Blend:
     def __init__(self, shares: Sequence[Share], cursors: Sequence[Cursor], encode: Encode) -> None:
@@ -68,13 +73,13 @@ class Blend:
     def _advance(self, source: int) -> Array:
         """To the next portion that has any ids."""
         cursor, share = self.cursors[source], self._shares[source]
-        last_lap, counts = cursor.place.lap + 1 if cursor.place else 0, Counter(cursor.counts)
+        counts = Counter(cursor.counts)
         while True:
             while not self._ready[source]:
                 portion = next(self._encoded)
                 self._ready[portion.source].append(portion)
             place, portion = self._asked[source].popleft(), self._ready[source].popleft()
-            if place.lap > last_lap:
+            if place.lap > cursor.passes:
                 raise TopkError(
                     f"Rank {share.rank} of {share.world_size} has no training document in its "
                     f"share of {share.source.spec.shown_path}: {dict(counts)}.\n"

@@ -94,7 +94,8 @@ class Share:
     def _read(self, run: _Part) -> Iterator[tuple[Array, pa.RecordBatch]]:
         row = run.start
         for rows in self.source.read_file(run.file, skip=row) if row < run.stop else ():
-            numbers = np.arange(row, row := row + len(rows))
+            numbers = np.arange(row, row + len(rows))
+            row += len(rows)
             spots = spread_evenly(numbers)
             is_ours = (numbers < run.stop) & (run.low <= spots) & (spots < run.high)
             yield numbers[is_ours], rows if is_ours.all() else rows.filter(is_ours)

@@ -74,7 +74,7 @@ class SharedSteps:
         for share, cursor in zip(self.rounds.shares, self._reached, strict=False):
             counts.update(cursor.counts)
             counts[f"tokens_from_{share.source.spec.label}"] = cursor.used
-            counts[f"passes_over_{share.source.spec.label}"] = _passes(cursor)
+            counts[f"passes_over_{share.source.spec.label}"] = cursor.passes
         return dict(counts)
 
     def save(self) -> dict[str, Any] | None:
@@ -95,10 +95,8 @@ class SharedSteps:
 
     def of(self, epoch: int, first: int, encode: Encode) -> Iterator[Array]:
         """From that step to the epoch's end."""
-        wanted, stop = (
-            epoch * self.rounds.epoch_steps + first,
-            (epoch + 1) * self.rounds.epoch_steps,
-        )
+        wanted = epoch * self.rounds.epoch_steps + first
+        stop = (epoch + 1) * self.rounds.epoch_steps
         if wanted == stop:
             return
         if not self._paused or self._paused[0] > wanted:
@@ -129,15 +127,10 @@ class SharedSteps:
                 "Use the data and library versions that the run began with, or start without it."
             )
         for share, old, new in zip(self.rounds.shares, made.cursors, after, strict=True):
-            if _passes(old) <= 1 < _passes(new):
+            if old.passes <= 1 < new.passes:
                 log.warning(
                     "Rank %d has used all of its share of %s, and now repeats it.",
                     share.rank,
                     share.source.spec.shown_path,
                 )
         self._round, self._reached = made, after
-
-
-def _passes(cursor: Cursor) -> int:
-    """Those that have begun."""
-    return cursor.place.lap + 1 if cursor.place else 0

@@ -58,7 +58,7 @@ def _whole_lines(stream: IO[bytes]) -> Iterator[bytes]:
 
 def _explain(text: bytes, start: int, place: str, vocab_size: int) -> TopkError:
     word = re.split(rb"[ \t\r\n]", text[start:], maxsplit=1)[0]
-    shown = word[:30].decode(errors="replace") + "…" * (len(word) > 30)
+    shown = word[:30].decode(errors="replace") + ("…" if len(word) > 30 else "")
     if word.isdigit():
         return TopkError(
             f"{place}: the id {shown} is out of range; the tokenizer's ids end at "

@@ -24,7 +24,7 @@ from topk_assets.selection.order import DUPLICATE, NEAR_DUPLICATE, InOrder
 from topk_assets.selection.similar import SIZE, library_version, sign
 from topk_assets.sources import RowRange, chunks
 from topk_assets.text.clean import normalize
-from topk_assets.text.columns import Array, Texts
+from topk_assets.text.columns import Array, Texts, null_where
 from topk_assets.text.split import in_validation
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import KEPT, Rewriter, keep_every_word, meanings
@@ -132,9 +132,9 @@ class Judge:
         return _rewriter(self.lexicon, self.vocabulary, self.tables) if self.lexicon else None
 
     def texts_of(self, rows: pa.RecordBatch) -> Texts:
-        texts, is_markup = rows["text"], np.from_dlpack(rows["dropped"]) == chunks.BOILERPLATE
-        if self.cleaning.markup and is_markup.any():
-            texts = texts.take(pa.array(np.arange(len(texts)), mask=is_markup))
+        texts = rows["text"]
+        if self.cleaning.markup:
+            texts = null_where(texts, np.from_dlpack(rows["dropped"]) == chunks.BOILERPLATE)
         return normalize(texts, self.cleaning)
 
     def clean(self, rows: pa.RecordBatch, held_out: bool | None) -> Documents:

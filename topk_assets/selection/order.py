@@ -49,13 +49,16 @@ class Candidates:
         return cls(reasons, held_out, hashes, sizes, parts, signatures)
 
     @classmethod
-    def joined(cls, parts: Sequence["Candidates"]) -> Self:
-        none = np.zeros(0, object), np.zeros(0, bool), np.zeros((0, 2), np.uint64), np.zeros(0, int)
-        columns = zip(
-            (*none, np.zeros(0, int), NO_SIGNATURES),
-            *(vars(part).values() for part in parts),
-            strict=True,
+    def joined(cls, batches: Sequence["Candidates"]) -> Self:
+        empty = Candidates(
+            reasons=np.zeros(0, object),
+            held_out=np.zeros(0, bool),
+            hashes=np.zeros((0, 2), np.uint64),
+            sizes=np.zeros(0, int),
+            parts=np.zeros(0, int),
+            signatures=NO_SIGNATURES,
         )
+        columns = zip(*(vars(each).values() for each in (empty, *batches)), strict=True)
         return cls(*map(np.concatenate, columns))
 
 

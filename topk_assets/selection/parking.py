@@ -65,9 +65,8 @@ class Parked:
                 rows = np.zeros(int((before.reasons == KEPT).sum()), np.bool_)
                 rows[np.flatnonzero(later == reason)[:EXAMPLES]] = True
                 few = pa.concat_batches([*Chosen(self.path, rows).read()])
-                (found := Drops()).note(
-                    reason, few["id"].to_pylist(), pc.coalesce(few["original"], few["text"])
-                )
+                found = Drops()
+                found.note(reason, few["id"].to_pylist(), pc.coalesce(few["original"], few["text"]))
                 drops.add(found, shift=shift)
 
     def chosen(self, choice: Choice, first_id: int = 0) -> Chosen:
@@ -78,14 +77,14 @@ class Parked:
 
 def park(judge: Judge, measure: Measure | None, task: tuple[RowRange, Path]) -> Parked:
     rows, path = task
-    options, parts = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False), []
-    drops, schema = Drops(), _on_the_way(judge)
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    batches, drops, schema = [], Drops(), _on_the_way(judge)
     with path.open("wb") as file, pa.ipc.new_stream(file, schema, options=options) as writer:
         for documents in judge.stories(rows):
             writer.write_batch(with_split(judge, documents))
-            parts.append(Candidates.of(documents, hashed=judge.deduplicate, measure=measure))
+            batches.append(Candidates.of(documents, hashed=judge.deduplicate, measure=measure))
             drops.add(documents.drops)
-    candidates = Candidates.joined(parts)
+    candidates = Candidates.joined(batches)
     _signatures_of(path).write_bytes(candidates.signatures.tobytes())
     return Parked(path, replace(candidates, signatures=NO_SIGNATURES), drops, rows.start)
 

@@ -4,7 +4,6 @@ What is taken never depends on estimates; they only decide how much is read in e
 opens further files only if those already open will surely run short.
 """
 
-import itertools
 import math
 import shutil
 from collections import Counter, deque
@@ -143,7 +142,7 @@ class Taking:
         found: list[tuple[_File, Chunk]] = []
         for (file, _), chunks in zip(wanted, extract(self.workers, extractions), strict=True):
             file.extraction = replace(file.extraction, after=(*file.extraction.after, *chunks))
-            found += zip(itertools.repeat(file), chunks, strict=False)
+            found += ((file, chunk) for chunk in chunks)
         scratch, tasks, first_rows = self.scratch(), [], []
         for number, (file, chunk) in enumerate(found):
             low, high = np.clip(np.subtract(window[:2], self._position), 0, chunk.rows).astype(int)
@@ -166,8 +165,8 @@ class Taking:
             )
             candidates = parked.candidates
             choice = self.order.choose(candidates, quota=quota - self.taken, cap=cap - file.taken)
-            rows = len(choice.reasons)
-            self.chosen.append(parked.chosen(choice, first_id := self.counts["read"]))
+            rows, first_id = len(choice.reasons), self.counts["read"]
+            self.chosen.append(parked.chosen(choice, first_id))
             parked.account(choice, self.counts, self.drops, shift=first_id)
             read = self.counts["read"] - first_id
             self.rows_read.add(

@@ -69,10 +69,20 @@ def hash_texts(texts: Texts) -> Array:
     return np.frombuffer(digests, np.uint64).reshape(-1, 2) | np.array([0, 1], np.uint64)
 
 
-def from_buffers(data: Array, offsets: Array) -> Texts:
+def from_buffers(data: bytes | Array, offsets: Array) -> Texts:
     return pa.LargeStringArray.from_buffers(
         len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data)
     )
+
+
+def from_spans(data: bytes | Array, starts: Array, ends: Array) -> Texts:
+    """A copy of spans that are in order. It does not check that they are UTF-8."""
+    bounds = np.append(np.column_stack([starts, ends]), len(data)).astype(np.int64)
+    return from_buffers(data, bounds).take(np.arange(0, 2 * len(starts), 2))
+
+
+def null_where(texts: Texts, chosen: Array) -> Texts:
+    return texts.take(pa.array(np.arange(len(texts)), mask=chosen)) if chosen.any() else texts
 
 
 def matches(texts: Texts, pattern: str) -> Array:

@@ -103,12 +103,12 @@ class BlockFolder:
             for ids in read_ids(stream):
                 yield self._as_array(ids, file)
 
-    def read_lengths(self, file: Path) -> NDArray[np.uint32]:
+    def read_lengths(self, file: Path) -> NDArray[Any]:
         """Where the padding starts in each block of one shard of a padded folder."""
         with self._open(file) as stream:
             rows = pq.ParquetFile(stream).read([LENGTH], use_threads=False)
         column = rows[LENGTH].combine_chunks()
-        lengths = _flat(column, np.dtype(np.uint32))
+        lengths = np.from_dlpack(column.drop_null())
         if column.null_count or ((lengths < 1) | (lengths > self.seq_len)).any():
             raise TopkError(
                 f"{file} has a {LENGTH} that is not from 1 to {self.seq_len}.\n{_AGAIN}"
@@ -175,7 +175,8 @@ class BlockFolder:
     def _as_array(self, ids: pa.Array, file: Path) -> NDArray[Any]:
         if ids.null_count:
             raise TopkError(f"{file} has null ids.\n{_AGAIN}")
-        blocks = _flat(ids, self.dtype).reshape(-1, self.seq_len)
+        # Not `to_numpy`, which imports pandas if it is installed: a second's wait.
+        blocks = np.from_dlpack(ids).reshape(-1, self.seq_len)
         blocks.flags.writeable = False
         if (highest := blocks.max(initial=0)) >= self.vocab_size:
             raise TopkError(
@@ -183,12 +184,6 @@ class BlockFolder:
                 f"{self.vocab_size:,} tokens.\n{_AGAIN}"
             )
         return blocks
-
-
-def _flat(values: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Not `to_numpy`, which imports pandas if it is installed: a second's wait."""
-    every = np.frombuffer(values.buffers()[1] or b"", dtype, values.offset + len(values))
-    return every[values.offset :]
 
 
 def _stamp(stat: os.stat_result) -> Stamp:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import Array, Texts, buffers, compiled, from_buffers
+from topk_assets.text.columns import Array, Texts, buffers, compiled, from_spans
 from topk_assets.vocabulary.edits import Edits, Outcome
 from topk_assets.vocabulary.sentences import Sentences
 
@@ -52,11 +52,8 @@ def cut_passages(
         spec.keep == "sentences",
     )
     first = np.flatnonzero(last_of >= 0)
-    rows, starts, ends = (
-        sentences.rows[first],
-        sentences.starts[first],
-        sentences.ends[last_of[first]],
-    )
+    rows, starts = sentences.rows[first], sentences.starts[first]
+    ends = sentences.ends[last_of[first]]
 
     owner = np.searchsorted(places[first], edit_places, side="right") - 1
     inside = np.flatnonzero(edit_places < np.append(rows << 32 | ends, -1)[owner])
@@ -66,7 +63,7 @@ def cut_passages(
     return Passages(
         rows,
         sentences.leans[first],
-        from_buffers(*_gather(data, offsets[rows] + starts, offsets[rows] + ends)),
+        from_spans(data, offsets[rows] + starts, offsets[rows] + ends),
         Edits(owner, *moved, edits.change_ids[inside], edits.changes, edits.unheard),
     )
 
@@ -104,15 +101,3 @@ def _choose(
                 stretches.append((start, first))
                 stretches.append((last + 1, stop))
     return last_of
-
-
-@compiled
-def _gather(data: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
-    offsets = np.zeros(len(starts) + 1, np.int64)
-    offsets[1:] = np.cumsum(ends - starts)
-    out = np.empty(offsets[-1], np.uint8)
-    for row in range(len(starts)):
-        piece, room = data[starts[row] : ends[row]], out[offsets[row] :]
-        for at in range(len(piece)):
-            room[at] = piece[at]
-    return out, offsets

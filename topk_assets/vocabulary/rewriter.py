@@ -162,7 +162,7 @@ class Rewriter:
             return np.asarray((verdicts == _CODE[KEPT]) | keep_dropped)
 
         def scan_wanted(texts: Texts) -> Found:
-            budgets = np.where(wanted(), limits + _NO_CAP * keep_dropped, -1)
+            budgets = np.where(wanted(), _NO_CAP if keep_dropped else limits, -1)
             found = find_changes(self._table, texts, budgets)
             _drop(verdicts, found.scan.abandoned, "too_many_unk")
             charge(np.bincount(found.rows[found.fates == Fate.HIDE], minlength=len(texts)))
