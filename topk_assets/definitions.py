@@ -22,6 +22,7 @@ def _load() -> dg.Definitions:
 
 
 if console.is_terminal_command():
+    console.collect_less()
     console.keep_the_terminal()
     console.use_plain_console()
 history.speed_up()

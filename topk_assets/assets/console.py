@@ -1,5 +1,7 @@
 """What Dagster's own commands print in a terminal. The run's log in the UI keeps everything."""
 
+import atexit
+import gc
 import logging
 import sys
 from contextlib import nullcontext
@@ -27,6 +29,12 @@ def keep_the_terminal() -> None:
     They hide the terminal from bars, can lose the last lines, and print tracebacks on Ctrl-C.
     """
     local_compute_log_manager.mirror_stream_to_file = lambda *_: nullcontext()  # type: ignore[attr-defined, assignment]
+
+
+def collect_less() -> None:
+    """As `topk` does: the collector would spend a second on the lasting objects of Dagster."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def use_plain_console() -> None:

@@ -9,6 +9,7 @@ which changes only then.
 """
 
 import os
+import sqlite3
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -77,7 +78,19 @@ def _create_engine(
 
 @lru_cache(maxsize=16)  # each run has a database of its own
 def _engine(url: str, poolclass: Any, **connect_args: object) -> db.Engine:
-    return db.create_engine(url, poolclass=poolclass, connect_args=connect_args)
+    engine = db.create_engine(url, poolclass=poolclass, connect_args=connect_args)
+    db.event.listen(engine, "connect", _sync_less)
+    return engine
+
+
+def _sync_less(connection: sqlite3.Connection, _: object) -> None:
+    """With a write-ahead log, SQLite can safely leave syncing to the last connection that closes.
+
+    Dagster turns that log on only after making a run's tables, in twenty synced commits.
+    """
+    if connection.execute("PRAGMA page_count").fetchall() == [(0,)]:
+        connection.execute("PRAGMA journal_mode=WAL").close()
+    connection.execute("PRAGMA synchronous=NORMAL").close()
 
 
 def _store_batch(storage: Storage, events: Sequence[dg.EventLogEntry]) -> None:
