@@ -10,6 +10,7 @@ import yaml
 
 from topk_assets.hub.licenses import HUB_LICENSES
 from topk_assets.recipe import Recipe
+from topk_assets.recipe.vocabulary import OUR_TABLES
 from topk_assets.text.markdown import code_block, code_span, table
 from topk_assets.text.split import SPLITS
 from topk_assets.tokens.block_folder import PADDED_FORMAT
@@ -190,7 +191,7 @@ def rewriting_of(build: Path) -> dict[str, Any]:
     card = build / "README.md"
     settings = recipe_in(card.read_text("utf-8")) if card.is_file() else None
     spec = (settings or {}).get("vocabulary", {})
-    ours = [each for each in spec.get("substitute", ()) if each in ("synonyms", "broader")]
+    ours = [each for each in spec.get("substitute", ()) if each in OUR_TABLES]
     keys = "rules", "delete", "keep_inflection", "symbols", "substitute_names"
     return {key: spec[key] for key in keys if key in spec} | {"substitute": ours}
 

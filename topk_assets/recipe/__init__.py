@@ -4,12 +4,7 @@ from topk_assets.recipe.cleaning import Cleaning, CleanSpec
 from topk_assets.recipe.files import find_recipes, load_recipe, read_settings
 from topk_assets.recipe.reading import ReadingSpec
 from topk_assets.recipe.section import WORD_PATTERN
-from topk_assets.recipe.settings import (
-    TINYSTORIES,
-    HubSpec,
-    Recipe,
-    settings_of,
-)
+from topk_assets.recipe.settings import TINYSTORIES, HubSpec, Recipe, settings_of
 from topk_assets.recipe.source import SAMPLE_FOLDER, SourceSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
 from topk_assets.recipe.vocabulary import VocabularySpec

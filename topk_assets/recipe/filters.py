@@ -5,7 +5,7 @@ from typing import Annotated, Self
 import pydantic
 from pydantic import BeforeValidator, Field
 
-from topk_assets.recipe.section import Count, Section, Text, listed
+from topk_assets.recipe.section import Count, Listed, Section, Text
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Value = str | bool | int | float
@@ -26,8 +26,8 @@ class Filter(Section):
     min: Number | None = None
     max: Number | None = None
     equals: _Value | None = None
-    one_of: Annotated[tuple[_Value, ...], BeforeValidator(listed)] | None = None
-    not_starting_with: Annotated[tuple[Text, ...], BeforeValidator(listed)] | None = None
+    one_of: Listed[_Value] | None = None
+    not_starting_with: Listed[Text] | None = None
     min_chars: Count | None = None
 
     @pydantic.model_validator(mode="after")

@@ -2,9 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
-
-from topk_assets.recipe.section import Count, Section, each_once, listed
+from topk_assets.recipe.section import EACH_ONCE, Count, OneOrMore, Section
 
 LanguageName = Literal[
     "shuffle_control",
@@ -23,12 +21,11 @@ LanguageName = Literal[
     "hop_tokens4",
     "hop_words4",
 ]
-_SOME = BeforeValidator(listed), Field(min_length=1), AfterValidator(each_once)
 
 
 class PerturbationsSpec(Section):
-    languages: Annotated[tuple[LanguageName, ...], *_SOME]
-    seeds: Annotated[tuple[Count, ...], *_SOME] = (0,)
+    languages: Annotated[OneOrMore[LanguageName], EACH_ONCE]
+    seeds: Annotated[OneOrMore[Count], EACH_ONCE] = (0,)
     write_ids: Literal["10M", "100M"] | None = None
 
     @property

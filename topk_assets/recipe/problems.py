@@ -22,7 +22,7 @@ def describe_all(problems: Sequence[Mapping[str, Any]], model: type[BaseModel], 
     # A list whose only item is bad is also reported as too short.
     inside = {p["loc"][:size] for p in problems for size in range(len(p["loc"]))}
     real = (p for p in problems if not (p["type"] == "too_short" and p["loc"] in inside))
-    return "\n".join(f"  {describe(p, model, given)}" for p in real)
+    return "\n".join(f"  {_describe(p, model, given)}" for p in real)
 
 
 def _place(location: Sequence[str | int], settings: Any) -> str:
@@ -44,7 +44,7 @@ def _place(location: Sequence[str | int], settings: Any) -> str:
     return place.removeprefix(".")
 
 
-def describe(problem: Mapping[str, Any], model: type[BaseModel], settings: Any = None) -> str:
+def _describe(problem: Mapping[str, Any], model: type[BaseModel], settings: Any) -> str:
     place = _place(problem["loc"], settings)
     given = problem["input"]
     shown = f"{without_secrets(repr(given)):.80}"

@@ -1,9 +1,10 @@
 """What every section of a recipe is made of."""
 
-from typing import Annotated, Self
+from collections.abc import Sequence
+from typing import Annotated, Self, TypeVar
 
 import pydantic
-from pydantic import AfterValidator, Field, StrictInt
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from topk_assets.errors import TopkError
 from topk_assets.paths import local_path
@@ -33,12 +34,19 @@ WORD_PATTERN = r"^[^\W\d_]+(['-][^\W\d_]+)*$"
 Words = tuple[Annotated[str, Field(pattern=WORD_PATTERN)], ...]
 
 
-def listed(value: object) -> object:
+def listed(value: object) -> Sequence[object]:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def each_once(values: tuple[object, ...]) -> tuple[object, ...]:
+def _each_once(values: tuple[object, ...]) -> tuple[object, ...]:
     return tuple(dict.fromkeys(values))
+
+
+# A recipe may give one item without brackets.
+Item = TypeVar("Item")
+Listed = Annotated[tuple[Item, ...], BeforeValidator(listed)]
+OneOrMore = Annotated[Listed[Item], Field(min_length=1)]
+EACH_ONCE = AfterValidator(_each_once)
 
 
 class Section(pydantic.BaseModel):

@@ -5,21 +5,22 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+from pydantic import Field, StrictBool
 
 from topk_assets.paths import local_path
 from topk_assets.recipe.cleaning import Cleaning, CleanSpec
 from topk_assets.recipe.model import ModelSpec, ScoresSpec
 from topk_assets.recipe.perturbations import PerturbationsSpec
 from topk_assets.recipe.section import (
+    EACH_ONCE,
     Count,
     HubName,
+    Listed,
     LocalPath,
+    OneOrMore,
     Positive,
     Section,
     Text,
-    each_once,
-    listed,
 )
 from topk_assets.recipe.source import SAMPLE, SourceSpec
 from topk_assets.recipe.study import CONTROL, StudySpec
@@ -34,12 +35,7 @@ ExportFormat = Literal["nanogpt", "llmc", "megatron", "datatrove"]
 
 
 class BlocksSpec(Section):
-    seq_len: Annotated[
-        tuple[Positive, ...],
-        BeforeValidator(listed),
-        Field(min_length=1),
-        AfterValidator(each_once),
-    ] = (512,)
+    seq_len: Annotated[OneOrMore[Positive], EACH_ONCE] = (512,)
     num_shards: Positive = 16
     shuffle_seed: Count = 0
     packing: Text = "stream"  # a name in `tokens.packers`
@@ -52,16 +48,14 @@ class HubSpec(Section):
 
 class Recipe(Section):
     name: HubName
-    source: Annotated[tuple[SourceSpec, ...], BeforeValidator(listed), Field(min_length=1)]
+    source: OneOrMore[SourceSpec]
     total_tokens: Positive | None = None
     sample_bytes: Positive = 200_000_000
     clean: CleanSpec = CleanSpec()
     vocabulary: VocabularySpec | None = None
     tokenizer: TokenizerSpec = TokenizerSpec()
     blocks: BlocksSpec = BlocksSpec()
-    exports: Annotated[
-        tuple[ExportFormat, ...], BeforeValidator(listed), AfterValidator(each_once)
-    ] = ()
+    exports: Annotated[Listed[ExportFormat], EACH_ONCE] = ()
     perturbations: PerturbationsSpec | None = None
     study: StudySpec | None = None
     model: ModelSpec | None = None
@@ -124,9 +118,7 @@ class Recipe(Section):
             "`model` and `scores` (use `topk train` on the blocks)": self.model or self.scores,
             "`exports` (use `topk export` on the blocks)": self.exports,
             "`write_ids`": self.perturbations and self.perturbations.write_ids,
-            **dict.fromkeys(
-                (f"`{key}`" for key in settings_of(self.source[0]).keys() - _ID_KEYS), True
-            ),
+            **{f"`{key}`": True for key in settings_of(self.source[0]).keys() - _ID_KEYS},
         }
         if given := [what for what, is_set in for_text.items() if is_set]:
             raise ValueError(f"Files of ids are used as they are. Remove {min(given)}.")
@@ -161,20 +153,20 @@ class Recipe(Section):
         vocabularies: dict[str, VocabularySpec | None] = {
             f"k{k}": self.vocabulary.model_copy(update={"k": k}) for k in self.study.k
         }
-        vocabularies |= {CONTROL: None} if self.study.control else {}
-        return {
-            place: self.model_copy(
-                update={
-                    "name": f"{self.name}-{place}",
-                    "out": str(self.folder / place),
-                    "mirror": self.mirror
-                    and re.sub(r"/*(?=\?|$)", f"/{place}", self.mirror, count=1),
-                    "vocabulary": vocabulary,
-                    **dict.fromkeys(("study", "total_tokens")),
-                }
-            )
-            for place, vocabulary in vocabularies.items()
+        if self.study.control:
+            vocabularies[CONTROL] = None
+        return {place: self._arm(place, vocabulary) for place, vocabulary in vocabularies.items()}
+
+    def _arm(self, place: str, vocabulary: VocabularySpec | None) -> "Recipe":
+        changes = {
+            "name": f"{self.name}-{place}",
+            "out": str(self.folder / place),
+            "mirror": self.mirror and re.sub(r"/*(?=\?|$)", f"/{place}", self.mirror, count=1),
+            "vocabulary": vocabulary,
+            "study": None,
+            "total_tokens": None,
         }
+        return self.model_copy(update=changes)
 
     @pydantic.model_validator(mode="after")
     def _check_packing(self) -> Self:

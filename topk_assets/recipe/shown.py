@@ -55,6 +55,7 @@ def shared_settings(
 def main_settings(recipe: Recipe) -> dict[str, Any]:
     """Enough to tell two builds apart at a glance."""
     spec = recipe.vocabulary
+    tables = shared_settings(recipe).get("vocabulary", {}).get("substitute", ())
     return {
         "from": recipe.source_label,
         "k": spec.k if spec and not (spec.lexicon or recipe.study) else None,
@@ -63,8 +64,7 @@ def main_settings(recipe: Recipe) -> dict[str, Any]:
         "max_unk": spec and spec.unk_cap,
         "max_unk_share": spec and spec.max_unk_share,
         "rules": spec.rules if spec else "every word is kept",
-        "substitute": spec
-        and (", ".join(shared_settings(recipe)["vocabulary"].get("substitute", ())) or None),
+        "substitute": ", ".join(tables) or None,
         "substitute_names": spec and (spec.substitute_names or None),
         "function_words": spec and (spec.function_words or None),
         "keep": spec.keep if spec and spec.keep != "stories" else None,

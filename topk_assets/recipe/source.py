@@ -14,7 +14,7 @@ from topk_assets.recipe.adapters import ADAPTERS, OPTIONS
 from topk_assets.recipe.filters import Filter, Number
 from topk_assets.recipe.problems import nearest
 from topk_assets.recipe.reading import ReadingSpec
-from topk_assets.recipe.section import Count, Positive, Text, listed
+from topk_assets.recipe.section import Count, Listed, OneOrMore, Positive, Text
 
 SAMPLE = "topk_assets/sample"  # the packaged sample's name, wherever the package is installed
 SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
@@ -63,7 +63,7 @@ class SourceSpec(ReadingSpec):
     seed: Count | None = None
     max_shards: Positive | None = None
 
-    filters: Annotated[tuple[Filter, ...], BeforeValidator(listed)] = ()
+    filters: Listed[Filter] = ()
     title_column: Text | None = None
     code: StrictBool = False
     min_chars: Count | None = None
@@ -78,7 +78,7 @@ class SourceSpec(ReadingSpec):
     min_score: Number | None = None
     min_answers: Count | None = None
     min_bytes: Count | None = None
-    sites: Annotated[tuple[Text, ...], BeforeValidator(listed), Field(min_length=1)] | None = None
+    sites: OneOrMore[Text] | None = None
     shard_offset: Count | None = None
     shards_per_site: Positive | None = None
 
@@ -160,10 +160,8 @@ class SourceSpec(ReadingSpec):
     @property
     def all_filters(self) -> tuple[Filter, ...]:
         """The adapter's filters, then the recipe's."""
-        return (
-            *(ADAPTERS[self.adapter].filters(dict(self)) if self.adapter else ()),
-            *self.filters,
-        )
+        of_adapter = ADAPTERS[self.adapter].filters(dict(self)) if self.adapter else ()
+        return (*of_adapter, *self.filters)
 
     @property
     def shown_path(self) -> str:

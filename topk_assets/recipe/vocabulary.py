@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
-from topk_assets.recipe.section import Count, LocalPath, Positive, Section, Words
+from topk_assets.recipe.section import Count, LocalPath, Positive, Section, Words, listed
 
 _CAREFUL_ONLY: tuple[str, ...] = ("include", "exclude", "delete", "keep_inflection", "symbols")
 _CAREFUL_ONLY += ("substitute", "substitute_names", "function_words", "keep")
-_OUR_TABLES = ("synonyms", "broader")
+OUR_TABLES = ("synonyms", "broader")
 _PASSAGE_WORDS = 32
+
+Keep = Literal["stories", "passages", "sentences"]
 
 
 def _only_symbols(text: str) -> str:
@@ -23,11 +25,11 @@ def _only_symbols(text: str) -> str:
 def _tables(value: object) -> object:
     """A file's name has an extension, so that a misspelled "synonyms" is not taken for one."""
     tables = []
-    for each in value if isinstance(value, list | tuple) else [value]:
+    for each in listed(value):
         name = os.fspath(each) if isinstance(each, os.PathLike) else each
         if name is None or name is False or str(name).lower() == "none":
             continue
-        if str(name).lower() in _OUR_TABLES:
+        if str(name).lower() in OUR_TABLES:
             name = str(name).lower()
         elif "." not in str(name):
             raise ValueError(f"has {name!r}. Give synonyms, broader, or a file such as mine.csv.")
@@ -52,14 +54,13 @@ class VocabularySpec(Section):
     substitute: Annotated[tuple[LocalPath, ...], BeforeValidator(_tables)] = ()
     substitute_names: StrictBool = False
     function_words: StrictBool = False
-    keep: Literal["stories", "passages", "sentences"] = "stories"
+    keep: Keep = "stories"
     min_words: Positive | None = None
 
     @pydantic.model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.max_unk_share is not None and "max_unk" in self.model_dump(
-            exclude_unset=True, exclude_none=True
-        ):
+        has_cap = "max_unk" in self.model_fields_set and self.max_unk is not None
+        if has_cap and self.max_unk_share is not None:
             raise ValueError("`max_unk_share` replaces `max_unk`. Give only one of them.")
         changed = self.model_dump(exclude_defaults=True)
         careful_only = [f"`{key}`" for key in _CAREFUL_ONLY if key in changed]
@@ -87,7 +88,7 @@ class VocabularySpec(Section):
 
     @property
     def own_tables(self) -> list[str]:
-        return [each for each in self.substitute if each not in _OUR_TABLES]
+        return [each for each in self.substitute if each not in OUR_TABLES]
 
     @property
     def least_words(self) -> int:
@@ -100,23 +101,12 @@ class VocabularySpec(Section):
 
     @property
     def lexicon_settings(self) -> dict[str, Any]:
-        return self.model_dump(
-            include={"k", "rules", "n_names", "lexicon_sample", "include", "exclude"}
-        ) | self.model_dump(include={"exact_forms", "function_words"})
+        keys = {"k", "rules", "n_names", "lexicon_sample", "include", "exclude"}
+        return self.model_dump(include=keys | {"exact_forms", "function_words"})
 
     @property
     def rewrite_settings(self) -> dict[str, Any]:
-        return (
-            self.model_dump(
-                include={
-                    "rules",
-                    "max_unk",
-                    "max_unk_share",
-                    "delete",
-                    "keep_inflection",
-                    "symbols",
-                }
-            )
-            | self.model_dump(include={"keep", "min_words", "substitute_names"})
-            | {"substitute": [each if each in _OUR_TABLES else "own" for each in self.substitute]}
-        )
+        keys = {"rules", "max_unk", "max_unk_share", "delete", "keep_inflection", "symbols"}
+        tables = [each if each in OUR_TABLES else "own" for each in self.substitute]
+        settings = self.model_dump(include=keys | {"keep", "min_words", "substitute_names"})
+        return settings | {"substitute": tables}
