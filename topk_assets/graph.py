@@ -86,6 +86,7 @@ class Step:
 
     def open(self) -> None:
         """Look at what the recipe names outside itself. A mistake here leaves no folder behind."""
+        self.stamp()
 
     def prepare(self) -> None:
         """In a run that needs this step: refuse, before any work, what would be refused later."""
@@ -243,6 +244,9 @@ class Build:
         if step not in self._delivered:
             self._delivered[step] = step.deliver(self)
         return self._delivered[step]
+
+    def outcome(self, step: Step) -> str:
+        return "is built" if step in self.made else "was already up to date"
 
     def has_ensured(self, step: Step) -> bool:
         return step in self._ensured

@@ -11,7 +11,7 @@ import yaml
 from topk_assets.hub.licenses import HUB_LICENSES
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.vocabulary import OUR_TABLES
-from topk_assets.text.markdown import code_block, code_span, table
+from topk_assets.text.markdown import code_block, code_cell, code_span, table
 from topk_assets.text.split import SPLITS
 from topk_assets.tokens.block_folder import PADDED_FORMAT
 
@@ -51,10 +51,7 @@ class Provenance:
 def mix_table(sources: Mapping[str, Facts]) -> str:
     rows = [
         [
-            *(
-                code_span(text).replace("|", r"\|")
-                for text in (name, facts["revision"], facts["license"] or "none stated")
-            ),
+            *map(code_cell, (name, facts["revision"], facts["license"] or "none stated")),
             facts["wanted_tokens"] or "all",
             facts["tokens"],
             f"{facts['wanted_share']:.2%}" if facts["wanted_share"] else "",

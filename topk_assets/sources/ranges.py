@@ -87,6 +87,10 @@ class RowRange:
     held_out: bool | None = None  # None leaves it to each text's hash
 
     @property
+    def count(self) -> int:
+        return self.stop - self.start
+
+    @property
     def fingerprint(self) -> str:
         """Depends on the range and on the content touched; not on paths or times."""
         parts = (part for span in self.spans for part in span.identity())

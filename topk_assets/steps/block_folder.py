@@ -174,14 +174,8 @@ class BlockFolderStep(Step):
         }
 
     def warnings(self, build: Build) -> Iterator[str]:
-        facts, recipe = build.facts(self), self.recipe
+        facts, fix = build.facts(self), how_to_hold_out_more(self.recipe)
         if (blocks := facts["validation_blocks"]) < _FEW_VALIDATION_BLOCKS:
-            has_own = recipe.reads_ids or recipe.source[0].has_own_validation
-            fix = (
-                "Hold out more"
-                if has_own
-                else f"Raise val_frac (--val-frac, now {recipe.val_frac})"
-            )
             found = f"Only {blocks} validation block(s)" if blocks else "No validation block"
             yield (
                 f"{found} in {self.name}: {facts['validation_tokens']:,} tokens are too few to "
@@ -205,12 +199,11 @@ class BlockFolderStep(Step):
             )
 
     def corpus_lines(self, build: Build) -> Iterator[str]:
-        yield f"  source      {self.recipe.source_label} @ {self.origin.revision(build)}"
+        yield self.origin.summary(build)
 
     def summary(self, build: Build) -> Iterator[str]:
         facts = build.facts(self)
-        state = "is built" if self in build.made else "was already up to date"
-        yield f"{self.recipe.name}: {self.name} {state}"
+        yield f"{self.recipe.name}: {self.name} {build.outcome(self)}"
         yield from self.corpus_lines(build)
         yield f"  tokenizer   {facts['vocab_size']:,} tokens"
         for split in SPLITS:
@@ -243,6 +236,12 @@ class BlockFolderStep(Step):
             "first_block": Markdown(wrapped(text[:_CHARACTERS_SHOWN])),
             "dagster/row_count": facts["train_blocks"] + facts["validation_blocks"],
         }
+
+
+def how_to_hold_out_more(recipe: Recipe) -> str:
+    if recipe.reads_ids or recipe.source[0].has_own_validation:
+        return "Hold out more"
+    return f"Raise val_frac (--val-frac, now {recipe.val_frac})"
 
 
 def _example_script() -> Path:

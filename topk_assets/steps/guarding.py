@@ -25,9 +25,8 @@ from topk_assets.selection.guard import (
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.seen import Seen
 from topk_assets.selection.similar import NO_SIGNATURES, Similar, library_version, sign
-from topk_assets.sources import RowRange, Snapshot, take_snapshot
-from topk_assets.sources.chunks import extract
-from topk_assets.steps.source import OnlySource, SourceStep, describe_choices
+from topk_assets.sources import RowRange
+from topk_assets.steps.source import CountedSource, OnlySource, SourceStep
 from topk_assets.store import fingerprint
 from topk_assets.text.columns import Array
 
@@ -37,25 +36,13 @@ _VERSION = 1  # raise it when the same inputs can drop other stories
 _ROWS_A_TASK = 10_000
 
 
-class AvoidedSource(SourceStep):
+class AvoidedSource(CountedSource):
     description = "Texts that training stories must stay clear of, pinned like a source."
-    sees_every_file = True
 
     def __init__(self, recipe: Recipe, spec: SourceSpec, number: int) -> None:
         super().__init__(recipe, spec, f"avoided_{number}")
         # Cleaned like the stories, so that their words agree, but never filtered like them.
         self.judge = replace(Judge.of(recipe, spec), filters=(), val_frac=0)
-        self._snapshot: Snapshot | None = None
-
-    def snapshot(self, build: Build) -> Snapshot:
-        if self._snapshot is None:
-            self._snapshot = take_snapshot(self.files, partial(extract, build.workers))
-            for line in describe_choices(self._snapshot.choices):
-                log.info("detected %s", line)
-        return self._snapshot
-
-    def revision(self, build: Build) -> str:
-        return self.snapshot(build).revision
 
 
 class Guarding:
@@ -90,7 +77,7 @@ class Guarding:
             shards = [rows for rows in source.shards(build).values() if rows.held_out is not False]
             cleaning = Judge.of(source.recipe, source.spec)
             signed = build.workers.map(partial(_sign_held_out, cleaning), shards)
-            sizes = (rows.stop - rows.start for rows in shards)
+            sizes = (rows.count for rows in shards)
             signed = track(signed, "finding validation stories", sizes, "rows")
             self._guards[source] = self.guard(build, signed)
         return replace(judge, guard=self._guards[source])
@@ -115,7 +102,7 @@ def _read_runs(build: Build, sources: Sequence[AvoidedSource]) -> Runs:
         splits, texts, short = source.snapshot(build).splits, 0, 0
         tasks = [task for rows in splits for task in rows.divide(_ROWS_A_TASK)]
         found = build.workers.map(partial(_runs_of, source.judge), tasks)
-        sizes = (rows.stop - rows.start for rows in tasks)
+        sizes = (rows.count for rows in tasks)
         for batches in track(found, f"reading {source.spec.label}", sizes, "rows"):
             for hashes, own in batches:
                 seen.add(widened(hashes))

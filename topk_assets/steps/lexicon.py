@@ -45,9 +45,6 @@ class LexiconStep(Step):
         self.settings = counted, self.spec.symbols, metadata.version("lemminflect")
         self.named = self.spec.lexicon
 
-    def open(self) -> None:
-        self.stamp()
-
     def stamp(self) -> object:
         return fingerprint(
             self.given.lexicon and self.given.lexicon.to_json(), self.given.word_list

@@ -9,7 +9,7 @@ from topk_assets.hub.cards import Provenance
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import shared_settings
 from topk_assets.steps.given import Given
-from topk_assets.steps.source import MixedSource, SourceStep
+from topk_assets.steps.source import SourceStep
 from topk_assets.store import fingerprint
 
 
@@ -21,7 +21,10 @@ class Origin:
 
     def revision(self, build: Build) -> str:
         revisions = [source.revision(build) for source in self.sources]
-        return fingerprint(revisions) if isinstance(self.sources[0], MixedSource) else revisions[0]
+        return fingerprint(revisions) if self.recipe.is_mix else revisions[0]
+
+    def summary(self, build: Build) -> str:
+        return f"  source      {self.recipe.source_label} @ {self.revision(build)}"
 
     def settings(self) -> dict[str, Any]:
         """A recipe that builds the same data, with every Hub repo pinned."""

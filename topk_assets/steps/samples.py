@@ -74,7 +74,7 @@ class FirstRows:
         while (lacking := wanted - sum(each.texts for each in rounds)) and read < available.stop:
             rows = available.range(read, read + lacking)
             tasks = [*rows.divide(_ROWS_A_TASK)]
-            sizes = (task.stop - task.start for task in tasks)
+            sizes = (task.count for task in tasks)
             counted = track(run(count, tasks), "counting words", sizes, "rows")
             rounds.append(reduce(operator.add, counted))
             read = rows.stop
@@ -113,20 +113,21 @@ class WeightedSample:
         return [source.rows_read() for source in self.sources]
 
     def census(self, build: Build, spec: VocabularySpec) -> Census:
-        files = self._write(build, None, by_stories=not self.recipe.samples_by_bytes)["train"]
+        files = self.write(build, by_stories=not self.recipe.samples_by_bytes)["train"]
         counted = build.workers.map(partial(_count_file, spec), files)
         return reduce(operator.add, track_files(counted, "counting words", len(files)))
 
     def write(
-        self, build: Build, rewriting: Callable[[Judge], Judge] | None = None
+        self,
+        build: Build,
+        rewriting: Callable[[Judge], Judge] | None = None,
+        *,
+        by_stories: bool = False,
     ) -> dict[str, list[Path]]:
-        """Story files by split, rewritten if `rewriting` gives each judge a lexicon."""
-        return self._write(build, rewriting, by_stories=False)
+        """Story files by split, rewritten if `rewriting` gives each judge a lexicon.
 
-    def _write(
-        self, build: Build, rewriting: Callable[[Judge], Judge] | None, *, by_stories: bool
-    ) -> dict[str, list[Path]]:
-        """One source is sampled as it is without a budget, so that a budget changes no word."""
+        One source is sampled as it is without a budget, so that a budget changes no word.
+        """
         recipe, folder, size = self.recipe, build.store.scratch(), float(self.recipe.sample_bytes)
         if recipe.samples_by_bytes:
             size = min(size, _SAMPLE_BYTES_A_TOKEN * (recipe.total_tokens or math.inf))

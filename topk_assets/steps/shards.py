@@ -122,7 +122,7 @@ class Shard(StoryFiles):
         drafts = (
             d for tasks in groups for d in build.workers.map(partial(write_task, judge), tasks)
         )
-        sizes = [shard.rows.stop - shard.rows.start for shard in steps]
+        sizes = [shard.rows.count for shard in steps]
         for draft in track(drafts, "making stories", sizes, "rows"):
             yield draft
             kept += draft.facts["kept"]
@@ -140,9 +140,7 @@ def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iter
         passed, scratch, tasks = int(run[-1].number) + 1, build.store.scratch(), []
         places = [(shard.rows, scratch / shard.number) for shard in run]
         results = build.workers.map(partial(park, judge, None), places)
-        results = track(
-            results, "judging", (shard.rows.stop - shard.rows.start for shard in run), "rows"
-        )
+        results = track(results, "judging", (shard.rows.count for shard in run), "rows")
         for shard, parked in zip(run, results, strict=True):
             choice = order.choose(parked.candidates)
             counts, drops = zero_counts(judge.reasons), Drops()

@@ -78,7 +78,7 @@ class SourceStep(Step):
                 raise TopkError(
                     f"A build in {out} would change its source. Set another `out` (--out)."
                 )
-        self.stamp()
+        super().open()
 
     def stamp(self) -> object:
         return self.files.stamp()
@@ -113,8 +113,30 @@ class SourceStep(Step):
                 path.unlink()
 
 
-class OnlySource(SourceStep):
-    """Its rows are counted and digested, so that they can be cut into shards."""
+class CountedSource(SourceStep):
+    """Its rows are counted and digested, so that they can be cut into ranges."""
+
+    rows_needed: int | None = None  # None is all
+    _snapshot: Snapshot | None = None
+
+    @property
+    def sees_every_file(self) -> bool:
+        return self.rows_needed is None
+
+    def snapshot(self, build: Build) -> Snapshot:
+        if self._snapshot is None:
+            extracting = partial(extract, build.workers)
+            self._snapshot = take_snapshot(self.files, extracting, rows=self.rows_needed)
+            for line in describe_choices(self._snapshot.choices):
+                log.info("detected %s", line)
+        return self._snapshot
+
+    def revision(self, build: Build) -> str:
+        return self.snapshot(build).revision
+
+
+class OnlySource(CountedSource):
+    """The source of a recipe that is no mix. It is cut into shards."""
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe, recipe.source[0])
@@ -123,31 +145,17 @@ class OnlySource(SourceStep):
             # Enough rows to hold the sample's training stories, with room for an unlucky split.
             expected = recipe.vocabulary.lexicon_sample / (1 - recipe.val_frac)
             self.lexicon_rows = math.ceil(expected * 1.1) + 100
-        self._snapshot: Snapshot | None = None
+        if recipe.limit:
+            self.rows_needed = max(recipe.limit, self.lexicon_rows)
         self._shards: dict[str, RowRange] = {}
-
-    @property
-    def sees_every_file(self) -> bool:
-        return not self.recipe.limit
-
-    def snapshot(self, build: Build) -> Snapshot:
-        if self._snapshot is None:
-            needed = max(self.recipe.limit, self.lexicon_rows) if self.recipe.limit else None
-            self._snapshot = take_snapshot(self.files, partial(extract, build.workers), rows=needed)
-            for line in describe_choices(self._snapshot.choices):
-                log.info("detected %s", line)
-        return self._snapshot
 
     def shards(self, build: Build) -> dict[str, RowRange]:
         if not self._shards:
             splits = self.snapshot(build).first(self.recipe.limit)
             ranges = (shard for rows in splits for shard in rows.divide(self.recipe.shard_size))
             self._shards = {f"{number:05d}": rows for number, rows in enumerate(ranges)}
-            log.info(f"source: {sum(rows.stop - rows.start for rows in splits):,} rows")
+            log.info(f"source: {sum(rows.count for rows in splits):,} rows")
         return self._shards
-
-    def revision(self, build: Build) -> str:
-        return self.snapshot(build).revision
 
     def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
         return {table_name(): self.snapshot(build).rows_read.table(self.files.listing)}
@@ -155,7 +163,7 @@ class OnlySource(SourceStep):
     def facts(self, build: Build) -> dict[str, object]:
         shards, choices = self.shards(build).values(), self.snapshot(build).choices
         return super().facts(build) | {
-            "rows": sum(rows.stop - rows.start for rows in shards),
+            "rows": sum(rows.count for rows in shards),
             "shards": len(shards),
             "source_files": len(choices),
             "source_bytes": sum(file.size for file in choices),
@@ -182,9 +190,7 @@ class MixedSource(SourceStep):
     def rows_read(self) -> object:
         """All that decides which rows it gives, in which order, and none of its names."""
         said_of_it = {"path", "revision", "name", "license", "credit", "citation"}
-        keys = {
-            key: value for key, value in settings_of(self.spec).items() if key not in said_of_it
-        }
+        keys = {k: v for k, v in settings_of(self.spec).items() if k not in said_of_it}
         # A digest covers the files chosen. A commit does not, and there the path chooses.
         chosen = self.spec.shown_path if self.commit else None
         return READING_VERSION, self.files.revision, chosen, keys, self.files.spec.reading_settings

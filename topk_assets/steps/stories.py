@@ -22,26 +22,18 @@ from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import SourceStep
 from topk_assets.store import Draft, seal
-from topk_assets.text.markdown import code_span, table
+from topk_assets.text.markdown import code_cell, table
 from topk_assets.text.split import SPLITS
 from topk_assets.text.story_files import MEANINGS, schema_of
 
-_COUNTS = (
-    "read",
-    "kept",
-    "dropped_",
-    "words_",
-    "passages_",
-    "symbol ",
-    "checked",
-    "outside_vocabulary",
-)
 INSIDE_VOCABULARY = Check(
     "inside_vocabulary",
     "The first row group of each stored file, read back, holds nothing outside the lexicon.",
     ("checked", "outside_vocabulary"),
     lambda facts: facts["outside_vocabulary"] == 0,
 )
+# How the facts that add up begin.
+_COUNTS = ("read", "kept", "dropped_", "words_", "passages_", "symbol ", *INSIDE_VOCABULARY.figures)
 
 
 class StoryFiles(Step):
@@ -68,9 +60,6 @@ class Stories(Step):
     origin: Origin
     lexicon: LexiconStep | None
 
-    def open(self) -> None:
-        self.stamp()
-
     def stamp(self) -> object:
         return self.origin.given.tables_digest
 
@@ -91,17 +80,20 @@ class Stories(Step):
         return {}
 
     def source_lines(self, build: Build) -> Iterable[str]:
-        return [f"  source      {self.recipe.source_label} @ {self.origin.revision(build)}"]
+        return [self.origin.summary(build)]
+
+    def _totals(self, build: Build) -> dict[str, int]:
+        return add_up(map(build.facts, self.story_steps(build)))
 
     def make(self, build: Build) -> Draft:
-        totals = add_up(map(build.facts, self.story_steps(build)))
+        totals = self._totals(build)
         if not totals["kept_train"]:
             why = why_nothing_is_kept(totals, self.recipe.vocabulary)
             raise TopkError(f"No training story was kept. {why}")
         return seal(build.store.scratch(), totals)
 
     def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
-        totals, spec = add_up(map(build.facts, self.story_steps(build))), self.recipe.vocabulary
+        totals, spec = self._totals(build), self.recipe.vocabulary
         lexicon = self.lexicon and build.facts(self.lexicon)
         stats: dict[str, Any] = {
             **{
@@ -158,7 +150,7 @@ class Stories(Step):
             meanings |= step.judge(build).reasons
         rows = [["kept", totals["kept"], ""]]
         for reason, count in Counter(dropped_by_reason(totals)).most_common():
-            rows.append([reason, count, code_span(meanings[reason]).replace("|", r"\|")])
+            rows.append([reason, count, code_cell(meanings[reason])])
         return {
             "total_read": totals["read"],
             "total_kept": totals["kept"],

@@ -73,9 +73,6 @@ class TokenizerStep(Step):
             self.settings = self.settings, texts.settings, lexicon and lexicon.spec.rewrite_settings
         self.checks = [ROUND_TRIPS] if texts else []
 
-    def open(self) -> None:
-        self.stamp()
-
     def stamp(self) -> object:
         return self.given.tokenizer and self.given.tokenizer.fingerprint
 

@@ -15,6 +15,11 @@ def code_span(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
+def code_cell(text: str) -> str:
+    """The same in a table, where a | would end the cell."""
+    return code_span(text).replace("|", r"\|")
+
+
 def code_block(text: str, language: str = "text") -> str:
     fence = _fence(text, 3)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -117,7 +117,7 @@ def _windows_read(build: Build, source: Source, count: int) -> list[tuple[str, R
                 break
         rows = RowRange(0, total, tuple(spans), held_out).range(start, stop)
         found.append(("", rows))
-        count -= rows.stop - rows.start
+        count -= rows.count
     return found
 
 

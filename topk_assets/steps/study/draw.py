@@ -30,6 +30,7 @@ from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Choice, Measure
 from topk_assets.selection.parking import Parked, park
 from topk_assets.sources import RowRange
+from topk_assets.steps.block_folder import how_to_hold_out_more
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.shards import Task, write_task
 from topk_assets.steps.source import OnlySource
@@ -122,11 +123,10 @@ class DrawStep(Step):
     def warnings(self, build: Build) -> Iterator[str]:
         facts, recipe = build.facts(self), self.recipe
         if (held_out := facts["validation_stories"]) < _FEW_HELD_OUT:
-            more = f"Raise val_frac (--val-frac, now {recipe.val_frac})"
             yield (
                 f"The arms share only {held_out:,} validation stories, too few to compare models "
                 f"on, since each must be kept at k={self.study.k[0]}. "
-                f"{'Hold out more' if self.source.spec.has_own_validation else more}, or keep more "
+                f"{how_to_hold_out_more(recipe)}, or keep more "
                 "with a larger smallest k or with `substitute`."
             )
         if facts["train_tokens"] < (recipe.total_tokens or 0):
@@ -173,9 +173,7 @@ class DrawStep(Step):
         first, last = next(iter(pools.values())), [*pools.values()][-1]
         held_out = first.held_out
         for pool in pools.values():
-            held_out = {
-                key: np.intersect1d(ids, pool.held_out[key]) for key, ids in held_out.items()
-            }
+            held_out = {key: np.intersect1d(held_out[key], pool.held_out[key]) for key in shards}
         train = last.train if by_stories else None
         for arm, pool in pools.items():
             lot = first.last_lot(budget, train) if by_stories else pool.last_lot(budget)
@@ -184,13 +182,13 @@ class DrawStep(Step):
 
     def _enough(self, build: Build, arm: str, budget: float) -> _Pool:
         shards, share = self.source.shards(build), 1.0
-        rows = sum(each.stop - each.start for each in shards.values())
+        rows = sum(each.count for each in shards.values())
         if budget < math.inf and rows > 2 * _PILOT_ROWS:
             first = shards["00000"]
             pilot = first.range(first.start, first.start + _PILOT_ROWS)
             task = self.judge(build, arm), pilot, build.store.scratch() / "pilot"
             [tried] = build.workers.map(partial(_park, self.tokenizer.measure(build)), [task])
-            expected = tried.candidates.sizes.sum() * rows / (pilot.stop - pilot.start)
+            expected = tried.candidates.sizes.sum() * rows / (pilot.count)
             share = min(_MARGIN * budget / max(expected, 1) + _PILOT_ROWS / rows, 1)
         while True:
             pool = self._survey(build, arm, dict.fromkeys(shards, Draw(share)))
@@ -205,10 +203,9 @@ class DrawStep(Step):
         order = judge.in_order(build.store.scratch)
         tasks = [(replace(pool.judge, draw=draws[k]), shards[k], pool.folder / k) for k in shards]
         results = build.workers.map(partial(_park, self.tokenizer.measure(build)), tasks)
-        sizes = (rows.stop - rows.start for rows in shards.values())
-        for key, parked in zip(
-            shards, track(results, f"drawing {arm}", sizes, "rows"), strict=True
-        ):
+        sizes = (rows.count for rows in shards.values())
+        results = track(results, f"drawing {arm}", sizes, "rows")
+        for key, parked in zip(shards, results, strict=True):
             choice = order.choose(candidates := parked.candidates)
             (pool.folder / f"{key}.choice").write_bytes(pickle.dumps((parked, choice)))
             ids, is_kept = _ids_of(parked), choice.reasons == KEPT

@@ -53,7 +53,7 @@ class Study(Step):
         return dict(json.loads(build.path(self, STUDY).read_bytes()))
 
     def summary(self, build: Build) -> Iterator[str]:
-        state = "is built" if self in build.made else "was already up to date"
+        state = build.outcome(self)
         yield f"{self.recipe.name}: the study {state}, with the same {self.spec.match} in each arm"
         yield from (f"  {line}" for line in as_lines(self.read(build)))
         yield f"  Each arm is a folder of {build.store.root}, beside {STUDY}."
