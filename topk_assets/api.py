@@ -71,18 +71,20 @@ def rewrite(
     >>> rewrite("Suddenly, he saw a shiny apple.", lexicon).text
     'He saw an apple.'
     """
-    cap: dict[str, float | None] = {"max_unk_share": max_unk_share}
-    if max_unk != _DEFAULT_MAX_UNK:  # the share replaces the default, and clashes with any other
-        cap["max_unk"] = max_unk
     options: dict[str, object] = {
+        "rules": rules,
+        "max_unk_share": max_unk_share,
         "delete": delete,
         "keep_inflection": keep_inflection,
         "symbols": symbols,
-        **cap,
+        "substitute": substitute,
+        "substitute_names": substitute_names,
+        "keep": keep,
+        "min_words": min_words,
     }
-    options |= {"substitute": substitute, "substitute_names": substitute_names}
-    options |= {"keep": keep, "min_words": min_words}
-    rewriter = _rewriter(lexicon, exact_forms, rules=rules, **options)
+    if max_unk != _DEFAULT_MAX_UNK:  # the share replaces the default, and clashes with any other
+        options["max_unk"] = max_unk
+    rewriter = _rewriter(lexicon, exact_forms, **options)
     is_careful = rules == "careful"
     try:
         original = normalize(as_texts([text]), Cleaning(markup=is_careful, mend=is_careful))

@@ -53,16 +53,17 @@ def _export(
         return export_blocks(format, origin, name=origin.path.name, out=out)
     with closing(Processes(count)) as workers:
         # The build's cache is only read: the export holds no lock there.
-        places = {"cache": Store(origin.path).cache / CACHE, "into": scratch}
+        cache, tokenizer = Store(origin.path).cache / CACHE, origin.tokenizer_folder
+        files = {
+            split: encode_files(
+                origin.digests(split), tokenizer, workers, cache=cache, into=scratch
+            )
+            for split in SPLITS
+        }
         export = export_stories(
             format,
-            {
-                split: encode_files(
-                    origin.digests(split), origin.tokenizer_folder, workers, **places
-                )
-                for split in SPLITS
-            },
-            TokenizerFiles.read(origin.tokenizer_folder),
+            files,
+            TokenizerFiles.read(tokenizer),
             name=origin.path.name,
             shuffle=origin.has_several_sources,
             scratch=scratch,

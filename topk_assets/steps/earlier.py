@@ -40,7 +40,8 @@ def make_way(recipe: Recipe, *, spare_others: bool) -> list[str]:
         lines.append(f"The build from another source or word list is now in {moved}")
     elif (recipe.folder / _NOTE).exists() and (noted := _read(recipe.folder)):
         changed = "; ".join(changed_settings(noted["settings"], shared_settings(recipe)))
-        lines += [f"Changed since the last build: {changed}"] if changed else []
+        if changed:
+            lines.append(f"Changed since the last build: {changed}")
     for line in lines:
         log.info(line)
     return lines
@@ -60,11 +61,8 @@ def _move_other_build(recipe: Recipe) -> Path | None:
             return None
         words = recipe.vocabulary and recipe.vocabulary.lexicon
         for path in (*(source.path for source in recipe.source), words, recipe.tokenizer.path):
-            if (
-                path
-                and (found := _on_disk(path))
-                and found.resolve().is_relative_to(folder.resolve())
-            ):
+            found = path and _on_disk(path)
+            if found and found.resolve().is_relative_to(folder.resolve()):
                 raise TopkError(
                     f"{path} is inside {folder}, which holds another dataset and would be moved "
                     "aside.\nSet --out or --name."

@@ -16,10 +16,8 @@ class Export(Step):
     def __init__(self, recipe: Recipe, tokens: Tokens, format: str) -> None:
         self.recipe, self.tokens, self.format = recipe, tokens, format
         self.name, self.inputs = f"export_{format}", [tokens.stories, tokens.tokenizer]
-        self.settings = (
-            ENCODING_VERSION,
-            recipe.name if format == "llmc" else None,
-        )  # in its files' names
+        in_file_names = recipe.name if format == "llmc" else None
+        self.settings = ENCODING_VERSION, in_file_names
         self.description = f"The stories as token files in the {format} format."
 
     def make(self, build: Build) -> Draft:
@@ -27,13 +25,11 @@ class Export(Step):
         draft = build.store.scratch()
         (out := draft / "exports" / self.format).mkdir(parents=True)
         by_name = {split: self.tokens.files(build, split) for split in SPLITS}
+        files = {split: [each[name] for name in sorted(each)] for split, each in by_name.items()}
         with Progress(f"exporting to {self.format}"):
             export = export_stories(
                 self.format,
-                {
-                    split: [files[name] for name in sorted(files)]
-                    for split, files in by_name.items()
-                },
+                files,
                 self.tokens.tokenizer.read(build),
                 name=self.recipe.name,
                 shuffle=len(self.recipe.source) > 1,

@@ -8,7 +8,7 @@ from topk_assets.graph import Build, Delivery, Step
 from topk_assets.steps.earlier import write_note
 from topk_assets.steps.stories import Stories
 from topk_assets.steps.study.draw import DrawStep
-from topk_assets.store import Manifest, Store, find_strays
+from topk_assets.store import Store, find_strays
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +30,12 @@ def finish(build: Build, coming: Sequence[Step] = ()) -> list[str]:
 
 def _finish_folder(build: Build, store: Store, coming: Sequence[str]) -> list[str]:
     steps = [step for step in build.steps if build.store_of(step) is store]
-    planned, removed = _planned(build, steps), list[str]()
-    waiting, installed = store.waiting(), store.installed()
-    planned = {name: step for name, step in planned.items() if name not in coming}
+    planned = {name: step for name, step in _planned(build, steps).items() if name not in coming}
+    waiting, installed, removed = store.waiting(), store.installed(), list[str]()
 
     def is_in_place(name: str) -> bool:
-        return _has_fingerprint(installed.get(name), build.fingerprint(planned[name]))
+        manifest, fingerprint = installed.get(name), build.fingerprint(planned[name])
+        return manifest is not None and manifest.fingerprint == fingerprint
 
     stories = [step for step in steps if isinstance(step, Stories)]
     has_stories = all(step.name in waiting or is_in_place(step.name) for step in stories)
@@ -56,8 +56,9 @@ def _finish_folder(build: Build, store: Store, coming: Sequence[str]) -> list[st
         log.warning("Outdated, and not selected in this run: %s.", ", ".join(outdated[:8]))
     else:
         store.drop_pending()
-    for step in steps if has_stories else ():
-        step.tidy(build)
+    if has_stories:
+        for step in steps:
+            step.tidy(build)
     store.mark_finished()
     return removed
 
@@ -69,10 +70,6 @@ def _planned(build: Build, steps: list[Step]) -> dict[str, Step]:
     return {
         step.name: step for step in (*assets, *parts, *(s for part in parts for s in part.inputs))
     }
-
-
-def _has_fingerprint(manifest: Manifest | None, fingerprint: str) -> bool:
-    return manifest is not None and manifest.fingerprint == fingerprint
 
 
 def _refuse_strays(store: Store) -> None:

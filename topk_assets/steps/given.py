@@ -20,16 +20,16 @@ class Given:
     @cached_property
     def lexicon(self) -> Lexicon | None:
         spec = self._recipe.vocabulary
-        return (
-            Lexicon.read(spec.lexicon) if spec and spec.lexicon and spec.has_lexicon_file else None
-        )
+        if spec and spec.lexicon and spec.has_lexicon_file:
+            return Lexicon.read(spec.lexicon)
+        return None
 
     @cached_property
     def word_list(self) -> tuple[str, ...] | None:
         spec = self._recipe.vocabulary
-        return (
-            read_word_list(spec.lexicon) if spec and spec.lexicon and spec.has_word_list else None
-        )
+        if spec and spec.lexicon and spec.has_word_list:
+            return read_word_list(spec.lexicon)
+        return None
 
     @cached_property
     def tables(self) -> Tables:

@@ -66,15 +66,13 @@ class HubRepo(Delivery):
 
         recipe, spec, owner = steps[0].recipe, steps[0].spec, token_owner()
         for step in steps:
-            step.repo = Repo(
-                f"{spec.user or owner}/{recipe.name}{step.suffix}", step.kind, step.claimed
-            )
+            name = f"{spec.user or owner}/{recipe.name}{step.suffix}"
+            step.repo = Repo(name, step.kind, step.claimed)
         for source, step in product(recipe.source, steps):
             # As an id, as hf://datasets/..., or as the address of one of its files.
             name = re.escape(step.repo.id)
-            if re.fullmatch(
-                rf"{name}|.*://(.*/)?datasets/{name}([/@:].*)?", source.shown_path, re.I
-            ):
+            spellings = rf"{name}|.*://(.*/)?datasets/{name}([/@:].*)?"
+            if re.fullmatch(spellings, source.shown_path, re.IGNORECASE):
                 raise TopkError(
                     f"Publishing would replace the source {source.shown_path}. Change `name`."
                 )
@@ -167,10 +165,8 @@ class HubBlocks(HubRepo):
         self.stories, self.tokenizer = stories, tokenizer
         self.inputs = [*blocks, *filter(None, [stories]), tokenizer]
         keys = recipe.perturbations.partitions if recipe.perturbations else {}
-        lengths, languages = (
-            "|".join(map(str, recipe.blocks.seq_len)),
-            "".join(f"|_{key}" for key in keys),
-        )
+        lengths = "|".join(map(str, recipe.blocks.seq_len))
+        languages = "".join(f"|_{key}" for key in keys)
         self.claimed = f"blocks({lengths})({languages})/({_BLOCK_FILE})"
 
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:

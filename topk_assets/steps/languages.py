@@ -76,9 +76,8 @@ class SentenceBlocks(BlockFolderStep):
         return self._language
 
     def content(self, build: Build) -> object:
-        return self.language, self.corpus.revision(build) if isinstance(
-            self.corpus, IdSource
-        ) else None
+        revision = self.corpus.revision(build) if isinstance(self.corpus, IdSource) else None
+        return self.language, revision
 
     @classmethod
     def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
@@ -170,12 +169,8 @@ class PerturbedBlocks(Step):
             self.sources, self.inputs = [corpus], [tokenizer]
         else:
             self.inputs = [corpus, tokenizer]
-        self.settings = (
-            recipe.blocks.seq_len,
-            recipe.blocks.packing,
-            recipe.num_shards,
-            self.spec.write_ids,
-        )
+        blocks = recipe.blocks
+        self.settings = blocks.seq_len, blocks.packing, recipe.num_shards, self.spec.write_ids
         self.partition_keys = self.extent = [*self.spec.partitions]
         self._partitions: dict[str, list[Step]] = {}
         # Each is one step, shared by the partitions that need it.

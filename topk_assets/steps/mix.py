@@ -12,11 +12,7 @@ import numpy as np
 from topk_assets.graph import Build, Markdown, Metadata
 from topk_assets.hub.cards import mix_table
 from topk_assets.recipe import Recipe
-from topk_assets.selection.documents import (
-    describe_drops,
-    dropped_by_reason,
-    stories_of,
-)
+from topk_assets.selection.documents import describe_drops, dropped_by_reason, stories_of
 from topk_assets.selection.guard import Guard
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Candidates, Choice, InOrder
@@ -63,15 +59,11 @@ class Share(StoryFiles):
         self.earlier = earlier if self.cleaning.drops_copies else []
         self.sources = [*dict.fromkeys([source, *held_out.sources])]
         self.inputs = [*([lexicon] if lexicon else []), tokenizer, *self.earlier[-1:]]
-        rewrite, wanted = (
-            lexicon and lexicon.spec.rewrite_settings,
-            (source.quota, recipe.total_tokens),
-        )
         self.settings = (
             self.cleaning.settings,
-            rewrite,
+            lexicon and lexicon.spec.rewrite_settings,
             recipe.shard_size,
-            wanted,
+            (source.quota, recipe.total_tokens),
             source.wanted_share,
             *held_out.settings,
         )
@@ -140,9 +132,8 @@ class Share(StoryFiles):
             yield f"{label} gave no story of its {facts['read']:,} (dropped: {drops})."
 
     def metadata(self, build: Build) -> Metadata:
-        return super().metadata(build) | {
-            "dagster/row_count": sum(rows_in(build.facts(self)).values())
-        }
+        rows = sum(rows_in(build.facts(self)).values())
+        return super().metadata(build) | {"dagster/row_count": rows}
 
 
 class _HeldOut:

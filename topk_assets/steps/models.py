@@ -35,10 +35,8 @@ class Models(_OfModels):
 
     def __init__(self, recipe: Recipe, blocks: Sequence[Blocks], *others: Step) -> None:
         self.recipe, self.blocks, self.inputs = recipe, blocks, [*blocks, *others]
-        self.spec, self.is_asked_for = (
-            recipe.model or ModelSpec(),
-            bool(recipe.model or recipe.scores),
-        )
+        self.spec = recipe.model or ModelSpec()
+        self.is_asked_for = bool(recipe.model or recipe.scores)
         self.settings = self.spec.model_dump()
         self._listed: list[dict[str, Any]] = []
 
@@ -50,13 +48,9 @@ class Models(_OfModels):
             for seed in self.spec.seeds:
                 training = Training(build.path(blocks, blocks.name), self.spec.size, tokens, seed)
                 run, tokens = training.record.run, training.record.tokens  # the same for every arm
-                words = (
-                    blocks.place,
-                    self.spec.size,
-                    f"seed{seed}",
-                    fingerprint(self.version, run)[:8],
-                )
-                trainings[folder := f"models/{'-'.join(filter(None, words))}"] = training
+                name = f"{self.spec.size}-seed{seed}-{fingerprint(self.version, run)[:8]}"
+                folder = f"models/{blocks.place}-{name}" if blocks.place else f"models/{name}"
+                trainings[folder] = training
                 self._listed.append({"folder": folder, "arm": blocks.place or None, **run})
 
         def train() -> None:
@@ -125,11 +119,8 @@ class ScoresStep(_OfModels):
         )
         (folder / _SCORES).write_text(json.dumps(scores, indent=1))
         (folder / _PLOT).write_bytes(scores_png(scores))
-        counts = {
-            "validation_stories": scores["text"]["stories"],
-            "pairs": scores["pairs"]["scored"],
-        }
-        return seal(folder, counts)
+        stories, pairs = scores["text"]["stories"], scores["pairs"]["scored"]
+        return seal(folder, {"validation_stories": stories, "pairs": pairs})
 
     def read(self, build: Build) -> dict[str, Any]:
         return dict(json.loads(build.path(self, _SCORES).read_bytes()))

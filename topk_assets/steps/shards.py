@@ -14,10 +14,7 @@ import pyarrow as pa
 from topk_assets.graph import Build
 from topk_assets.progress import track
 from topk_assets.recipe import Recipe
-from topk_assets.selection.documents import (
-    tally,
-    zero_counts,
-)
+from topk_assets.selection.documents import tally, zero_counts
 from topk_assets.selection.drops import Drops
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.parking import Chosen, park, remember_files, with_split, write_shard
@@ -66,9 +63,8 @@ class ShardedStories(Stories):
             earlier = None  # what is a copy depends on every shard before
             for key, rows in self.source.shards(build).items():
                 self._shards.append(self.shard_type(self, key, rows, earlier))
-                earlier = (
-                    fingerprint(earlier, rows.fingerprint) if self.cleaning.drops_copies else None
-                )
+                if self.cleaning.drops_copies:
+                    earlier = fingerprint(earlier, rows.fingerprint)
         return self._shards
 
     def partitions(self, build: Build) -> Mapping[str, Sequence["Shard"]]:
@@ -102,11 +98,8 @@ class Shard(StoryFiles):
 
     def judge(self, build: Build) -> Judge:
         lexicon, judge = self.whole.lexicon, self.whole.cleaning
-        return (
-            lexicon.rewriting(build, judge, self.whole.origin.given.placeholders)
-            if lexicon
-            else judge
-        )
+        placeholders = self.whole.origin.given.placeholders
+        return lexicon.rewriting(build, judge, placeholders) if lexicon else judge
 
     @classmethod
     def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
@@ -116,12 +109,9 @@ class Shard(StoryFiles):
         if judge.drops_copies:
             groups = _without_copies(build, judge, steps)
         else:
-            groups = iter(
-                [[Task(shard.number, shard.rows, build.store.scratch()) for shard in steps]]
-            )
-        drafts = (
-            d for tasks in groups for d in build.workers.map(partial(write_task, judge), tasks)
-        )
+            groups = iter([[Task(s.number, s.rows, build.store.scratch()) for s in steps]])
+        write = partial(write_task, judge)
+        drafts = (draft for tasks in groups for draft in build.workers.map(write, tasks))
         sizes = [shard.rows.count for shard in steps]
         for draft in track(drafts, "making stories", sizes, "rows"):
             yield draft

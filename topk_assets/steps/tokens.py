@@ -1,5 +1,7 @@
 """The stories as token ids, for every block length and export. They are cached, and no asset."""
 
+from pathlib import Path
+
 from topk_assets.graph import Build
 from topk_assets.steps.stories import Stories
 from topk_assets.steps.tokenizer import TokenizerStep
@@ -16,10 +18,7 @@ class Tokens:
     def files(self, build: Build, split: str) -> dict[str, TokenFile]:
         """By the name of the story file, in reading order."""
         if split not in self._files:
-            digests, cache = (
-                self.stories.story_files(build, split),
-                build.store_of(self.stories).cache / CACHE,
-            )
+            digests, cache = self.stories.story_files(build, split), self._cache(build)
             encoded = encode_files(
                 digests, self.tokenizer.folder(build), build.workers, cache=cache, into=cache
             )
@@ -32,6 +31,9 @@ class Tokens:
         tokenizer = self.tokenizer.read(build).fingerprint
         digests = (self.stories.story_files(build, split).values() for split in SPLITS)
         keys = {cache_key(sha256, tokenizer) for each in digests for sha256 in each}
-        for path in (build.store_of(self.stories).cache / CACHE).glob("*"):
+        for path in self._cache(build).glob("*"):
             if path.name.partition(".")[0] not in keys:
                 path.unlink()
+
+    def _cache(self, build: Build) -> Path:
+        return build.store_of(self.stories).cache / CACHE

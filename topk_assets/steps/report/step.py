@@ -53,10 +53,8 @@ class Report(Step):
 
     def __init__(self, recipe: Recipe, stories: Stories, tokenizer: TokenizerStep) -> None:
         self.recipe, self.stories, self.tokenizer = recipe, stories, tokenizer
-        self.inputs, self.settings = (
-            [stories, tokenizer],
-            _about_the_stories(shared_settings(recipe)),
-        )
+        self.inputs = [stories, tokenizer]
+        self.settings = _about_the_stories(shared_settings(recipe))
 
     def content(self, build: Build) -> object:
         return [astuple(source.credit(build)) for source in self.stories.origin.sources]

@@ -11,6 +11,7 @@ from topk_assets.graph import Build, Step
 from topk_assets.progress import track_files
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.judge import Judge
+from topk_assets.sources import RowRange
 from topk_assets.steps.given import Given
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.samples import FirstRows
@@ -38,11 +39,8 @@ class WordCounts(Step):
 
     def __init__(self, recipe: Recipe, source: OnlySource) -> None:
         assert recipe.vocabulary
-        self.spec, self.sample, self.sources = (
-            recipe.vocabulary,
-            FirstRows(recipe, source),
-            [source],
-        )
+        self.spec, self.sources = recipe.vocabulary, [source]
+        self.sample = FirstRows(recipe, source)
         self.settings = self.spec.rules, self.spec.lexicon_sample, self.sample.settings
 
     def content(self, build: Build) -> object:
@@ -96,19 +94,22 @@ class StudyTokenizer(TokenizerStep):
         self.settings = self.settings, self.cleaning.settings, rewrite, self.reserved
 
     def content(self, build: Build) -> object:
-        rows = self.source.snapshot(build).training.range(0, _ROWS_LEARNED_FROM)
+        rows = self._rows(build)
         tables = self.given.tables_digest if self.is_rewritten else None
         return self.stamp(), StoryFiles.version, self.source.version, rows.fingerprint, tables
 
     def placeholders(self, build: Build) -> dict[str, int] | None:
         return self.reserved if self.spec.is_trained else self.given.placeholders
 
+    def _rows(self, build: Build) -> RowRange:
+        return self.source.snapshot(build).training.range(0, _ROWS_LEARNED_FROM)
+
     def _story_files(self, build: Build) -> dict[str, list[Path]]:
         judge = self.cleaning
         if self.lexicon and self.is_rewritten:
             judge = self.lexicon.rewriting(build, judge, self.placeholders(build))
-        rows = self.source.snapshot(build).training.range(0, _ROWS_LEARNED_FROM)
-        tasks = [Task("0", each, build.store.scratch()) for each in rows.divide(_ROWS_A_TASK)]
+        ranges = self._rows(build).divide(_ROWS_A_TASK)
+        tasks = [Task("0", rows, build.store.scratch()) for rows in ranges]
         drafts = build.workers.map(partial(write_task, judge), tasks)
         folders = [draft.folder for draft in track_files(drafts, "sampling", len(tasks))]
         return {split: [each / f"data/{split}-0.parquet" for each in folders] for split in SPLITS}
