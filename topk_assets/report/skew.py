@@ -54,17 +54,7 @@ class Skew:
 
     @classmethod
     def of(cls, lengths: Array, is_kept: Array, uses: Counter[str], kept: Counter[str]) -> "Skew":
-        """`uses` counts the words of all the stories, and `kept` those of the kept ones."""
-        total, kept_total = uses.total(), kept.total()
-        rates = [
-            WordRate(word, 10_000 * count / total, 10_000 * kept[word] / kept_total)
-            for word, count in uses.items()
-            if count * kept_total >= _LEAST_EXPECTED * total
-        ]
-        rates.sort(key=lambda rate: (-abs(rate.residual), rate.word))
-        over = [rate for rate in rates if rate.ratio > 1]
-        under = [rate for rate in rates if rate.ratio < 1]
-        return cls(lengths, is_kept, over[:_WORDS_SHOWN], under[:_WORDS_SHOWN])
+        return cls(lengths, is_kept, *over_and_under(uses, kept))
 
     @property
     def bands(self) -> list[Band]:
@@ -95,6 +85,20 @@ class Skew:
             for each in (self.lengths, self.lengths[self.is_kept])
         )
         return edges, source, kept
+
+
+def over_and_under(uses: Counter[str], kept: Counter[str]) -> tuple[list[WordRate], list[WordRate]]:
+    """`uses` counts the words of all the stories, and `kept` those of the kept ones."""
+    total, kept_total = uses.total(), kept.total()
+    rates = [
+        WordRate(word, 10_000 * count / total, 10_000 * kept[word] / kept_total)
+        for word, count in uses.items()
+        if count * kept_total >= _LEAST_EXPECTED * total
+    ]
+    rates.sort(key=lambda rate: (-abs(rate.residual), rate.word))
+    over = [rate for rate in rates if rate.ratio > 1]
+    under = [rate for rate in rates if rate.ratio < 1]
+    return over[:_WORDS_SHOWN], under[:_WORDS_SHOWN]
 
 
 def word_distance(uses: Counter[str], kept: Counter[str]) -> float:

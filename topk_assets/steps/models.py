@@ -4,7 +4,6 @@ The weights are in `models/`, outside the store, so no rebuild deletes hours of 
 model's folder is named after its data and settings, and `models.json` lists the current ones.
 """
 
-import base64
 import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -19,6 +18,7 @@ from topk_assets.report import scores as shown
 from topk_assets.steps.blocks import Blocks
 from topk_assets.store import Draft, fingerprint, seal
 from topk_assets.store.manifest import FileRecord
+from topk_assets.text.markdown import png
 from topk_assets.tokens.block_folder import BlockFolder
 
 _MODELS, _SCORES, _PLOT = "models.json", "scores.json", "scores.png"
@@ -130,10 +130,10 @@ class ScoresStep(_OfModels):
         yield from (f"  {line}" for line in shown.as_lines(self.read(build)))
 
     def metadata(self, build: Build) -> Metadata:
-        scores, plot = self.read(build), base64.b64encode(build.path(self, _PLOT).read_bytes())
+        scores, plot = self.read(build), build.path(self, _PLOT).read_bytes()
         table = shown.as_markdown(shown.cells(scores))
         return {
             "table": Markdown("\n\n".join([table, *shown.notes(scores)])),
-            "plot": Markdown(f"![Scores against k](data:image/png;base64,{plot.decode()})"),
+            "plot": Markdown(png("Scores against k", plot)),
             "paradigms": Markdown(shown.as_markdown(shown.paradigm_cells(scores))),
         }

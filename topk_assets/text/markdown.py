@@ -1,5 +1,6 @@
 """Markdown in which users' text stays text."""
 
+import base64
 import re
 from typing import Any
 
@@ -23,6 +24,10 @@ def code_cell(text: str) -> str:
 def code_block(text: str, language: str = "text") -> str:
     fence = _fence(text, 3)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def png(description: str, image: bytes) -> str:
+    return f"![{description}](data:image/png;base64,{base64.b64encode(image).decode()})"
 
 
 def table(head: list[str], rows: list[list[Any]]) -> str:

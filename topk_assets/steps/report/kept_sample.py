@@ -41,15 +41,16 @@ class KeptSample:
     stories: list[SampledStory]  # a few of those counted, cut to a bounded length
 
 
+def spread_row_groups(files: list[Path], count: int) -> list[tuple[Path, int]]:
+    every = [(file, n) for file in files for n in range(pq.read_metadata(file).num_row_groups)]
+    return spread(every, count)
+
+
 def sample_kept(build: Build, files: list[Path]) -> KeptSample:
-    groups = [
-        (file, group) for file in files for group in range(pq.read_metadata(file).num_row_groups)
-    ]
-    groups = spread(groups, ROW_GROUPS)
+    groups = spread_row_groups(files, ROW_GROUPS)
+    read = partial(_read_group, _STORIES // len(groups))
     counted, lemmas, stories = 0, Counter[str](), list[SampledStory]()
-    for rows, found, few in build.workers.map(
-        partial(_read_group, _STORIES // len(groups)), groups
-    ):
+    for rows, found, few in build.workers.map(read, groups):
         counted, lemmas, stories = counted + rows, lemmas + found, stories + few
     ranked = sorted(lemmas.items(), key=lambda pair: (-pair[1], pair[0]))
     return KeptSample(Hidden(ranked[:_LEMMAS_SHOWN], counted), stories)

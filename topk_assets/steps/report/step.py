@@ -1,6 +1,5 @@
 """`report`: exact counts from the manifests, and the rest from samples of a bounded size."""
 
-import base64
 import operator
 from dataclasses import astuple
 from functools import partial, reduce
@@ -32,6 +31,7 @@ from topk_assets.steps.report.source_sample import Sample, sample_source
 from topk_assets.steps.stories import Stories, StoryFiles, add_up, rows_in
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
+from topk_assets.text.markdown import png
 from topk_assets.vocabulary.census import Census
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import RULE_SETS
@@ -43,13 +43,31 @@ _KS = (30, 100, 200, 300, 500, 1000, 2000, 5000)
 _LOCATION = "topk_assets.definitions"  # as workspace.yaml has it
 
 
-class Report(Step):
+class PageStep(Step):
+    """The report of one build or of a study."""
+
     name = "report"
+    group = "insight"
+    on_request = True
+
+    def write_page(self, folder: Path, page: str) -> None:
+        from topk_assets.report.page import as_notebook  # matplotlib is slow to import
+
+        (folder / NOTEBOOK).parent.mkdir()
+        (folder / PAGE).write_bytes(page.encode())
+        (folder / NOTEBOOK).write_bytes(as_notebook(page).encode())
+
+    def summary(self, build: Build) -> list[str]:
+        return [f"Report: {build.store_of(self).root / PAGE}"]
+
+    def metadata(self, build: Build) -> Metadata:
+        return {"page": link_to(build.path(self, NOTEBOOK)), "path": build.path(self, PAGE)}
+
+
+class Report(PageStep):
     version = 3
     description = "One HTML page: where the stories went, and how the kept ones differ."
-    group = "insight"
     kinds = ("python", "matplotlib")
-    on_request = True
 
     def __init__(self, recipe: Recipe, stories: Stories, tokenizer: TokenizerStep) -> None:
         self.recipe, self.stories, self.tokenizer = recipe, stories, tokenizer
@@ -62,28 +80,20 @@ class Report(Step):
     def make(self, build: Build) -> Draft:
         # matplotlib is slow to import
         from topk_assets.report.digest import as_markdown, main_numbers
-        from topk_assets.report.page import as_notebook, render_page
+        from topk_assets.report.page import render_page
         from topk_assets.report.plots import overview_png
 
         findings, folder = self.gather(build), build.store.scratch()
-        page = render_page(findings)
-        (folder / PLOT).parent.mkdir()
-        (folder / PAGE).write_bytes(page.encode())
-        (folder / NOTEBOOK).write_bytes(as_notebook(page).encode())
+        self.write_page(folder, render_page(findings))
         (folder / PLOT).write_bytes(overview_png(findings))
         (folder / DIGEST).write_bytes(as_markdown(findings).encode())
         return seal(folder, main_numbers(findings))
 
-    def summary(self, build: Build) -> list[str]:
-        return [f"Report: {build.store_of(self).root / PAGE}"]
-
     def metadata(self, build: Build) -> Metadata:
-        plot = base64.b64encode(build.path(self, PLOT).read_bytes()).decode()
         return {
             "findings": Markdown(build.path(self, DIGEST).read_text("utf-8")),
-            "plot": Markdown(f"![The report's main plot](data:image/png;base64,{plot})"),
-            "page": link_to(build.path(self, NOTEBOOK)),
-            "path": build.path(self, PAGE),
+            "plot": Markdown(png("The report's main plot", build.path(self, PLOT).read_bytes())),
+            **super().metadata(build),
         }
 
     def gather(self, build: Build) -> Findings:
@@ -125,6 +135,7 @@ class Report(Step):
         ]
         facts = build.facts(steps[0] if self.recipe.is_mix else self.stories)
         in_mix = self.stories.by_source(build).get(source.spec.label, {})
+        is_short = in_mix.get("short_by_tokens")
         return SourceFindings(
             label=source.spec.label,
             path=credit.path,
@@ -136,9 +147,7 @@ class Report(Step):
             bounds=[*bounds_on_reading(source.files, facts, self.recipe.limit)],
             share_of_mix=in_mix.get("share_of_mix"),
             wanted_share=in_mix.get("wanted_share"),
-            shortfall=Shortfall(in_mix["tokens"], in_mix["wanted_tokens"])
-            if in_mix.get("short_by_tokens")
-            else None,
+            shortfall=Shortfall(in_mix["tokens"], in_mix["wanted_tokens"]) if is_short else None,
             sampled=sample.rows,
             skew=sample.skew,
         )

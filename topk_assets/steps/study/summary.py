@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from topk_assets.graph import Build, Markdown, Metadata, Step
 from topk_assets.recipe import Recipe
-from topk_assets.report.skew import Skew, word_distance
+from topk_assets.report.skew import over_and_under, word_distance
 from topk_assets.report.study import as_lines, as_markdown
 from topk_assets.steps.blocks import Blocks
-from topk_assets.steps.report.source_sample import spread, uses_in
+from topk_assets.steps.report.kept_sample import spread_row_groups
+from topk_assets.steps.report.source_sample import uses_in
 from topk_assets.steps.samples import take_census_of
 from topk_assets.steps.study.shared import WordCounts
 from topk_assets.store import Draft, seal
@@ -76,7 +76,7 @@ class Study(Step):
             for split in SPLITS
         }
         kept = _uses(self.counts.spec.rules, [*stories.story_files(build, "train")])
-        skew = Skew.of(np.zeros(0), np.zeros(0), source, kept)
+        over, under = over_and_under(source, kept)
         return {
             "name": place,
             "k": stories.lexicon and stories.lexicon.k(build),
@@ -85,8 +85,8 @@ class Study(Step):
             "mean_words": round(totals["words_kept"] / sum(s["rows"] for s in splits.values()), 2),
             "skew": {
                 "word_distance": round(word_distance(source, kept), 6),
-                "over": {rate.word: round(rate.ratio, 2) for rate in skew.over[:_WORDS_NAMED]},
-                "under": {rate.word: round(rate.ratio, 2) for rate in skew.under[:_WORDS_NAMED]},
+                "over": {rate.word: round(rate.ratio, 2) for rate in over[:_WORDS_NAMED]},
+                "under": {rate.word: round(rate.ratio, 2) for rate in under[:_WORDS_NAMED]},
             },
         }
 
@@ -118,10 +118,9 @@ class AllBlocks(Step):
 
 def _uses(rules: str, files: list[Path]) -> Counter[str]:
     """The words of the stories as the source has them."""
-    groups = [(file, n) for file in files for n in range(pq.read_metadata(file).num_row_groups)]
     tables = (
         pq.ParquetFile(file).read_row_group(n, ["original", "text"])
-        for file, n in spread(groups, _ROW_GROUPS)
+        for file, n in spread_row_groups(files, _ROW_GROUPS)
     )
     texts = (pc.coalesce(*table.columns).combine_chunks() for table in tables)
     return uses_in(take_census_of(rules, (each.cast(pa.large_string()) for each in texts)))
