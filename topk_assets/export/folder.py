@@ -9,7 +9,7 @@ from topk_assets.errors import TopkError, explain_disk_errors
 from topk_assets.export.formats import Format, check_holds, find_format
 from topk_assets.export.formats.corpus import TOKENIZER
 from topk_assets.export.origin import StoryFolder, open_origin, stamp
-from topk_assets.export.write import Export, export_blocks, export_stories
+from topk_assets.export.write import Exported, export_blocks, export_stories
 from topk_assets.store import Manifest, Store, fingerprint, seal
 from topk_assets.store.manifest import BOOKKEEPING
 from topk_assets.text.split import SPLITS
@@ -23,7 +23,7 @@ _ARTIFACT = "export"
 
 def export_folder(
     path: Path, format: str, out: Path, *, workers: int | None = None
-) -> tuple[Export, Manifest]:
+) -> tuple[Exported, Manifest]:
     """`path` is a build or a blocks folder. An earlier export stays until this one is whole."""
     chosen, before = find_format(format), stamp(path)
     origin = open_origin(path)
@@ -48,7 +48,7 @@ def export_folder(
 
 def _export(
     origin: StoryFolder | BlockFolder, format: str, out: Path, scratch: Path, count: int | None
-) -> Export:
+) -> Exported:
     if isinstance(origin, BlockFolder):
         return export_blocks(format, origin, name=origin.path.name, out=out)
     with closing(Processes(count)) as workers:

@@ -22,7 +22,7 @@ _MIX_SEED = 0
 
 
 @dataclass(frozen=True)
-class Export:
+class Exported:
     format: str
     corpus: Corpus
     documents: dict[str, int]  # by split
@@ -53,7 +53,7 @@ def export_stories(
     shuffle: bool,
     scratch: Path,
     out: Path,
-) -> Export:
+) -> Exported:
     """Each story is one document, with its end token. `shuffle` mixes the training stories."""
 
     def read(split: str) -> Iterator[Tokenized]:
@@ -69,7 +69,7 @@ def export_stories(
     return _write(format, corpus, model, {split: read(split) for split in SPLITS}, out)
 
 
-def export_blocks(format: str, blocks: BlockFolder, *, name: str, out: Path) -> Export:
+def export_blocks(format: str, blocks: BlockFolder, *, name: str, out: Path) -> Exported:
     """Each block is one document: a story cut by its edge does not go on in the next one."""
 
     def read(split: str) -> Iterator[Tokenized]:
@@ -88,7 +88,7 @@ def _write(
     model: TokenizerFiles,
     splits: Mapping[str, Iterator[Tokenized]],
     out: Path,
-) -> Export:
+) -> Exported:
     documents = Counter(dict.fromkeys(splits, 0))
     tokens = documents.copy()
 
@@ -107,7 +107,7 @@ def _write(
             chosen.write(corpus, split, counted(split, chain([first], batches)), out)
         elif split == "train":
             raise TopkError(f"{corpus.name} has no training tokens to export. Build it again.")
-    return Export(chosen.NAME, corpus, dict(documents), dict(tokens))
+    return Exported(chosen.NAME, corpus, dict(documents), dict(tokens))
 
 
 def _file_name(name: str) -> str:

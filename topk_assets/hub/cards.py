@@ -63,13 +63,13 @@ def mix_table(sources: Mapping[str, Facts]) -> str:
     return table(head, rows)
 
 
-def stories_card(recipe: Recipe, origin: Provenance, stats: Facts, repo: str) -> str:
+def stories_card(recipe: Recipe, provenance: Provenance, stats: Facts, repo: str) -> str:
     # `datasets` refuses a split without rows, so an empty one is not declared.
     configs = [_config("default", "data", [split for split in SPLITS if stats[split]["kept"]])]
     return _card(
         recipe.name,
         {"configs": configs},
-        origin,
+        provenance,
         f"Stories rewritten into the {stats['lexicon']['lemmas']:,} lemmas of `lexicon.json`. "
         "Other words get a substitute if the recipe asks for that, are deleted, or become "
         "`<UNK_n>`. Other names become `<NAME_n>`, or one of the lexicon's."
@@ -100,7 +100,7 @@ def _of_passages(stats: Facts) -> list[str]:
 
 
 def tokenizer_card(
-    recipe: Recipe, origin: Provenance, stats: Facts, repo: str, *, has_json: bool = True
+    recipe: Recipe, provenance: Provenance, stats: Facts, repo: str, *, has_json: bool = True
 ) -> str:
     """Only a repo with a tokenizer.json loads with `AutoTokenizer`."""
     rows = [[k, v] for k, v in stats.items() if k not in ("eos_token", "placeholders")]
@@ -114,14 +114,16 @@ def tokenizer_card(
     return _card(
         f"{recipe.name}-tokenizer",
         {"library_name": "transformers" if has_json else "topk_assets"},
-        origin,
+        provenance,
         f"The tokenizer of the {recipe.name} stories.",
         table(["Measure", "Value"], rows),
         code_block(usage, "python"),
     )
 
 
-def blocks_card(recipe: Recipe, origin: Provenance, metas: Mapping[str, Facts], repo: str) -> str:
+def blocks_card(
+    recipe: Recipe, provenance: Provenance, metas: Mapping[str, Facts], repo: str
+) -> str:
     """`metas` has the meta.json of every config in the repo; the first is the default."""
     configs = [
         _config(name, name, [split for split in SPLITS if meta["splits"][split]["blocks"]])
@@ -140,7 +142,7 @@ def blocks_card(recipe: Recipe, origin: Provenance, metas: Mapping[str, Facts], 
     return _card(
         f"{recipe.name}-tokenized",
         {"configs": configs},
-        origin,
+        provenance,
         "Training blocks in the column `input_ids`, one config for each length. Each story is "
         "followed by the end token, and the train blocks are shuffled once. "
         + (
@@ -193,10 +195,10 @@ def rewriting_of(build: Path) -> dict[str, Any]:
     return {key: spec[key] for key in keys if key in spec} | {"substitute": ours}
 
 
-def _card(title: str, header: dict[str, Any], origin: Provenance, *body: str) -> str:
-    header = _license_header([source.license for source in origin.sources]) | header
+def _card(title: str, header: dict[str, Any], provenance: Provenance, *body: str) -> str:
+    header = _license_header([source.license for source in provenance.sources]) | header
     parts = [f"# {title}", *body, "## Source and recipe"]
-    for source in origin.sources:
+    for source in provenance.sources:
         licence = source.license and f"Its licence is {code_span(source.license)}."
         parts.append(
             f"{SIGNATURE} {code_span(source.path)} at revision {code_span(source.revision)}. "
@@ -208,7 +210,7 @@ def _card(title: str, header: dict[str, Any], origin: Provenance, *body: str) ->
     parts += [
         "`topk build` on this recipe makes the same data. A path that starts with `./` is a local "
         "file or folder, which must be in the folder that the command runs in.",
-        code_block(yaml.safe_dump(dict(origin.settings), sort_keys=False), "yaml"),
+        code_block(yaml.safe_dump(dict(provenance.settings), sort_keys=False), "yaml"),
     ]
     return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n" + "\n\n".join(parts) + "\n"
 

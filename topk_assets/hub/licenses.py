@@ -15,5 +15,3 @@ _IDS = """
 
 # `license` is one of these, or an array of them.
 HUB_LICENSES: frozenset[str] = frozenset(_IDS.split())
-# What `license_name`, which goes with `license: other`, must match in full.
-LICENSE_NAME_PATTERN = r"[a-z0-9.-]+"

@@ -43,7 +43,7 @@ class Digests(pydantic.BaseModel, frozen=True):
                         digest.update(piece)
         return cls(sha256=digests[0].hexdigest(), git=digests[1].hexdigest())
 
-    def describe(self, remote: hf.RepoFile | None) -> bool:
+    def match(self, remote: hf.RepoFile | None) -> bool:
         if remote is None:
             return False
         return self.sha256 == remote.lfs.sha256 if remote.lfs else self.git == remote.blob_id
@@ -62,7 +62,7 @@ def write_record(files: Mapping[str, Digests]) -> bytes:
 def recorded_files(record: bytes, tree: Tree) -> dict[str, Digests]:
     """The files of the record that are still as we wrote them. Raises ValueError if it is none."""
     files = Record.model_validate_json(record).files
-    return {path: digests for path, digests in files.items() if digests.describe(tree.get(path))}
+    return {path: digests for path, digests in files.items() if digests.match(tree.get(path))}
 
 
 def release_1_files(tree: Tree) -> dict[str, Digests]:

@@ -71,7 +71,6 @@ class Repo:
 
 @dataclass(frozen=True)
 class Published:
-    repo: Repo
     commit: str
     files: int
     uploaded: int
@@ -137,7 +136,7 @@ def publish(
     digests_of = cache(Digests.of)
 
     def differing(files: Mapping[str, Content], tree: Tree) -> list[str]:
-        return [path for path in files if not digests_of(files[path]).describe(tree.get(path))]
+        return [path for path in files if not digests_of(files[path]).match(tree.get(path))]
 
     def attempt() -> Published:
         commit = repo.head()
@@ -170,6 +169,6 @@ def publish(
                     "\nThe Hub drops what the repo's .gitignore matches: remove that line and "
                     "publish again."
                 )
-        return Published(repo, commit, len(files), len(uploaded), tuple(sorted(deleted)))
+        return Published(commit, len(files), len(uploaded), tuple(sorted(deleted)))
 
     return call_hub(attempt, f"publish to {repo.id}", also_retry=(409, 412))

@@ -13,7 +13,7 @@ from topk_assets.tokens.block_folder import BlockFolder
 _MOST_TOKENS = 10_000_000
 
 
-class Counts:
+class Baselines:
     """The unigrams add one to each count. The bigrams fall back on them, as by Witten and Bell."""
 
     def __init__(self, blocks: BlockFolder) -> None:

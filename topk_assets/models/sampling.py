@@ -16,7 +16,7 @@ from topk_assets.vocabulary.lexicon import Lexicon
 _SAMPLES_A_BATCH = 16
 
 
-class Sample(NamedTuple):
+class Generated(NamedTuple):
     text: str  # the prompt as the model saw it, and what the model wrote
     restored: str
 
@@ -30,7 +30,7 @@ def generate(
     tokens: int,
     seed: int,
     is_free: bool,
-) -> list[Sample]:
+) -> list[Generated]:
     network, lexicon = Network(name), lexicon or lexicon_in(Path(name))
     if not (lexicon or is_free):
         raise TopkError(f"{name} has no lexicon.json to stay inside. Give --lexicon, or --free.")
@@ -63,4 +63,4 @@ def generate(
         )
         # Not by skipping special tokens: under the original rules, placeholders are such.
         texts += [tokenizer.decode([n for n in row if n != end]) for row in rows.tolist()]
-    return [Sample(text, restore(text, rewritten) if rewritten else text) for text in texts]
+    return [Generated(text, restore(text, rewritten) if rewritten else text) for text in texts]

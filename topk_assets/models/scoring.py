@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from topk_assets.api import check
 from topk_assets.errors import TopkError
-from topk_assets.models.baselines import Counts
+from topk_assets.models.baselines import Baselines
 from topk_assets.models.own_pairs import make_pairs
 from topk_assets.models.pair_files import Pair, fit_pairs, read_pairs
 from topk_assets.models.record import lexicon_in
@@ -65,7 +65,7 @@ def evaluate(
     def score(scorer: Scorer) -> Scores:
         return {"loss": _loss(scorer, texts), "pairs": _accuracy(scorer, pairs)}
 
-    scored, counts = [], Counts(blocks)
+    scored, baselines = [], Baselines(blocks)
     for folder, tokenizer in track(
         zip(models, tokenizers[1:], strict=True), "scoring", [1] * len(models), "models"
     ):
@@ -88,8 +88,8 @@ def evaluate(
         },
         "models": scored,
         "baselines": {
-            "unigram": score(Scorer(tokenizers[0], counts.unigram_losses)),
-            "bigram": score(Scorer(tokenizers[0], counts.bigram_losses)),
+            "unigram": score(Scorer(tokenizers[0], baselines.unigram_losses)),
+            "bigram": score(Scorer(tokenizers[0], baselines.bigram_losses)),
         },
     }
 

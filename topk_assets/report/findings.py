@@ -87,8 +87,8 @@ class PassageTotals(NamedTuple):
         )
 
 
-class Passage(NamedTuple):
-    """A stretch of a story. It has a rule if it was edited."""
+class Stretch(NamedTuple):
+    """Of a story. It has a rule if it was edited."""
 
     before: str
     after: str
@@ -98,7 +98,7 @@ class Passage(NamedTuple):
 @dataclass(frozen=True)
 class Example:
     place: str
-    passages: list[Passage]
+    stretches: list[Stretch]
     note: str | None = None
 
 

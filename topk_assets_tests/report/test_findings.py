@@ -39,9 +39,9 @@ def test_a_small_source_gives_exact_figures(tmp_path, rules):
     assert found.words.deleted >= sum(kept(tmp_path, column="n_dropped")) > 0
     assert len(found.examples) == 3
     for example in found.examples:
-        before, after, rules_used = zip(*example.passages, strict=True)
+        before, after, rules_used = zip(*example.stretches, strict=True)
         assert stored["".join(before)] == "".join(after) and "hide_word" in rules_used
-        assert all(each.rule or each.before == each.after for each in example.passages)
+        assert all(each.rule or each.before == each.after for each in example.stretches)
 
 
 @pytest.mark.parametrize("rules", ["careful", "original"])
@@ -123,8 +123,8 @@ def test_long_stories_are_cut_and_unrepaired_ones_are_traced(tmp_path):
         val_frac=0.0,
     )
     long, unrepaired = found.examples
-    assert long.note == "Its opening" and 1400 < sum(len(p.before) for p in long.passages) <= 1501
-    assert "".join(each.after for each in unrepaired.passages) == kept(tmp_path / "out")[1]
+    assert long.note == "Its opening" and 1400 < sum(len(p.before) for p in long.stretches) <= 1501
+    assert "".join(each.after for each in unrepaired.stretches) == kept(tmp_path / "out")[1]
 
 
 @pytest.mark.parametrize("tokenizer", ["bpe", "bytes"])

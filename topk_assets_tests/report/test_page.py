@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from topk_assets.report.findings import Drop, Example, Hidden, Passage, Shortfall
+from topk_assets.report.findings import Drop, Example, Hidden, Shortfall, Stretch
 from topk_assets.report.page import render_page
 from topk_assets.report.skew import WordRate
 from topk_assets_tests.helpers import STORIES, write_jsonl
@@ -66,7 +66,7 @@ def test_the_page_shows_its_figures(findings, show):
         "recipe": findings.sources[0].revision,
     }.items():
         assert figure in page.inner_text(f"#{section}")
-    edits = [each for each in example.passages if each.rule]
+    edits = [each for each in example.stretches if each.rule]
     before, after = page.locator(".before").first, page.locator(".after").first
     assert before.locator("del").all_text_contents() == [e.before for e in edits if e.before]
     assert after.locator("ins").all_text_contents() == [e.after for e in edits if e.after]
@@ -98,7 +98,7 @@ def as_a_mix_full_of(text, findings, reason):
         is_mix=True,
         sources=[source],
         hidden=Hidden([(text, 1)], 1),
-        examples=[Example(text, [Passage(text, text), Passage(text, text, "rule")])],
+        examples=[Example(text, [Stretch(text, text), Stretch(text, text, "rule")])],
         tokenizer=replace(findings.tokenizer, tokens=[text]),
         recipe=text,
     )

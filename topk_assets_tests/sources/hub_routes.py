@@ -12,9 +12,10 @@ from urllib.parse import parse_qsl, unquote, urlencode
 
 import yaml
 
-from topk_assets.hub.licenses import HUB_LICENSES, LICENSE_NAME_PATTERN
+from topk_assets.hub.licenses import HUB_LICENSES
 
 LFS_SUFFIXES = (".parquet", ".bin", ".gz", ".zst")
+LICENSE_NAME_PATTERN = r"[a-z0-9.-]+"  # of `license_name`, which goes with `license: other`
 
 
 class Refusal(Exception):

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from topk_assets.api import rewrite_with
 from topk_assets.graph import Build
-from topk_assets.report.findings import Example, Hidden, Passage, TokenizerFit
+from topk_assets.report.findings import Example, Hidden, Stretch, TokenizerFit
 from topk_assets.steps.report.source_sample import spread
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.text.columns import as_texts
@@ -77,7 +77,7 @@ def choose_examples(stories: list[SampledStory], rewriter: Rewriter) -> list[Exa
     """Each one shows the most rules that those before it do not."""
 
     def rules_in(example: Example) -> set[str]:
-        return {passage.rule for passage in example.passages if passage.rule}
+        return {each.rule for each in example.stretches if each.rule}
 
     left = [_explain(story, rewriter) for story in spread(stories, _CANDIDATES)]
     chosen, shown = list[Example](), set[str]()
@@ -96,19 +96,19 @@ def _explain(story: SampledStory, rewriter: Rewriter) -> Example:
     # It sees only the opening of a very long story, and a passage without the rest of its own.
     if again.text[:shown] != after:
         note = f"Its edits could not be traced. Up to {shown:,} characters are shown."
-        return Example(story.place, [Passage(before, after)], note)
-    passages, done = [], 0
+        return Example(story.place, [Stretch(before, after)], note)
+    stretches, done = [], 0
     for edit in again.edits:
         if edit.end > shown:
             before = before[: edit.start]
             break
-        passages += [Passage(same := before[done : edit.start], same)]
-        passages += [Passage(edit.old, edit.new, edit.rule)]
+        stretches += [Stretch(same := before[done : edit.start], same)]
+        stretches += [Stretch(edit.old, edit.new, edit.rule)]
         done = edit.end
     is_whole = len(story.original) <= shown
     rest = before[done:] + ("" if is_whole else "…")
     return Example(
-        story.place, [*passages, Passage(rest, rest)], None if is_whole else "Its opening"
+        story.place, [*stretches, Stretch(rest, rest)], None if is_whole else "Its opening"
     )
 
 

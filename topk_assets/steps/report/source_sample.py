@@ -38,15 +38,15 @@ _Run = tuple[RowRange, list[Path]]
 
 
 @dataclass(frozen=True)
-class Sample:
+class SourceSample:
     rows: int
     lengths: Array  # of the rows that have a text: filters leave none
     is_kept: Array
     words: Census
     kept_words: Census
 
-    def __add__(self, later: "Sample") -> "Sample":
-        return Sample(
+    def __add__(self, later: "SourceSample") -> "SourceSample":
+        return SourceSample(
             self.rows + later.rows,
             np.concatenate([self.lengths, later.lengths]),
             np.concatenate([self.is_kept, later.is_kept]),
@@ -68,7 +68,7 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
     return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
 
 
-def sample_source(build: Build, recipe: Recipe, steps: Sequence[StoryFiles]) -> Sample:
+def sample_source(build: Build, recipe: Recipe, steps: Sequence[StoryFiles]) -> SourceSample:
     """`steps` are all those of one source."""
     if shards := {step.number: step for step in steps if isinstance(step, Shard)}:
         chosen = _choose_runs([(key, shard.rows) for key, shard in shards.items()], RUNS)
@@ -79,7 +79,8 @@ def sample_source(build: Build, recipe: Recipe, steps: Sequence[StoryFiles]) -> 
     read = partial(_read_run, steps[0].judge(build), rules)
     none = take_census_of(rules, [as_texts([])])  # a source of a mix may have no rows
     return sum(
-        build.workers.map(read, runs), Sample(0, np.zeros(0, int), np.zeros(0, bool), none, none)
+        build.workers.map(read, runs),
+        SourceSample(0, np.zeros(0, int), np.zeros(0, bool), none, none),
     )
 
 
@@ -130,7 +131,7 @@ def _choose_runs(ranges: list[tuple[str, RowRange]], count: int) -> list[tuple[s
     return [(key, rows.range(at, at + RUN_ROWS)) for key, rows, at in spread(starts, count)]
 
 
-def _read_run(judge: Judge, rules: str, run: _Run) -> Sample:
+def _read_run(judge: Judge, rules: str, run: _Run) -> SourceSample:
     rows, stories = run
     batch = next(rows.read(RUN_ROWS))
     sizes = np.cumsum(pc.binary_length(batch["text"]).fill_null(0))
@@ -146,7 +147,7 @@ def _read_run(judge: Judge, rules: str, run: _Run) -> Sample:
     texts = judge.texts_of(batch).filter(has_text)
     is_kept = is_kept[has_text]
     words = take_census_of(rules, [texts]), take_census_of(rules, [texts.filter(is_kept)])
-    return Sample(len(batch), count_words(texts), is_kept, *words)
+    return SourceSample(len(batch), count_words(texts), is_kept, *words)
 
 
 def uses_in(census: Census) -> Counter[str]:

@@ -27,7 +27,7 @@ from topk_assets.selection.drops import describe_symbols
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.report.bounds import bounds_on_reading
 from topk_assets.steps.report.kept_sample import choose_examples, sample_kept, tokenizer_fit
-from topk_assets.steps.report.source_sample import Sample, sample_source
+from topk_assets.steps.report.source_sample import SourceSample, sample_source
 from topk_assets.steps.stories import Stories, StoryFiles, add_up, rows_in
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
@@ -125,7 +125,9 @@ class Report(PageStep):
             versions=self._versions(build),
         )
 
-    def _describe(self, build: Build, steps: list[StoryFiles], sample: Sample) -> SourceFindings:
+    def _describe(
+        self, build: Build, steps: list[StoryFiles], sample: SourceSample
+    ) -> SourceFindings:
         source, totals = steps[0].source, add_up(map(build.facts, steps))
         credit, meanings = source.credit(build), steps[0].judge(build).reasons
         if symbols := describe_symbols(totals):
@@ -177,7 +179,7 @@ def link_to(notebook: Path) -> str:
     return Link(f"/notebook?{urlencode({'path': notebook, 'repoLocName': _LOCATION})}")
 
 
-def _coverage(build: Build, step: LexiconStep, samples: list[Sample]) -> Coverage:
+def _coverage(build: Build, step: LexiconStep, samples: list[SourceSample]) -> Coverage:
     lexicon, spec = step.read(build), step.spec
     if spec.has_lexicon_file:  # what it says of its coverage is about another corpus
         census = reduce(operator.add, (sample.words for sample in samples))
