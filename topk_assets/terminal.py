@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
 INTERRUPTED = "Interrupted. Finished work is kept."
 HELD_BACK = "is_held_back"  # an attribute of log records that the closing summary will show
+
+
+def printable(text: str) -> str:
+    """Control characters must not reach the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 @cache

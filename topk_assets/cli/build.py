@@ -8,26 +8,23 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from topk_assets.cli import flags
-from topk_assets.cli.flags import flag
+from topk_assets.cli.flags import flag, switch, under
 from topk_assets.errors import TopkError
 from topk_assets.terminal import show_log
 
 if TYPE_CHECKING:
     from topk_assets.recipe import Recipe
 
-# Where the flags go in a recipe that only `build` has.
+# Where the flags that only `build` has go in a recipe.
 _KEYS = {
-    **{key: f"vocabulary.{key}" for key in ("k", "max_unk", "max_unk_share", "lexicon")},
-    **{key: f"vocabulary.{key}" for key in ("substitute", "keep", "exact_forms")},
-    **{key: f"hub.{key}" for key in ("user", "public")},
+    **under("vocabulary", "k max_unk max_unk_share lexicon substitute keep exact_forms"),
     "tokenizer": "tokenizer.path",
     "vocab_size": "tokenizer.vocab_size",
-    **{key: f"blocks.{key}" for key in ("seq_len", "num_shards", "shuffle_seed", "packing")},
-    "total_tokens": "total_tokens",
+    **under("blocks", "seq_len num_shards shuffle_seed packing"),
     "arms": "study.k",
-    **{key: f"study.{key}" for key in ("match", "control")},
-    "name": "name",
-    "mirror": "mirror",
+    **under("study", "match control"),
+    **under("hub", "user public"),
+    **{key: key for key in ("total_tokens", "name", "mirror")},
 }
 _CAPS = {"max_unk", "max_unk_share"}  # a flag for either replaces the recipe's cap
 
@@ -60,12 +57,8 @@ def build(
     control: Annotated[bool | None, flag("Give a study an arm with every word.", "off")] = None,
     max_unk: flags.MaxUnk = None,
     rules: flags.Rules = None,
-    max_unk_share: Annotated[
-        float | None, flag("Cap <UNK>s as a share of the words instead.")
-    ] = None,
-    no_vocabulary: Annotated[
-        bool, typer.Option("--no-vocabulary", help="Keep every word.")
-    ] = False,
+    max_unk_share: flags.MaxUnkShare = None,
+    no_vocabulary: Annotated[bool, switch("--no-vocabulary", "Keep every word.")] = False,
     lexicon: Annotated[
         str | None, flag("A lexicon.json or word list, instead of the top k.")
     ] = None,
@@ -101,14 +94,12 @@ def build(
     shard_size: flags.ShardSize = None,
     batch_size: flags.BatchSize = None,
     limit: flags.Limit = None,
-    report: Annotated[bool, typer.Option("--report", help="Also write report.html.")] = False,
-    upload: Annotated[bool, typer.Option("--upload", help="Publish to the Hub.")] = False,
+    report: Annotated[bool, switch("--report", "Also write report.html.")] = False,
+    upload: Annotated[bool, switch("--upload", "Publish to the Hub.")] = False,
     user: Annotated[str | None, flag("Upload as this user or organization.", "the token's")] = None,
-    public: Annotated[bool, typer.Option("--public", help="Upload to public repos.")] = False,
+    public: Annotated[bool, switch("--public", "Upload to public repos.")] = False,
     mirror: Annotated[str | None, flag("Copy the finished build to this URL or folder.")] = None,
-    no_upload: Annotated[
-        bool, typer.Option("--no-upload", help="Skip the Hub and the mirror.")
-    ] = False,
+    no_upload: Annotated[bool, switch("--no-upload", "Skip the Hub and the mirror.")] = False,
 ) -> None:
     """Build blocks from a source, redoing only what is missing or outdated."""
     ks = sorted({*flags.numbers("k", [k])}) if k is not None else []

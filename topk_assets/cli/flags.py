@@ -16,6 +16,20 @@ def flag(description: str, default: object = None) -> Any:
     return typer.Option(help=description, show_default=default is not None and str(default))
 
 
+def switch(name: str, description: str) -> Any:
+    """A flag that has no opposite."""
+    return typer.Option(name, help=description)
+
+
+def under(section: str, names: str) -> dict[str, str]:
+    """Flags that set the key of their own name in a section of the recipe.
+
+    >>> under("hub", "user public")
+    {'user': 'hub.user', 'public': 'hub.public'}
+    """
+    return {name: f"{section}.{name}" for name in names.split()}
+
+
 RecipeFile = Annotated[Path | None, typer.Argument(help="A recipe. Flags override it.")]
 Source = Annotated[
     str | None, flag("Hub dataset, file, folder or glob.", "karpathy/tinystories-gpt4-clean")
@@ -31,17 +45,13 @@ Separator = Annotated[
     str | None, flag("In text files: endoftext, blank_lines, lines or files.", "detected")
 ]
 Encoding = Annotated[str | None, flag("Of the source's files.", "detected")]
-SkipBadRows = Annotated[
-    bool, typer.Option("--skip-bad-rows", help="Count bad rows instead of stopping.")
-]
-Deduplicate = Annotated[
-    bool, typer.Option("--deduplicate", help="Keep the first copy of each text.")
-]
+SkipBadRows = Annotated[bool, switch("--skip-bad-rows", "Count bad rows instead of stopping.")]
+Deduplicate = Annotated[bool, switch("--deduplicate", "Keep the first copy of each text.")]
 NearDuplicates = Annotated[
     float | None, flag("Drop later stories that are at least this similar, such as 0.8.")
 ]
 Decontaminate = Annotated[
-    bool, typer.Option("--decontaminate", help="Drop near copies of validation from training.")
+    bool, switch("--decontaminate", "Drop near copies of validation from training.")
 ]
 Avoid = Annotated[
     list[str] | None, flag("Decontaminate, and keep training clear of this source too. Repeatable.")
@@ -68,6 +78,7 @@ Substitute = Annotated[
 Keep = Annotated[str | None, flag("stories, passages or sentences.", "stories")]
 MinWords = Annotated[int | None, flag("Fewest words in a passage.", "32; 1 for sentences")]
 MaxUnk = Annotated[str | None, flag("Most <UNK>s in a kept story, or none.", 8)]
+MaxUnkShare = Annotated[float | None, flag("Cap <UNK>s as a share of the words instead.")]
 Rules = Annotated[str | None, flag("careful or original.", "careful")]
 NNames = Annotated[int | None, flag("Names that are kept as they are.", 50)]
 LexiconSample = Annotated[int | None, flag("Stories counted for the lexicon.", 300_000)]
@@ -81,14 +92,12 @@ Limit = Annotated[int | None, flag("Use only this many source stories; 0 is all.
 # Where each of these flags goes in a recipe.
 _SHARED_KEYS = {
     "source": "source.path",
-    **{key: f"source.{key}" for key in ("column", "separator", "encoding", "skip_bad_rows")},
-    **{key: f"clean.{key}" for key in ("repair", "markup", "whitespace", "deduplicate")},
-    **{key: f"clean.{key}" for key in ("min_chars", "max_chars", "language", "near_duplicates")},
+    **under("source", "column separator encoding skip_bad_rows"),
+    **under("clean", "repair markup whitespace min_chars max_chars language"),
+    **under("clean", "deduplicate near_duplicates"),
     "avoid": "clean.decontaminate",
-    **{key: f"vocabulary.{key}" for key in ("include", "exclude", "symbols")},
-    **{key: f"vocabulary.{key}" for key in ("delete", "keep_inflection", "min_words")},
-    **{key: f"vocabulary.{key}" for key in ("substitute_names", "function_words")},
-    **{key: f"vocabulary.{key}" for key in ("rules", "n_names", "lexicon_sample")},
+    **under("vocabulary", "rules n_names lexicon_sample include exclude symbols function_words"),
+    **under("vocabulary", "delete keep_inflection substitute_names min_words"),
     **{key: key for key in ("val_frac", "out", "workers", "scheduler")},
     **{key: key for key in ("shard_size", "batch_size", "limit")},
 }

@@ -7,14 +7,13 @@ from typing import Annotated
 
 import typer
 
-from topk_assets.cli.flags import flag
-from topk_assets.cli.show import printable
+from topk_assets.cli.flags import flag, switch
 from topk_assets.errors import TopkError
 from topk_assets.models import require_extra
 from topk_assets.paths import local_path
-from topk_assets.terminal import show_log
+from topk_assets.terminal import printable, show_log
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, switch("--json", "Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seed of all that is random.")]
 
 
@@ -80,7 +79,7 @@ def generate(
     max_tokens: Annotated[int, typer.Option(min=1, help="Most new tokens in each.")] = 200,
     seed: Seed = 0,
     lexicon: Annotated[str | None, flag("A lexicon.json or word list.", "the model's")] = None,
-    free: Annotated[bool, typer.Option("--free", help="Allow every word.")] = False,
+    free: Annotated[bool, switch("--free", "Allow every word.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print samples that stay inside the vocabulary."""

@@ -1,22 +1,23 @@
 """`topk show`: print stories of a build."""
 
 import json
-import re
 import sys
 from collections import Counter
 from typing import Annotated, Any
 
 import typer
 
+from topk_assets.cli.flags import switch
 from topk_assets.paths import local_path
+from topk_assets.terminal import printable
 
 
 def show(
     folder: Annotated[str, typer.Argument(help="The output folder of a build.")],
-    dropped: Annotated[bool, typer.Option("--dropped", help="Show dropped stories.")] = False,
+    dropped: Annotated[bool, switch("--dropped", "Show dropped stories.")] = False,
     reason: Annotated[str | None, typer.Option(help="Show those dropped for this reason.")] = None,
     count: Annotated[int, typer.Option("-n", min=1, help="How many.")] = 5,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
+    as_json: Annotated[bool, switch("--json", "Print a JSON list.")] = False,
 ) -> None:
     """Print kept stories with their edits marked, or dropped ones with what is to blame."""
     from topk_assets.steps.show import dropped_stories, kept_stories
@@ -32,11 +33,6 @@ def show(
             print(printable(_as_text(story)), end="\n\n")
     if remark:
         print(remark, file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Control characters must not reach the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def _as_text(story: dict[str, Any]) -> str:

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from topk_assets.cli import flags
-from topk_assets.cli.flags import flag
+from topk_assets.cli.flags import flag, switch, under
 from topk_assets.terminal import show_log
 
 log = logging.getLogger(__name__)
 
-_KEYS = {key: f"sweep.{key}" for key in ("k", "max_unk", "substitute", "keep", "sample")}
+_KEYS = under("sweep", "k max_unk substitute keep sample")
 
 
 def sweep(
@@ -27,7 +27,7 @@ def sweep(
     function_words: flags.FunctionWords = None,
     min_words: flags.MinWords = None,
     sample: Annotated[int | None, flag("Judge only this many random stories; 0 is all.", 0)] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
+    as_json: Annotated[bool, switch("--json", "Print a JSON list.")] = False,
     column: flags.Column = None,
     separator: flags.Separator = None,
     encoding: flags.Encoding = None,

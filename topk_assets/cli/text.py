@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from topk_assets.cli import flags
+from topk_assets.cli.flags import switch
 from topk_assets.errors import TopkError
 
 if TYPE_CHECKING:
@@ -30,16 +31,12 @@ _WHY = {
 def rewrite(
     lexicon: LexiconFile,
     rules: RuleSet = "careful",
-    explain: Annotated[
-        bool, typer.Option("--explain", help="List each edit and its rule.")
-    ] = False,
+    explain: Annotated[bool, switch("--explain", "List each edit and its rule.")] = False,
     max_unk: flags.MaxUnk = None,
-    max_unk_share: Annotated[
-        float | None, typer.Option(help="Cap <UNK>s as a share of the words instead.")
-    ] = None,
-    no_delete: Annotated[bool, typer.Option("--no-delete", help="Only use placeholders.")] = False,
+    max_unk_share: flags.MaxUnkShare = None,
+    no_delete: Annotated[bool, switch("--no-delete", "Only use placeholders.")] = False,
     keep_inflection: Annotated[
-        bool, typer.Option("--keep-inflection", help="Write <UNK_1>s, <UNK_1>ed and so on.")
+        bool, switch("--keep-inflection", "Write <UNK_1>s, <UNK_1>ed and so on.")
     ] = False,
     symbols: flags.Symbols = None,
     exact_forms: flags.ExactForms = None,
@@ -75,10 +72,8 @@ def rewrite(
     if result.dropped:
         why = _WHY[result.dropped].format(n_unk=result.n_unk)
         if result.dropped in ("symbol", "invalid"):
-            strays = dict.fromkeys(
-                stray.text for stray in api.check(result.text, words, rules=rules)
-            )
-            why += "".join(f" {text!r}" for text in strays)
+            strays = api.check(result.text, words, rules=rules)
+            why += "".join(dict.fromkeys(f" {stray.text!r}" for stray in strays))
         message = f"A build would drop this story as {result.dropped}: {why}."
         print(message, file=sys.stdout if explain else sys.stderr)
     elif explain and in_passages:
