@@ -6,9 +6,8 @@ from typing import Any, Literal, Self
 import pydantic
 
 from topk_assets.errors import TopkError
-from topk_assets.vocabulary.lexicon import Lexicon
 
-FILE, LEXICON = "training.json", "lexicon.json"
+FILE = "training.json"
 
 
 class Record(pydantic.BaseModel, frozen=True):
@@ -41,8 +40,3 @@ class Record(pydantic.BaseModel, frozen=True):
     def write(self, folder: Path) -> None:
         (aside := folder / f".{FILE}").write_text(self.model_dump_json(indent=1), "utf-8")
         aside.replace(folder / FILE)
-
-
-def lexicon_in(folder: Path) -> Lexicon | None:
-    """That of a model or a build. One that keeps every word has none."""
-    return Lexicon.read(folder / LEXICON) if (folder / LEXICON).is_file() else None

@@ -10,8 +10,7 @@ from topk_assets.api import check, restore, rewrite
 from topk_assets.errors import TopkError
 from topk_assets.models.network import DEVICE, Network
 from topk_assets.models.processor import VocabularyProcessor
-from topk_assets.models.record import lexicon_in
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.lexicon import Lexicon, lexicon_in
 
 _SAMPLES_A_BATCH = 16
 

@@ -17,14 +17,13 @@ from topk_assets.errors import TopkError
 from topk_assets.models.baselines import Baselines
 from topk_assets.models.own_pairs import make_pairs
 from topk_assets.models.pair_files import Pair, fit_pairs, read_pairs
-from topk_assets.models.record import lexicon_in
-from topk_assets.progress import track
+from topk_assets.progress import track_each
 from topk_assets.store import fingerprint
 from topk_assets.text.columns import Array
 from topk_assets.tokenization.special import PLACEHOLDER
 from topk_assets.tokenization.tokenizer import Tokenizer
 from topk_assets.tokens.block_folder import BlockFolder
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.lexicon import Lexicon, lexicon_in
 
 Scores = dict[str, Any]  # as scores.json has them
 
@@ -66,9 +65,8 @@ def evaluate(
         return {"loss": _loss(scorer, texts), "pairs": _accuracy(scorer, pairs)}
 
     scored, baselines = [], Baselines(blocks)
-    for folder, tokenizer in track(
-        zip(models, tokenizers[1:], strict=True), "scoring", [1] * len(models), "models"
-    ):
+    each_model = [*zip(models, tokenizers[1:], strict=True)]
+    for folder, tokenizer in track_each(each_model, "scoring", "models"):
         network, about = Network(folder), {"name": folder.name, "dataset": folder.name}
         if network.record:
             about |= network.record.model_dump(include={"dataset", "k", *network.record.run})

@@ -21,9 +21,10 @@ from topk_assets.hub.cards import rewriting_of
 from topk_assets.loader import TorchBlockLoader
 from topk_assets.loader.address import Address, open_blocks
 from topk_assets.models.network import DEVICE, without_bars
-from topk_assets.models.record import FILE, LEXICON, Record, lexicon_in
+from topk_assets.models.record import FILE, Record
 from topk_assets.progress import Progress
 from topk_assets.tokenization.files import JSON_FILE, TokenizerFiles
+from topk_assets.vocabulary.lexicon import LEXICON_FILE, lexicon_in
 
 log = logging.getLogger(__name__)
 
@@ -162,7 +163,7 @@ class Training:
             model.save_pretrained(out)
         self._tokenizer.write(out)
         if self._lexicon:
-            (out / LEXICON).write_text(self._lexicon.to_json(), "utf-8")
+            (out / LEXICON_FILE).write_text(self._lexicon.to_json(), "utf-8")
         self.record.model_copy(update={"is_finished": True}).write(out)
 
 

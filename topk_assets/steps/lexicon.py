@@ -17,13 +17,12 @@ from topk_assets.steps.samples import Sample
 from topk_assets.store import Draft, fingerprint, seal
 from topk_assets.vocabulary.careful.choose import choose_lexicon
 from topk_assets.vocabulary.census import Census
-from topk_assets.vocabulary.lexicon import Lexicon, with_symbols
+from topk_assets.vocabulary.lexicon import LEXICON_FILE, Lexicon, with_symbols
 from topk_assets.vocabulary.rewriter import RULE_SETS
 from topk_assets.workers import Workers
 
 log = logging.getLogger(__name__)
 
-FILE = "lexicon.json"
 _LEMMAS_SHOWN = 100
 _LEAST_ENGLISH = 0.6  # halfway between English prose and German or Spanish
 
@@ -62,7 +61,7 @@ class LexiconStep(Step):
             english_share = None if listed else round(share, 4)
         lexicon = with_symbols(lexicon, self.spec.symbols)
         folder = build.store.scratch()
-        (folder / FILE).write_text(lexicon.to_json())
+        (folder / LEXICON_FILE).write_text(lexicon.to_json())
         facts = {
             "lemmas": len(lexicon.lemmas),
             "forms": len(lexicon.forms),
@@ -78,8 +77,10 @@ class LexiconStep(Step):
     def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
         if self.given.lexicon:
             return {}
-        named = Lexicon.read(folder / FILE).model_copy(update={"name": self.recipe.lexicon_name})
-        return {FILE: named.to_json().encode()}
+        named = Lexicon.read(folder / LEXICON_FILE).model_copy(
+            update={"name": self.recipe.lexicon_name}
+        )
+        return {LEXICON_FILE: named.to_json().encode()}
 
     def warnings(self, build: Build) -> Iterator[str]:
         return _not_english(build.facts(self)["english_share"])
@@ -97,10 +98,10 @@ class LexiconStep(Step):
         }
 
     def read(self, build: Build) -> Lexicon:
-        return Lexicon.read(build.path(self, FILE))
+        return Lexicon.read(build.path(self, LEXICON_FILE))
 
     def json(self, build: Build) -> str:
-        return build.path(self, FILE).read_text()
+        return build.path(self, LEXICON_FILE).read_text()
 
     def k(self, build: Build) -> int:
         """A given lexicon has as many lemmas as it has, whatever the recipe's `k`."""

@@ -16,6 +16,7 @@ from topk_assets.selection.drops import EXAMPLES, FOLDER
 from topk_assets.sources.tracing import table_name, trace_story
 from topk_assets.store.verify import STUDY
 from topk_assets.text.split import SPLITS
+from topk_assets.vocabulary.lexicon import LEXICON_FILE
 
 Story = dict[str, Any]
 
@@ -76,7 +77,7 @@ def _origin(folder: Path, stories: Path, id: int) -> Story:
 
 
 def _with_blame(folder: Path, story: Story) -> Story:
-    blame, lexicon = [*story.pop("symbols")], folder / "lexicon.json"
+    blame, lexicon = [*story.pop("symbols")], folder / LEXICON_FILE
     if story["reason"] in (*_FOR_UNKNOWN_WORDS, "invalid"):
         again = rewrite(story["text"], lexicon, **(options := rewriting_of(folder)))
         blame = [edit.old for edit in again.edits if "<UNK_" in edit.new]

@@ -32,7 +32,7 @@ from topk_assets.tokenization.evaluate import evaluate
 from topk_assets.tokenization.files import PICKLE_FILE, TokenizerFiles
 from topk_assets.tokenization.nanochat import train_rustbpe
 from topk_assets.tokenization.word import train_word
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.lexicon import LEXICON_FILE, lexicon_in
 from topk_assets.workers import reused
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ class TokenizerStep(Step):
         stories, draft = self._story_files(build), build.store.scratch()
         (folder := draft / "tokenizer").mkdir()
         if self.lexicon:
-            (folder / "lexicon.json").write_text(self.lexicon.json(build))
+            (folder / LEXICON_FILE).write_text(self.lexicon.json(build))
         facts: dict[str, Any] = {}
         if files := self.given.tokenizer:
             if self.lexicon and not self.given.placeholders:
@@ -114,7 +114,9 @@ class TokenizerStep(Step):
 
     def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
         """Wherever the tokenizer goes, a model's output can be checked against the lexicon."""
-        return {"tokenizer/lexicon.json": self.lexicon.json(build).encode()} if self.lexicon else {}
+        if not self.lexicon:
+            return {}
+        return {f"tokenizer/{LEXICON_FILE}": self.lexicon.json(build).encode()}
 
     def folder(self, build: Build) -> Path:
         return build.path(self, "tokenizer")
@@ -134,9 +136,8 @@ class TokenizerStep(Step):
 
     def _story_files(self, build: Build) -> dict[str, list[Path]]:
         if isinstance(self._texts, WeightedSample):
-            return self._texts.write(
-                build, partial(self.lexicon.rewriting, build) if self.lexicon else None
-            )
+            rewriting = partial(self.lexicon.rewriting, build) if self.lexicon else None
+            return self._texts.write(build, rewriting)
         return {s: self._texts.files_with_rows(build, s) if self._texts else [] for s in SPLITS}
 
     def _train(
@@ -200,7 +201,7 @@ def _learn(
         added.append(AddedToken(token, special=as_script, normalized=False))
     if spec.kind == "bpe":
         trained = train_bpe(chunks, size, added)
-    elif lexicon := _lexicon_in(folder):
+    elif lexicon := lexicon_in(folder):
         trained = train_word(chunks, held_out, lexicon.forms | lexicon.names, limit, added)
     else:
         trained = train_word(chunks, held_out, (), size, added)
@@ -209,14 +210,10 @@ def _learn(
     return TokenizerFiles(trained.to_str(pretty=True), special.END)
 
 
-def _lexicon_in(folder: Path) -> Lexicon | None:
-    return Lexicon.read(path) if (path := folder / "lexicon.json").exists() else None
-
-
 def _measure(folder: Path, files: list[Path]) -> tuple[dict[str, Any], int, str | None]:
     texts = (text for file in files for batch in read_texts(file) for text in batch.to_pylist())
     sample = [text[:_MEASURED_CHARACTERS] for text in islice(texts, _MEASURED_STORIES)]
-    forms = lexicon.forms if (lexicon := _lexicon_in(folder)) else ()
+    forms = lexicon.forms if (lexicon := lexicon_in(folder)) else ()
     encoder = encoder_for(TokenizerFiles.read(folder))
     return evaluate(encoder, sample, forms), encoder.end_id, encoder.why_slow
 

@@ -12,6 +12,7 @@ from topk_assets.errors import TopkError
 from topk_assets.paths import local_path
 from topk_assets.vocabulary.word_list import read_word_list, with_inflections
 
+LEXICON_FILE = "lexicon.json"
 _LEFT_OUT_SHOWN = 40
 
 
@@ -57,6 +58,11 @@ class Lexicon(pydantic.BaseModel, frozen=True):
             f"Cannot use the lexicon {path}: {problem}.\n"
             "Give a word list, or the lexicon.json of a build, with name, lemmas, forms and names."
         )
+
+
+def lexicon_in(folder: Path) -> Lexicon | None:
+    """That of a build, a tokenizer or a model. One that keeps every word has none."""
+    return Lexicon.read(folder / LEXICON_FILE) if (folder / LEXICON_FILE).is_file() else None
 
 
 def with_symbols(lexicon: Lexicon, more: str) -> Lexicon:

@@ -14,6 +14,7 @@ from topk_assets.steps.shards import Shard, ShardedStories
 from topk_assets.steps.study.draw import DrawStep
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
+from topk_assets.vocabulary.lexicon import LEXICON_FILE
 
 
 class ArmStories(ShardedStories):
@@ -54,7 +55,7 @@ class ArmTokenizer(TokenizerStep):
     def make(self, build: Build) -> Draft:
         ((folder := build.store.scratch()) / "tokenizer").mkdir()
         for path in build.files([self.shared]):
-            if path.name != "lexicon.json":  # which is a label
+            if path.name != LEXICON_FILE:  # which is a label
                 shutil.copyfile(path, folder / "tokenizer" / path.name)
         return seal(folder, build.facts(self.shared))
 
