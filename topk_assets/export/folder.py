@@ -10,8 +10,8 @@ from topk_assets.export.formats import Format, check_holds, find_format
 from topk_assets.export.formats.corpus import TOKENIZER
 from topk_assets.export.origin import StoryFolder, open_origin, stamp
 from topk_assets.export.write import Exported, export_blocks, export_stories
-from topk_assets.store import Manifest, Store, fingerprint, seal
-from topk_assets.store.manifest import BOOKKEEPING
+from topk_assets.store import Manifest, Store, seal
+from topk_assets.store.manifest import BOOKKEEPING, digest_of
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets.tokens.block_folder import BlockFolder
@@ -39,8 +39,7 @@ def export_folder(
             if stamp(path) != before:
                 raise TopkError(f"{path} changed during the export. Export again after the build.")
             draft = seal(folder, export.facts)
-            content = fingerprint({file: record.sha256 for file, record in draft.files.items()})
-            manifest = store.commit(_ARTIFACT, content, {}, draft)
+            manifest = store.commit(_ARTIFACT, digest_of(draft.files), {}, draft)
             store.install_pending()
             store.mark_finished()
     return export, manifest

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import tempfile
 from pathlib import Path, PurePosixPath
 
 import filelock
@@ -12,18 +11,17 @@ from topk_assets.mirror.ledger import Ledger
 from topk_assets.mirror.remote import Remote
 from topk_assets.store.cache_space import Claim
 from topk_assets.store.manifest import (
-    BOOKKEEPING,
+    MANIFESTS,
     DamagedManifest,
     FileRecord,
     Manifest,
-    fingerprint,
+    digest_of,
 )
 from topk_assets.store.verify import MARKER, broken_links, half_copied, is_shard
 
 log = logging.getLogger(__name__)
 
 _BLOCKS = re.compile(r"blocks\d\w*")
-_MANIFESTS = f"{BOOKKEEPING}/manifests"
 
 
 def verify(url: str) -> tuple[int, list[str]]:
@@ -34,7 +32,7 @@ def verify(url: str) -> tuple[int, list[str]]:
         try:
             manifests[name] = _manifest(remote, name)
         except DamagedManifest:
-            problems.append(f"{_MANIFESTS}/{name}.json is missing or damaged")
+            problems.append(f"{MANIFESTS}/{name}.json is missing or damaged")
     files = {name: record for each in manifests.values() for name, record in each.files.items()}
     for name, record in files.items():
         if difference := _difference(record, remote.record(name)):
@@ -57,8 +55,7 @@ def fetch_blocks(url: str, cache: Path) -> tuple[Path, Claim]:
         raise TopkError(f"Give one of the {len(offered)} blocks folder(s) of {remote}:{listed}")
     files = _manifest(remote, name).files
     _require_finished(remote)
-    digests = {file: record.sha256 for file, record in files.items()}
-    home, size = cache / "mirrors" / fingerprint(digests), sum(f.size for f in files.values())
+    home, size = cache / "mirrors" / digest_of(files), sum(f.size for f in files.values())
     try:
         claim = Claim(cache, home.name, [home / file for file in (*files, "lock", "partial")])
         if lacking := [file for file, record in files.items() if record.difference(home / file)]:
@@ -118,21 +115,17 @@ def _require_finished(remote: Remote) -> None:
 
 
 def _artifacts(ledger: Ledger) -> list[str]:
-    return sorted(PurePosixPath(f).stem for f in ledger.files if f.startswith(f"{_MANIFESTS}/"))
+    return sorted(PurePosixPath(f).stem for f in ledger.files if f.startswith(f"{MANIFESTS}/"))
 
 
 def _manifest(remote: Remote, name: str) -> Manifest:
-    file = f"{_MANIFESTS}/{name}.json"
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "manifest.json")).write_bytes(remote.read(file) or b"")
-        try:
-            return Manifest.read(path)
-        except DamagedManifest:
-            raise DamagedManifest(
-                f"{remote}/{file} is missing or damaged.\nDelete it, and run the build again."
-            ) from None
-        except TopkError as error:
-            raise TopkError(str(error).replace(str(path), f"{remote}/{file}")) from None
+    file = f"{MANIFESTS}/{name}.json"
+    try:
+        return Manifest.parse(remote.read(file) or b"", f"{remote}/{file}")
+    except DamagedManifest:
+        raise DamagedManifest(
+            f"{remote}/{file} is missing or damaged.\nDelete it, and run the build again."
+        ) from None
 
 
 def _difference(record: FileRecord, found: FileRecord | None) -> str | None:

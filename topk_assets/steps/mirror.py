@@ -14,7 +14,8 @@ from topk_assets.paths import local_path, without_secrets
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import shared_settings
 from topk_assets.steps.hub import HubRepo, HubTokenizer
-from topk_assets.store import Store, fingerprint
+from topk_assets.store import Store
+from topk_assets.store.manifest import digest_of
 
 if TYPE_CHECKING:
     from topk_assets.mirror.remote import Remote
@@ -66,8 +67,7 @@ class Mirror(Delivery):
             f"{headline} copied" if done.sent or done.deleted else f"Unchanged: {self.remote}",
             *(f"  deleted {name}" for name in done.deleted),
         ]
-        version = fingerprint({name: record.sha256 for name, record in done.files.items()})
-        return Delivered(version, metadata, lines)
+        return Delivered(digest_of(done.files), metadata, lines)
 
     def _refuse_own_places(self) -> None:
         place, shown = _place(self.address), without_secrets(self.address)

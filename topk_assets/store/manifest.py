@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from topk_assets.errors import TopkError
 
 FORMAT = 1
 BOOKKEEPING = ".topk"
+MANIFESTS = f"{BOOKKEEPING}/manifests"
 
 
 def _can_exist(path: str) -> str:
@@ -60,6 +62,11 @@ class FileRecord(pydantic.BaseModel, frozen=True):
             return f"cannot be read ({error.strerror})"
 
 
+def digest_of(files: Mapping[str, FileRecord]) -> str:
+    """Of their names and contents."""
+    return fingerprint({name: record.sha256 for name, record in files.items()})
+
+
 class Manifest(pydantic.BaseModel, frozen=True):
     format: int = FORMAT
     name: ArtifactName
@@ -79,25 +86,30 @@ class Manifest(pydantic.BaseModel, frozen=True):
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        damaged = DamagedManifest(f"{path} is damaged. Build again to replace it.")
         try:
-            content = json.loads(path.read_bytes())
-            checksum = content.pop("checksum")
-            if checksum != fingerprint(content):
-                raise damaged
-            if content["format"] > FORMAT:
-                raise TopkError(
-                    f"{path} has format {content['format']}, and this topk_assets reads up to "
-                    f"{FORMAT}. Upgrade topk_assets, or set another `out`."
-                )
-            return cls.model_validate(content)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            raise damaged from None
+            return cls.parse(path.read_bytes(), str(path))
         except OSError as error:
             raise TopkError(
                 f"Cannot read {path}: {error.strerror}.\n"
                 "Check that it is a file that you may read, and that no build is running."
             ) from None
+
+    @classmethod
+    def parse(cls, written: bytes, place: str) -> "Manifest":
+        damaged = DamagedManifest(f"{place} is damaged. Build again to replace it.")
+        try:
+            content = json.loads(written)
+            checksum = content.pop("checksum")
+            if checksum != fingerprint(content):
+                raise damaged
+            if content["format"] > FORMAT:
+                raise TopkError(
+                    f"{place} has format {content['format']}, and this topk_assets reads up to "
+                    f"{FORMAT}. Upgrade topk_assets, or set another `out`."
+                )
+            return cls.model_validate(content)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise damaged from None
 
 
 @dataclass(frozen=True)
@@ -123,4 +135,4 @@ def seal(
 
 
 def manifest_paths(root: Path) -> dict[str, Path]:
-    return {path.stem: path for path in sorted((root / BOOKKEEPING / "manifests").glob("*.json"))}
+    return {path.stem: path for path in sorted((root / MANIFESTS).glob("*.json"))}
