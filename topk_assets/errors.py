@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_REFUSED = errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST
+
 
 class TopkError(Exception):
     """Something the user can put right. The message names the cause and the fix."""
@@ -21,19 +24,12 @@ def explain_disk_errors(folder: Path) -> Iterator[None]:
     except OSError as error:
         # `shutil.rmtree` gives a bare name, which says less than the folder does.
         path = Path(str(error.filename))
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_ROOM:
             raise TopkError(
                 f"No room to write in {folder}: {error.strerror}.\n"
                 "Free some space or set another `out`, then run again. Finished work is kept."
             ) from None
-        is_refused = error.errno in (
-            errno.EACCES,
-            errno.EPERM,
-            errno.EROFS,
-            errno.ENOTDIR,
-            errno.EEXIST,
-        )
-        if is_refused or path.is_relative_to(folder):
+        if error.errno in _REFUSED or path.is_relative_to(folder):
             raise TopkError(
                 f"Cannot use {path if path.is_absolute() else folder}: {error.strerror}.\n"
                 "Set `out` (or --out) to a folder that you can write to."
@@ -46,13 +42,15 @@ def missing_extra(what: str, extra: str) -> TopkError:
 
 
 def install_command(extra: str) -> str:
-    """Names this Python: the `pip` on PATH may be another's, and uv's environments have none.
-
-    Once the package is installed, both add an extra by name without looking for it elsewhere.
-    """
+    """Once the package is installed, an extra is added by name without a search for it."""
     checkout = Path(__file__).parents[1]
-    editable = (checkout / "pyproject.toml").exists()
-    package = ["-e", f"{checkout}[{extra}]"] if editable else [f"topk_assets[{extra}]"]
+    if (checkout / "pyproject.toml").exists():
+        return pip_install("-e", f"{checkout}[{extra}]")
+    return pip_install(f"topk_assets[{extra}]")
+
+
+def pip_install(*package: str) -> str:
+    """Names this Python: the `pip` on PATH may be another's, and uv's environments have none."""
     if importlib.util.find_spec("pip"):
         return shlex.join([sys.executable, "-m", "pip", "install", *package])
     return shlex.join(["uv", "pip", "install", *package, "--python", sys.executable])

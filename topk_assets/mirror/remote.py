@@ -4,8 +4,6 @@ import hashlib
 import importlib.metadata
 import posixpath
 import re
-import shlex
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +11,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 import fsspec
 
-from topk_assets.errors import TopkError, missing_extra
+from topk_assets.errors import TopkError, missing_extra, pip_install
 from topk_assets.paths import local_path, without_secrets
 from topk_assets.store.manifest import BOOKKEEPING, FileRecord
 
@@ -163,7 +161,7 @@ def _require_backend(scheme: str, shown: str) -> None:
             raise missing_extra(shown, "s3") from None
         extra, fix = {"az": "abfs"}.get(scheme, scheme), str(error)
         if extra in importlib.metadata.metadata("fsspec").get_all("Provides-Extra", []):
-            fix = f"Run: {shlex.join([sys.executable, '-m', 'pip', 'install', f'fsspec[{extra}]'])}"
+            fix = f"Run: {pip_install(f'fsspec[{extra}]')}"
         raise TopkError(f"{shown} needs another package.\n{fix}") from None
 
 

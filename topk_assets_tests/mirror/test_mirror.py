@@ -229,6 +229,8 @@ def test_a_missing_backend_gives_the_install_command(tmp_path, monkeypatch, sche
     monkeypatch.setattr(fsspec, "get_filesystem_class", missing)
     message = failure(tmp_path / "out", mirror=f"{scheme}://bucket/a")
     assert "pip install" in message and package in message
+    monkeypatch.setitem(sys.modules, "pip", None)  # as in uv's environments
+    assert "Run: uv pip install" in failure(tmp_path / "out", mirror=f"{scheme}://bucket/a")
 
 
 @pytest.fixture

@@ -1,17 +1,14 @@
 """A sweep outside Dagster, in a temporary folder, so that the recipe's own is left as it is."""
 
-import errno
 from tempfile import TemporaryDirectory, gettempdir
 
-from topk_assets.errors import TopkError
+from topk_assets.errors import NO_ROOM, TopkError
 from topk_assets.recipe import Recipe
 from topk_assets.steps.guarding import Guarding
 from topk_assets.steps.opening import open_build
 from topk_assets.steps.source import OnlySource
 from topk_assets.steps.sweep.step import Sweep
 from topk_assets.steps.sweep.table import Row
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def sweep_aside(recipe: Recipe) -> list[Row]:
@@ -30,7 +27,7 @@ def sweep_aside(recipe: Recipe) -> list[Row]:
         with aside, open_build(recipe, [*sweep.upstream, sweep]) as build:
             return sweep.rows(build)
     except OSError as error:
-        if error.errno not in _NO_ROOM:
+        if error.errno not in NO_ROOM:
             raise
         raise TopkError(f"No room to write in {parent}: {error.strerror}.\n{fix}") from None
 
