@@ -37,6 +37,16 @@ def explain_disk_errors(folder: Path) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def explain_unreadable(file: Path, fix: str) -> Iterator[None]:
+    """For reading a file of a build that nothing has verified, so that it may hold anything."""
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged ({error!s:.200})"
+        raise TopkError(f"Cannot read {file}: {cause}.\n{fix}") from None
+
+
 def missing_extra(what: str, extra: str) -> TopkError:
     return TopkError(f"{what} needs the `{extra}` extra.\nRun: {install_command(extra)}")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from topk_assets.errors import TopkError
+from topk_assets.errors import TopkError, explain_unreadable
 from topk_assets.store import Store, verify
 from topk_assets.store.manifest import BOOKKEEPING, FileRecord
 from topk_assets.store.verify import refuse_half_copied
@@ -99,7 +99,5 @@ def _require_intact(root: Path) -> None:
 
 
 def _read_stats(file: Path) -> dict[str, Any]:
-    try:
+    with explain_unreadable(file, _AGAIN):
         return dict(json.loads(file.read_bytes())) if file.exists() else {}
-    except (OSError, ValueError, TypeError) as error:
-        raise TopkError(f"Cannot read {file}: {error}\n{_AGAIN}") from None

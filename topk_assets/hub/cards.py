@@ -8,8 +8,10 @@ from typing import Any
 
 import yaml
 
+from topk_assets.errors import explain_unreadable
 from topk_assets.hub.licenses import HUB_LICENSES
 from topk_assets.recipe import Recipe
+from topk_assets.recipe.bounded_yaml import load_yaml
 from topk_assets.recipe.vocabulary import OUR_TABLES
 from topk_assets.text.markdown import code_block, code_cell, code_span, table
 from topk_assets.text.split import SPLITS
@@ -179,7 +181,10 @@ def _of_padding(metas: Mapping[str, Facts]) -> list[str]:
 def recipe_in(card: str) -> Any:
     """The settings that a card of ours shows, in this release or the first. None if it has none."""
     found = re.search(rf"^{SIGNATURE}.*?^(`{{3,}})yaml\n(.*?)^\1$", card, re.DOTALL | re.MULTILINE)
-    return found and yaml.safe_load(found[2])
+    try:
+        return found and dict(load_yaml(found[2]))
+    except yaml.YAMLError:
+        raise ValueError("its recipe is not valid YAML") from None
 
 
 def rewriting_of(build: Path) -> dict[str, Any]:
@@ -187,10 +192,11 @@ def rewriting_of(build: Path) -> dict[str, Any]:
 
     A card does not say where a table of the user's own is, so only our tables are named.
     """
-    card = build / "README.md"
-    settings = recipe_in(card.read_text("utf-8")) if card.is_file() else None
-    spec = (settings or {}).get("vocabulary", {})
-    ours = [each for each in spec.get("substitute", ()) if each in OUR_TABLES]
+    with explain_unreadable(card := build / "README.md", "Undo the edit, or build again."):
+        # It may be anyone's README, in any encoding. The recipe in ours is ASCII.
+        settings = recipe_in(card.read_text("ascii", "replace")) if card.is_file() else None
+        spec = dict((settings or {}).get("vocabulary", {}))
+        ours = [each for each in spec.get("substitute", ()) if each in OUR_TABLES]
     keys = "rules", "delete", "keep_inflection", "symbols", "substitute_names"
     return {key: spec[key] for key in keys if key in spec} | {"substitute": ours}
 

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from topk_assets.api import check
-from topk_assets.errors import TopkError
+from topk_assets.errors import TopkError, explain_unreadable
 from topk_assets.models.baselines import Baselines
 from topk_assets.models.own_pairs import make_pairs
 from topk_assets.models.pair_files import Pair, fit_pairs, read_pairs
 from topk_assets.progress import track_each
 from topk_assets.store import fingerprint
 from topk_assets.text.columns import Array
+from topk_assets.text.story_files import read_texts
 from topk_assets.tokenization.special import PLACEHOLDER
 from topk_assets.tokenization.tokenizer import Tokenizer
 from topk_assets.tokens.block_folder import BlockFolder
@@ -94,8 +94,9 @@ def evaluate(
 
 def _texts(files: Iterable[Path]) -> Iterator[str]:
     for file in files:
-        for batch in pq.ParquetFile(file).iter_batches(1000, columns=["text"]):
-            yield from batch["text"].to_pylist()
+        with explain_unreadable(file, "Build the folder again."):
+            for texts in read_texts(file):
+                yield from texts.to_pylist()
 
 
 def _shared_words(one: Lexicon, other: Lexicon) -> Lexicon:

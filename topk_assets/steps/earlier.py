@@ -8,8 +8,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from topk_assets.errors import TopkError
 from topk_assets.hub.cards import recipe_in
 from topk_assets.paths import local_path
@@ -98,6 +96,6 @@ def _read(folder: Path) -> dict[str, Any] | None:
         if (folder / "README.md").exists():
             shown = recipe_in((folder / "README.md").read_text("utf-8"))
             return note_of(Recipe.from_settings(shown, origin="Its card"))
-    except (ValueError, LookupError, TypeError, yaml.YAMLError, TopkError):
+    except (ValueError, LookupError, TypeError, TopkError):
         log.warning("The note of what %s was built from is damaged.", folder)
     return None

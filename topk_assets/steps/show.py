@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from topk_assets.api import check, rewrite
-from topk_assets.errors import TopkError
+from topk_assets.errors import TopkError, explain_unreadable
 from topk_assets.hub.cards import rewriting_of
 from topk_assets.recipe.problems import nearest
 from topk_assets.selection.drops import EXAMPLES, FOLDER
@@ -20,36 +20,36 @@ from topk_assets.vocabulary.lexicon import LEXICON_FILE
 
 Story = dict[str, Any]
 
+_AGAIN = "Build the folder again."
 _FOR_UNKNOWN_WORDS = ("too_many_unk", "no_passage", "too_many_placeholders")
 
 
 def kept_stories(folder: Path, count: int) -> list[Story]:
-    def every() -> Iterator[Story]:
+    def every() -> Iterator[tuple[Path, Story]]:
         for path in (p for split in SPLITS for p in sorted(folder.glob(f"data/{split}-*.parquet"))):
-            with pq.ParquetFile(path) as file:
+            with explain_unreadable(path, _AGAIN), pq.ParquetFile(path) as file:
                 for batch in file.iter_batches(min(count, 1024)):
-                    for row in batch.to_pylist():
-                        yield {
-                            "file": f"data/{path.name}",
-                            **row,
-                            **_origin(folder, path, row["id"]),
-                        }
+                    yield from ((path, row) for row in batch.to_pylist())
 
-    _stats(folder)
-    return [*islice(every(), count)]
+    _drop_counts(folder)  # it refuses a folder that is no build
+    return [
+        {"file": f"data/{path.name}", **row, **_place_in_source(folder, path, row["id"])}
+        for path, row in islice(every(), count)
+    ]
 
 
 def dropped_stories(folder: Path, count: int, reason: str | None) -> tuple[list[Story], str | None]:
     """The stories, and a remark if the build dropped more than it has noted."""
-    totals = _stats(folder)["dropped"]
+    totals = _drop_counts(folder)
     if reason and reason not in totals:
         raise TopkError(f"--reason {reason} is no reason of this build. {nearest(reason, totals)}")
 
     def every() -> Iterator[Story]:
         for path in sorted((folder / FOLDER).glob("*.jsonl")):
-            for row in map(json.loads, path.read_text().splitlines()):
-                if reason in (None, row["reason"]):
-                    yield {"file": f"{FOLDER}/{path.name}", **row}
+            with explain_unreadable(path, _AGAIN):
+                for row in map(json.loads, path.read_text().splitlines()):
+                    if reason in (None, row["reason"]):
+                        yield {"file": f"{FOLDER}/{path.name}", **row}
 
     stories = [_with_blame(folder, story) for story in islice(every(), count)]
     total, remark = totals[reason] if reason else sum(totals.values()), None
@@ -65,7 +65,7 @@ def dropped_stories(folder: Path, count: int, reason: str | None) -> tuple[list[
     return stories, remark
 
 
-def _origin(folder: Path, stories: Path, id: int) -> Story:
+def _place_in_source(folder: Path, stories: Path, id: int) -> Story:
     """Its file and row in the source, if the folder has the table of those."""
     split, _, key = stories.stem.partition("-")
     source = key.rsplit("-", 1)[:-1]  # a mix's files are named for their source
@@ -86,14 +86,9 @@ def _with_blame(folder: Path, story: Story) -> Story:
     return story | {"blame": blame}
 
 
-def _stats(folder: Path) -> dict[str, Any]:
+def _drop_counts(folder: Path) -> dict[str, int]:
     if (folder / STUDY).exists():
         arms = ", ".join(sorted(path.parent.name for path in folder.glob("*/stats.json")))
         raise TopkError(f"{folder} is a study. Give the folder of one of its arms: {arms}.")
-    try:
-        return dict(json.loads((folder / "stats.json").read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise TopkError(
-            f"Cannot read {folder / 'stats.json'}: {cause}.\nGive the `out` folder of a build."
-        ) from None
+    with explain_unreadable(stats := folder / "stats.json", "Give the `out` folder of a build."):
+        return dict(json.loads(stats.read_bytes())["dropped"])
