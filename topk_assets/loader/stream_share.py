@@ -20,8 +20,7 @@ from topk_assets.loader import stream_source
 from topk_assets.loader.stream_source import StreamSource
 from topk_assets.sources.chunks import ROWS, read_filtered
 from topk_assets.sources.files import DataFile
-from topk_assets.sources.formats import parquet
-from topk_assets.sources.formats.names import COMPRESSED, format_name
+from topk_assets.sources.formats import is_plain_parquet, parquet
 from topk_assets.text.columns import Array
 
 _MOST_RUNS = 16  # of one Parquet file, since each reads the footer again
@@ -148,9 +147,8 @@ class Share:
 
     def _row_groups(self, file: DataFile) -> list[int] | None:
         """The rows of each, if the file can be read from its middle."""
-        spec, is_compressed = self.source.spec, file.name.lower().endswith(COMPRESSED)
-        can_jump = format_name(file.name, spec) == "parquet" and not is_compressed
-        return parquet.group_rows(file, spec) if can_jump else None
+        spec = self.source.spec
+        return parquet.group_rows(file, spec) if is_plain_parquet(file.name, spec) else None
 
 
 def spread_evenly(numbers: Array) -> Array:

@@ -2,12 +2,12 @@
 
 import json
 import logging
-import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from topk_assets.errors import TopkError
+from topk_assets.sources.cache_files import write_whole
 from topk_assets.sources.files import hash_values
 
 _log = logging.getLogger(__name__)
@@ -23,10 +23,7 @@ def remembered(
         return read_cached(path)
     answer = ask()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        aside = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
-        aside.write_text(json.dumps(answer))
-        aside.replace(path)
+        write_whole(path, json.dumps(answer).encode())
     except OSError as error:
         _log.warning("The source's %s are not kept for offline builds and reruns: %s", kind, error)
     return answer

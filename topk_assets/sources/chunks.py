@@ -8,7 +8,6 @@ else. A chunk file is a checksum, one line of JSON, then an Arrow stream.
 
 import json
 import math
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,13 +20,14 @@ from topk_assets.errors import TopkError
 from topk_assets.progress import track
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import filters, formats
+from topk_assets.sources.cache_files import read_checked, write_checked
 from topk_assets.sources.files import DataFile, hash_bytes, name_some
-from topk_assets.text.columns import buffers
+from topk_assets.text.columns import buffers, null_where
 from topk_assets.workers import WorkerKilled, Workers
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
-# `dropped` is -1, BOILERPLATE, or an index into `reasons`, in which case the text is null.
+# `dropped` is PASSED, BOILERPLATE, or an index into `reasons`, in which case the text is null.
 BOILERPLATE = -2  # the row is all markup, though only its place in the file shows that
 ROWS = pa.schema([("text", pa.large_string()), ("dropped", pa.int16())])
 
@@ -83,7 +83,6 @@ class Extraction:
     def run(self) -> list[Chunk]:
         if self._suffice(chunks := self._found()):
             return chunks
-        self.stem.parent.mkdir(parents=True, exist_ok=True)
         skip = sum(chunk.rows for chunk in (*self.after, *chunks))
         for rows, is_last, choices in self._cut(skip):
             chunks.append(_save(self._path(len(chunks)), rows, is_last, choices))
@@ -155,14 +154,11 @@ def read_filtered(
     """The rows after the first `skip`, as ROWS, each batch with what has been detected so far."""
     extra = filters.columns_needed(spec)
     for rows in formats.read_rows(file, spec, extra=extra, skip=skip, share=share):
-        file.check_unchanged()
         texts, failed = filters.apply_filters(spec, file, rows)
         dropped = np.where(rows.bad, len(reasons(spec)) - 1, failed).astype(np.int16)
         if rows.boilerplate is not None:
             dropped[rows.boilerplate & (dropped < 0)] = BOILERPLATE
-        if (dropped >= 0).any():
-            texts = texts.take(pa.array(np.arange(len(texts)), mask=dropped >= 0))
-        yield pa.record_batch([texts, dropped], ROWS), rows.choices
+        yield pa.record_batch([null_where(texts, dropped >= 0), dropped], ROWS), rows.choices
 
 
 def _save(path: Path, rows: pa.RecordBatch, is_last: bool, choices: dict[str, str]) -> Chunk:
@@ -174,18 +170,12 @@ def _save(path: Path, rows: pa.RecordBatch, is_last: bool, choices: dict[str, st
     texts, dropped = data[offsets[0] : offsets[-1]], np.from_dlpack(rows["dropped"])
     digest = hash_bytes(part.tobytes() for part in (np.diff(offsets), dropped, texts))
     facts = len(rows), len(texts), is_last, choices, digest
-    content = json.dumps(facts).encode() + b"\n", sink.getvalue()
-    aside = path.with_name(f".{uuid.uuid4().hex}")
-    with aside.open("wb") as file:
-        file.writelines([hash_bytes(content).encode(), *content])
-    aside.replace(path)
+    write_checked(path, json.dumps(facts).encode() + b"\n", sink.getvalue())
     return Chunk(path, *facts)
 
 
 def _load(path: Path) -> tuple[Chunk, bytes] | None:
-    if not path.exists():
+    if (content := read_checked(path)) is None:
         return None
-    with path.open("rb") as file:
-        checksum, header, stream = file.read(32), file.readline(), file.read()
-    is_whole = checksum == hash_bytes([header, stream]).encode()
-    return (Chunk(path, *json.loads(header)), stream) if is_whole else None
+    header, _, stream = content.partition(b"\n")
+    return Chunk(path, *json.loads(header)), stream

@@ -15,7 +15,7 @@ from topk_assets.recipe.filters import Filter, Value, kind_of
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats import Rows
 
-KEPT = -1
+PASSED = -1
 _TYPES = {"numbers": pa.float64(), "true or false": pa.bool_()}
 
 
@@ -45,11 +45,11 @@ def reasons(spec: SourceSpec) -> list[str]:
 def apply_filters(
     spec: SourceSpec, file: DataFile, rows: Rows
 ) -> tuple[pa.LargeStringArray, NDArray[np.int32]]:
-    """Every row's text, and for each row the index of the first filter that it fails, or KEPT."""
-    failed = np.full(len(rows.texts), KEPT, np.int32)
+    """Each row's text, and the index of the first filter that it fails, or PASSED."""
+    failed = np.full(len(rows.texts), PASSED, np.int32)
     for index, rule in enumerate(spec.all_filters):
         passes = _passes(rule, _Column(spec, file, rows, rule.column))
-        failed[(failed == KEPT) & ~passes] = index
+        failed[(failed == PASSED) & ~passes] = index
     if spec.title_column is None:
         return rows.texts, failed
     titles = _Column(spec, file, rows, spec.title_column).holding("text", "title_column")

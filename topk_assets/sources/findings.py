@@ -1,16 +1,16 @@
 """What was found by reading a source's files, kept so that an unchanged file is not read again.
 
 A finding, such as a digest, is kept under the file's `version`. They are one file of JSON in the
-build's cache, which starts with a checksum.
+build's cache.
 """
 
 import json
-import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from topk_assets.sources.files import DataFile, hash_bytes
+from topk_assets.sources.cache_files import read_checked, write_checked
+from topk_assets.sources.files import DataFile
 
 Found = TypeVar("Found")
 
@@ -19,7 +19,8 @@ class Findings:
     def __init__(self, path: Path | None = None) -> None:
         """Without a path, nothing is kept."""
         self._path, self._is_saved = path, True
-        self._by_version: dict[str, dict[str, Any]] = _load(path) if path else {}
+        stored = read_checked(path) if path else None
+        self._by_version: dict[str, dict[str, Any]] = json.loads(stored) if stored else {}
 
     def of(self, file: DataFile, question: str, read: Callable[[], Found]) -> Found:
         """What `read` returns, or once returned. That comes back as JSON has it."""
@@ -35,16 +36,6 @@ class Findings:
         if self._is_saved or not self._path:
             return
         current = {file.version() for file in files}
-        content = json.dumps({k: v for k, v in self._by_version.items() if k in current}).encode()
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        aside = self._path.with_name(f".{uuid.uuid4().hex}")
-        aside.write_bytes(hash_bytes([content]).encode() + content)
-        aside.replace(self._path)
+        kept = {version: found for version, found in self._by_version.items() if version in current}
+        write_checked(self._path, json.dumps(kept).encode())
         self._is_saved = True
-
-
-def _load(path: Path) -> dict[str, dict[str, Any]]:
-    """Nothing if it is missing or damaged, so that the files are read again."""
-    stored = path.read_bytes() if path.is_file() else b""
-    checksum, content = stored[:32], stored[32:]
-    return dict(json.loads(content)) if checksum == hash_bytes([content]).encode() else {}

@@ -14,12 +14,13 @@ from topk_assets.recipe import SourceSpec
 from topk_assets.sources import formats, splits
 from topk_assets.sources.card import Card, Config
 from topk_assets.sources.files import Tree, name_some
+from topk_assets.sources.formats.names import stem_and_ending
 from topk_assets.sources.splits import Splits, is_held_out, standard_name
 
 _log = logging.getLogger(__name__)
 
 
-class Choice(NamedTuple):
+class ChosenFiles(NamedTuple):
     train: list[str]
     validation: list[str]
     skipped: list[str]
@@ -32,7 +33,7 @@ class FolderLayout:
     spec: SourceSpec
     is_hub: bool
 
-    def choose_config(self) -> Choice:
+    def choose_config(self) -> ChosenFiles:
         config = self.card.config(self.spec.config)
         if not (patterns := config.patterns):
             return self.choose_folder(config.folder)
@@ -47,7 +48,7 @@ class FolderLayout:
                 )
         return self._choose(_splits_of(config, self.data_among(names)), names)
 
-    def choose_folder(self, folder: str) -> Choice:
+    def choose_folder(self, folder: str) -> ChosenFiles:
         listed = self.tree.names(folder, recursive=True)
         names = sorted(name for name in listed if not splits.is_ignored(name.removeprefix(folder)))
         if folder and not names:
@@ -113,7 +114,7 @@ class FolderLayout:
             f"{listed}.\nSet `{key}` to one of these, or name the files with a path or glob."
         )
 
-    def _choose(self, found: Splits, names: list[str]) -> Choice:
+    def _choose(self, found: Splits, names: list[str]) -> ChosenFiles:
         split, *validation_split = (self._find_split(name, found) for name in self._wanted_splits)
         rivals = validation_split + ([] if is_held_out(split) else list(filter(is_held_out, found)))
         held_out = {name for rival in rivals for name in found[rival]}
@@ -126,7 +127,7 @@ class FolderLayout:
             )
         train = self._readable(own, names)
         validation = self._readable(found[validation_split[0]], names) if validation_split else []
-        return Choice(train, validation, sorted(set(names).difference(train, validation)))
+        return ChosenFiles(train, validation, sorted(set(names).difference(train, validation)))
 
     def _readable(self, split: list[str], seen: list[str]) -> list[str]:
         if not (chosen := self.in_format(list(dict.fromkeys(split)))):
@@ -138,7 +139,7 @@ class FolderLayout:
     def _refuse_copies(self, names: list[str]) -> None:
         first_with: dict[str, str] = {}
         for name in filter(formats.format_name, names):
-            if (first := first_with.setdefault(splits.stem_and_ending(name)[0], name)) != name:
+            if (first := first_with.setdefault(stem_and_ending(name)[0], name)) != name:
                 kinds = sorted({str(formats.format_name(copy)) for copy in (first, name)})
                 pick = f"Set `format` to {' or '.join(kinds)} to read only those files. "
                 raise TopkError(

@@ -16,7 +16,7 @@ from topk_assets.sources import formats, splits
 from topk_assets.sources.access import locate
 from topk_assets.sources.card import read_card
 from topk_assets.sources.files import DataFile, Listing, Place, Tree
-from topk_assets.sources.layout import Choice, FolderLayout, no_data_files
+from topk_assets.sources.layout import ChosenFiles, FolderLayout, no_data_files
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _FOLDER_KEYS = ("config", "prefix", "split", "validation_split", "sites")
@@ -75,7 +75,7 @@ def _locate(spec: SourceSpec) -> Place:
     return place
 
 
-def _listing(tree: Tree, choice: Choice, spec: SourceSpec) -> Listing:
+def _listing(tree: Tree, choice: ChosenFiles, spec: SourceSpec) -> Listing:
     train = choice.train if spec.seed is None else _shuffled(choice.train, spec.seed)
     files = [_listed_file(tree, name) for name in train[: spec.max_shards]]
     return Listing(files, [_listed_file(tree, name) for name in choice.validation], choice.skipped)
@@ -93,7 +93,7 @@ def _shuffled(names: Iterable[str], seed: int | str) -> list[str]:
     return names
 
 
-def _choose_named(spec: SourceSpec, names: list[str]) -> Choice:
+def _choose_named(spec: SourceSpec, names: list[str]) -> ChosenFiles:
     """A file or glob is taken at its word: no split is looked for in the names that it matches."""
     source = spec.shown_path
     for key in _FOLDER_KEYS:
@@ -115,10 +115,10 @@ def _choose_named(spec: SourceSpec, names: list[str]) -> Choice:
             f"{source} is not in a format that can be read.\n"
             f"The formats read are {formats.READABLE}. Set `format` if it is in one of them."
         )
-    return Choice(readable, [], sorted(set(names).difference(readable)))
+    return ChosenFiles(readable, [], sorted(set(names).difference(readable)))
 
 
-def _choose_sites(layout: FolderLayout, folder: str) -> Choice:
+def _choose_sites(layout: FolderLayout, folder: str) -> ChosenFiles:
     """A few shards of each site, so that the largest sites do not crowd out the rest."""
     spec = layout.spec
     if spec.sites:
@@ -130,7 +130,7 @@ def _choose_sites(layout: FolderLayout, folder: str) -> Choice:
         )
     start = spec.shard_offset or 0
     stop = spec.shards_per_site and start + spec.shards_per_site
-    chosen = Choice([], [], [])
+    chosen = ChosenFiles([], [], [])
     for site in sites:
         train, validation, skipped = layout.choose_folder(site)
         if len(train) <= start:

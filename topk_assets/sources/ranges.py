@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from topk_assets.sources.chunks import ROWS, Chunk
 from topk_assets.sources.files import DataFile, RowGroup, hash_values
+from topk_assets.sources.filters import PASSED
 from topk_assets.sources.formats import parquet
 from topk_assets.workers import reused
 
@@ -42,13 +43,12 @@ class ParquetSpan:
     def read(self) -> Iterator[pa.RecordBatch]:
         for texts in self._texts():
             self.file.check_unchanged()
-            yield pa.record_batch([texts, np.full(len(texts), -1, np.int16)], ROWS)
+            yield pa.record_batch([texts, np.full(len(texts), PASSED, np.int16)], ROWS)
 
     def _texts(self) -> Iterator[pa.LargeStringArray]:
         file, wanted = self.file, (self.skip, self.skip + self.rows, self.max_bytes)
-        if self.groups and (
-            at_hand := parquet.already_read(file, self.column, self.groups[0], *wanted)
-        ):
+        at_hand = self.groups and parquet.already_read(file, self.column, self.groups[0], *wanted)
+        if at_hand:
             yield at_hand
         else:
             with file.open(self.share) as stream:
@@ -69,9 +69,8 @@ class ChunkSpan:
 
     def read(self) -> Iterator[pa.RecordBatch]:
         is_part = self.rows < self.chunk.rows  # so the next shard may be in it too
-        yield (_read_again(self.chunk) if is_part else self.chunk.read()).slice(
-            self.skip, self.rows
-        )
+        whole = _read_again(self.chunk) if is_part else self.chunk.read()
+        yield whole.slice(self.skip, self.rows)
 
 
 Span = ParquetSpan | ChunkSpan

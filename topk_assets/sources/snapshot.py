@@ -93,9 +93,10 @@ def _find_spans(
     """Also whether rows may be left."""
     spec, spans, complete = source.spec, list[Span](), True
     is_filtered = bool(chunks.reasons(spec) or filters.columns_needed(spec))
+    is_joined = len(spec.text_columns) > 1
 
     def is_in_place(file: DataFile) -> bool:
-        return formats.is_plain_parquet(file.name, spec) and not is_filtered
+        return formats.is_plain_parquet(file.name, spec) and not (is_filtered or is_joined)
 
     extracted: dict[DataFile, list[Chunk]] = {}
     upcoming, ahead, most_rows = iter(files), deque[DataFile](), math.inf

@@ -19,7 +19,7 @@ from fsspec.utils import glob_translate
 
 from topk_assets.errors import TopkError
 from topk_assets.sources.files import Tree, name_some
-from topk_assets.sources.formats.names import COMPRESSED
+from topk_assets.sources.formats.names import stem_and_ending
 
 Splits = dict[str, list[str]]
 
@@ -61,17 +61,6 @@ def is_ignored_file(name: str) -> bool:
 def is_ignored(path: str) -> bool:
     *folders, name = path.split("/")
     return is_ignored_file(name) or any(map(is_ignored_folder, folders))
-
-
-def stem_and_ending(name: str) -> tuple[str, str]:
-    """
-    >>> stem_and_ending("a/b.c.CSV.gz")
-    ('a/b.c', '.csv')
-    """
-    stem, ending = posixpath.splitext(name)
-    if ending.lower() in COMPRESSED:
-        stem, ending = posixpath.splitext(stem)
-    return stem, ending.lower()
 
 
 def standard_name(split: str) -> str:

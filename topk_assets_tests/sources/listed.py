@@ -4,7 +4,7 @@ from collections import Counter
 from urllib.parse import unquote
 
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources.filters import KEPT, apply_filters, columns_needed, reasons
+from topk_assets.sources.filters import PASSED, apply_filters, columns_needed, reasons
 from topk_assets.sources.formats import read_rows
 from topk_assets.sources.listing import list_files
 
@@ -27,8 +27,8 @@ def sift(spec, files):
     for file in files:
         for rows in read_rows(file, spec, extra=columns_needed(spec)):
             texts, failed = apply_filters(spec, file, rows)
-            kept += texts.filter(failed == KEPT).to_pylist()
-            dropped.update(reasons(spec)[index] for index in failed if index != KEPT)
+            kept += texts.filter(failed == PASSED).to_pylist()
+            dropped.update(reasons(spec)[index] for index in failed if index != PASSED)
     return kept, dropped
 
 

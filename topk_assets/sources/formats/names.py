@@ -1,7 +1,7 @@
 """What a file's name says about its format."""
 
+import posixpath
 import re
-from pathlib import PurePosixPath
 
 from topk_assets.recipe import ReadingSpec
 
@@ -34,6 +34,17 @@ _PACKED = (*COMPRESSED, ".bz2", ".xz", ".zip")
 _ABOUT_THE_DATA = re.compile(r"(?i)(readme|licen[cs]e|copying)([-_.].*)?\.(md|markdown)")
 
 
+def stem_and_ending(name: str) -> tuple[str, str]:
+    """
+    >>> stem_and_ending("a/b.c.CSV.gz")
+    ('a/b.c', '.csv')
+    """
+    stem, ending = posixpath.splitext(name)
+    if ending.lower() in COMPRESSED:
+        stem, ending = posixpath.splitext(stem)
+    return stem, ending.lower()
+
+
 def format_name(name: str, spec: ReadingSpec | None = None) -> str | None:
     """
     >>> format_name("data/Train.JSONL.zst"), format_name("notes.pdf")
@@ -41,10 +52,7 @@ def format_name(name: str, spec: ReadingSpec | None = None) -> str | None:
     """
     if spec and spec.format:
         return spec.format
-    path = PurePosixPath(name.lower())
-    return _FORMATS.get(
-        PurePosixPath(path.stem).suffix if path.suffix in COMPRESSED else path.suffix
-    )
+    return _FORMATS.get(stem_and_ending(name)[1])
 
 
 def looks_like_data(name: str) -> bool:
@@ -62,11 +70,9 @@ def without_notes(names: list[str], spec: ReadingSpec) -> list[str]:
     others = [name for name in names if format_name(name) != "markdown"]
     if spec.format != "markdown" and any(map(looks_like_data, others)):
         return others
-    return [name for name in names if not _ABOUT_THE_DATA.fullmatch(PurePosixPath(name).name)]
+    return [name for name in names if not _ABOUT_THE_DATA.fullmatch(posixpath.basename(name))]
 
 
 def is_plain_parquet(name: str, spec: ReadingSpec | None = None) -> bool:
-    """Whether its text can be read in place: one column, of a file that is not compressed."""
-    if spec and len(spec.text_columns) > 1:
-        return False
+    """Whether it can be read from its middle, which a compressed file cannot."""
     return format_name(name, spec) == "parquet" and not name.lower().endswith(COMPRESSED)

@@ -7,7 +7,6 @@ from typing import BinaryIO
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
@@ -21,6 +20,7 @@ from topk_assets.sources.formats.reading import (
     longer_than,
     refuse_lfs_pointer,
 )
+from topk_assets.text.columns import null_where
 
 _READERS: dict[str, Callable[[Reading, BinaryIO], Iterator[Batch]]] = {
     "parquet": parquet.batches,
@@ -80,7 +80,7 @@ def _settle(reading: Reading, batch: Batch) -> Iterator[Rows]:
     stop = len(texts)
     if problems:
         bad[list(problems)] = True
-        texts = pc.take(texts, pa.array(np.arange(len(texts)), mask=bad))
+        texts = null_where(texts, bad)
         if not reading.spec.skip_bad_rows:
             stop = min((row for row in problems if row >= start), default=stop)
     if start < stop:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from topk_assets.sources.formats.reading import BLOCK_BYTES, Reading
+from topk_assets.text.columns import from_spans
 
 Indices = npt.NDArray[np.intp]
 _OVERLAP = 256  # a separator may lie across two blocks
@@ -67,15 +67,6 @@ def find_lines(data: bytes) -> Lines:
     filled = ends > starts
     indented = np.flatnonzero(filled)[view[starts[filled]] <= ord(" ")]
     if len(indented):
-        spaces = pc.ascii_is_space(cut(data, starts[indented], ends[indented]))
+        spaces = pc.ascii_is_space(from_spans(data, starts[indented], ends[indented]))
         filled[indented] = ~spaces.to_numpy(zero_copy_only=False)
     return Lines(np.flatnonzero(filled), starts[filled], ends[filled])
-
-
-def cut(data: bytes, starts: Indices, ends: Indices) -> pa.LargeStringArray:
-    """Copy spans that are in order into an array, without checking that they are UTF-8."""
-    bounds = np.append(np.column_stack([starts, ends]), len(data)).astype(np.int64)
-    spans_and_gaps = pa.LargeStringArray.from_buffers(
-        len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(data)
-    )
-    return spans_and_gaps.take(np.arange(0, len(spans_and_gaps), 2))

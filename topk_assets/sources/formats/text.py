@@ -16,7 +16,8 @@ from topk_assets.sources.formats.columns import find_extra, names_the_text
 from topk_assets.sources.formats.decoding import utf8_blocks
 from topk_assets.sources.formats.names import format_name
 from topk_assets.sources.formats.reading import HAS_NUL, Batch, Fault, Reading
-from topk_assets.sources.formats.splitting import Indices, cut, find_lines, whole_records
+from topk_assets.sources.formats.splitting import Indices, find_lines, whole_records
+from topk_assets.text.columns import from_spans
 from topk_assets.text.markup import opens_a_book, outside_book
 
 MARKER = b"<|endoftext|>"
@@ -126,7 +127,7 @@ def _detect_separator(reading: Reading, head: bytes) -> str:
 
 def _divide(reading: Reading, separator: str, data: bytes, first_line: int) -> Batch:
     starts, ends = _spans(separator, data)
-    texts = cut(data, starts, ends)
+    texts = from_spans(data, starts, ends)
     faults = _find_faults(reading, data, texts, starts, ends)
     rows = np.arange(len(texts))
     if separator == "endoftext":

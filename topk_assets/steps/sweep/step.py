@@ -22,7 +22,7 @@ from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.documents import dropped_by_reason, tally, zero_counts
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Candidates
-from topk_assets.sources.selection import Selection, sample_rows
+from topk_assets.sources.sampling import SampledRows, sample_rows
 from topk_assets.steps.guarding import Guarding
 from topk_assets.steps.lexicon import LexiconStep, choose
 from topk_assets.steps.samples import FirstRows
@@ -162,7 +162,7 @@ class _Totals:
 
 
 def _try(
-    judge: Judge, variants: tuple[_Variant, ...], caps: tuple[int, ...], task: Selection
+    judge: Judge, variants: tuple[_Variant, ...], caps: tuple[int, ...], task: SampledRows
 ) -> tuple[list[list[_Tried]], Counter[str]]:
     """For each batch, every variant at every cap. Also the words of the source."""
     batches, source = [], Counter[str]()

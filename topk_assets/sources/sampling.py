@@ -11,7 +11,7 @@ from topk_assets.text.columns import Array
 
 
 @dataclass(frozen=True)
-class Selection:
+class SampledRows:
     """Some rows of a range, or all of them."""
 
     rows: RowRange
@@ -32,15 +32,15 @@ class Selection:
             done += len(rows)
 
 
-def sample_rows(ranges: Sequence[RowRange], size: int) -> list[Selection]:
+def sample_rows(ranges: Sequence[RowRange], size: int) -> list[SampledRows]:
     """The same random rows in every run. A size of 0, or of more than there are, is all."""
     starts = np.cumsum([0, *(rows.stop - rows.start for rows in ranges)])
     if not 0 < size < int(starts[-1]):
-        return [Selection(rows) for rows in ranges]
+        return [SampledRows(rows) for rows in ranges]
     picks = np.sort(np.random.default_rng(0).choice(starts[-1], size, replace=False))
     by_range = np.split(picks, np.searchsorted(picks, starts[1:-1]))
     return [
-        Selection(rows, mine - start)
+        SampledRows(rows, mine - start)
         for rows, mine, start in zip(ranges, by_range, starts[:-1], strict=True)
         if len(mine)
     ]
