@@ -1,5 +1,6 @@
 """What the first release stored must open in every later one. Never rebuild `format1`."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from topk_assets import Lexicon, Tokenizer, check
 from topk_assets.assets.project import materialize
 from topk_assets.export import export_folder
-from topk_assets.loader import BlockLoader
+from topk_assets.loader import BlockLoader, StreamLoader
 from topk_assets.recipe import load_recipe
 from topk_assets.store import verify
 from topk_assets_tests.helpers import kept, read_json
@@ -35,6 +36,34 @@ def test_a_saved_state_resumes_at_its_next_batch(stored, blocks):
     loader = BlockLoader(stored / "stored" / blocks, batch_size=2, seed=7)
     loader.load_state_dict(saved["state"])
     assert next(iter(loader))["input_ids"].tolist() == saved["next"]
+
+
+def test_a_saved_state_resumes_on_its_hub_repo(stored, hub):
+    folder, saved = stored / "stored", read_json(stored / "states.json")["blocks32"]
+    files = {str(path.relative_to(folder)): path for path in folder.glob("blocks32/**/*.*")}
+    commit = hub.commit("ada/stored", {name: path.read_bytes() for name, path in files.items()})
+    loader = BlockLoader(f"hf://datasets/ada/stored@{commit}/blocks32", batch_size=2, seed=7)
+    loader.load_state_dict(saved["state"])
+    assert next(iter(loader))["input_ids"].tolist() == saved["next"]
+
+
+def write_lines(path):
+    """The first has a lost quote, which release 1 did not mend. Another ends just after 1 MiB."""
+    first = "â€œHi.â€ Ok\n".encode()
+    assert len(first) % 16 == 3
+    path.write_bytes(first + b"".join(b"The line %06d\n" % n for n in range(80_000)))
+
+
+@pytest.mark.parametrize("case", ["stories", "validation", "lines"])
+def test_a_streams_state_gives_the_rest_of_its_epoch(stored, case):
+    saved = read_json(STORED.with_name("format1_streams.json"))[case]
+    write_lines(stored / "lines.txt")
+    first, second = (StreamLoader(**saved["arguments"]) for _ in range(2))
+    first.load_state_dict(saved["state"])
+    rest = [next(iter(first))]
+    second.load_state_dict(first.state_dict())  # as this release saves it
+    ids = np.concatenate([batch["input_ids"] for batch in (*rest, *second)])
+    assert hashlib.sha256(ids.astype("<i8")).hexdigest() == saved["rest"]
 
 
 def test_its_tokenizer_and_stories_export(stored):

@@ -150,7 +150,7 @@ class StreamLoader(Epochs):
         """The place after the last batch, as JSON. With `share_work` it differs between ranks."""
         state = super().state_dict()
         if isinstance(self._steps, WholeSteps):
-            return state | {"batches": self._steps.digest if self._step else None}
+            return state | self._steps.save(self._step)
         state["round"] = self._steps.save()
         return state | {"checksum": fingerprint(state)}
 
@@ -171,7 +171,7 @@ class StreamLoader(Epochs):
             raise TopkError("The state is damaged. Pass what state_dict() gave, unchanged.")
         super().load_state_dict(state)
         if isinstance(self._steps, WholeSteps):
-            self._steps.digest = state.get("batches")
+            self._steps.load(state)
         else:
             self._steps.load(state["round"])
 

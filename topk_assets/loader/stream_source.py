@@ -26,6 +26,7 @@ class Portion(NamedTuple):
     rows: pa.RecordBatch  # as `chunks.ROWS`
     held_out: bool | None  # None leaves it to each text's hash
     source: int = 0  # its number in a mix
+    is_mended: bool = True  # False turns `Cleaning.mend` off
 
 
 Portions = Generator[Portion, None, None]

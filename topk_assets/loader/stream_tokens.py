@@ -55,6 +55,8 @@ class Encoding:
 
     def __call__(self, portion: Portion) -> EncodedPortion:
         judge = self.judges[portion.source]
+        if not portion.is_mended:
+            judge = replace(judge, cleaning=replace(judge.cleaning, mend=False))
         documents = judge.clean(portion.rows, portion.held_out)
         documents = documents.dropping("empty", count_words(documents.texts) == 0)
         is_wanted = documents.held_out == self.held_out

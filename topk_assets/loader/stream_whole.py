@@ -9,7 +9,7 @@ that more ranks do not encode faster: only more workers do.
 import logging
 import weakref
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -53,8 +53,17 @@ class WholeSteps:
     world_size: int
     counts: Counter[str] = field(default_factory=Counter, init=False)
     digest: object = field(default=None, init=False)  # of the epoch's global batches so far
+    mends: bool = field(default=True, init=False)  # a run that began with release 1 does not
     # So that a `for` after a `break` reads nothing again.
     _paused: _Pass | None = field(default=None, init=False)
+
+    def save(self, step: int) -> dict[str, object]:
+        return {"batches": self.digest if step else None, "mends": self.mends}
+
+    def load(self, saved: Mapping[str, object]) -> None:
+        self.digest, mends = saved.get("batches"), bool(saved.get("mends"))
+        if mends != self.mends:
+            self.mends, self._paused = mends, None
 
     def of(self, epoch: int, first: int, encode: Encode) -> Iterator[Array]:
         """From that step to the epoch's end."""
@@ -90,7 +99,8 @@ class WholeSteps:
             portions = self.sources[0].training(random(0))
         else:
             portions = _holding_validation(self.sources, self.recipe)
-        encoded, self.counts = encode(portions), Counter()
+        mends, self.counts = self.mends, Counter()
+        encoded = encode(portion._replace(is_mended=mends) for portion in portions)
         encoded = without_copies(encoded) if self.recipe.clean.deduplicate else encoded
         reading = _Pass(epoch, self.cutting.of(encoded, random(1), self.counts))
         # An unfinished pass must close its file before Python's exit takes the readers apart.

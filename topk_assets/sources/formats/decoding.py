@@ -35,9 +35,9 @@ def utf8_blocks(reading: Reading, stream: BinaryIO) -> tuple[bytes, Iterator[byt
     return _peek(_plain_lines(_transcode(reading, blocks)))
 
 
-def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+def _peek(blocks: Iterator[bytes], least: int = 0) -> tuple[bytes, Iterator[bytes]]:
     taken, size = [], 0
-    while size < SAMPLE_BYTES and (block := next(blocks, None)) is not None:
+    while size < max(least, SAMPLE_BYTES) and (block := next(blocks, None)) is not None:
         taken.append(block)
         size += len(block)
     return b"".join(taken), chain(taken, blocks)
@@ -49,7 +49,8 @@ def _transcode(reading: Reading, blocks: Iterator[bytes]) -> Iterator[bytes]:
         if block.isascii() and b"\0" not in block:  # it says nothing of the encoding
             yield block
             continue
-        sample, blocks = _peek(chain([block + next(blocks, b"")], blocks))
+        later = blocks if block.startswith(codecs.BOM_UTF8) else _ending_later(blocks)
+        sample, blocks = _peek(chain([block], later), least=len(block) + SAMPLE_BYTES)
         if (encoding := _detect(sample)) != "utf-8":
             reading.choices["encoding"] = encoding
     if encoding is None or codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
@@ -62,6 +63,16 @@ def _transcode(reading: Reading, blocks: Iterator[bytes]) -> Iterator[bytes]:
         raise Fault(
             f"the file is not {encoding} ({error}).\nCorrect the source's `encoding`."
         ) from error
+
+
+def _ending_later(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """By 4 bytes, as in release 1. A stream's order depends on where blocks end, and so does
+    every saved state."""
+    held = b""
+    for block in blocks:
+        yield held + block[:4]
+        held = block[4:]
+    yield held
 
 
 def _detect(sample: bytes) -> str:
