@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 def finish(build: Build, coming: Sequence[Step] = ()) -> list[str]:
     """For when all but `coming` is built. Returns the keys of what it removed."""
+    if any(store.waiting() for store in build.arms.values()):
+        build.store.mark_unfinished()  # or one new arm beside an old one would pass for a study
     if any(isinstance(step, DrawStep) and not build.has_ensured(step) for step in build.steps):
         for store in (*build.arms.values(), build.store):  # only the draw can tell what is outdated
             store.install_pending()

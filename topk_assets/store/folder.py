@@ -183,7 +183,7 @@ class Store:
     def retire(self, names: Collection[str]) -> None:
         """Delete these artifacts, and only the files that their manifests list."""
         for name in track_each(names, "removing what is outdated", "parts"):
-            self._mark_unfinished()
+            self.mark_unfinished()
             if manifest := _read(self._manifest_path(name)):
                 self._delete(manifest.files, manifest)
             self._manifest_path(name).unlink()
@@ -197,7 +197,7 @@ class Store:
         (self._home / UNFINISHED).unlink(missing_ok=True)
         self._holds_finished_build = True
 
-    def _mark_unfinished(self) -> None:
+    def mark_unfinished(self) -> None:
         (self._home / UNFINISHED).touch()
 
     def _manifest_path(self, name: str) -> Path:
@@ -223,7 +223,7 @@ class Store:
 
     def _install(self, manifest: Manifest) -> None:
         """After `_refuse_to_overwrite`."""
-        self._mark_unfinished()
+        self.mark_unfinished()
         (self._home / "pending" / manifest.name).rename(self._home / "installing")
         self._finish_installing(manifest)
         self._checked[manifest.name] = manifest, self.root
