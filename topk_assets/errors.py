@@ -42,7 +42,7 @@ def explain_unreadable(file: Path, fix: str) -> Iterator[None]:
     """For reading a file of a build that nothing has verified, so that it may hold anything."""
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged ({error!s:.200})"
         raise TopkError(f"Cannot read {file}: {cause}.\n{fix}") from None
 

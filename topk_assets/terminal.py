@@ -19,8 +19,8 @@ HELD_BACK = "is_held_back"  # an attribute of log records that the closing summa
 
 
 def printable(text: str) -> str:
-    """Control characters must not reach the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+    """Control characters and lone surrogates must not reach the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
 @cache

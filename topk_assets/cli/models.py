@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from topk_assets.cli.flags import flag, switch
-from topk_assets.errors import TopkError, explain_unreadable
+from topk_assets.errors import TopkError
 from topk_assets.models import require_extra
 from topk_assets.paths import local_path
 from topk_assets.terminal import printable, show_log
@@ -65,11 +65,10 @@ def evaluate(
 
 def _blocks_in(folder: Path) -> Path:
     """Every length has the same text. A study is scored on its smallest arm."""
-    from topk_assets.store.verify import STUDY
+    from topk_assets.store.verify import STUDY, arms_of
 
-    if (study := folder / STUDY).is_file():
-        with explain_unreadable(study, "Build the study again."):
-            folder /= json.loads(study.read_bytes())["arms"][0]["name"]
+    if (folder / STUDY).is_file():
+        folder /= arms_of(folder)[0]
     return min(folder.glob("blocks*/meta.json"), default=folder / "meta.json").parent
 
 

@@ -1,12 +1,14 @@
 """What a folder given to `topk export` holds, and whether it is whole."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from topk_assets.errors import TopkError, explain_unreadable
+import pydantic
+
+from topk_assets.errors import TopkError
 from topk_assets.store import Store, verify
+from topk_assets.store.json_files import read_json
 from topk_assets.store.manifest import BOOKKEEPING, FileRecord
 from topk_assets.store.verify import refuse_half_copied
 from topk_assets.text.split import SPLITS
@@ -17,10 +19,21 @@ _AGAIN = "Build or copy the folder again, then export."
 _PROBLEMS_SHOWN = 5
 
 
+class _Counts(pydantic.BaseModel):
+    kept: int | None = None
+    passages: int | None = None
+
+
+class _Stats(pydantic.BaseModel):
+    train: _Counts = _Counts()
+    validation: _Counts = _Counts()
+    sources: dict[str, Any] = {}
+
+
 @dataclass(frozen=True)
 class StoryFolder:
     path: Path
-    stats: dict[str, Any]  # empty if there is no stats.json
+    stats: _Stats  # empty if there is no stats.json
 
     @property
     def tokenizer_folder(self) -> Path:
@@ -32,7 +45,7 @@ class StoryFolder:
 
     @property
     def has_several_sources(self) -> bool:
-        return len(self.stats.get("sources") or ()) > 1
+        return len(self.stats.sources) > 1
 
     def digests(self, split: str) -> dict[Path, str]:
         """The SHA-256 of each story file, in order. Any manifests have been checked by now."""
@@ -44,10 +57,8 @@ class StoryFolder:
     def check_counts(self, found: dict[str, int]) -> None:
         """Catches a lost shard where there are no manifests, as in a download."""
         for split in SPLITS:
-            counts = self.stats.get(split)
-            stated = (
-                counts.get("passages", counts.get("kept")) if isinstance(counts, dict) else None
-            )
+            counts = getattr(self.stats, split)
+            stated = counts.kept if counts.passages is None else counts.passages
             if stated not in (None, found[split]):
                 raise TopkError(
                     f"{self.path / 'data'} holds {found[split]:,} {split} stories, but stats.json "
@@ -98,6 +109,5 @@ def _require_intact(root: Path) -> None:
         raise TopkError(f"{root} has {len(problems)} problem(s):{listed}\n{_AGAIN}")
 
 
-def _read_stats(file: Path) -> dict[str, Any]:
-    with explain_unreadable(file, _AGAIN):
-        return dict(json.loads(file.read_bytes())) if file.exists() else {}
+def _read_stats(file: Path) -> _Stats:
+    return read_json(file, _Stats, _AGAIN) if file.exists() else _Stats()

@@ -10,7 +10,7 @@ import yaml
 
 from topk_assets.errors import explain_unreadable
 from topk_assets.hub.licenses import HUB_LICENSES
-from topk_assets.recipe import Recipe
+from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.recipe.bounded_yaml import load_yaml
 from topk_assets.recipe.vocabulary import OUR_TABLES
 from topk_assets.text.markdown import code_block, code_cell, code_span, table
@@ -195,10 +195,15 @@ def rewriting_of(build: Path) -> dict[str, Any]:
     with explain_unreadable(card := build / "README.md", "Undo the edit, or build again."):
         # It may be anyone's README, in any encoding. The recipe in ours is ASCII.
         settings = recipe_in(card.read_text("ascii", "replace")) if card.is_file() else None
-        spec = dict((settings or {}).get("vocabulary", {}))
-        ours = [each for each in spec.get("substitute", ()) if each in OUR_TABLES]
-    keys = "rules", "delete", "keep_inflection", "symbols", "substitute_names"
-    return {key: spec[key] for key in keys if key in spec} | {"substitute": ours}
+        return rewrite_options(dict((settings or {}).get("vocabulary", {})))
+
+
+def rewrite_options(vocabulary: Facts) -> dict[str, Any]:
+    """Those of a recipe's `vocabulary` that decide how a word is rewritten. Raises ValueError."""
+    keys = "rules", "delete", "keep_inflection", "symbols", "substitute_names", "substitute"
+    options = {key: vocabulary[key] for key in keys if key in vocabulary}
+    tables = VocabularySpec.model_validate(options).substitute
+    return options | {"substitute": [each for each in tables if each in OUR_TABLES]}
 
 
 def _card(title: str, header: dict[str, Any], provenance: Provenance, *body: str) -> str:

@@ -1,5 +1,6 @@
 """What every loader shares: its part of each step, and a place in its epochs that can be saved."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from numbers import Integral
@@ -97,8 +98,8 @@ class Epochs(ABC):
                     + _FIXES.get(key, f"Pass the {key} that the run began with.")
                 )
         epoch, step = (whole(f"The state's {key}", state.get(key)) for key in ("epoch", "step"))
-        if self._length is not None and step > self._length:
-            raise TopkError(f"The state is damaged: step {step} of an epoch of {self._length}.")
+        if step > (sys.maxsize if self._length is None else self._length):
+            raise TopkError(f"The state is damaged: step {step} is past the end of an epoch.")
         self._epoch, self._step, self._loaded_epoch = epoch, step, epoch
 
 

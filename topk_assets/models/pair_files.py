@@ -67,6 +67,8 @@ def _blimp(file: Path, rows: list[tuple[int, str]]) -> Iterator[tuple[str, str]]
         for key in ("sentence_good", "sentence_bad"):
             if not (isinstance(text := cells.get(key), str) and text.strip()):
                 raise _mistake(file, number, f"it has no {key}")
+            if re.search(r"[\ud800-\udfff]", text):
+                raise _mistake(file, number, f"its {key} has half of a surrogate pair")
         yield cells["sentence_good"], cells["sentence_bad"]
 
 

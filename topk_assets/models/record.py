@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import pydantic
 
 from topk_assets.errors import TopkError
+from topk_assets.hub.cards import rewrite_options
 
 FILE = "training.json"
 
@@ -20,6 +21,14 @@ class Record(pydantic.BaseModel, frozen=True):
     k: int | None
     rewriting: dict[str, Any]  # the options with which `rewrite` treats a prompt as the data was
     is_finished: bool = False
+
+    @pydantic.field_validator("rewriting")
+    @classmethod
+    def _as_a_card_gives(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """A model from elsewhere must not name a file here as its table."""
+        if options != rewrite_options(options):
+            raise ValueError("`rewriting` has options that no build gives")
+        return options
 
     @property
     def run(self) -> dict[str, object]:

@@ -29,6 +29,11 @@ class Config(NamedTuple):
     patterns: dict[str, list[str]]  # each split's globs, from the source's root
 
 
+class _Configs(BaseModel):
+    default: str | None
+    configs: dict[str, Config]
+
+
 class Card(BaseModel, coerce_numbers_to_str=True):
     licenses: str | list[str] | None = Field(None, alias="license")
     license_name: str | None = None  # says what `other` is
@@ -50,12 +55,12 @@ class Card(BaseModel, coerce_numbers_to_str=True):
         return "\n\n".join(entry.strip() for entry in _BIBTEX.findall(self.prose)) or None
 
     def configs(self) -> dict[str, Config]:
-        return {name: Config(*config) for name, config in self._resolved["configs"].items()}
+        return self._resolved.configs
 
     def config(self, name: str | None) -> Config:
         """The config called `name`, or the default one."""
         configs = self.configs()
-        if found := configs.get(name or self._resolved["default"]):
+        if found := configs.get(name or self._resolved.default or ""):
             return found
         if name is None:
             raise TopkError(
@@ -69,16 +74,18 @@ class Card(BaseModel, coerce_numbers_to_str=True):
         )
 
     @cached_property
-    def _resolved(self) -> Any:
+    def _resolved(self) -> _Configs:
         if not (declared := self.declared):
-            return {"default": "default", "configs": {"default": ("", {})}}
+            return _Configs(default="default", configs={"default": Config("", {})})
         try:
-            return remembered("configs", [repr(declared)], lambda: _ask_datasets(declared))
+            return remembered(
+                "configs", _Configs, [repr(declared)], lambda: _ask_datasets(declared)
+            )
         except (ValueError, TypeError, LookupError) as error:
             raise _bad_header(self.source, f"configs: {error}") from None
 
 
-def _ask_datasets(declared: list[dict[str, Any]]) -> dict[str, Any]:
+def _ask_datasets(declared: list[dict[str, Any]]) -> _Configs:
     from datasets.data_files import sanitize_patterns  # slow, so the answer is remembered
     from datasets.utils.metadata import MetadataConfigs
 
@@ -91,12 +98,12 @@ def _ask_datasets(declared: list[dict[str, Any]]) -> dict[str, Any]:
         folder = "" if folder == "." else f"{folder}/"
         splits = sanitize_patterns(config.get("data_files") or {})
         globs = {s: [posixpath.normpath(folder + path) for path in splits[s]] for s in splits}
-        configs[name] = folder, globs
+        configs[name] = Config(folder, globs)
     try:
         default = MetadataConfigs(named).get_default_config_name()
     except ValueError:  # it has several, which matters only if `config` is not set
         default = None
-    return {"default": default, "configs": configs}
+    return _Configs(default=default, configs=configs)
 
 
 def read_card(tree: Tree) -> Card:

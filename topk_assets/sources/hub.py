@@ -18,6 +18,7 @@ from urllib.parse import unquote
 
 import fsspec
 import huggingface_hub as hf
+import pydantic
 
 from topk_assets.errors import TopkError
 from topk_assets.hub_client import HubUnreachable, RepoNotFound, call_hub, download_progress
@@ -107,6 +108,16 @@ class HubFile:
         return _call_online(action, f"{verb} {self}", advice)
 
 
+class _NotedFile(pydantic.BaseModel):
+    size: int
+    blob_id: str
+    lfs_sha256: str | None = None
+
+
+class _NotedTree(pydantic.BaseModel):
+    files: dict[str, _NotedFile]
+
+
 class HubTree:
     def __init__(self, repo: str, commit: str, *, is_pinned: bool) -> None:
         self.repo, self.commit, self._is_pinned = repo, commit, is_pinned
@@ -157,6 +168,7 @@ class HubTree:
         advice = "This listing is not cached. To build offline, first build online."
         entries: _Entries = self._whole or remembered(
             "listings",
+            _Entries,
             [self.repo, self.commit, *key],
             lambda: _call_online(ask, doing, advice),
             anew=not self._is_pinned,
@@ -178,11 +190,11 @@ class HubTree:
         """
         repo = f"datasets--{self.repo.replace('/', '--')}"
         path = Path(hf.constants.HF_HUB_CACHE, repo, "trees", f"{self.commit}.json")
-        tree = read_cached(path) if self._is_pinned and path.exists() else {}
-        return {
-            name: (file["size"], file.get("lfs_sha256", file["blob_id"]))
-            for name, file in (tree["files"] if tree.get("format_version") == 1 else {}).items()
-        }
+        is_noted = self._is_pinned and path.exists()
+        if not (is_noted and read_cached(path, dict[str, Any]).get("format_version") == 1):
+            return {}
+        files = read_cached(path, _NotedTree).files
+        return {name: (file.size, file.lfs_sha256 or file.blob_id) for name, file in files.items()}
 
 
 def _call_online(action: Callable[[], _Result], doing: str, advice: str) -> _Result:

@@ -4,13 +4,32 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pydantic
+
 from topk_assets.errors import TopkError
 from topk_assets.sources.files import DataFile, Listing
+from topk_assets.store.json_files import read_json
 
 
 class FileRow(NamedTuple):
     file: str  # relative to the source
     row: int  # among that file's documents, from 0
+
+
+class _Run(pydantic.BaseModel):
+    first_id: int
+    first_row: int
+    rows: int
+
+
+class _File(pydantic.BaseModel):
+    name: str
+    ids: list[_Run]
+
+
+class _Table(pydantic.BaseModel):
+    files: list[_File]
+    validation_files: list[_File]
 
 
 class RowsRead(dict[DataFile, list[dict[str, int]]]):
@@ -48,13 +67,10 @@ def trace_story(folder: Path, id: int, split: str, source: str | None = None) ->
     """`split` is the story's own, and `source` the name of its source in a mix."""
     if not (path := folder / table_name(source)).exists():
         raise TopkError(f"{path} does not exist. Build again; in a mix, name the story's source.")
-    try:
-        table = json.loads(path.read_bytes())
-        has_own_files = split == "validation" and table["validation_files"]
-        for entry in table["validation_files" if has_own_files else "files"]:
-            for run in entry["ids"]:
-                if 0 <= id - run["first_id"] < run["rows"]:
-                    return FileRow(entry["name"], run["first_row"] + id - run["first_id"])
-    except (ValueError, LookupError, TypeError) as error:
-        raise TopkError(f"{path} is damaged. Build again to write it anew.") from error
+    table = read_json(path, _Table, "Build again to write it anew.")
+    has_own_files = split == "validation" and table.validation_files
+    for file in table.validation_files if has_own_files else table.files:
+        for run in file.ids:
+            if 0 <= id - run.first_id < run.rows:
+                return FileRow(file.name, run.first_row + id - run.first_id)
     raise TopkError(f"No {split} row has the id {id} in {path}. Take the id from a story file.")

@@ -96,6 +96,6 @@ def _read(folder: Path) -> dict[str, Any] | None:
         if (folder / "README.md").exists():
             shown = recipe_in((folder / "README.md").read_text("utf-8"))
             return note_of(Recipe.from_settings(shown, origin="Its card"))
-    except (ValueError, LookupError, TypeError, TopkError):
+    except (ValueError, LookupError, TypeError, RecursionError, TopkError):
         log.warning("The note of what %s was built from is damaged.", folder)
     return None

@@ -1,12 +1,12 @@
 """`topk show`: a few stories of a build, kept or dropped. It reads only the start of its files."""
 
-import json
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pyarrow.parquet as pq
+import pydantic
 
 from topk_assets.api import check, rewrite
 from topk_assets.errors import TopkError, explain_unreadable
@@ -14,6 +14,7 @@ from topk_assets.hub.cards import rewriting_of
 from topk_assets.recipe.problems import nearest
 from topk_assets.selection.drops import EXAMPLES, FOLDER
 from topk_assets.sources.tracing import table_name, trace_story
+from topk_assets.store.json_files import read_json, read_json_lines
 from topk_assets.store.verify import STUDY
 from topk_assets.text.split import SPLITS
 from topk_assets.vocabulary.lexicon import LEXICON_FILE
@@ -22,6 +23,17 @@ Story = dict[str, Any]
 
 _AGAIN = "Build the folder again."
 _FOR_UNKNOWN_WORDS = ("too_many_unk", "no_passage", "too_many_placeholders")
+
+
+class _Stats(pydantic.BaseModel):
+    dropped: dict[str, int]
+
+
+class _Dropped(pydantic.BaseModel):
+    reason: str
+    id: int
+    text: Annotated[str, pydantic.Field(min_length=0)]  # a constraint refuses lone surrogates
+    symbols: str
 
 
 def kept_stories(folder: Path, count: int) -> list[Story]:
@@ -46,10 +58,9 @@ def dropped_stories(folder: Path, count: int, reason: str | None) -> tuple[list[
 
     def every() -> Iterator[Story]:
         for path in sorted((folder / FOLDER).glob("*.jsonl")):
-            with explain_unreadable(path, _AGAIN):
-                for row in map(json.loads, path.read_text().splitlines()):
-                    if reason in (None, row["reason"]):
-                        yield {"file": f"{FOLDER}/{path.name}", **row}
+            for row in read_json_lines(path, _Dropped, _AGAIN):
+                if reason in (None, row.reason):
+                    yield {"file": f"{FOLDER}/{path.name}", **row.model_dump()}
 
     stories = [_with_blame(folder, story) for story in islice(every(), count)]
     total, remark = totals[reason] if reason else sum(totals.values()), None
@@ -90,5 +101,4 @@ def _drop_counts(folder: Path) -> dict[str, int]:
     if (folder / STUDY).exists():
         arms = ", ".join(sorted(path.parent.name for path in folder.glob("*/stats.json")))
         raise TopkError(f"{folder} is a study. Give the folder of one of its arms: {arms}.")
-    with explain_unreadable(stats := folder / "stats.json", "Give the `out` folder of a build."):
-        return dict(json.loads(stats.read_bytes())["dropped"])
+    return read_json(folder / "stats.json", _Stats, "Give the `out` folder of a build.").dropped

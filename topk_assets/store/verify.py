@@ -1,19 +1,40 @@
 """Compare a folder with its manifests, changing nothing."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import pydantic
+
 from topk_assets.errors import TopkError
 from topk_assets.store.folder import UNFINISHED
-from topk_assets.store.manifest import BOOKKEEPING, DamagedManifest, Manifest, manifest_paths
+from topk_assets.store.json_files import read_json
+from topk_assets.store.manifest import (
+    BOOKKEEPING,
+    ArtifactName,
+    DamagedManifest,
+    Manifest,
+    manifest_paths,
+)
 
 MARKER = f"{BOOKKEEPING}/{UNFINISHED}"
 LEDGER = f"{BOOKKEEPING}/mirror.json"  # only a mirror has one
 STUDY = "study.json"
 _SHARD = re.compile(r"(data|blocks[0-9][^/]*)/(train|validation)-[^/]*\.parquet")
+
+
+class _Arm(pydantic.BaseModel):
+    name: ArtifactName = pydantic.Field(max_length=255)
+
+
+class _Study(pydantic.BaseModel):
+    arms: list[_Arm] = pydantic.Field(min_length=1)
+
+
+def arms_of(study: Path) -> list[str]:
+    """The smallest k comes first."""
+    return [arm.name for arm in read_json(study / STUDY, _Study, "Build the study again.").arms]
 
 
 def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:
@@ -41,7 +62,7 @@ def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:
         problems.insert(0, "the last build did not finish")
     checked = sum(len(manifest.files) for manifest in manifests.values())
     if "study" in manifests and not problems:
-        for arm in (each["name"] for each in json.loads((root / STUDY).read_bytes())["arms"]):
+        for arm in arms_of(root):
             is_there = bool(manifest_paths(root / arm))
             count, found = verify(root / arm, by_size=by_size) if is_there else (0, ["is missing"])
             checked, problems = checked + count, problems + [f"{arm}: {each}" for each in found]

@@ -196,6 +196,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         markers = list(config.get("marker_tokens", ()))
         if not all(isinstance(token, str) for token in (*tokens.values(), *markers)):
             raise ValueError("a token is not a string")
+        "".join((*tokens.values(), *markers)).encode()  # half a surrogate pair is a ValueError
     except (ValueError, KeyError, AttributeError, TypeError, RecursionError) as error:
         raise TopkError(f"{path} is not a valid config: {error}.\nMend or remove it.") from None
     return tokens | {"marker_tokens": markers}

@@ -98,7 +98,7 @@ def test_a_damaged_listing_is_named(commit, tmp_path):
     listing(REPO, revision=commit)
     for path in tmp_path.rglob("*.json"):
         path.write_text("{")
-    with pytest.raises(TopkError, match=f"damaged.\nDelete {tmp_path}"):
+    with pytest.raises(TopkError, match=f"(?s)damaged.*Delete {tmp_path}"):
         listing(REPO, revision=commit)
 
 

@@ -50,5 +50,5 @@ def test_a_missing_or_damaged_table_is_named(tmp_path):
     with pytest.raises(TopkError, match=r"source_files\.json does not exist"):
         trace_story(tmp_path, 0, "train")
     (tmp_path / table_name()).write_text("[]")
-    with pytest.raises(TopkError, match=r"source_files\.json is damaged"):
+    with pytest.raises(TopkError, match=r"source_files\.json: it is damaged"):
         trace_story(tmp_path, 0, "train")
