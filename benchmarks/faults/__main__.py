@@ -40,6 +40,7 @@ def main() -> None:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="topk-faults-"))
         stack.enter_context(chdir(folder))
         Path("disk").mkdir()
+        os.environ["TOPK_CACHE"] = str(Path("loader-cache").absolute())
         if has_mounts:
             stack.enter_context(disk.small_disk(Path("disk").absolute()))
         for fault, recipe, result in _play_all(options):
@@ -62,13 +63,16 @@ def _play_all(options: argparse.Namespace) -> Iterator[tuple[str, str, Result | 
 
 
 def _summarize(results: dict[tuple[str, str], list[Result | None]]) -> None:
-    print("| Fault | Recipe | Rounds | Broken | Stopped the build | `verify` | Stages hit |")
-    print("|---" * 7 + "|")
+    print(
+        "| Fault | Recipe | Rounds | Broken | Stopped the build | `verify` | Mirror | Stages hit |"
+    )
+    print("|---" * 8 + "|")
     for (fault, recipe), every in results.items():
         held = [result for result in every if result]
         counts = len(every), len(every) - len(held), sum(result.stopped for result in held)
         verified, stages = _tally([r.verified for r in held]), _tally([r.stage for r in held])
-        print("|", *(f"{cell} |" for cell in (fault, recipe, *counts, verified, stages)))
+        mirrored = _tally([r.mirrored for r in held if r.mirrored])
+        print("|", *(f"{cell} |" for cell in (fault, recipe, *counts, verified, mirrored, stages)))
     print(f"{sum(os.times()[:4]):.0f} s of CPU")
 
 

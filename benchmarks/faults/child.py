@@ -21,6 +21,7 @@ from topk_assets import cli, steps
 
 _OPERATIONS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree"}
 _STAGES = str(Path(steps.__file__).parent)
+_NEAR_COPIES = ("selection/similar.py", "selection/leaks.py")  # stages of their own, within a step
 _MOST_SECONDS = 300
 _CAPABILITY_VERSION = 0x20080522
 
@@ -29,7 +30,7 @@ class Child:
     def __init__(self, recipe: str, *, workers: int = 1, halt_at: int | None = None) -> None:
         self.status: int | None = None  # negative for a signal
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        self._trace = mmap.mmap(-1, 1 << 16)
+        self._trace = mmap.mmap(-1, 1 << 18)
         sys.stdout.flush()
         self.pid = os.fork()
         if not self.pid:
@@ -115,7 +116,9 @@ def running(recipe: str, *, workers: int = 1, halt_at: int | None = None) -> Ite
 def _stage() -> str:
     """The innermost module of `steps` at work; `commit` is the store's work between two steps."""
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())]
-    stages = [Path(file).stem for file in files if file.startswith(_STAGES)]
+    stages = [
+        Path(file).stem for file in files if file.startswith(_STAGES) or file.endswith(_NEAR_COPIES)
+    ]
     if "finish" in stages:
         return "finish"
     if stages:

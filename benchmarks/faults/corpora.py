@@ -1,4 +1,4 @@
-"""Three small recipes over the packaged sample, each with an older version of itself."""
+"""Small recipes over the packaged sample, each with an older version of itself."""
 
 import gzip
 import json
@@ -28,6 +28,8 @@ _OLDER = {"shard_size": 14, "blocks": {"seq_len": [32, 64], "num_shards": 3}, "v
 class Corpus(NamedTuple):
     changing: str  # the source file that is changed during a build
     settings: dict[str, Any]
+    focus: tuple[str, ...] = ()  # the stages that it is there for. They get half of its rounds.
+    counted: tuple[str, ...] = ()  # facts of `stories` that must be above 0, or it misses its point
 
 
 CORPORA = {
@@ -39,6 +41,8 @@ CORPORA = {
             "total_tokens": 6_000,
             "clean": {"deduplicate": True, "near_duplicates": 0.8, "decontaminate": True},
         },
+        focus=("similar", "leaks"),
+        counted=("dropped_near_duplicate",),
     ),
     "perturbed": Corpus(
         "c.txt",
@@ -46,6 +50,34 @@ CORPORA = {
             "source": "c.txt",
             "perturbations": {"languages": ["shuffle_nondeterministic", "reverse_partial"]},
         },
+    ),
+    "study": Corpus(
+        "a.parquet",
+        {
+            "source": "a.parquet",
+            "study": {"k": [200, 300], "control": True},
+            "vocabulary": {"max_unk": 20},
+        },
+        focus=("draw", "finish"),
+        counted=("dropped_not_drawn",),
+    ),
+    "passages": Corpus(
+        "a.parquet",
+        {
+            "source": "a.parquet",
+            "vocabulary": {
+                "k": 150,
+                "keep": "passages",
+                "min_words": 12,
+                "substitute": "broader",
+                "substitute_names": True,
+            },
+            "blocks": {"seq_len": 64, "num_shards": 2, "packing": "whole"},
+        },
+        counted=("passages_train", "words_substituted"),
+    ),
+    "mirrored": Corpus(
+        "a.parquet", {"source": "a.parquet", "mirror": "disk/mirror"}, focus=("mirror",)
     ),
 }
 

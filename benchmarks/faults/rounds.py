@@ -20,6 +20,7 @@ class Result:
     stage: str
     stopped: bool  # a fault that comes late, or touches nothing still needed, lets the build end
     verified: str
+    mirrored: str | None  # what readers of the mirror got, if there is one
 
 
 def kill(bench: Bench, child: Child, random: Random) -> None:
@@ -35,15 +36,24 @@ def full_disk(bench: Bench, child: Child, random: Random) -> None:
         else disk.without_space(bench.disk, spare_blocks=spare)
     ):
         child.finish()
-    check_ending(child, f"No room to write in {bench.out}")
+    check_ending(child, f"No room to write in {bench.out}", "No space left on device")
+    _require_place(bench, child)
 
 
 def read_only(bench: Bench, child: Child, random: Random) -> None:
     with random.choice([disk.mounted_read_only, disk.without_permission])(bench.disk):
         child.finish()
-    check_ending(child, f"Cannot use {bench.out}", "is not a folder that can be written")
+    causes = "is not a folder that can be written", "Read-only file system", "Permission denied"
+    check_ending(child, *causes)
+    _require_place(bench, child)
+
+
+def _require_place(bench: Bench, child: Child) -> None:
     error = child.output.partition("Error: ")[2]
-    require(not child.status or str(bench.out) in error, f"it did not name the folder:\n{error}")
+    is_named = (
+        str(bench.out) in error or str(bench.corpus.settings.get("mirror", bench.out)) in error
+    )
+    require(not child.status or is_named, f"it did not name the folder:\n{error}")
 
 
 def changed_source(bench: Bench, child: Child, random: Random) -> None:
@@ -86,18 +96,23 @@ def play(bench: Bench, fault: str, number: int, random: Random) -> Result:
     stages = bench.stages(over_old=over_old, workers=workers)
     if changes:
         bench.learn_changed_build()
-    stage = random.choice(sorted(set(stages)))
+    every = sorted(set(stages))
+    focus = [stage for stage in every if stage in bench.corpus.focus]  # unless workers have them
+    stage = random.choice(random.choice([every, focus or every]))
     halt_at = random.choice([at for at, each in enumerate(stages) if each == stage])
     bench.reset(over_old=over_old)
     with running("new.yaml", workers=workers, halt_at=halt_at) as child:
         child.wait_for_halt(later=random.choice([0, random.uniform(0, 0.005)]))
         stage = child.stages[-1] if child.status is None else "ended"
         FAULTS[fault](bench, child, random)
-    verified = bench.check_verify("old", "new", *["changed"] * changes)
+    allowed = ("old", "new", "changed") if changes else ("old", "new")
+    verified, mirrored = bench.check_verify(*allowed), bench.check_mirror(*allowed)
+    require(child.status or mirrored != "refused", "success, but the mirror is refused")
     if fault != "two_builds":
         require(child.status or verified in ("new", "changed"), f"success, but {verified}")
         if over_old and "finish" not in child.stages:
             require(verified == "old", "the old build was spoilt before the new one was complete")
+            require(mirrored in (None, "old"), "the old mirror was spoilt before the new build")
     goes_back = over_old and random.random() < 0.25
     bench.check_rerun("changed" if changes else "old" if goes_back else "new")
-    return Result(stage, child.status != 0, verified)
+    return Result(stage, child.status != 0, verified, mirrored)

@@ -1,5 +1,6 @@
 """Builds that are killed, starved of disk or run twice at once."""
 
+import errno
 import itertools
 import signal
 import subprocess
@@ -56,6 +57,14 @@ def test_a_few_rounds_of_each_fault():
     assert result.stderr.count("Result(") == 2 * len(faults) and "stopped=True" in result.stderr
     if no_mounts:
         pytest.skip(f"a full or read-only disk needs a tmpfs (the rest passed): {no_mounts}")
+
+
+@pytest.mark.slow
+def test_kills_during_a_copy_to_a_mirror():
+    options = "--rounds", 4, "--recipe", "mirrored", "--fault", "kill"
+    result = run(sys.executable, "-m", "benchmarks.faults", *options, cwd=CHECKOUT)
+    assert result.returncode == 0, result.stderr
+    assert "stage='mirror'" in result.stderr and "mirrored='refused'" in result.stderr
 
 
 class Died(BaseException):
@@ -158,3 +167,21 @@ def test_ctrl_c_stops_without_a_traceback(project, many):
     process.send_signal(signal.SIGINT)
     output = process.communicate(timeout=60)[0]
     assert process.returncode == 130 and "Traceback" not in output
+
+
+def test_a_study_that_dies_between_two_arms_is_refused(tmp_path, monkeypatch):
+    """Each arm is then whole, but they no longer have the same validation stories."""
+    source = write_jsonl(tmp_path / "few.jsonl", STORIES[:40])
+    study = {"source": source, "study": {"k": [300], "control": True}, "blocks": {"seq_len": 32}}
+    out, mark_finished = build(tmp_path / "out", **study, val_frac=0.2), Store.mark_finished
+
+    def dying(store):
+        mark_finished(store)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "mark_finished", dying)
+        failure(out, **study, val_frac=0.3)
+    assert verify(out / "k300")[1] == verify(out / "control")[1] == []
+    assert verify(out)[1] == ["the last build did not finish"]
+    assert verify(build(out, **study, val_frac=0.3))[1] == []
