@@ -48,9 +48,10 @@ def bomb(first, later):
 def test_a_few_rounds_of_each_target():
     result = run(sys.executable, "-m", "benchmarks.fuzz", "--rounds", 40, cwd=CHECKOUT)
     assert result.returncode == 0, result.stderr
-    counts = re.findall(r"^\| \w+ \| (\d+) \| (\d+) \| 0 \|", result.stdout, re.MULTILINE)
-    assert len(counts) == 18 and all(int(refused) for _, refused in counts)
-    assert sum(int(read) for read, _ in counts) > 100
+    counts = re.findall(r"^\| (\w+) \| (\d+) \| (\d+) \| 0 \|", result.stdout, re.MULTILINE)
+    assert len(counts) == 40 and sum(int(read) for _, read, _ in counts) > 400
+    never_refused = {name for name, _, refused in counts if not int(refused)}
+    assert never_refused == {"markup", "recipe_note", "findings", "decoded_blocks", "cache_receipt"}
 
 
 def test_the_harness_notices_each_way_to_fail():

@@ -11,7 +11,7 @@ from collections import Counter
 
 import numpy as np
 
-from benchmarks.fuzz import outputs, settings, sources
+from benchmarks.fuzz import caches, outputs, settings, sources, stored
 from benchmarks.fuzz.capped import Target, outcomes
 from benchmarks.fuzz.source_files import NAMES
 from topk_assets import api
@@ -30,6 +30,28 @@ TARGETS = {
     "manifest": Target("built", outputs.manifest),
     "blocks_meta": Target("blocks8", outputs.blocks_meta),
     "loader_state": Target("blocks8", outputs.loader_state),
+    "markup": Target("a.md", sources.markup),
+    "substitute_table": Target("table.csv", settings.substitute_table),
+    "zorro": Target("pairs.txt", settings.zorro),
+    "blimp": Target("pairs.jsonl", settings.blimp),
+    "stream_state": Target("a.jsonl", outputs.stream_state),
+    "shared_stream_state": Target("a.jsonl", outputs.shared_stream_state),
+    "stats": Target("stats.json", stored.stats),
+    "source_files": Target("source_files.json", stored.source_files),
+    "dropped": Target("00000.jsonl", stored.dropped),
+    "own_card": Target("README.md", stored.own_card),
+    "recipe_note": Target("built", stored.recipe_note),
+    "study": Target("study.json", stored.study),
+    "training_record": Target("training.json", stored.training_record),
+    "tokenizer_config": Target("tokenizer", stored.tokenizer_config),
+    "saved_config": Target("config.json", stored.saved_config),
+    "block_shard": Target("blocks32", stored.block_shard),
+    "mirror_ledger": Target("mirror", stored.mirror_ledger),
+    "hub_record": Target("a-repo", stored.hub_record),
+    "findings": Target("findings", caches.findings),
+    "cached_answer": Target("topk_assets", caches.cached_answer),
+    "decoded_blocks": Target("cache", caches.decoded_blocks),
+    "cache_receipt": Target("cache", caches.cache_receipt),
 }
 
 
@@ -52,7 +74,8 @@ def _compile_kernels() -> None:
     """On first use that takes longer than an input is allowed."""
     with open(os.devnull, "rb") as empty:
         list(read_ids(empty, "", vocab_size=1, dtype=np.dtype(np.uint16)))
-    api.rewrite("An owl.", Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset()))
+    empty = Lexicon(name="", lemmas=(), forms=frozenset(), names=frozenset())
+    api.rewrite("An *owl*.", empty, substitute="broader", substitute_names=True)
 
 
 def _fuzz(name: str, seed: int, rounds: int) -> int:

@@ -2,13 +2,15 @@
 
 import json
 import os
+from itertools import islice
 from pathlib import Path
 from random import Random
 
 from benchmarks.fuzz.block_folders import numbered, write_folder
 from benchmarks.fuzz.mutations import distort, odd_json
+from benchmarks.fuzz.source_files import STORIES, encode
 from topk_assets.errors import TopkError
-from topk_assets.loader import BlockLoader
+from topk_assets.loader import BlockLoader, StreamLoader
 from topk_assets.store import Store, fingerprint, seal, verify
 
 
@@ -49,6 +51,22 @@ def loader_state(path: Path, random: Random) -> None:
     except TopkError as error:
         raise TopkError(f"{path}: {error}") from None  # a state has no file to name
     assert next(iter(loader))["input_ids"].shape == (2, 8)
+
+
+def stream_state(path: Path, random: Random, **options: object) -> None:
+    """It is refused, or the stream goes on."""
+    path.write_bytes(encode(path.name, STORIES * 2))
+    loader = StreamLoader(path, "bytes", batch_size=2, seq_len=8, shuffle_buffer=4, **options)
+    list(islice(loader, 3))
+    try:
+        loader.load_state_dict(distort(loader.state_dict(), random))
+        assert all(batch["input_ids"].shape == (2, 8) for batch in islice(loader, 2))
+    except TopkError as error:
+        raise TopkError(f"{path}: {error}") from None
+
+
+def shared_stream_state(path: Path, random: Random) -> None:
+    stream_state(path, random, share_work=True, total_tokens=200)
 
 
 def _write_blocks(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Targets for what a source is made of: its files, their cached chunks, and its card."""
+"""Targets for what a source is made of: its files, their markup and chunks, and its card."""
 
 import io
 from contextlib import ExitStack
@@ -14,10 +14,12 @@ from benchmarks.fuzz.mutations import damage, odd_yaml
 from benchmarks.fuzz.source_files import STORIES, batches, compress, encode
 from benchmarks.perturbations import as_lists, read_plainly
 from topk_assets.perturbation.id_files import read_ids
-from topk_assets.recipe import SourceSpec
+from topk_assets.recipe import Cleaning, SourceSpec
 from topk_assets.sources import Source
 from topk_assets.sources.formats import delimited, inflating, splitting
 from topk_assets.sources.listing import list_files
+from topk_assets.text.clean import normalize
+from topk_assets.text.columns import as_texts
 
 _CARD = {
     "license": ["mit"],
@@ -26,6 +28,21 @@ _CARD = {
         {"config_name": "all", "data_files": [{"split": "train", "path": ["en/*", "**/a.txt"]}]},
     ],
 }
+_MARKED_UP = """---
+title: Owls
+---
+*** START OF THE PROJECT GUTENBERG EBOOK OWLS ***
+ = Owls =
+# An **owl** [flew](http://a.b/c "d") ![home](e.png)
+> 1. `He` _saw_ 1 @,@ 000 &amp; <b class="f">two</b>.<!-- g --><br/>
+
+| a | b |
+|---|---|
+```
+code
+```
+*** END OF THE PROJECT GUTENBERG EBOOK OWLS ***
+"""
 
 
 def data_file(path: Path, random: Random) -> None:
@@ -41,6 +58,12 @@ def data_file(path: Path, random: Random) -> None:
             assert {len(values) for values in [rows.bad, *rows.extra.values()]} == {len(rows.texts)}
             assert list(rows.extra) == extra
             assert skipping or not rows.bad.any()
+
+
+def markup(path: Path, random: Random) -> None:
+    """No text is refused."""
+    text = damage(_MARKED_UP.encode(), random).decode(errors="replace")
+    normalize(as_texts([text]), Cleaning(markup=True, mend=True)).validate(full=True)
 
 
 def cache_chunk(path: Path, random: Random) -> None:
