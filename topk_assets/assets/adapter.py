@@ -14,7 +14,7 @@ from typing import Any
 
 import dagster as dg
 
-from topk_assets.assets import history, records
+from topk_assets.assets import claims, history, records
 from topk_assets.assets.metadata import code_version
 from topk_assets.assets.session import RESOURCE, Work, session_of
 from topk_assets.errors import TopkError
@@ -189,7 +189,7 @@ class Pipeline:
         for step in (needed := with_upstream(wanted)):
             step.prepare()
         build = session_of(context).open(work)
-        records.claim_folder(context, work.recipe)
+        claims.claim_folder(context, work.recipe)
         for step in work.steps.values():
             if step.partition_keys == ():
                 records.register_partitions(
@@ -205,7 +205,7 @@ class Pipeline:
         self._make(context, work, build, [s for s in (*wanted, *before) if s not in later], later)
         if later:
             jobs = [step.unlocked_work(build) for step in unlocked]
-            with records.without_claim(context, work.recipe), build.unlocked():
+            with claims.without_claim(context, work.recipe), build.unlocked():
                 for job in jobs:
                     job()
             self._make(context, work, build, later, [])

@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from topk_assets.assets import records
+from topk_assets.assets import claims, records
 from topk_assets.assets.adapter import Pipeline
 from topk_assets.assets.launchpad import shape
 from topk_assets.assets.metadata import signature
@@ -72,7 +72,7 @@ def housekeeping_sensor(pipelines: list[Pipeline]) -> dg.SensorDefinition:
     )
     def housekeeping(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         for pipeline in pipelines:
-            records.end_killed_runs(context.instance, pipeline.recipe)
+            claims.end_killed_runs(context.instance, pipeline.recipe)
         names = [
             pipeline.partitions_name
             for pipeline in pipelines
@@ -118,7 +118,7 @@ def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
 def _decide(
     instance: dg.DagsterInstance, pipeline: Pipeline, recipe: Recipe
 ) -> dg.RunRequest | dg.SkipReason:
-    records.end_killed_runs(instance, recipe)
+    claims.end_killed_runs(instance, recipe)
     if Store(recipe.folder).is_locked() or _has_run_starting(instance, pipeline):
         return dg.SkipReason(f"A build of {recipe.name} is running.")
     if reason := _why_run(instance, pipeline, recipe):

@@ -7,10 +7,8 @@ only module that uses them.
 """
 
 import logging
-import socket
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -24,7 +22,7 @@ from dagster._core.execution.context.metadata_logging import (
 )
 
 from topk_assets.assets import metadata
-from topk_assets.assets.session import session_of
+from topk_assets.assets.claims import claim_on
 from topk_assets.errors import TopkError
 from topk_assets.graph import (
     Build,
@@ -38,11 +36,10 @@ from topk_assets.graph import (
 )
 from topk_assets.progress import Progress, track_each
 from topk_assets.recipe import Recipe
-from topk_assets.store import Store, fingerprint
 
 log = logging.getLogger(__name__)
 
-NESTED_JOB, NESTED_TAG, HOLDS_TAG = "record_upstream_assets", "topk/for_run", "topk/holds_folder"
+NESTED_JOB, NESTED_TAG = "record_upstream_assets", "topk/for_run"
 BACKFILL_TAG = "dagster/backfill"
 RANGE_TAGS = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 _NO_RETRIES = {"dagster/max_retries": "0"}  # only the run that nests one can start it
@@ -166,45 +163,6 @@ def forget(
             instance.wipe_assets([key])
 
 
-def claim_folder(context: Context, recipe: Recipe) -> None:
-    """For a run that has just taken the folder's lock. Any run that still claims it was killed."""
-    instance, run_id, claim = context.instance, context.run.run_id, {HOLDS_TAG: _folder_id(recipe)}
-    _fail(instance, _runs_claiming(instance, recipe).values())
-    instance.add_run_tags(run_id, claim)
-    session_of(context).stack.callback(instance.add_run_tags, run_id, {HOLDS_TAG: "no longer"})
-
-
-@contextmanager
-def without_claim(context: Context, recipe: Recipe) -> Iterator[None]:
-    """For as long as the run lets go of the lock, so that nobody takes it for killed."""
-    context.instance.add_run_tags(context.run.run_id, {HOLDS_TAG: "no longer"})
-    yield
-    context.instance.add_run_tags(context.run.run_id, {HOLDS_TAG: _folder_id(recipe)})
-
-
-def end_killed_runs(instance: dg.DagsterInstance, recipe: Recipe) -> None:
-    """A run that claims a folder whose lock is free was killed. Only its own host can tell."""
-    claiming = _runs_claiming(instance, recipe)
-    if claiming and Store(recipe.folder).is_locked() is False:
-        # Asked again, since a run lets go of its claim just before the lock.
-        still = _runs_claiming(instance, recipe)
-        _fail(instance, (still[run_id] for run_id in still.keys() & claiming.keys()))
-
-
-def _runs_claiming(instance: dg.DagsterInstance, recipe: Recipe) -> dict[str, dg.DagsterRun]:
-    status = dg.DagsterRunStatus
-    unfinished = [status.MANAGED, status.STARTED, status.CANCELING]
-    runs = instance.get_runs(
-        dg.RunsFilter(statuses=unfinished, tags={HOLDS_TAG: _folder_id(recipe)})
-    )
-    return {run.run_id: run for run in runs}
-
-
-def _fail(instance: dg.DagsterInstance, runs: Iterable[dg.DagsterRun]) -> None:
-    for run in runs:
-        instance.report_run_failed(run, "Its process ended without a word, most likely killed.")
-
-
 def latest(
     instance: dg.DagsterInstance, asset: dg.AssetKey, partitions: Sequence[str | None] = (None,)
 ) -> dict[str | None, dg.AssetMaterialization]:
@@ -238,10 +196,6 @@ def _add_metadata(context: Context, key: dg.AssetKey, described: Mapping[str, Me
             for partition, shown in described.items()
         }
     )
-
-
-def _folder_id(recipe: Recipe) -> str:
-    return fingerprint(socket.gethostname(), str(recipe.folder))[:16]
 
 
 def _verdict(check: Check, facts: Facts) -> dict[str, Any]:
@@ -314,7 +268,7 @@ def _run_nested(
     job = dg.Definitions([*map(recorder, with_upstream(steps))], jobs=[selection]).resolve_job_def(
         NESTED_JOB
     )
-    tags = {NESTED_TAG: context.run.run_id, HOLDS_TAG: _folder_id(recipe), **_NO_RETRIES, **tags}
+    tags = {NESTED_TAG: context.run.run_id, **claim_on(recipe), **_NO_RETRIES, **tags}
     instance, plan = context.instance, create_execution_plan(job, _SILENT, tags=tags)
     # Never STARTED: run monitoring fails any started run that the launcher does not know.
     run = instance.create_run_for_job(
