@@ -8,6 +8,7 @@ from topk_assets.assets import console, history
 from topk_assets.assets.project import definitions_for
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes
+from topk_assets.terminal import collect_less
 
 
 def _load() -> dg.Definitions:
@@ -22,7 +23,7 @@ def _load() -> dg.Definitions:
 
 
 if console.is_terminal_command():
-    console.collect_less()
+    collect_less()
     console.keep_the_terminal()
     console.use_plain_console()
 history.speed_up()

@@ -1,5 +1,7 @@
 """The package's log on standard error: plain lines, with progress as bars if it is a terminal."""
 
+import atexit
+import gc
 import logging
 import os
 import re
@@ -16,6 +18,12 @@ if TYPE_CHECKING:
 
 INTERRUPTED = "Interrupted. Finished work is kept."
 HELD_BACK = "is_held_back"  # an attribute of log records that the closing summary will show
+
+
+def collect_less() -> None:
+    """For a command. The collector would spend a second on the lasting objects of Dagster."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def printable(text: str) -> str:

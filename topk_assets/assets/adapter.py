@@ -45,15 +45,12 @@ class Pipeline:
     def asset(self, step: Step) -> dg.AssetsDefinition:
         """An asset of two ops: Dagster notes its inputs' versions before an op starts, so the op
         that records those inputs cannot be the one that reads them."""
-        deps, options = (
-            [_identifier(each) for each in (*step.sources, *step.inputs)],
-            self.options(self.recipe, step),
-        )
+        options = self.options(self.recipe, step)
         outputs = ["result", *(spec.get_python_identifier() for spec in options["check_specs"])]
 
         @dg.op(
             name=f"{self._op_prefix}{_identifier(step)}_upstream",
-            ins={dep: dg.In(dg.Nothing) for dep in deps},
+            ins={dep: dg.In(dg.Nothing) for dep in options["ins"]},
             out=dg.Out(dg.Nothing, is_required=False),
             required_resource_keys={RESOURCE},
         )
@@ -83,7 +80,7 @@ class Pipeline:
         return dg.AssetSpec(
             self.key(step),
             deps=[*map(self.key, step.inputs)],
-            group_name=self._op_prefix + (step.place or step.group),
+            group_name=self._group(step),
             kinds=set(step.kinds),
             description=f"{step.how_to_ask} {step.description}",
         )
@@ -105,7 +102,7 @@ class Pipeline:
                 )
                 for c in step.checks
             ],
-            "group_name": self._op_prefix + (step.place or step.group),
+            "group_name": self._group(step),
             "description": step.description,
             "kinds": set(step.kinds),
             "metadata": _definition_metadata(step),
@@ -120,14 +117,16 @@ class Pipeline:
             options["backfill_policy"] = dg.BackfillPolicy.single_run()
         return options
 
+    def _group(self, step: Step) -> str:
+        return self._op_prefix + (step.place or step.group)
+
     def _prepare(self, context: dg.AssetExecutionContext, name: str) -> bool:
         """Build, and bring the records of all before this asset up to date. False skips it."""
         with session_of(context).working(context, self.recipe) as work:
             step = work.steps[name]
             if step not in self._wanted(context, work):
-                undone, key = (
-                    ("uploaded", "hub") if isinstance(step, Delivery) else ("trained", "model")
-                )
+                is_upload = isinstance(step, Delivery)
+                undone, key = ("uploaded", "hub") if is_upload else ("trained", "model")
                 context.log.warning(
                     f"Nothing is {undone}: add `{key}` to the recipe, or run "
                     f"`dagster asset materialize --select {name}`."
@@ -149,9 +148,8 @@ class Pipeline:
             if isinstance(step, Delivery):
                 unselected = [s for s in step.upstream if s not in self._selected(context, work)]
                 for each in (*unselected, step):
-                    session.closing_lines += (
-                        build.deliver(each).summary if isinstance(each, Delivery) else ()
-                    )
+                    if isinstance(each, Delivery):
+                        session.closing_lines += build.deliver(each).summary
             elif step.is_product or step.on_request:
                 lines = [*step.summary(build)]
                 if lines and lines[0] not in session.closing_lines:  # as in a study's lengths
@@ -272,10 +270,9 @@ def _ensure_partitions(context: dg.AssetExecutionContext, build: Build, step: St
             "Materialize the blocks, or choose the partitions again."
         )
     first, last = map([*partitions].index, ends)
-    if context.run.remote_job_origin and (
-        line := history.advice(context.instance, last - first + 1)
-    ):
-        context.log.info(line)
+    advice = context.run.remote_job_origin and history.advice(context.instance, last - first + 1)
+    if advice:
+        context.log.info(advice)
     build.ensure(*step.sources, *step.inputs)
     build.ensure(*(part for parts in [*partitions.values()][first : last + 1] for part in parts))
     if all(map(build.is_current, build.parts(step))):

@@ -103,11 +103,8 @@ def _delivers(recipe: Recipe) -> list[str]:
 
 
 def _read_again(loaded: Recipe, reload: Callable[[], list[Recipe]]) -> Recipe:
-    for recipe in reload():
-        if recipe.name == loaded.name and (shape(recipe), _delivers(recipe)) == (
-            shape(loaded),
-            _delivers(loaded),
-        ):
+    for recipe in (each for each in reload() if each.name == loaded.name):
+        if shape(recipe) == shape(loaded) and _delivers(recipe) == _delivers(loaded):
             return recipe
     raise TopkError(
         f"The recipe {loaded.name} has changed its name, its assets or the job to run. "

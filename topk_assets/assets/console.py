@@ -1,7 +1,5 @@
 """What Dagster's own commands print in a terminal. The run's log in the UI keeps everything."""
 
-import atexit
-import gc
 import logging
 import sys
 from contextlib import nullcontext
@@ -14,6 +12,7 @@ from dagster._core.storage import local_compute_log_manager
 from topk_assets import terminal
 
 FORWARDED = "is_forwarded"  # an attribute of log records that the terminal has had already
+SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a run's config
 
 _COMMANDS = (["asset", "materialize"], ["asset", "list"], ["job", "execute"], ["launch"])
 
@@ -29,12 +28,6 @@ def keep_the_terminal() -> None:
     They hide the terminal from bars, can lose the last lines, and print tracebacks on Ctrl-C.
     """
     local_compute_log_manager.mirror_stream_to_file = lambda *_: nullcontext()  # type: ignore[attr-defined, assignment]
-
-
-def collect_less() -> None:
-    """As `topk` does: the collector would spend a second on the lasting objects of Dagster."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 def use_plain_console() -> None:

@@ -11,6 +11,7 @@ from topk_assets.store import fingerprint
 
 _OF_VOCABULARY = ("k", "max_unk")
 _IN_THE_NAME = (*_OF_VOCABULARY, "limit")
+_CAPS = {"max_unk", "max_unk_share"}  # either replaces the recipe's cap
 
 
 def with_overrides(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
@@ -23,11 +24,8 @@ def with_overrides(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
     settings = recipe.model_dump(exclude_unset=True)
     if isinstance(changes.get("source"), dict) and len(recipe.source) == 1:
         settings["source"] = settings["source"][0]
-    if isinstance(caps := changes.get("vocabulary"), dict) and caps.keys() & {
-        "max_unk",
-        "max_unk_share",
-    }:
-        for cap in ("max_unk", "max_unk_share"):  # either replaces the recipe's
+    if isinstance(section := changes.get("vocabulary"), dict) and section.keys() & _CAPS:
+        for cap in _CAPS:
             settings.get("vocabulary", {}).pop(cap, None)
     changed = Recipe.from_settings(_merged(settings, changes), origin="The run's config")
     if shape(changed) != shape(recipe):

@@ -10,6 +10,7 @@ import dagster as dg
 from topk_assets.assets import history
 from topk_assets.assets.adapter import Pipeline
 from topk_assets.assets.automation import automation_for, housekeeping_sensor, scheduled
+from topk_assets.assets.console import SILENT
 from topk_assets.assets.session import RESOURCE, BuildResource, Session
 from topk_assets.errors import TopkError
 from topk_assets.graph import Step, with_upstream
@@ -63,10 +64,7 @@ def materialize(
                 assets=[*map(pipeline.asset, with_upstream(targets))],
                 jobs=[dg.define_asset_job(_COMMAND_JOB, [*map(pipeline.key, targets)])],
                 resources={RESOURCE: dg.ResourceDefinition.hardcoded_resource(session)},
-            ).resolve_job_def(_COMMAND_JOB).execute_in_process(
-                instance=instance,
-                run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-            )
+            ).resolve_job_def(_COMMAND_JOB).execute_in_process(instance=instance, run_config=SILENT)
     except dg.Failure as failure:
         raise TopkError(failure.description) from None
     except dg.DagsterExecutionInterruptedError:

@@ -23,6 +23,7 @@ from dagster._core.execution.context.metadata_logging import (
 
 from topk_assets.assets import metadata
 from topk_assets.assets.claims import claim_on
+from topk_assets.assets.console import SILENT
 from topk_assets.errors import TopkError
 from topk_assets.graph import (
     Build,
@@ -43,7 +44,6 @@ NESTED_JOB, NESTED_TAG = "record_upstream_assets", "topk/for_run"
 BACKFILL_TAG = "dagster/backfill"
 RANGE_TAGS = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 _NO_RETRIES = {"dagster/max_retries": "0"}  # only the run that nests one can start it
-_SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 Context = dg.AssetExecutionContext
 
@@ -122,12 +122,11 @@ def refresh(
             if for_backfill or recorded != metadata.lineage(recipe, build, step):
                 batch.append(step)
         else:
-            every = [[*step.partitions(build)]]
-            for keys in (
-                every
-                if for_backfill
-                else _outdated_ranges(context.instance, key, recipe, build, step)
-            ):
+            if for_backfill:
+                ranges = [[*step.partitions(build)]]
+            else:
+                ranges = _outdated_ranges(context.instance, key, recipe, build, step)
+            for keys in ranges:
                 if span:  # a run can have only one range of partitions
                     run_batch()
                 batch.append(step)
@@ -214,15 +213,13 @@ def _outdated_ranges(
     recorded = latest(instance, key, keys)
 
     def is_outdated(each: str) -> bool:
-        return value_in(recorded.get(each), "lineage") != metadata.lineage(
-            recipe, build, step, each
-        )
+        lineage = metadata.lineage(recipe, build, step, each)
+        return value_in(recorded.get(each), "lineage") != lineage
 
     ranges = [list(run) for outdated, run in groupby(keys, is_outdated) if outdated]
     # The newest record shows the totals, which also change when a partition goes.
-    has_totals = value_in(next(iter(recorded.values()), None), "whole") == metadata.whole_of(
-        build, step
-    )
+    newest = next(iter(recorded.values()), None)
+    has_totals = value_in(newest, "whole") == metadata.whole_of(build, step)
     return ranges or ([] if has_totals else [keys[-1:]])
 
 
@@ -235,10 +232,8 @@ def _data_version(
         return build.deliver(step).version
     for reader in build.steps:
         if step in reader.sources and reader.partition_keys is not None:
-            partitions, tag = (
-                reader.partitions(build),
-                f"dagster/input_data_version/{assets.key(step).to_user_string()}",
-            )
+            partitions = reader.partitions(build)
+            tag = f"dagster/input_data_version/{assets.key(step).to_user_string()}"
             for key, made in latest(instance, assets.key(reader), [*partitions]).items():
                 parts = partitions.get(key or "")
                 is_true = parts and value_in(made, "fingerprint") == build.fingerprint(parts[0])
@@ -265,19 +260,18 @@ def _run_nested(
     if not steps:
         return
     selection = dg.define_asset_job(NESTED_JOB, [*map(assets.key, steps)])
-    job = dg.Definitions([*map(recorder, with_upstream(steps))], jobs=[selection]).resolve_job_def(
-        NESTED_JOB
-    )
+    definitions = dg.Definitions([*map(recorder, with_upstream(steps))], jobs=[selection])
+    job = definitions.resolve_job_def(NESTED_JOB)
     tags = {NESTED_TAG: context.run.run_id, **claim_on(recipe), **_NO_RETRIES, **tags}
-    instance, plan = context.instance, create_execution_plan(job, _SILENT, tags=tags)
+    instance, plan = context.instance, create_execution_plan(job, SILENT, tags=tags)
     # Never STARTED: run monitoring fails any started run that the launcher does not know.
     run = instance.create_run_for_job(
-        job, plan, run_config=_SILENT, tags=tags, status=dg.DagsterRunStatus.MANAGED
+        job, plan, run_config=SILENT, tags=tags, status=dg.DagsterRunStatus.MANAGED
     )
     names, link = ", ".join(step.key for step in steps), dg.MetadataValue.dagster_run(run.run_id)
     instance.report_engine_event(f"Recording {names}", context.run, EngineEventData({"run": link}))
     try:
-        happened = execute_plan(plan, InMemoryJob(job), instance, run, _SILENT)
+        happened = execute_plan(plan, InMemoryJob(job), instance, run, SILENT)
     except BaseException:
         instance.report_run_canceled(run, "The run that it was part of has ended.")
         raise

@@ -1,6 +1,5 @@
 """The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once."""
 
-import gc
 import sys
 
 import typer
@@ -8,7 +7,7 @@ import typer
 from topk_assets import progress
 from topk_assets.cli import build, export, folders, models, show, sweep, switches, text
 from topk_assets.errors import TopkError
-from topk_assets.terminal import INTERRUPTED
+from topk_assets.terminal import INTERRUPTED, collect_less
 
 _CTRL_C = 130  # the exit code that typer gives it
 
@@ -33,8 +32,7 @@ app.command(cls=switches.Command)(models.generate)
 
 
 def main() -> None:
-    # Dagster makes many lasting objects, and collecting them costs 0.7 s on the way in and out.
-    gc.set_threshold(100_000)
+    collect_less()
     try:
         try:
             app()
@@ -46,5 +44,3 @@ def main() -> None:
         raise
     except TopkError as error:
         sys.exit(f"Error: {error}")
-    finally:
-        gc.freeze()
