@@ -24,9 +24,15 @@ def with_overrides(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
     settings = recipe.model_dump(exclude_unset=True)
     if isinstance(changes.get("source"), dict) and len(recipe.source) == 1:
         settings["source"] = settings["source"][0]
-    if isinstance(section := changes.get("vocabulary"), dict) and section.keys() & _CAPS:
+    of_vocabulary = {*keys} if isinstance(keys := changes.get("vocabulary"), dict) else set()
+    if of_vocabulary & _CAPS:
         for cap in _CAPS:
             settings.get("vocabulary", {}).pop(cap, None)
+    if "k" in of_vocabulary and recipe.study:
+        raise TopkError(
+            f"The run's config sets `k`, but {recipe.name} is a study, with a k for each arm.\n"
+            "Change `study.k` in the recipe's file, and press Reload definitions."
+        )
     changed = Recipe.from_settings(_merged(settings, changes), origin="The run's config")
     if shape(changed) != shape(recipe):
         raise TopkError(
