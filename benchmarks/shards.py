@@ -40,6 +40,7 @@ def main() -> None:
     for _ in range(args.rounds):
         for size, measured in runs.items():
             measured.append(build(args.corpus, args.stories, size, args.workers))
+            print(f"shards of {size:,}: {measured[-1].cpu_seconds:.1f} s CPU", flush=True)
     one = statistics.median(run.cpu_seconds for run in runs[args.stories])
     for size, measured in runs.items():
         times = sorted(run.cpu_seconds for run in measured)
