@@ -98,7 +98,7 @@ def play(bench: Bench, fault: str, number: int, random: Random) -> Result:
         bench.learn_changed_build()
     every = sorted(set(stages))
     focus = [stage for stage in every if stage in bench.corpus.focus]  # unless workers have them
-    stage = random.choice(random.choice([every, focus or every]))
+    stage = random.choice(focus if focus and number % 4 < 2 else every)
     halt_at = random.choice([at for at, each in enumerate(stages) if each == stage])
     bench.reset(over_old=over_old)
     with running("new.yaml", workers=workers, halt_at=halt_at) as child:

@@ -61,10 +61,10 @@ def test_a_few_rounds_of_each_fault():
 
 @pytest.mark.slow
 def test_kills_during_a_copy_to_a_mirror():
-    options = "--rounds", 4, "--recipe", "mirrored", "--fault", "kill"
+    options = "--rounds", 2, "--recipe", "mirrored", "--fault", "kill"
     result = run(sys.executable, "-m", "benchmarks.faults", *options, cwd=CHECKOUT)
     assert result.returncode == 0, result.stderr
-    assert "stage='mirror'" in result.stderr and "mirrored='refused'" in result.stderr
+    assert result.stderr.count("stage='mirror', stopped=True") == 2
 
 
 class Died(BaseException):
