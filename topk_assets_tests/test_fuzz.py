@@ -79,6 +79,7 @@ def test_the_harness_notices_each_way_to_fail():
         ("!!int ''", "cannot be read"),
         ("!!set [a]", "expected a mapping"),
         ("9" * 5000, "cannot be read"),
+        ("0x" + "f" * 5000, "cannot be read"),
         ('"\\UFFFFFFFF"', "cannot be read"),
         ('"\\ud800"', "cannot be read"),
     ],
@@ -90,6 +91,13 @@ def test_odd_yaml_in_a_recipe_or_a_card(tmp_path, value, problem):
         load_recipe(tmp_path / "topk.yaml")
     (tmp_path / "README.md").write_text(f"---\nlicense: {value}\n---\n")
     with pytest.raises(TopkError, match=rf"README\.md.*{problem}"):
+        list_files(SourceSpec(path=str(tmp_path)))
+
+
+@pytest.mark.parametrize("key", ["data_dir", "data_files"])
+def test_a_nul_in_a_path_of_a_card(tmp_path, key):
+    (tmp_path / "README.md").write_text(f'---\nconfigs: [{{config_name: a, {key}: "a\\0"}}]\n---\n')
+    with pytest.raises(TopkError, match=r"README\.md.*NUL"):
         list_files(SourceSpec(path=str(tmp_path)))
 
 

@@ -33,6 +33,8 @@ def _check(root: yaml.Node, most: int, unique_keys: bool) -> None:
         if isinstance(node, yaml.ScalarNode):
             # JSON writes an emoji as two escapes, which PyYAML leaves apart.
             node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+            if node.tag.endswith(":int") and len(node.value) > 1000:  # Python could not print it
+                raise _refusal(node.start_mark, "so long a number cannot be read")
         elif isinstance(node, yaml.MappingNode):
             waiting += (each for pair in node.value for each in pair)
             if unique_keys:

@@ -98,6 +98,8 @@ def _ask_datasets(declared: list[dict[str, Any]]) -> _Configs:
         folder = "" if folder == "." else f"{folder}/"
         splits = sanitize_patterns(config.get("data_files") or {})
         globs = {s: [posixpath.normpath(folder + path) for path in splits[s]] for s in splits}
+        if any("\0" in path for paths in ([folder], *globs.values()) for path in paths):
+            raise ValueError("a path has a NUL character")
         configs[name] = Config(folder, globs)
     try:
         default = MetadataConfigs(named).get_default_config_name()
