@@ -12,7 +12,7 @@ import tiktoken
 import yaml
 
 from benchmarks.fuzz.mutations import damage, odd_json, odd_yaml
-from topk_assets import Tokenizer, api
+from topk_assets import Tokenizer, TopkError, api
 from topk_assets.models.pair_files import fit_pairs, read_pairs
 from topk_assets.recipe import load_recipe
 from topk_assets.recipe.shown import shared_settings
@@ -71,7 +71,12 @@ def recipe(path: Path, random: Random) -> None:
     """As far as Dagster's graph. Nothing that the recipe names is opened."""
     path.write_bytes(odd_yaml(random.choice(_recipes()), random))
     loaded = load_recipe(path)
-    assert all(step.definition for step in steps(loaded)) and loaded.folder.is_absolute()
+    try:
+        assert all(step.definition for step in steps(loaded)) and loaded.folder.is_absolute()
+    except TopkError as error:
+        if str(error).startswith("blocks.packing"):  # only the steps know the packers
+            raise TopkError(f"{path}: {error}") from None
+        raise
     assert fingerprint(shared_settings(loaded), [*map(loaded.quota_of, loaded.source)])
 
 

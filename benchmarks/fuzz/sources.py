@@ -82,7 +82,8 @@ def dataset_card(path: Path, random: Random) -> None:
     (path / "en").mkdir(parents=True)
     (path / "en" / "a.txt").write_text("A story.")
     (path / "README.md").write_bytes(b"---\n" + odd_yaml(_CARD, random) + b"---\nProse.")
-    listing = list_files(SourceSpec(path=str(path), config=random.choice([None, "all"])))
+    with mock.patch("huggingface_hub.constants.HF_ASSETS_CACHE", str(path.with_name("cache"))):
+        listing = list_files(SourceSpec(path=str(path), config=random.choice([None, "all"])))
     assert [file.name for file in listing.files] == ["en/a.txt"]
     (listing.license or "").encode()
 
