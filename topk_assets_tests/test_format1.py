@@ -48,10 +48,10 @@ def test_a_saved_state_resumes_on_its_hub_repo(stored, hub):
 
 
 def write_lines(path):
-    """The first has a lost quote, which release 1 did not mend. Another ends just after 1 MiB."""
+    """The first has a lost quote, which release 1 did not mend. Another ends just after 2 MiB."""
     first = "â€œHi.â€ Ok\n".encode()
     assert len(first) % 16 == 3
-    path.write_bytes(first + b"".join(b"The line %06d\n" % n for n in range(80_000)))
+    path.write_bytes(first + b"".join(b"The line %06d\n" % n for n in range(140_000)))
 
 
 @pytest.mark.parametrize("case", ["stories", "validation", "lines"])
