@@ -1,4 +1,4 @@
-# Your own files in ./my-stories, in any of the formats of docs/sources.md, with every word kept.
+# Your own files in ./my-stories, in any of the formats of docs/how-to/read-your-own-text.md, with every word kept.
 name: my-stories
 source: ./my-stories
 clean: {whitespace: true, min_chars: 20, language: en, deduplicate: true}

@@ -137,9 +137,11 @@ def test_the_models_surface_is_as_pinned():
 
 
 def test_the_docs_name_all_of_it():
-    docs = " ".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
-    words = set(re.findall(r"--[\w-]+|(?<= )-\w\b|\w+", docs))
-    lines = (line for line in surface() if not line.startswith(("asset", "job")))
+    """`test_manual.py` checks the commands."""
+    words = set(
+        re.findall(r"\w+", " ".join(path.read_text() for path in ROOT.glob("docs/**/*.md")))
+    )
+    lines = (line for line in surface() if not line.startswith(("asset", "job", "command")))
     names = {re.split(r"[ .]", re.sub(r" ?\(.*", "", line))[-1] for line in lines}
     assert names - words == set()
 

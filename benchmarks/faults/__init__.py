@@ -1,1 +1,1 @@
-"""Disturb builds at seeded moments, and check what they leave. See docs/reliability.md."""
+"""Disturb builds at seeded moments, and check what is left. See docs/reference/reliability.md."""

@@ -1,1 +1,1 @@
-"""Feed damaged and odd input to every parser of the package. See docs/reliability.md."""
+"""Feed damaged and odd input to every parser of the package. See docs/reference/reliability.md."""

@@ -1,4 +1,4 @@
-# One side of the comparison in docs/models.md: the careful rules.
+# One side of the comparison in docs/how-to/train-and-score.md: the careful rules.
 name: careful
 source: karpathy/tinystories-gpt4-clean
 vocabulary: {k: 300, rules: careful}

@@ -1,4 +1,4 @@
-# One side of the comparison in docs/models.md: the research script's rules.
+# One side of the comparison in docs/how-to/train-and-score.md: the research script's rules.
 name: original
 source: karpathy/tinystories-gpt4-clean
 vocabulary: {k: 300, rules: original}

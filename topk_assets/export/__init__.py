@@ -1,4 +1,4 @@
-"""Token files for other trainers. docs/exports.md has the layouts."""
+"""Token files for other trainers. docs/how-to/export-to-a-trainer.md has the layouts."""
 
 from topk_assets.export.folder import export_folder
 from topk_assets.export.formats import FORMATS, check_holds

@@ -1,4 +1,4 @@
-"""Recipes: what to build, as validated settings. docs/recipes.md describes every key."""
+"""Recipes: what to build, as validated settings. docs/reference/recipe.md describes every key."""
 
 from topk_assets.recipe.cleaning import Cleaning, CleanSpec
 from topk_assets.recipe.files import find_recipes, load_recipe, read_settings

@@ -1,4 +1,4 @@
-"""Files with manifests: never stale, never half-written. docs/format.md has the layout."""
+"""Files with manifests: never stale, never half-written. See docs/reference/format.md."""
 
 from topk_assets.store.folder import Store
 from topk_assets.store.manifest import Draft, Manifest, fingerprint, seal

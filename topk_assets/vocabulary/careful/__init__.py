@@ -1,1 +1,1 @@
-"""`rules: careful`: a rewrite that does not break sentences. docs/rules.md has each rule."""
+"""`rules: careful`: a rewrite that does not break sentences. See docs/reference/rules.md."""

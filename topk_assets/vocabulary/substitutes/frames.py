@@ -1,4 +1,4 @@
-"""Frames: the neighbours beside which a substitute holds. docs/substitutes.md has the notation."""
+"""Frames: the neighbours beside which a substitute holds. See docs/how-to/keep-more-text.md."""
 
 import re
 from collections.abc import Sequence, Set
