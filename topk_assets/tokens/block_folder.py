@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from topk_assets.errors import TopkError
 from topk_assets.store.manifest import BOOKKEEPING
-from topk_assets.tokens.block_files import COLUMN, LENGTH
-from topk_assets.tokens.flat_ids import read_ids
+from topk_assets.tokens.block_files import COLUMN, LENGTH, ROW_GROUP
 
 FORMAT = "packed-blocks-v1"
 PADDED_FORMAT = "padded-blocks-v1"  # so that a reader which would train on padding refuses them
@@ -100,8 +99,9 @@ class BlockFolder:
 
     def read_shard(self, file: Path) -> Iterator[NDArray[Any]]:
         with self._open(file) as stream:
-            for ids in read_ids(stream):
-                yield self._as_array(ids, file)
+            shard = pq.ParquetFile(stream, pre_buffer=False)
+            for rows in shard.iter_batches(ROW_GROUP, columns=[COLUMN], use_threads=False):
+                yield self._as_array(rows[COLUMN], file)
 
     def read_lengths(self, file: Path) -> NDArray[Any]:
         """Where the padding starts in each block of one shard of a padded folder."""
@@ -172,9 +172,10 @@ class BlockFolder:
                 f"{self.count(split):,}.\n{_AGAIN}"
             )
 
-    def _as_array(self, ids: pa.Array, file: Path) -> NDArray[Any]:
-        if ids.null_count:
-            raise TopkError(f"{file} has null ids.\n{_AGAIN}")
+    def _as_array(self, column: pa.FixedSizeListArray, file: Path) -> NDArray[Any]:
+        ids = column.flatten()
+        if column.null_count or ids.null_count:
+            raise TopkError(f"{file} has null blocks or ids.\n{_AGAIN}")
         # Not `to_numpy`, which imports pandas if it is installed: a second's wait.
         blocks = np.from_dlpack(ids).reshape(-1, self.seq_len)
         blocks.flags.writeable = False
