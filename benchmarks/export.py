@@ -40,7 +40,7 @@ def main() -> None:
         mix.mkdir()
         for part in "data", "tokenizer":
             (mix / part).symlink_to(build / part)
-        (mix / "stats.json").write_text(json.dumps({"sources": ["one", "two"]}))
+        (mix / "stats.json").write_text(json.dumps({"sources": {"one": {}, "two": {}}}))
         runs = [(format, build, format) for format in FORMATS]
         for label, folder, format in [*runs, ("megatron, shuffled", mix, "megatron")]:
             out = scratch / "out"

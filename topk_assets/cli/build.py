@@ -111,6 +111,8 @@ def build(
         given["arms"] = ks
     elif ks:
         given["k"] = ks[0]
+    if control is False and not ("arms" in given or "study" in settings):
+        del given["control"]  # there is no study to leave it out of
     if max_unk:
         given["max_unk"] = flags.cap_of(max_unk)
     if given.keys() & _CAPS and isinstance(vocabulary := settings.get("vocabulary"), dict):
