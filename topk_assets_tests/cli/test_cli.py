@@ -29,7 +29,7 @@ def test_build_takes_every_flag_of_the_script(project, shared):
 
 def test_flags_override_the_recipe(project):
     recipe = write_recipe("r.yaml", "out", vocabulary={"k": 280, "max_unk": 5})
-    flags = ["--max-unk", 0, "--seq-len", 32, "--seq-len", 64, "--out", "other"]
+    flags = ["--max-unk", 0, "--seq-len", 32, "--seq-len", 64, "--out", "other", "--no-control"]
     assert run("topk", "build", recipe, *flags).returncode == 0
     for length in (32, 64):
         meta = read_json(project / f"other/blocks{length}/meta.json")

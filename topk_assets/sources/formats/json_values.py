@@ -20,6 +20,10 @@ _OBJECT_A_LINE = re.compile(rb"\s*+\{[^\n]*+(?<![\[,])\n\s*+(?<=\n)\{")
 _NAN = re.compile(rb'(?<!\\)": ?NaN\b')  # Python writes a missing number so, though it is not JSON
 _HALF_A_PAIR = re.compile(rb"\\ud(?<!\\\\ud)[89ab]..(?:[^\\]|\\[^u]|\\u[^dD])")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+# A group ends with the item that reaches this size. A stream's order depends on where groups end,
+# and so does every saved state.
+_GROUP_CHARACTERS = 1 << 20
+_CLOSER = re.compile(r'[]}",]')
 
 
 def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
@@ -46,19 +50,26 @@ def _item_groups(reading: Reading, head: bytes, blocks: Iterable[bytes]) -> Iter
     parsers = [ijson.items_coro(items, prefix, multiple_values=not prefix)]
     if "." in prefix:
         parsers.append(ijson.parse_coro(events))
-    held, room, line = 0, reading.max_record_bytes, 1
+    held, parsed, room, line = 0, 0, reading.max_record_bytes, 1
     try:
         for line, data in whole_records(reading, blocks, b",", room):
             if data is None or (held := held + len(data)) > room + 2 * SAMPLE_BYTES:
                 raise reading.error(f"line {line}", reading.too_long("an item"))
-            data = _safe_for_ijson(data)
-            for parser in parsers:
-                parser.send(data)
-            _check_wrapper(reading, prefix.removesuffix(".item"), events)
-            events.clear()
-            if items:
-                yield items[:]
-                items[:], held = [], 0
+            text, at = _safe_for_ijson(data).decode(errors="surrogateescape"), 0
+            while at < len(text):
+                is_due, before = parsed >= _GROUP_CHARACTERS - 1, len(items)
+                size = _to_next_closer(text, at) if is_due else _GROUP_CHARACTERS - 1 - parsed
+                piece = text[at : at + size]
+                for parser in parsers:
+                    parser.send(piece.encode(errors="surrogateescape"))
+                _check_wrapper(reading, prefix.removesuffix(".item"), events)
+                events.clear()
+                at, parsed = at + len(piece), parsed + len(piece)
+                if len(items) > before:
+                    held = 0
+                    if is_due:
+                        yield items[:]
+                        items[:], parsed = [], 0
         for parser in parsers:
             parser.close()
     except (ijson.JSONError, ValueError, ArithmeticError) as error:
@@ -75,6 +86,10 @@ def _item_groups(reading: Reading, head: bytes, blocks: Iterable[bytes]) -> Iter
                 parser.close()
     if items:
         yield items
+
+
+def _to_next_closer(text: str, at: int) -> int:
+    return (closer.end() if (closer := _CLOSER.search(text, at)) else len(text)) - at
 
 
 def _safe_for_ijson(data: bytes) -> bytes:

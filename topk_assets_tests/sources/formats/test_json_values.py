@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.fuzz.source_files import STORIES, column, encode, texts
+from benchmarks.fuzz.source_files import STORIES, batches, column, encode, texts
 from topk_assets.errors import TopkError
 
 RECORDS = [{"tags": ["x"], "text": story} for story in STORIES]
@@ -60,3 +60,11 @@ def test_every_truncation_is_an_error(value):
 def test_bad_files(content, message, any_block_size):
     with pytest.raises(TopkError, match=message):
         texts("a.json", content)
+
+
+@pytest.mark.parametrize("item", ['"%s"', '{"text": "%s", "more": {}}'])
+def test_a_batch_ends_with_the_item_that_reaches_a_mebibyte_of_characters(item):
+    """As in release 1, whose streams resume only if it does. With its comma, an item has 1,024."""
+    item %= "é" * (1023 - len(item % ""))
+    found = batches("a.json", f"[{','.join([item] * 2500)}]")
+    assert [len(batch.texts) for batch in found] == [1024, 1024, 452]
