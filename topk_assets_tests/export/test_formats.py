@@ -181,7 +181,7 @@ def test_one_source_is_not_shuffled(tmp_path):
 
 def test_bytes_depend_on_neither_workers_nor_place(tmp_path):
     shards = {f"train-{s}-0": [f"{s} {n}" for n in range(1, 99)] for s in (1, 2, 3)}
-    root = story_folder(tmp_path / "in", shards, stats={"sources": dict.fromkeys("123", {})})
+    root = story_folder(tmp_path / "in", shards, stats={"sources": {key: {} for key in "123"}})
     export(root, "datatrove", tmp_path / "one")
     export(root, "datatrove", tmp_path / "two", workers=2)
     assert digests(tmp_path / "one") == digests(tmp_path / "two")
