@@ -32,7 +32,7 @@ def built(tmp_path_factory):
 )
 def test_a_damaged_file_is_named(built, tmp_path, command, file, damage):
     if command == EVALUATE:
-        pytest.importorskip("llguidance")
+        pytest.importorskip("torch", reason="needs the models extra: run `make readers`")
     path = shutil.copytree(built, tmp_path / "out") / file
     path.write_bytes(damage(path.read_bytes() if path.exists() else b""))
     with pytest.raises(TopkError) as error:
