@@ -226,7 +226,8 @@ def test_memory_does_not_grow_with_the_source(tmp_path):
         finally:
             tracemalloc.stop()
 
-    assert peak(2000) - peak(200) < 360_000  # a tenth of the 3.6 MB of ids that it has more
+    peak(2000)  # what is allocated only once would count against the first
+    assert peak(2000) < 1.5 * peak(200)
 
 
 @pytest.mark.parametrize(
