@@ -34,13 +34,21 @@ def library_version() -> str:
     return metadata.version("rensa")
 
 
+def runs_of(texts: Texts) -> Hashes:
+    return Hashes.of_words(texts).runs(_WORDS)
+
+
 def sign(texts: Texts) -> Array:
+    return sign_runs(runs_of(texts))
+
+
+def sign_runs(runs: Hashes) -> Array:
     """A signature for each text: the low byte of each of its minimum hashes."""
     from rensa import RMinHash
 
-    values, offsets = Hashes.of_words(texts).runs(_WORDS)
-    signatures, pack = np.empty((len(texts), SIZE), np.uint8), struct.Struct(f"{SIZE}I").pack
-    for start in range(0, len(texts), _TEXTS_A_CALL):
+    (values, offsets), count = runs, len(runs.counts)
+    signatures, pack = np.empty((count, SIZE), np.uint8), struct.Struct(f"{SIZE}I").pack
+    for start in range(0, count, _TEXTS_A_CALL):
         edges = offsets[start : start + _TEXTS_A_CALL + 1]
         rows = RMinHash.digest_matrix_from_flat_token_hashes(
             values[edges[0] : edges[-1]], (edges - edges[0]).astype(np.uint64), SIZE, 0
@@ -110,25 +118,25 @@ class SharedSimilar:
     room: int
 
     def holds_near(self, signatures: Array) -> Array:
-        return self._look_up(signatures, self.threshold, np.zeros(0, np.bool_))
+        return _look_up(*self._tables(self.threshold), signatures, np.zeros(0, np.bool_))
 
     def holds_same(self, signatures: Array) -> Array:
-        return self._look_up(signatures, 1, np.zeros(0, np.bool_))
+        return _look_up(*self._tables(1), signatures, np.zeros(0, np.bool_))
 
     def near_any(self, batches: Iterable[Array]) -> Array:
         """Those of its own signatures, counted from 0, that are near one of these."""
-        marks = np.zeros(self.room, np.bool_)
+        marks, tables = np.zeros(self.room, np.bool_), self._tables(self.threshold)
         for signatures in batches:
-            self._look_up(signatures, self.threshold, marks)
+            _look_up(*tables, signatures, marks)
         return np.flatnonzero(marks)
 
-    def _look_up(self, signatures: Array, share: float, marks: Array) -> Array:
+    def _tables(self, share: float) -> tuple[Array, Array, Array, int, int]:
         width = _band_width(self.threshold)
         held, latest, before = (
             np.asarray(np.memmap(self.folder / name, kind, "c", shape=shape))
             for name, (kind, shape) in _layout(self.room, width).items()
         )
-        return _look_up(held, latest, before, width, math.ceil(share * SIZE), signatures, marks)
+        return held, latest, before, width, math.ceil(share * SIZE)
 
 
 def _layout(room: int, width: int) -> dict[str, tuple[type, tuple[int, int]]]:

@@ -33,6 +33,10 @@ class Hashes(NamedTuple):
     def counts(self) -> Array:
         return np.diff(self.offsets)
 
+    def filter(self, wanted: Array) -> Self:
+        offsets = np.concatenate([[0], np.cumsum(self.counts[wanted])])
+        return type(self)(self.values[np.repeat(wanted, self.counts)], offsets)
+
     def runs(self, length: int) -> Self:
         """Of every `length` words in a row. A shorter text is one run."""
         return type(self)(*_hash_runs(self.values, self.offsets, length))
