@@ -251,11 +251,19 @@ def _run_nested(
     tags: Mapping[str, str],
 ) -> None:
     def recorder(step: Step) -> Any:
+        options = assets.options(recipe, step)
+        # The outer run will record it again, and Dagster shows only the checks planned last.
+        is_selected = assets.key(step) in context.job_def.asset_layer.selected_asset_keys
+        if is_selected and step.partition_keys is None:
+            options["check_specs"] = []
+
         def record(context: dg.AssetExecutionContext) -> Iterator[Any]:
-            yield from with_progress(context, step, [*events(context, assets, recipe, build, step)])
+            made, *verdicts = events(context, assets, recipe, build, step)
+            shown = [made, *verdicts] if options["check_specs"] else [made]
+            yield from with_progress(context, step, shown)
 
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-            return dg.asset(dagster_type=dg.Nothing, **assets.options(recipe, step))(record)
+            return dg.asset(dagster_type=dg.Nothing, **options)(record)
 
     if not steps:
         return

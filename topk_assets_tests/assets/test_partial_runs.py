@@ -9,6 +9,7 @@ from topk_assets import hub_client
 from topk_assets.assets.project import definitions_for, materialize
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes
+from topk_assets.steps.tokenizer import ROUND_TRIPS
 from topk_assets.store import verify
 from topk_assets.tokens.block_files import BlockFile
 from topk_assets_tests.assets.test_materialize import materialized
@@ -25,6 +26,19 @@ def test_a_partition_from_new_settings_is_not_mixed_with_the_old(project):
     assert not rewritten(before, project / "out") and verify(project / "out")[1] == []
     materialized("blocks128")
     assert read_json(project / "out/stats.json")["k"] == 250 and verify(project / "out")[1] == []
+
+
+def test_checks_stay_current_when_a_selection_has_a_gap(project, hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
+    write_recipe("topk.yaml", "out", hub={})
+    tokenizer, chosen = dg.AssetKey("tokenizer"), ["tokenizer", "hub_blocks"]
+    defs = definitions_for(find_recipes)
+    with dg.DagsterInstance.get() as instance:
+        dg.materialize(defs.assets, instance=instance, resources=defs.resources, selection=chosen)
+        made = instance.fetch_materializations(tokenizer, 9).records
+        key = dg.AssetCheckKey(tokenizer, ROUND_TRIPS.name)
+        evaluation = instance.get_latest_asset_check_evaluation_record(key).evaluation
+    assert evaluation.target_materialization_data.storage_id == made[0].storage_id
 
 
 def test_corrupt_data_ends_this_run_and_the_next(project, monkeypatch):
