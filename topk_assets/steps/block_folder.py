@@ -59,6 +59,7 @@ class BlockFolderStep(Step):
     checks: Sequence[Check] = (EQUAL_SHARDS, IDS_IN_RANGE)
     is_product = stays_unlisted = True
     unit = "stories"  # what its documents are
+    shown_unit = ""  # in the summary, if that differs from the stored name
 
     def __init__(
         self,
@@ -71,7 +72,8 @@ class BlockFolderStep(Step):
     ) -> None:
         if (packing := recipe.blocks.packing) not in PACKERS:
             raise TopkError(
-                f"blocks.packing: {packing!r} is not a choice. {nearest(packing, PACKERS)}"
+                f"The recipe {recipe.name} cannot be used:\n"
+                f"  blocks.packing: {packing!r} is not a choice. {nearest(packing, PACKERS)}"
             )
         self.recipe, self.origin, self.tokenizer = recipe, origin, tokenizer
         self.name, self.seq_len, self.seed = name, seq_len, seed
@@ -206,10 +208,9 @@ class BlockFolderStep(Step):
         yield f"{self.recipe.name}: {self.name} {build.outcome(self)}"
         yield from self.corpus_lines(build)
         yield f"  tokenizer   {facts['vocab_size']:,} tokens"
+        units = {self.unit: self.shown_unit or self.unit, "tokens": "tokens", "blocks": "blocks"}
         for split in SPLITS:
-            counts = (
-                f"{facts[f'{split}_{unit}']:,} {unit}" for unit in (self.unit, "tokens", "blocks")
-            )
+            counts = (f"{facts[f'{split}_{unit}']:,} {shown}" for unit, shown in units.items())
             fill = facts.get(f"{split}_fill")
             yield f"  {split:<11} {', '.join(counts)}" + (f", {fill:.1%} full" if fill else "")
         yield f"  blocks in   {build.store_of(self).root / self.name}"

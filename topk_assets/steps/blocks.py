@@ -57,6 +57,8 @@ class Blocks(BlockFolderStep):
             recipe, stories.origin, tokens.tokenizer, f"blocks{seq_len}", seq_len, seed
         )
         self.tokens, self.inputs = tokens, [stories, tokens.tokenizer]
+        if recipe.vocabulary and recipe.vocabulary.keep != "stories":
+            self.shown_unit = "passages"
         leaks = NO_NEAR_COPIES
         if recipe.clean.decontaminate is not None and recipe.vocabulary:
             leaks = replace(leaks, advice=_ALIKE_PASSAGES)

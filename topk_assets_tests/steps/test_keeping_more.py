@@ -28,7 +28,7 @@ def show(*arguments):
 
 
 @pytest.mark.parametrize("more", [{}, {"clean": {"deduplicate": True}}, {"total_tokens": 4000}])
-def test_passages_are_counted_and_stay_in_their_storys_split(tmp_path, more):
+def test_passages_are_counted_and_stay_in_their_storys_split(tmp_path, more, capsys):
     source = write_jsonl(tmp_path / "a.jsonl", [*STORIES, STORIES[0] + " Zebras graze."])
     settings = {"source": source, "vocabulary": PASSAGES, "exports": "llmc", **more}
     out = build(tmp_path / "out", **settings)
@@ -39,6 +39,7 @@ def test_passages_are_counted_and_stay_in_their_storys_split(tmp_path, more):
             len({*ids[split]}),
             len(ids[split]),
         )
+    assert f"  train       {len(ids['train']):,} passages, " in "".join(capsys.readouterr())
     assert not {*ids["train"]} & {*ids["validation"]} and max(kept(out, column="part")) > 0
     read = sum(stats[split]["source_stories"] - stats[split]["kept"] for split in ids)
     assert read == sum(stats["dropped"].values())
