@@ -65,6 +65,8 @@ def _near_file(validation: SharedSimilar, known: KnownRuns, path: Path) -> Array
 def _originals(path: Path) -> Iterator[Texts]:
     """Each story before the rewrite. Of one that was cut, its passages, joined."""
     with pq.ParquetFile(path) as file:
+        if not file.num_row_groups:
+            return
         if file.read_row_group(0, columns=["original"], use_threads=False)[0].null_count:
             yield from read_texts(path)  # nothing was rewritten
             return
