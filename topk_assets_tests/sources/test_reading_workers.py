@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from dataclasses import dataclass
@@ -45,3 +46,19 @@ for name in ("a.parquet", "a.jsonl", "a.csv", "a.txt"):
 print({"chardet", "ijson"} & set(sys.modules))
 """
     assert run(sys.executable, "-c", code).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.jsonl", "a.json", "a.csv", "a.txt"])
+def test_a_read_leaves_nothing_of_arrow_to_the_collector(name):
+    """Workers seldom collect, and the footer of a large file takes megabytes at every opening."""
+    content = encode(name, STORIES)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert texts(name, content) == STORIES
+        gc.collect()
+        left = {str(type(each)) for each in gc.garbage}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert not [kind for kind in left if "pyarrow" in kind]

@@ -112,7 +112,8 @@ class _Table:
             self._plain = self._open()
             footer = self._plain.metadata
             self.columns = Columns.find(reading, self._plain.schema_arrow)
-            leaves = [(leaf.name, leaf.path) for leaf in self._plain.schema]
+            # Not `footer.schema`, whose reference cycle would keep every footer in memory.
+            leaves = [(leaf.name, leaf.path) for leaf in pq.ParquetSchema(footer)]
             text = self.columns.text[0]
             if (text, text) not in leaves:
                 raise pa.ArrowInvalid("its two schemas disagree")
