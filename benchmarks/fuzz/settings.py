@@ -74,7 +74,8 @@ def recipe(path: Path, random: Random) -> None:
     try:
         assert all(step.definition for step in steps(loaded)) and loaded.folder.is_absolute()
     except TopkError as error:
-        if str(error).startswith("blocks.packing"):  # only the steps know the packers
+        # Excused from naming the file: only the steps know the packers, and they know no file.
+        if str(error).startswith(f"The recipe {loaded.name}") and "blocks.packing: " in str(error):
             raise TopkError(f"{path}: {error}") from None
         raise
     assert fingerprint(shared_settings(loaded), [*map(loaded.quota_of, loaded.source)])
