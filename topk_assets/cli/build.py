@@ -24,7 +24,7 @@ _KEYS = {
     "arms": "study.k",
     **under("study", "match control"),
     **under("hub", "user public"),
-    **{key: key for key in ("total_tokens", "name", "mirror")},
+    **{key: key for key in ("total_tokens", "name", "mirror", "replace")},
 }
 _CAPS = {"max_unk", "max_unk_share"}  # a flag for either replaces the recipe's cap
 
@@ -99,6 +99,9 @@ def build(
     user: Annotated[str | None, flag("Upload as this user or organization.", "the token's")] = None,
     public: Annotated[bool, switch("--public", "Upload to public repos.")] = False,
     mirror: Annotated[str | None, flag("Copy the finished build to this URL or folder.")] = None,
+    replace: Annotated[
+        bool, switch("--replace", "Replace what was built from another source or word list.")
+    ] = False,
     no_upload: Annotated[bool, switch("--no-upload", "Skip the Hub and the mirror.")] = False,
 ) -> None:
     """Build blocks from a source, redoing only what is missing or outdated."""

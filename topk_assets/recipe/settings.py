@@ -63,6 +63,7 @@ class Recipe(Section):
     sweep: SweepSpec = SweepSpec()
     hub: HubSpec | None = None
     mirror: Text | None = Field(default=None, repr=False)  # may hold a password
+    replace: StrictBool = False
     schedule: Annotated[str, Field(pattern=r"^(@[a-z]+|\S+( +\S+){4})$")] = "0 3 * * *"
     val_frac: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.005
     shard_size: Positive = 100_000

@@ -8,7 +8,7 @@ from topk_assets.paths import shared_name
 from topk_assets.recipe.settings import Recipe, settings_of
 
 _OF_THIS_RUN = {"hub", "mirror", "schedule", "out", "workers", "scheduler", "batch_size"}
-_OF_THIS_RUN |= {"sweep", "model", "scores"}
+_OF_THIS_RUN |= {"sweep", "model", "scores", "replace"}
 # Other keys of `vocabulary` are shown only if they are set, so that release 1 reads the recipe too.
 _ALWAYS_SHOWN = {
     *("k", "rules", "n_names", "lexicon_sample", "include", "exclude"),
