@@ -4,8 +4,10 @@ AdamW, a warm-up over the first 5% of the steps, then a straight fall to zero. N
 weights and the order of the blocks is random, so on a CPU a resumed run ends as an unbroken one.
 """
 
+import io
 import logging
 import math
+import shutil
 import time
 from collections.abc import Iterator
 from itertools import chain, islice, repeat
@@ -15,6 +17,7 @@ from typing import Any, NamedTuple
 import filelock
 import torch
 import transformers
+from safetensors import SafetensorError
 
 from topk_assets.errors import TopkError, explain_disk_errors
 from topk_assets.hub.cards import rewriting_of
@@ -133,8 +136,7 @@ class Training:
                 progress.done += self._tokens_a_step
                 if step == steps or time.monotonic() - saved_at > _SECONDS_A_CHECKPOINT:
                     state = {name: part.state_dict() for name, part in parts.items()}
-                    torch.save({"step": step, **state}, aside := checkpoint.with_suffix(".partial"))
-                    aside.replace(checkpoint)
+                    _store({"step": step, **state}, checkpoint)
                     saved_at, losses = time.monotonic(), losses[-20:]
                     log.info(f"step {step:,} of {steps:,}: loss {sum(losses) / len(losses):.3f}")
         return model
@@ -159,12 +161,31 @@ class Training:
         return models.from_config(transformers.AutoConfig.for_model("llama", **config))
 
     def _save(self, model: Any, out: Path) -> None:
-        with without_bars():
-            model.save_pretrained(out)
+        try:
+            with without_bars():
+                model.save_pretrained(out)
+        except SafetensorError as error:  # it is no OSError
+            raise TopkError(
+                f"Cannot write the weights in {out}: {error}\n"
+                "Free some space, then run again. The training is kept."
+            ) from None
+        for weights in out.glob("*.safetensors"):  # the library lets only their owner read them
+            shutil.copymode(out / FILE, weights)
         self._tokenizer.write(out)
         if self._lexicon:
             (out / LEXICON_FILE).write_text(self._lexicon.to_json(), "utf-8")
         self.record.model_copy(update={"is_finished": True}).write(out)
+
+
+def _store(state: dict[str, Any], checkpoint: Path) -> None:
+    """Through memory, since torch reports a full disk as a RuntimeError that does not say so."""
+    torch.save(state, content := io.BytesIO())
+    aside = checkpoint.with_suffix(".partial")
+    try:
+        aside.write_bytes(content.getbuffer())
+        aside.replace(checkpoint)
+    finally:
+        aside.unlink(missing_ok=True)
 
 
 def _load(checkpoint: Path, parts: dict[str, Any]) -> int:
