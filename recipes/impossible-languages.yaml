@@ -1,4 +1,4 @@
-# All 15 impossible languages, from the first 20,000 TinyStories under GPT-2's tokenizer.
+# All 15 impossible languages, from 20,000 TinyStories under GPT-2's tokenizer.
 # The hop languages need the `spacy` extra and its model: see docs/how-to/build-impossible-languages.md.
 name: impossible-languages
 source: karpathy/tinystories-gpt4-clean

@@ -3,5 +3,5 @@ name: my-stories
 source: ./my-stories
 clean: {whitespace: true, min_chars: 20, language: en, deduplicate: true}
 tokenizer: {kind: bpe, vocab_size: 8192}
-blocks: {seq_len: [256], num_shards: 1}
+blocks: {seq_len: [256]}
 val_frac: 0.05

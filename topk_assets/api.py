@@ -85,7 +85,7 @@ def rewrite(
     if max_unk != _DEFAULT_MAX_UNK:  # the share replaces the default, and clashes with any other
         options["max_unk"] = max_unk
     rewriter = _rewriter(lexicon, exact_forms, **options)
-    is_careful = rules == "careful"
+    is_careful = rewriter.rules.spec.rules == "careful"
     try:
         original = normalize(as_texts([text]), Cleaning(markup=is_careful, mend=is_careful))
     except UnicodeEncodeError as error:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from topk_assets.errors import TopkError
-from topk_assets.recipe import Recipe
+from topk_assets.recipe import Recipe, recipe_from
 from topk_assets.recipe.shown import shared_settings
 from topk_assets.steps import steps
 from topk_assets.store import fingerprint
@@ -33,7 +33,7 @@ def with_overrides(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
             f"The run's config sets `k`, but {recipe.name} is a study, with a k for each arm.\n"
             "Change `study.k` in the recipe's file, and press Reload definitions."
         )
-    changed = Recipe.from_settings(_merged(settings, changes), origin="The run's config")
+    changed = recipe_from(_merged(settings, changes), origin="The run's config")
     if shape(changed) != shape(recipe):
         raise TopkError(
             "The run's config changes which assets there are, and one run cannot.\n"

@@ -1,6 +1,7 @@
 """The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -29,6 +30,23 @@ app.command(cls=switches.Command)(text.check)
 app.command(cls=switches.Command)(models.train)
 app.command(cls=switches.Command)(models.evaluate)
 app.command(cls=switches.Command)(models.generate)
+
+
+def _print_version(is_asked_for: bool) -> None:
+    if is_asked_for:
+        from importlib.metadata import version
+
+        print(f"topk {version('topk_assets')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -83,7 +83,9 @@ def build(
         str | None, flag("A kind to train, or a given one: a file, a Hub id, tiktoken:NAME.", "bpe")
     ] = None,
     seq_len: Annotated[list[int] | None, flag("Tokens a block. Repeat for several.", 512)] = None,
-    num_shards: Annotated[int | None, flag("Files of train blocks.", 16)] = None,
+    num_shards: Annotated[
+        int | None, flag("Files of train blocks.", "16, or fewer if small")
+    ] = None,
     shuffle_seed: Annotated[int | None, flag("Seed of the block order.", 0)] = None,
     packing: Annotated[str | None, flag("stream, or whole stories and padding.", "stream")] = None,
     total_tokens: Annotated[int | None, flag("Stop at this many training tokens.")] = None,
@@ -105,6 +107,8 @@ def build(
     no_upload: Annotated[bool, switch("--no-upload", "Skip the Hub and the mirror.")] = False,
 ) -> None:
     """Build blocks from a source, redoing only what is missing or outdated."""
+    show_log()
+    recipe = flags.recipe_to_use(recipe, source)
     ks = sorted({*flags.numbers("k", [k])}) if k is not None else []
     top = "-".join(map(str, ks or [300]))
     default_name = "tinystories-all-words" if no_vocabulary else f"tinystories-top{top}"
@@ -137,7 +141,6 @@ def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) ->
     from topk_assets.cli.warm_up import load_kernels
     from topk_assets.workers.local import Processes
 
-    show_log()
     with closing(Processes(recipe.workers)) as workers:
         if not (recipe.scheduler or os.path.exists(recipe.folder / ".topk")):
             # A first build needs them, and Dagster takes 2 s to start.

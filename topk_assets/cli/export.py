@@ -19,7 +19,8 @@ def export(
     ],
     out: Annotated[Path, typer.Option(help="Output folder. An earlier export in it is replaced.")],
     workers: Annotated[
-        int | None, typer.Option(help="Processes.", min=1, show_default="the usable cores")
+        int | None,
+        typer.Option(help="Processes.", min=1, max=1024, show_default="the usable cores"),
     ] = None,
 ) -> None:
     """Write token files for another trainer."""
@@ -28,7 +29,7 @@ def export(
     show_log()
     out = local_path(out).absolute()
     with Progress(f"exporting to {format}"):
-        done, manifest = export_folder(local_path(folder), format, out, workers=workers)
+        done, manifest = export_folder(local_path(folder), format.lower(), out, workers=workers)
 
     print(f"Exported to {out}:")
     width = max(map(len, manifest.files))

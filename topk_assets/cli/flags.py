@@ -1,5 +1,6 @@
 """The flags that `build` and `sweep` share, and how flags override a recipe."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +11,8 @@ from topk_assets.errors import TopkError
 
 if TYPE_CHECKING:
     from topk_assets.recipe import Recipe
+
+log = logging.getLogger(__name__)
 
 
 def flag(description: str, default: object = None) -> Any:
@@ -30,10 +33,11 @@ def under(section: str, names: str) -> dict[str, str]:
     return {name: f"{section}.{name}" for name in names.split()}
 
 
-RecipeFile = Annotated[Path | None, typer.Argument(help="A recipe. Flags override it.")]
-Source = Annotated[
-    str | None, flag("Hub dataset, file, folder or glob.", "karpathy/tinystories-gpt4-clean")
+RecipeFile = Annotated[
+    Path | None,
+    typer.Argument(help="A recipe; without it and --source, any ./topk.yaml. Flags override it."),
 ]
+Source = Annotated[str | None, flag("Hub dataset, file, folder or glob.", "TinyStories")]
 Column = Annotated[
     list[str] | None, flag("The column with the text. Repeat to join several.", "detected")
 ]
@@ -89,6 +93,7 @@ ShardSize = Annotated[int | None, flag("Source stories a story shard.", 100_000)
 BatchSize = Annotated[int | None, flag("Stories a worker holds at once.", 4096)]
 Limit = Annotated[int | None, flag("Use only this many source stories; 0 is all.", 0)]
 
+_TRAINED = ("bpe", "word", "rustbpe")
 # Where each of these flags goes in a recipe.
 _SHARED_KEYS = {
     "source": "source.path",
@@ -129,9 +134,22 @@ def numbers(name: str, values: list[str]) -> list[int]:
 def cap_of(max_unk: str) -> int | None:
     if max_unk.lower() in ("none", "null"):
         return None
-    if not max_unk.isdecimal():
-        raise TopkError(f"--max-unk is {max_unk!r}. Give a whole number, or none for no cap.")
-    return int(max_unk)
+    try:
+        return int(max_unk)
+    except ValueError:
+        raise TopkError(
+            f"--max-unk is {max_unk!r:.80}. Give a whole number, or none for no cap."
+        ) from None
+
+
+def recipe_to_use(named: Path | None, source: str | None) -> Path | None:
+    from topk_assets.recipe import own_recipe
+
+    if named or source is not None:
+        return named
+    if found := own_recipe():
+        log.info(f"Using ./{found}")
+    return found
 
 
 def base_settings(recipe: Path | None, default_name: str) -> dict[str, Any]:
@@ -162,17 +180,17 @@ def apply_flags(
 
 
 def validated(settings: dict[str, Any], recipe: Path | None) -> "Recipe":
-    from topk_assets.recipe import Recipe
+    from topk_assets.recipe import recipe_from
 
     origin = f"{recipe} with these flags" if recipe else "These flags"
-    return Recipe.from_settings(settings, origin=origin)
+    return recipe_from(settings, origin=origin)
 
 
 def _override(settings: dict[str, Any], key: str, value: object) -> None:
     section, _, name = key.rpartition(".")
     if not section:
         settings[name] = value
-    elif value in ("bpe", "word", "rustbpe") and section == "tokenizer" and _size_in(settings):
+    elif section == "tokenizer" and str(value).lower() in _TRAINED and _size_in(settings):
         settings[section] = {"kind": value, "vocab_size": _size_in(settings)}
     elif name == "path":
         settings[section] = value  # another source or tokenizer has options of its own

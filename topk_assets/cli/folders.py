@@ -19,7 +19,7 @@ def init() -> None:
         raise TopkError("topk.yaml already exists. Edit it, or move it away first.") from None
     except OSError as error:
         raise TopkError(f"Cannot write topk.yaml in {Path.cwd()}: {error.strerror}.") from None
-    print("Wrote topk.yaml. Build it with `dagster asset materialize --select blocks512`.")
+    print("Wrote topk.yaml. Run `topk build`, or `dagster asset materialize --select blocks512`.")
 
 
 def verify(

@@ -29,12 +29,12 @@ def train(
     """Train a small model, and save it for AutoModelForCausalLM."""
     from topk_assets.recipe.model import ModelSpec
 
-    ModelSpec.from_settings({"size": size, "tokens": tokens}, origin="The flags")
+    spec = ModelSpec.from_settings({"size": size, "tokens": tokens}, origin="The flags")
     require_extra("topk train")
     from topk_assets.models.training import Training
 
     show_log()
-    Training(data, size, tokens, seed).run(local_path(out))
+    Training(data, spec.size, tokens, seed).run(local_path(out))
     print(f"The model is in {out}. To try it: {shlex.join(['topk', 'generate', out])}")
 
 
@@ -75,8 +75,10 @@ def _blocks_in(folder: Path) -> Path:
 def generate(
     model: Annotated[str, typer.Argument(help="A model's folder, or its Hub id.")],
     prompt: Annotated[str, typer.Option(help="The start of each sample, in plain English.")] = "",
-    count: Annotated[int, typer.Option("-n", min=1, help="How many samples.")] = 5,
-    max_tokens: Annotated[int, typer.Option(min=1, help="Most new tokens in each.")] = 200,
+    count: Annotated[int, typer.Option("-n", min=1, max=100_000, help="How many samples.")] = 5,
+    max_tokens: Annotated[
+        int, typer.Option(min=1, max=1 << 20, help="Most new tokens in each.")
+    ] = 200,
     seed: Seed = 0,
     lexicon: Annotated[str | None, flag("A lexicon.json or word list.", "the model's")] = None,
     free: Annotated[bool, switch("--free", "Allow every word.")] = False,

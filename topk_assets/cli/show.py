@@ -16,14 +16,14 @@ def show(
     folder: Annotated[str, typer.Argument(help="The output folder of a build.")],
     dropped: Annotated[bool, switch("--dropped", "Show dropped stories.")] = False,
     reason: Annotated[str | None, typer.Option(help="Show those dropped for this reason.")] = None,
-    count: Annotated[int, typer.Option("-n", min=1, help="How many.")] = 5,
+    count: Annotated[int, typer.Option("-n", min=1, max=100_000, help="How many.")] = 5,
     as_json: Annotated[bool, switch("--json", "Print a JSON list.")] = False,
 ) -> None:
     """Print kept stories with their edits marked, or dropped ones with what is to blame."""
     from topk_assets.steps.show import dropped_stories, kept_stories
 
     if dropped or reason:
-        stories, remark = dropped_stories(local_path(folder), count, reason)
+        stories, remark = dropped_stories(local_path(folder), count, reason and reason.lower())
     else:
         stories, remark = kept_stories(local_path(folder), count), None
     if as_json:

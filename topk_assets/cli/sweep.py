@@ -63,15 +63,16 @@ def sweep(
     from topk_assets.steps.sweep.aside import sweep_aside
     from topk_assets.steps.sweep.table import as_lines
 
+    show_log()
+    recipe = flags.recipe_to_use(recipe, source)
     settings, given = flags.base_settings(recipe, "sweep"), flags.given_flags(context)
     given |= {name: flags.numbers(name, given[name]) for name in ("k", "max_unk") if name in given}
     for name in given.keys() & {"substitute", "keep"}:
-        given[name] = [each.strip() for each in ",".join(given[name]).split(",")]
+        given[name] = [each.strip() for each in ",".join(given[name]).lower().split(",")]
     settings.setdefault("vocabulary", {})
     if min_words and (cut := [each for each in given.get("keep", ()) if each != "stories"]):
         flags.apply_flags(settings, {"keep": cut[0]}, {"keep": "vocabulary.keep"})
     flags.apply_flags(settings, given, _KEYS)
-    show_log()
     chosen = flags.validated(settings, recipe)
     if out and not chosen.scheduler:
         log.warning("--out is for --scheduler. Nothing is written there; redirect --json instead.")

@@ -1,15 +1,10 @@
-# What to build. Run `dagster asset materialize --select blocks512`, or `topk build topk.yaml`.
+# What to build. Run `dagster asset materialize --select blocks512`, or `topk build`.
 # Relative paths start from the folder that the command runs in.
 name: tinystories-top300
 
-# A Hub dataset, or a file, folder, glob or URL of Parquet, JSON, CSV or text. For your own
-# files, replace this whole section with one line, such as  source: my/stories
-source:
-  path: karpathy/tinystories-gpt4-clean
-  # As its card advises: the first 10,000 rows are left for testing, and the next are validation.
-  validation_rows: [10000, 20000]
-  rows: [20000, null]  # null is the end
-  credit: TinyStories, by Ronen Eldan and Yuanzhi Li (2023)
+# A Hub dataset, or a file, folder, glob or URL of Parquet, JSON, CSV or text, such as my/stories.
+# This one comes with its credit, and with the test and validation rows that its card reserves.
+source: karpathy/tinystories-gpt4-clean
 
 # clean: {whitespace: true, min_chars: 20, language: en, deduplicate: true, decontaminate: true}
 
@@ -32,7 +27,7 @@ tokenizer:
 
 blocks:
   seq_len: [512]    # one asset for each length: blocks512, blocks1024, ...
-  num_shards: 16    # a multiple of GPUs x loader workers
+  # num_shards: 64  # equal files; unless set, 16, or fewer for a small corpus
   shuffle_seed: 0
 
 # To compare several k, with the same size, validation stories and tokenizer:
@@ -41,10 +36,10 @@ blocks:
 # For `dagster asset materialize --select scores`, which trains first:
 # model: {size: tiny, seeds: [0, 1, 2]}
 
-# val_frac: 0.005   # without validation_rows, the share held out, by a hash of each story
+# val_frac: 0.01    # hold out this share of the stories, by a hash of each
 shard_size: 100000  # source stories in each partition of `stories`
 # limit: 20000      # only the first stories, for a trial
-out: out/tinystories-top300
+# out: data/top300  # unless set, out/<name>
 
 # With `hub`, the publish job and the schedule upload three repos. They are private by default.
 # hub: {user: my-org, public: false}

@@ -62,7 +62,7 @@ def rewrite(
         keep=keep or "stories",
         min_words=min_words,
     )
-    in_passages = keep not in (None, "stories")
+    in_passages = (keep or "stories").lower() != "stories"
     passages = "\n\n".join(passage.text for passage in result.passages)
     print(passages if in_passages and not explain else result.text)
     if explain:

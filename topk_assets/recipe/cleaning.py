@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from topk_assets.recipe.section import Count, Positive, Section, listed
 from topk_assets.recipe.source import SourceSpec
@@ -48,7 +48,9 @@ class CleanSpec(Section):
     whitespace: StrictBool = False
     min_chars: Count | None = None
     max_chars: Positive | None = None
-    language: Annotated[str, Field(pattern=r"^[a-z]{2,3}$")] | None = None
+    language: (
+        Annotated[str, Field(pattern=r"^[A-Za-z]{2,3}$"), AfterValidator(str.lower)] | None
+    ) = None
     deduplicate: StrictBool = False
     near_duplicates: Annotated[float | None, BeforeValidator(_threshold)] = None
     # None is off. Otherwise training stays clear of validation, and of any sources here.

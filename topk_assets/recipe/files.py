@@ -11,6 +11,7 @@ from topk_assets.paths import local_path, without_secrets
 from topk_assets.recipe.bounded_yaml import load_yaml
 from topk_assets.recipe.settings import Recipe
 from topk_assets.recipe.source import SAMPLE_FOLDER
+from topk_assets.recipe.tinystories import with_tinystories_defaults
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -28,13 +29,22 @@ def read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
+def recipe_from(settings: dict[str, Any], *, origin: str) -> Recipe:
+    """For what a user wrote. A stored recipe already states all that it was built with."""
+    return with_tinystories_defaults(Recipe.from_settings(settings, origin=origin))
+
+
 def load_recipe(path: str | Path) -> Recipe:
-    return Recipe.from_settings(read_settings(Path(path)), origin=str(path))
+    return recipe_from(read_settings(Path(path)), origin=str(path))
+
+
+def own_recipe() -> Path | None:
+    """./topk.yaml, even if it is a broken link, which must not pass for no recipe."""
+    return Path("topk.yaml") if os.path.lexists("topk.yaml") else None
 
 
 def find_recipes() -> list[Recipe]:
     """What Dagster loads: the files in $TOPK_RECIPE, else ./topk.yaml, else the packaged sample."""
     if named := os.environ.get("TOPK_RECIPE"):
         return [load_recipe(path) for path in named.split(os.pathsep) if path]
-    is_own = os.path.lexists("topk.yaml")
-    return [load_recipe("topk.yaml" if is_own else SAMPLE_FOLDER / "recipe.yaml")]
+    return [load_recipe(own_recipe() or SAMPLE_FOLDER / "recipe.yaml")]

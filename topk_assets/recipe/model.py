@@ -9,13 +9,14 @@ from topk_assets.recipe.section import (
     LocalPath,
     OneOrMore,
     Section,
+    Seed,
 )
 
 
 class ModelSpec(Section):
     size: Literal["tiny", "small", "base"] = "tiny"
     tokens: Count | None = None  # None leaves it to the size and the data
-    seeds: Annotated[OneOrMore[Count], EACH_ONCE] = (0,)
+    seeds: Annotated[OneOrMore[Seed], EACH_ONCE] = (0,)
 
 
 class ScoresSpec(Section):

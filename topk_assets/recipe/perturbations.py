@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from topk_assets.recipe.section import EACH_ONCE, Count, OneOrMore, Section
+from topk_assets.recipe.section import EACH_ONCE, OneOrMore, Section, Seed
 
 LanguageName = Literal[
     "shuffle_control",
@@ -25,7 +25,7 @@ LanguageName = Literal[
 
 class PerturbationsSpec(Section):
     languages: Annotated[OneOrMore[LanguageName], EACH_ONCE]
-    seeds: Annotated[OneOrMore[Count], EACH_ONCE] = (0,)
+    seeds: Annotated[OneOrMore[Seed], EACH_ONCE] = (0,)
     write_ids: Literal["10M", "100M"] | None = None
 
     @property

@@ -63,6 +63,8 @@ def _describe(problem: Mapping[str, Any], model: type[BaseModel], settings: Any)
             return f"{place}: {shown} is not {_PATTERN_WORDS.get(key, 'a single word')}."
         case "string_type" if isinstance(given, int | float):
             return f"{place}: expected text, got the number {shown}. Put it in quotes."
+        case "less_than_equal":
+            return f"{place}: {shown} is past the limit of {int(problem['ctx']['le']):,}. Lower it."
         case "model_type":
             return f"{place}: expected `key: value` pairs, got {shown}."
         case "value_error":
@@ -97,12 +99,12 @@ def _suggest_key(location: Sequence[str | int], model: type[BaseModel]) -> str:
     sections = _sections(model)
     # Several sections may have the key: those under the place where it was written come first.
     for path in sorted(sections, key=lambda path: list(path[: len(parents)]) != parents):
-        if key in sections[path]:
-            return f"Did you mean `{'.'.join((*path, key))}`?"
+        if key.lower() in sections[path]:
+            return f"Did you mean `{'.'.join((*path, key.lower()))}`?"
     return nearest(key, sections[tuple(parents)])
 
 
 def nearest(given: str, choices: Iterable[str]) -> str:
-    choices = list(choices)
-    best = difflib.get_close_matches(given, choices, n=1, cutoff=0)[0]
-    return f"Did you mean `{best}`? The choices are {', '.join(choices)}."
+    spelled = {choice.lower(): choice for choice in choices}
+    best = difflib.get_close_matches(given.lower(), spelled, n=1, cutoff=0)[0]
+    return f"Did you mean `{spelled[best]}`? The choices are {', '.join(spelled.values())}."

@@ -1,7 +1,7 @@
 """What every section of a recipe is made of."""
 
-from collections.abc import Sequence
-from typing import Annotated, Self, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
@@ -25,8 +25,10 @@ def _not_a_url(text: str) -> str:
     return text
 
 
-Positive = Annotated[StrictInt, Field(gt=0, lt=1 << 63)]
-Count = Annotated[StrictInt, Field(ge=0, lt=1 << 63)]
+LARGEST = 10**15  # above any corpus, and far enough below 2**63 to be multiplied
+Positive = Annotated[StrictInt, Field(gt=0, le=LARGEST)]
+Count = Annotated[StrictInt, Field(ge=0, le=LARGEST)]
+Seed = Annotated[StrictInt, Field(ge=0, le=2**63 - 1)]
 Text = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
 LocalPath = Annotated[Text, AfterValidator(_not_a_url)]
 HubName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$", max_length=80)]
@@ -49,8 +51,33 @@ OneOrMore = Annotated[Listed[Item], Field(min_length=1)]
 EACH_ONCE = AfterValidator(_each_once)
 
 
+def as_choice(value: Any, choices: Iterable[str]) -> Any:
+    """The choice that `value` is in any letter case, or else `value`.
+
+    >>> as_choice(["10m", "Other"], ["10M", "100M"])
+    ['10M', 'Other']
+    """
+    spelled = {choice.lower(): choice for choice in choices}
+    if spelled and isinstance(value, list | tuple):
+        return [spelled.get(v.lower(), v) if isinstance(v, str) else v for v in value]
+    return spelled.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _choices_in(annotation: Any) -> Iterator[str]:
+    for argument in get_args(annotation):
+        if get_origin(annotation) is not Literal:
+            yield from _choices_in(argument)
+        elif isinstance(argument, str):
+            yield argument
+
+
 class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: object, info: pydantic.ValidationInfo) -> object:
+        return as_choice(value, _choices_in(cls.model_fields[str(info.field_name)].annotation))
 
     @classmethod
     def from_settings(cls, settings: object, *, origin: str) -> Self:

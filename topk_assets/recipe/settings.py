@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import Field, StrictBool
+from pydantic import AfterValidator, Field, StrictBool
 
 from topk_assets.paths import local_path
 from topk_assets.recipe.cleaning import Cleaning, CleanSpec
@@ -20,6 +20,7 @@ from topk_assets.recipe.section import (
     OneOrMore,
     Positive,
     Section,
+    Seed,
     Text,
 )
 from topk_assets.recipe.source import SAMPLE, SourceSpec
@@ -28,17 +29,18 @@ from topk_assets.recipe.sweep import SweepSpec
 from topk_assets.recipe.tokenizer import TokenizerSpec
 from topk_assets.recipe.vocabulary import VocabularySpec
 
-TINYSTORIES = "karpathy/tinystories-gpt4-clean"
+_MOST_UNKS_IN_A_STUDY = 10_000  # its tokenizer has a token for each
 _ID_KEYS = {"path", "format", "split", "name", "license", "credit", "citation"}
 
 ExportFormat = Literal["nanogpt", "llmc", "megatron", "datatrove"]
 
 
 class BlocksSpec(Section):
-    seq_len: Annotated[OneOrMore[Positive], EACH_ONCE] = (512,)
-    num_shards: Positive = 16
-    shuffle_seed: Count = 0
-    packing: Text = "stream"  # a name in `tokens.packers`
+    seq_len: Annotated[OneOrMore[Annotated[Positive, Field(le=1 << 20)]], EACH_ONCE] = (512,)
+    # Files are numbered with five digits. None leaves it to the number of blocks.
+    num_shards: Annotated[Positive, Field(le=99_999)] | None = None
+    shuffle_seed: Seed = 0
+    packing: Annotated[Text, AfterValidator(str.lower)] = "stream"  # a name in `tokens.packers`
 
 
 class HubSpec(Section):
@@ -69,9 +71,9 @@ class Recipe(Section):
     shard_size: Positive = 100_000
     limit: Count = 0
     out: LocalPath | None = None
-    workers: Positive | None = None
+    workers: Annotated[Positive, Field(le=1024)] | None = None
     scheduler: Text | None = None
-    batch_size: Positive = 4096
+    batch_size: Annotated[Positive, Field(le=10_000_000)] = 4096
 
     @pydantic.field_validator("vocabulary", mode="before")
     @classmethod
@@ -144,6 +146,11 @@ class Recipe(Section):
             raise ValueError(f"A study is of the top k of one source. Remove {given[0]}.")
         if self.study.match == "stories" and self.vocabulary.keep != "stories":
             raise ValueError("Each arm cuts its own passages, so they need `match: tokens`.")
+        if (self.vocabulary.unk_cap or 0) > _MOST_UNKS_IN_A_STUDY:
+            raise ValueError(
+                f"In a study, the limit of `vocabulary.max_unk` is {_MOST_UNKS_IN_A_STUDY:,}. "
+                "Lower it, or remove the cap with `null` (--max-unk none)."
+            )
         return self
 
     @property
@@ -184,10 +191,9 @@ class Recipe(Section):
         return any(source.format == "ids" for source in self.source)
 
     @property
-    def num_shards(self) -> int:
+    def num_shards(self) -> int | None:
         """Equal shards leave a few blocks over, and blocks of ids should be the script's."""
-        is_set = "num_shards" in self.blocks.model_fields_set
-        return 1 if self.reads_ids and not is_set else self.blocks.num_shards
+        return self.blocks.num_shards or (1 if self.reads_ids else None)
 
     @property
     def is_mix(self) -> bool:

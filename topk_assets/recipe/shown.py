@@ -31,7 +31,8 @@ def shared_settings(
     if recipe.clean.decontaminate is not None:
         avoided = [_pinned(settings_of(s), commits.get(s.path)) for s in recipe.clean.decontaminate]
         settings["clean"]["decontaminate"] = avoided or True
-    settings["blocks"]["num_shards"] = recipe.num_shards
+    if recipe.num_shards:
+        settings["blocks"]["num_shards"] = recipe.num_shards
     if "packing" not in recipe.blocks.model_dump(exclude_defaults=True):
         del settings["blocks"]["packing"]  # so that release 1 reads the recipe too
     if path := recipe.tokenizer.path:

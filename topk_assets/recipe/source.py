@@ -14,7 +14,16 @@ from topk_assets.recipe.adapters import ADAPTERS, OPTIONS
 from topk_assets.recipe.filters import Filter, Number
 from topk_assets.recipe.problems import nearest
 from topk_assets.recipe.reading import ReadingSpec
-from topk_assets.recipe.section import Count, Listed, OneOrMore, Positive, Text
+from topk_assets.recipe.section import (
+    LARGEST,
+    Count,
+    Listed,
+    OneOrMore,
+    Positive,
+    Seed,
+    Text,
+    as_choice,
+)
 
 SAMPLE = "topk_assets/sample"  # the packaged sample's name, wherever the package is installed
 SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
@@ -60,7 +69,7 @@ class SourceSpec(ReadingSpec):
     validation_split: Text | None = None
     rows: StartAndStop | None = None
     validation_rows: StartAndStop | None = None
-    seed: Count | None = None
+    seed: Seed | None = None
     max_shards: Positive | None = None
 
     filters: Listed[Filter] = ()
@@ -68,7 +77,7 @@ class SourceSpec(ReadingSpec):
     code: StrictBool = False
     min_chars: Count | None = None
     max_chars: Positive | None = None
-    weight: Annotated[Number, Field(gt=0)] | None = None
+    weight: Annotated[Number, Field(gt=0, le=LARGEST)] | None = None
     per_shard_cap_tokens: Positive | None = None
 
     # Options of single adapters. A threshold of None turns its filter off.
@@ -96,7 +105,7 @@ class SourceSpec(ReadingSpec):
             given["path"] = given.pop("repo")
         if given.get("path") == SAMPLE:
             given["path"] = str(SAMPLE_FOLDER / "stories.jsonl")
-        name = given.get("adapter")
+        name = as_choice(given.get("adapter"), ADAPTERS)
         if name is not None and not (isinstance(name, str) and name in ADAPTERS):
             raise ValueError(f"{name!r:.80} is not an adapter. {nearest(str(name), ADAPTERS)}")
         _check_options(name, [key for key in given if key in OPTIONS and given[key] is not None])
@@ -107,7 +116,7 @@ class SourceSpec(ReadingSpec):
             raise ValueError(f"{name} has no default repo. Name one, or a folder, in `path`.")
         if given.get("config") is not None:
             defaults.pop("prefix", None)
-        return defaults | given
+        return defaults | given | {"adapter": name}
 
     @pydantic.field_validator("prefix")
     @classmethod

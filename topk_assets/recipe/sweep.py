@@ -9,17 +9,16 @@ from topk_assets.recipe.section import (
     Count,
     Listed,
     OneOrMore,
-    Positive,
     Section,
 )
-from topk_assets.recipe.vocabulary import Keep
+from topk_assets.recipe.vocabulary import K, Keep
 
 
 def _ascending(values: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(set(values)))
 
 
-Ks = Annotated[OneOrMore[Positive], AfterValidator(_ascending)]
+Ks = Annotated[OneOrMore[K], AfterValidator(_ascending)]
 
 
 class SweepSpec(Section):

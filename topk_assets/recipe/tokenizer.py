@@ -1,24 +1,27 @@
 """The `tokenizer` of a recipe."""
 
 import os
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
+from pydantic import Field
 
 from topk_assets.paths import local_path
-from topk_assets.recipe.section import LocalPath, Positive, Section, Text
+from topk_assets.recipe.section import LocalPath, Positive, Section, Text, as_choice
 
 DEFAULT_VOCAB_SIZE = 4096
 
 _TRAINED = ("bpe", "word", "rustbpe")
 _GIVEN = ("tiktoken", "huggingface", "sentencepiece")
+_KINDS = (*_TRAINED, *_GIVEN, "bytes")
 
 
 class TokenizerSpec(Section):
     kind: Literal["bpe", "word", "rustbpe", "tiktoken", "huggingface", "sentencepiece", "bytes"] = (
         "bpe"
     )
-    vocab_size: Positive | None = None  # for `word`, None is whatever the lexicon needs
+    # For `word`, None is whatever the lexicon needs.
+    vocab_size: Annotated[Positive, Field(le=1 << 24)] | None = None
     path: LocalPath | None = None
     revision: Text | None = None
     eos_token: Text | None = None
@@ -29,8 +32,11 @@ class TokenizerSpec(Section):
         value = {"path": value} if isinstance(value, str) else value
         if not isinstance(value, dict):
             return value
-        if "kind" not in value and isinstance(path := value.get("path"), str):
-            is_kind = path in (*_TRAINED, *_GIVEN, "bytes")
+        if "kind" in value:
+            value = value | {"kind": as_choice(value["kind"], _KINDS)}
+        elif isinstance(path := value.get("path"), str):
+            path = path if os.path.lexists(path) else as_choice(path, _KINDS)
+            is_kind = path in _KINDS
             value = value | ({"kind": path, "path": None} if is_kind else {"kind": _kind_at(path)})
         if value.get("kind", "bpe") in ("bpe", "rustbpe") and value.get("vocab_size") is None:
             value = value | {"vocab_size": DEFAULT_VOCAB_SIZE}

@@ -12,7 +12,9 @@ _CAREFUL_ONLY: tuple[str, ...] = ("include", "exclude", "delete", "keep_inflecti
 _CAREFUL_ONLY += ("substitute", "substitute_names", "function_words", "keep")
 OUR_TABLES = ("synonyms", "broader")
 _PASSAGE_WORDS = 32
+_MOST_WORDS = 10_000_000
 
+K = Annotated[Positive, Field(le=_MOST_WORDS)]
 Keep = Literal["stories", "passages", "sentences"]
 
 
@@ -38,9 +40,9 @@ def _tables(value: object) -> object:
 
 
 class VocabularySpec(Section):
-    k: Positive = 300
+    k: K = 300
     rules: Literal["careful", "original"] = "careful"
-    n_names: Count = 50
+    n_names: Annotated[Count, Field(le=_MOST_WORDS)] = 50
     lexicon: LocalPath | None = None
     lexicon_sample: Positive = 300_000
     include: Words = ()

@@ -36,7 +36,6 @@ from topk_assets.tokens.tokenized import TokenFile
 _FACTS = ("stories", "sentences", "tokens", "blocks", "blocks_dropped", "blocks_left_out", "fill")
 _CHARACTERS_SHOWN = 4800
 _FEW_VALIDATION_BLOCKS = 8
-_MOST_LOST = 0.02  # of the train blocks, to equal shards
 _LEAST_FILL = 0.9
 
 EQUAL_SHARDS = Check(
@@ -188,16 +187,16 @@ class BlockFolderStep(Step):
     def warnings_about_training(self, build: Build) -> Iterator[str]:
         facts, recipe = build.facts(self), self.recipe
         lost = facts["train_blocks_dropped"]
-        if (share := lost / (lost + facts["train_blocks"])) > _MOST_LOST:
+        if (share := lost / (lost + facts["train_blocks"])) > dealing.MOST_LOST:
             yield (
                 f"{self.name} leaves out {lost:,} train block(s), or {share:.1%}, to make "
-                f"{recipe.num_shards} equal shards. Lower blocks.num_shards (--num-shards)."
+                f"{recipe.num_shards} equal shards. Leave out blocks.num_shards (--num-shards)."
             )
         if self.is_padded and facts["train_fill"] < _LEAST_FILL:
+            fewer = ", or leave out blocks.num_shards (--num-shards)" if recipe.num_shards else ""
             yield (
                 f"{1 - facts['train_fill']:.0%} of the train blocks of {self.name} is padding. "
-                "Raise blocks.seq_len (--seq-len) so that several stories fit in a block or, "
-                "with few blocks, lower blocks.num_shards (--num-shards)."
+                f"Set blocks.seq_len (--seq-len) so that several stories fill a block{fewer}."
             )
 
     def corpus_lines(self, build: Build) -> Iterator[str]:

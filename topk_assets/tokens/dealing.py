@@ -10,18 +10,20 @@ from topk_assets.tokens.packers import Packer, PaddingPacker
 
 Dealt = dict[str, Array]  # the block numbers of each file
 
+# Readers that give each rank whole files need a multiple of the ranks, so these are powers of two.
+_USUAL_SHARDS = (16, 8, 4, 2)
+MOST_LOST = 0.01  # of the train blocks, to equal shards
+
 
 def deal_train(
-    packer: Packer, *, num_shards: int, seed: int | None, most: int | None, subject: str
+    packer: Packer, *, num_shards: int | None, seed: int | None, most: int | None, subject: str
 ) -> Dealt:
     """Equal shards: of `most` blocks rounded down if it is given, or of as many as can be.
 
     `subject` starts an error, as in "In blocks512, 900 training tokens".
     """
-    wanted = len(packer) if most is None else most
-    if isinstance(packer, PaddingPacker) and most is None:
-        wanted += -wanted % num_shards  # up, so that no story is lost
-    wanted -= wanted % num_shards
+    num_shards = num_shards or _choose_num_shards(packer, most)
+    wanted = _rounded(packer, most, num_shards)
     if isinstance(packer, PaddingPacker):
         packer.spread(wanted)
     if 0 < wanted <= len(packer):
@@ -31,17 +33,37 @@ def deal_train(
     if most is not None and wanted:
         raise TopkError(f"{found}, but {wanted:,} are needed.\nKeep more stories.")
     if most is None and len(packer) > num_shards:
-        divisor = max(n for n in range(1, num_shards) if not len(packer) % n)
         raise TopkError(
             f"{found} of one story each, so {num_shards} equal shards would lose some.\n"
-            f"Set blocks.num_shards (--num-shards) to {divisor}, or raise blocks.seq_len "
-            "(--seq-len)."
+            "Leave out blocks.num_shards (--num-shards), or raise blocks.seq_len (--seq-len)."
         )
     kept = "" if most is None else f", of which {most:,} may be kept"
+    if not len(packer) or most == 0:
+        raise TopkError(f"{found}{kept}.\nLower blocks.seq_len (--seq-len), or keep more stories.")
     raise TopkError(
         f"{found}{kept}, too few for {num_shards} shards.\nLower blocks.num_shards "
-        "(--num-shards) or blocks.seq_len (--seq-len), or keep more stories."
+        "(--num-shards), or leave it out."
     )
+
+
+def _choose_num_shards(packer: Packer, most: int | None) -> int:
+    """The most shards that change the number of blocks by no more than `MOST_LOST`."""
+    blocks = len(packer) if most is None else most
+    for num_shards in _USUAL_SHARDS:
+        wanted = _rounded(packer, most, num_shards)
+        if abs(wanted - blocks) <= MOST_LOST * blocks:
+            if isinstance(packer, PaddingPacker):
+                packer.spread(wanted)  # it falls short if no block holds two stories
+            if wanted <= len(packer):
+                return num_shards
+    return 1
+
+
+def _rounded(packer: Packer, most: int | None, num_shards: int) -> int:
+    blocks = len(packer) if most is None else most
+    if isinstance(packer, PaddingPacker) and most is None:
+        return blocks + -blocks % num_shards  # up, so that no story is lost
+    return blocks - blocks % num_shards
 
 
 def deal_validation(packer: Packer) -> Dealt:

@@ -72,7 +72,7 @@ def test_equal_shards_spread_the_stories_or_say_why_they_cannot(tmp_path):
     counts = dealing.describe(packer, deal(packer, 4), 8, None)
     expected = {"blocks": 12, "blocks_dropped": 0, "padding": 24, "fill": 0.75}
     assert counts.items() >= expected.items()
-    with pytest.raises(TopkError, match=r"9 blocks of one story each(.|\n)*num-shards\) to 3"):
+    with pytest.raises(TopkError, match=r"9 blocks of one story each(.|\n)*Leave out blocks"):
         deal(WholePacker(numbered(tmp_path, [5] * 9), 8), 4)
     with pytest.raises(TopkError, match="3 blocks, too few for 4 shards"):
         deal(WholePacker(numbered(tmp_path, [2] * 3), 8), 4)
