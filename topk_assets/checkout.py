@@ -7,6 +7,10 @@ history is gone at exit. A wheel has no such file, so it leaves other projects a
 import os
 import sys
 
+TYPE_CHECKING = False  # not from `typing`: every Python process imports this module
+if TYPE_CHECKING:
+    import filelock
+
 _MODULE_VARIABLE = "DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME"
 _OTHER_TARGETS = ("-m", "-f", "--module-name", "--python-file", "--package-name", "--autoload")
 _TARGET_VARIABLES = ("MODULE_NAME", "PYTHON_FILE", "PACKAGE_NAME")
@@ -30,6 +34,30 @@ def set_defaults() -> None:
         checkout = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
         if os.access(checkout, os.W_OK):  # if not, Dagster says that it uses a temporary home
             os.environ["DAGSTER_HOME"] = _make_home(os.path.join(checkout, ".dagster"))
+    home = os.environ.get("DAGSTER_HOME", "")
+    if "topk" not in programs and os.path.isabs(home) and os.access(home, os.W_OK):
+        _set_up_once(home)  # `topk` takes the same lock when it needs the home
+
+
+def _set_up_once(home: str) -> None:
+    """Let one process make Dagster's databases. Two at once can break them for good."""
+    done = os.path.join(home, ".topk-set-up")
+    if os.path.exists(done):
+        return
+    import subprocess
+
+    with one_at_a_time(home):
+        # A process of its own, since Python may still be starting. If it fails, then so will the
+        # command, and with the reason.
+        command = [sys.executable, "-c", "import dagster; dagster.DagsterInstance.get()"]
+        if os.path.exists(done) or subprocess.run(command, capture_output=True).returncode == 0:
+            open(done, "w").close()
+
+
+def one_at_a_time(home: str) -> "filelock.BaseFileLock":
+    import filelock
+
+    return filelock.FileLock(os.path.join(home, ".topk-lock"))
 
 
 def _names_a_target() -> bool:
@@ -43,6 +71,7 @@ def _make_home(home: str) -> str:
     os.makedirs(home, exist_ok=True)
     config = os.path.join(home, "dagster.yaml")
     if not os.path.exists(config):
-        with open(config, "w") as file:
+        with open(aside := f"{config}.{os.getpid()}", "w") as file:
             file.write(_CONFIG)
+        os.replace(aside, config)  # another first command must not read half of it
     return home

@@ -12,6 +12,7 @@ from topk_assets.assets.adapter import Pipeline
 from topk_assets.assets.automation import automation_for, housekeeping_sensor, scheduled
 from topk_assets.assets.console import SILENT
 from topk_assets.assets.session import RESOURCE, BuildResource, Session
+from topk_assets.checkout import one_at_a_time
 from topk_assets.errors import TopkError
 from topk_assets.graph import Step, with_upstream
 from topk_assets.recipe import HubSpec, Recipe
@@ -78,7 +79,8 @@ def user_instance() -> dg.DagsterInstance:
         return _in_memory()
     if not (os.path.isabs(home) and os.path.isdir(home)):
         raise TopkError(f"DAGSTER_HOME is {home}. Set it to an existing, absolute folder.")
-    return dg.DagsterInstance.get()
+    with one_at_a_time(home):  # the first use makes its databases
+        return dg.DagsterInstance.get()
 
 
 def _declare(pipeline: Pipeline, step: Step) -> dg.AssetsDefinition | dg.AssetSpec:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import dagster as dg
 import pytest
@@ -171,3 +172,16 @@ def test_builds_of_one_name_into_two_folders_keep_their_own_partitions(project):
             materialize(recipe, instance=instance)
         names = [Pipeline(recipe).partitions_name for recipe in recipes]
         assert [len(instance.get_dynamic_partitions(name)) for name in names] == [4, 2]
+
+
+@pytest.mark.slow
+def test_first_builds_at_once_share_a_new_home(project):
+    recipes = [write_recipe(f"{name}.yaml", name, name=name, vocabulary=None) for name in "abc"]
+    commands = [("topk", "build", recipes[0]), *[(*COMMAND, "blocks128")] * 2]
+    builds = [
+        subprocess.Popen(command, env=os.environ | {"TOPK_RECIPE": recipe})
+        for command, recipe in zip(commands, recipes, strict=True)
+    ]
+    assert [build.wait(300) for build in builds] == [0, 0, 0]
+    with dg.DagsterInstance.get() as instance:
+        assert all(run.is_success for run in instance.get_runs())
