@@ -118,7 +118,7 @@ def test_ordinary_aliases_and_escapes_are_read(tmp_path):
     [
         ({"source": "a\0b"}, "source.path: has a NUL"),
         ({"source": "~no-such-user/a.txt"}, "does not exist"),
-        ({"total_tokens": 10**400}, "total_tokens: .* is past the limit"),
+        ({"total_tokens": 10**400}, "is past the limit of 1,000,000,000,000,000"),
     ],
 )
 def test_odd_settings(tmp_path, changes, problem):

@@ -46,6 +46,7 @@ SIZES = {
     "base": Size(512, 8, 16384, 1e-3, 500_000_000),
 }
 _MOST_PASSES = 20  # over the data, unless a budget is given
+_LONGEST_BLOCK = 1 << 16  # a step holds at least one block, and its logits
 _SECONDS_A_CHECKPOINT = 15
 _CHECKPOINT, _LOCK = "checkpoint.pt", ".lock"
 
@@ -59,6 +60,11 @@ class Training:
             raise TopkError(
                 f"{blocks.tokenizer_folder} has no {JSON_FILE}, which transformers needs.\n"
                 "Build with another kind of tokenizer, or train with examples/train.py."
+            )
+        if blocks.seq_len > _LONGEST_BLOCK:
+            raise TopkError(
+                f"{blocks.path} has blocks of {blocks.seq_len:,} tokens, and the limit for "
+                f"training is {_LONGEST_BLOCK:,}.\nBuild with a lower blocks.seq_len (--seq-len)."
             )
         self._tokenizer = TokenizerFiles.read(blocks.tokenizer_folder)
         self._lexicon = lexicon_in(blocks.tokenizer_folder) or lexicon_in(blocks.path.parent)

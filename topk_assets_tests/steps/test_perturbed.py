@@ -122,7 +122,7 @@ def test_written_ids_are_a_source_of_the_same_blocks(built, tmp_path):
     source["path"] = str(folder)
     assert "a.train, line 2: the id 99999" in failure(tmp_path / "bad", source=source, **settings)
     (folder / "a.train").write_text("1 2\n")
-    assert "too few" in failure(tmp_path / "bad", source=source, **settings)
+    assert "make 0 blocks" in failure(tmp_path / "bad", source=source, **settings)
     (folder / "notes.txt").touch()
     assert "notes.txt is not a .train" in failure(tmp_path / "bad", source=source, **settings)
 
