@@ -1,7 +1,6 @@
 """Which files of a folder or repo a source reads: its config or prefix, splits and format."""
 
 import glob
-import logging
 import posixpath
 import re
 from collections import Counter
@@ -14,10 +13,8 @@ from topk_assets.recipe import SourceSpec
 from topk_assets.sources import formats, splits
 from topk_assets.sources.card import Card, Config
 from topk_assets.sources.files import Tree, name_some
-from topk_assets.sources.formats.names import stem_and_ending
+from topk_assets.sources.formats.names import is_named_as_notes, stem_and_ending
 from topk_assets.sources.splits import Splits, is_held_out, standard_name
-
-_log = logging.getLogger(__name__)
 
 
 class ChosenFiles(NamedTuple):
@@ -61,18 +58,41 @@ class FolderLayout:
             for split, files in _splits_of(config, data).items():
                 if files and is_held_out(split):
                     found.setdefault(standard_name(split), []).extend(files)
-        if stray := sorted(set(data).difference(*found.values())):
-            _log.warning(
-                "Not read from %s, since other files are named for a split and these are not: %s. "
-                "A glob reads all that it matches.",
-                self.tree,
-                name_some(stray),
-            )
+        has_card = (
+            any(config.patterns for config in self.card.configs().values()) if folder else False
+        )
+        if standard_name(self.spec.split) == "train" and "train" in found and not has_card:
+            found["train"] += self._unnamed_parts(found, data, folder)
         return self._choose(found, names)
+
+    def _unnamed_parts(self, found: Splits, data: list[str], folder: str) -> list[str]:
+        """Training files that are named for no split, though other files are."""
+        stray = [
+            name
+            for name in sorted(set(data).difference(*found.values()))
+            if not (
+                is_named_as_notes(name) or splits.is_named_as_held_out(name.removeprefix(folder))
+            )
+        ]
+        if self.is_hub or self.spec.format:  # only one format is read
+            kinds = set(map(formats.format_name, self.in_format(found["train"])))
+            stray = [name for name in stray if formats.format_name(name) in kinds]
+        stray = list(filter(formats.format_name, stray))
+        # Any other file may be a copy of the training rows, or hold the rows that are held out.
+        if stray and (len(found) > 1 or not all(map(splits.is_numbered_part, stray))):
+            raise TopkError(
+                f"{self.tree} has files named for training ({name_some(found['train'], 3)}), and "
+                f"others named for no split: {name_some(stray)}.\nSet the source's "
+                "`path` to a file or glob, which reads all that it matches. Or move the others "
+                "away, or name them for a split in the same way."
+            )
+        return stray
 
     def data_among(self, names: Sequence[str]) -> list[str]:
         files = formats.without_notes([name for name in names if not name.endswith("/")], self.spec)
         data = [name for name in files if formats.looks_like_data(name)]
+        if self.is_hub and self.spec.format != "markdown":  # its pages may outnumber its data
+            data = [name for name in data if formats.format_name(name) != "markdown"] or data
         return data or (files if self.spec.format else [])
 
     def in_format(self, names: list[str]) -> list[str]:

@@ -121,6 +121,7 @@ def _find_spans(
             found, choices = [ChunkSpan(chunk, 0, chunk.rows) for chunk in mine], _choices(mine)
             complete = mine[-1].is_last
         snapshot.choices[file] = source.choices | choices
+        source.columns_taken.add(file, spec, choices)
         spans += found
         rows = sum(span.rows for span in found)
         snapshot.rows_read.add(file, first_id=first_id, first_row=0, rows=int(min(rows, wanted)))
@@ -135,7 +136,7 @@ def _choices(mine: list[Chunk]) -> dict[str, str]:
 
 def _scan(source: Source, file: DataFile, wanted: float) -> tuple[ParquetSpan, bool]:
     def read() -> tuple[str, FirstGroups]:
-        column = parquet.text_column(file, source.spec)
+        column = parquet.text_column(file, source.spec, wanted)
         return column, parquet.scan(file, column, None if wanted == math.inf else int(wanted))
 
     column, (listed, complete) = source.findings.of(file, f"groups of {wanted} rows", read)

@@ -15,7 +15,7 @@ from topk_assets.sources.findings import Findings
 from topk_assets.sources.listing import list_files
 from topk_assets.store import fingerprint
 
-READING_VERSION = 3  # raise it when the same file can give other rows
+READING_VERSION = 4  # raise it when the same file can give other rows
 
 
 class Source:
@@ -26,6 +26,7 @@ class Source:
         self.license = spec.license or self.listing.license
         self.credit = spec.credit or self.listing.credit
         self.citation = spec.citation or self.listing.citation
+        self.columns_taken = formats.ColumnsTaken()
         self._cache = cache
         self._reading = fingerprint(self.spec.reading_settings, READING_VERSION)[:16]
         self._contents: dict[DataFile, str] = {}

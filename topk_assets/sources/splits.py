@@ -40,6 +40,9 @@ _IN_FOLDER_NAME = (
 _IN_FILE_NAME = ("(^|/){word}{gap}[^/]*$", "{gap}{word}{gap}[^/]*$")
 _ANY_WORD = "|".join(word for words in _SPLIT_WORDS.values() for word in words)
 _ONLY_A_SPLIT = re.compile(rf"(^|/)({_ANY_WORD})([-._ ]?\d[^/]*)?(/|$)")
+_HELD_OUT_WORDS = "|".join(_SPLIT_WORDS["validation"] + _SPLIT_WORDS["test"])
+_HELD_OUT = re.compile(rf"(?i)(^|/|{_GAP})({_HELD_OUT_WORDS}|held.?out|hold.?out)(/|{_GAP})")
+_PART = re.compile(r"(?i)((part|shard|chunk|batch)[-._ ]?)?\d[-_\d]*")
 _PROSE = (".txt", ".md", ".markdown")
 _log = logging.getLogger(__name__)
 _ABOUT_THE_DATA = re.compile(
@@ -73,6 +76,15 @@ def standard_name(split: str) -> str:
 
 def is_held_out(split: str) -> bool:
     return standard_name(split) in ("validation", "test")
+
+
+def is_named_as_held_out(name: str) -> bool:
+    """In any letter case, which the rules of `datasets` do not allow."""
+    return bool(_HELD_OUT.search(name))
+
+
+def is_numbered_part(name: str) -> bool:
+    return bool(_PART.fullmatch(stem_and_ending(posixpath.basename(name))[0]))
 
 
 def splits_by_name(tree: Tree, names: Sequence[str], folder: str = "") -> Splits:

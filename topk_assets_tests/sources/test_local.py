@@ -60,9 +60,31 @@ def test_format_says_what_an_unknown_extension_holds(tmp_path, path):
     assert read(touch(tmp_path, "a.dat") / path, format="jsonl") == ["a.dat"]
 
 
-def test_files_outside_every_split_are_reported(tmp_path, caplog):
-    assert listing(touch(tmp_path, "train.txt cats.txt")).skipped == ["cats.txt"]
-    assert "cats.txt" in caplog.text
+def test_numbered_parts_are_read_with_the_training_file(tmp_path):
+    paths = "train.jsonl part1.jsonl part2.jsonl part3.jsonl"
+    touch(tmp_path, f"{paths} notes.txt stats.json CHANGELOG.md Test.jsonl holdout.jsonl")
+    assert read(tmp_path) == paths.split()
+
+
+@pytest.mark.parametrize(
+    ("paths", "unclear"),
+    [
+        ("train.txt", "cats.txt"),
+        ("train.jsonl", "owl.md"),
+        ("train.jsonl test.jsonl", "part1.jsonl"),  # it may be what they were both cut from
+        ("train/a.jsonl", "more/a.jsonl"),
+    ],
+)
+def test_a_file_named_for_no_split_is_unclear(tmp_path, paths, unclear):
+    with pytest.raises(TopkError, match=rf"(?s)for no split: {unclear}\..*`path`"):
+        listing(touch(tmp_path, f"{paths} {unclear}"))
+    assert unclear in names(tmp_path / "**")
+
+
+def test_a_format_or_a_card_settles_which_files_are_meant(tmp_path):
+    assert names(touch(tmp_path, "train.jsonl cats.txt"), format="jsonl") == ["train.jsonl"]
+    (tmp_path / "README.md").write_text("---\nconfigs: [{data_files: train.jsonl}]\n---\n")
+    assert names(tmp_path) == ["train.jsonl"]
 
 
 def test_order_is_by_name_until_a_seed_is_set(tmp_path):

@@ -41,9 +41,9 @@ def test_parquet_and_utf8_need_no_other_library():
     code = """
 import sys
 from benchmarks.fuzz.source_files import STORIES, encode, texts
-for name in ("a.parquet", "a.jsonl", "a.csv", "a.txt"):
+for name in ("a.parquet", "a.jsonl", "a.json", "a.csv", "a.txt"):
     assert texts(name, encode(name, STORIES)) == STORIES
-print({"chardet", "ijson"} & set(sys.modules))
+print({"chardet"} & set(sys.modules))
 """
     assert run(sys.executable, "-c", code).stdout == "set()\n"
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.errors import TopkError
+from topk_assets.sources.splits import is_named_as_held_out, is_numbered_part
 from topk_assets_tests.helpers import run
 from topk_assets_tests.sources.corpora import write
 from topk_assets_tests.sources.listed import listing, read
@@ -17,10 +18,10 @@ from topk_assets_tests.sources.listed import names as names_in
 CARD_FILES = "a/1.jsonl a/2.jsonl b/train.jsonl b/test.jsonl"
 LAYOUTS = [
     ("b.parquet a/z.parquet a.parquet a-1.parquet B.parquet 10.parquet 9.parquet", None),
-    ("train.jsonl valid.jsonl test.jsonl other.jsonl", None),
-    ("a_train.jsonl train2.jsonl training.jsonl pretrain.jsonl", None),
+    ("train.jsonl valid.jsonl test.jsonl", None),
+    ("a_train.jsonl train2.jsonl training.jsonl", None),
     ("train/b.jsonl train/a.jsonl x-train/c.jsonl test/train.jsonl", None),
-    ("data/train-00000-of-00001.parquet data/extra-00000-of-00001.parquet train.parquet", None),
+    ("data/train-00000-of-00001.parquet data/extra-00000-of-00001.parquet", None),
     ("contest.jsonl latest.jsonl __cache__/a.jsonl .b.jsonl", None),
     (CARD_FILES, "[{config_name: x, data_files: 'a/*'}]"),
     (CARD_FILES, "[{config_name: x, data_files: [a/2.jsonl, '**/1.jsonl']}]"),
@@ -68,7 +69,16 @@ def test_any_names_resolve_as_in_datasets(tmp_path_factory, names):
     # Where `datasets` puts a file in two splits, it is kept out of training.
     held_out = splits.get("validation", []) + splits.get("test", [])
     splits["train"] = [name for name in splits.get("train", []) if name not in held_out]
+    unnamed = set(names).difference(*splits.values())
     for split, files in splits.items():
+        if split == "train" and any(not is_named_as_held_out(name) for name in unnamed):
+            # `datasets` leaves them unread.
+            if len(splits) > 1 or not all(map(is_numbered_part, unnamed)):
+                with pytest.raises(TopkError, match=r"for no split|no training split"):
+                    listing(folder)
+            else:
+                assert sorted(names_in(folder)) == sorted(names)
+            continue
         if not files:
             with pytest.raises(TopkError, match=r"no training split|also held out"):
                 listing(folder)
@@ -146,7 +156,7 @@ def test_an_unknown_config_or_split_names_those_that_exist(tmp_path, keys, messa
     ("names", "configs", "message"),
     [
         ("stories.jsonl test.jsonl", None, "no training split, only test: test.jsonl"),
-        ("train.zip other.jsonl", None, "no data files to train on. Found: train.zip"),
+        ("train.zip notes.txt", None, "no data files to train on. Found: train.zip"),
         ("train_and_test/a.jsonl", None, "also held out, as test"),
         ("train_10M/a.train train_100M/a.train", None, "only train_100M: .*; train_10M: "),
         ("a.jsonl", "[{config_name: x}, {config_name: y}]", r"several configs \(x, y\)"),
@@ -189,14 +199,19 @@ def test_a_word_in_a_title_is_not_a_split(tmp_path, names, card):
     [
         ("train.txt", TALES),
         ("train-00000-of-00002.parquet train-00001-of-00002.parquet", ["all.parquet"]),
-        ("TalesV2-GPT4-train.txt", ["TalesV2-GPT4-valid.txt"]),
         ("TalesV2-GPT4-train.txt", ["TalesV2-GPT4-valid.txt", "a.txt", "b.txt", "c.txt"]),
         ("train/a.txt train/the-big-test.txt", ["test/a.txt", *TALES]),
         ("tales_train.jsonl", ["tales_raw.jsonl", "words.txt"]),
     ],
 )
 def test_a_split_is_not_taken_for_a_title(tmp_path, train, others):
-    assert names_in(make_folder(tmp_path, [*train.split(), *others])) == train.split()
+    with pytest.raises(TopkError, match=rf"named for training \({', '.join(train.split())}\)"):
+        listing(make_folder(tmp_path, [*train.split(), *others]))
+
+
+def test_a_pair_of_splits_is_not_taken_for_titles(tmp_path):
+    folder = make_folder(tmp_path, ["TalesV2-GPT4-train.txt", "TalesV2-GPT4-valid.txt"])
+    assert names_in(folder) == ["TalesV2-GPT4-train.txt"]
 
 
 def test_a_corpus_is_a_split_beside_small_notes(tmp_path):

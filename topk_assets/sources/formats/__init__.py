@@ -8,12 +8,13 @@ from topk_assets.sources.formats.names import (
     looks_like_data,
     without_notes,
 )
-from topk_assets.sources.formats.rows import Rows, read_rows
+from topk_assets.sources.formats.rows import ColumnsTaken, Rows, read_rows
 from topk_assets.sources.formats.text import holds_a_document_a_file
 
 __all__ = [
     "FORMAT_NAMES",
     "READABLE",
+    "ColumnsTaken",
     "Rows",
     "format_name",
     "holds_a_document_a_file",

@@ -1,6 +1,6 @@
 """Which columns hold the text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,9 +23,82 @@ def choose_columns(reading: Reading, holds_text: Mapping[str, bool]) -> list[str
     """Those that were asked for, else `text`, else a well-known one, else the only one."""
     wanted = reading.spec.text_columns
     chosen = [_choose(reading, name, holds_text) for name in wanted or [""]]
+    reading.passed_over = [name for name in holds_text if holds_text[name] and name not in chosen]
     if chosen != (wanted or ["text"]):
         reading.choices["column"] = ", ".join(chosen)
     return chosen
+
+
+class ColumnWatch:
+    """Stops a file whose text is not always in the column that was detected from its first rows."""
+
+    def __init__(self, reading: Reading, column: str, holds_text: Mapping[str, bool]) -> None:
+        self._reading, self.column = reading, column
+        self._seen = dict(holds_text)
+        self._beside: set[str] = set()  # columns that are filled in rows that have their text
+
+    @property
+    def unseen_rivals(self) -> set[str]:
+        """The usual spellings of names that would have changed the choice."""
+        names = [] if self.column == "text" else ["text", *_WELL_KNOWN]
+        spellings = {spell(name) for name in names for spell in (str.lower, str.title, str.upper)}
+        return spellings - self._seen.keys()
+
+    def is_rival(self, name: str) -> bool:
+        """Whether strings in this column would have changed the choice."""
+        if self.column == "text" or self._seen.get(name):
+            return False
+        return _rank(name) <= _rank(self.column) and _plain(name) not in _LABELS
+
+    def doubt(self, row: Mapping[str, object]) -> str | None:
+        """Another column that may hold this row's text. One word is taken for a tag."""
+        is_empty = not _is_filled(row.get(self.column))
+        for name, value in row.items():
+            is_instead = is_empty and name not in self._beside and _plain(name) not in _LABELS
+            is_better = isinstance(value, str) and self.is_rival(name)
+            if (is_instead or is_better) and any(" " in each for each in _strings(value)):
+                return name
+        return None
+
+    def check(self, rows: Sequence[object], place: Callable[[int], str]) -> None:
+        """Values that are no rows are left for the reader to report."""
+        records = {number: row for number, row in enumerate(rows) if isinstance(row, dict)}
+        full = {n: row for n, row in records.items() if _is_filled(row.get(self.column))}
+        for name in set[str]().union(*full.values()) - self._beside:
+            if any(_is_filled(row.get(name)) for row in full.values()):
+                self._beside.add(name)
+        has_rival = any(map(self.is_rival, self._beside))
+        for number in records if has_rival else sorted(records.keys() - full.keys()):
+            if (other := self.doubt(records[number])) is not None:
+                raise self._reading.error(
+                    place(number),
+                    f"the text was taken from {self.column!r}, but this row seems to have it in "
+                    f"{other!r}.\nSet the source's `column` to the right one, and rows without it "
+                    f"count as empty. To read both, set `column: [{self.column}, {other}]`.",
+                )
+
+
+def _rank(name: str) -> int:
+    return 0 if _plain(name) == "text" else 1 if _plain(name) in _WELL_KNOWN else 2
+
+
+def _is_filled(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(value) and not value.isspace()
+    return isinstance(value, list | dict) and any(_strings(value))
+
+
+def _strings(value: object) -> Iterator[str]:
+    values = [value]
+    while values:
+        if isinstance(value := values.pop(), str):
+            yield value.strip()
+        elif isinstance(value, list | dict):
+            values += value.values() if isinstance(value, dict) else value
+
+
+def has_column(name: str, columns: Iterable[str]) -> bool:
+    return bool(_named(name, columns))
 
 
 def join(parts: Sequence[pa.LargeStringArray]) -> pa.LargeStringArray:

@@ -22,8 +22,14 @@ _TSV_QUOTES = re.compile(
     )""",
     re.VERBOSE,
 )
+_OPENING_QUOTE = re.compile(r'"(?<![^\t\n]")')
 _SPACED = re.compile(r" \S.*(?<! )")  # as in `id, text`
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
+
+
+def _is_quoted(tsv: str) -> bool:
+    fields = Counter(match.lastgroup for match in _TSV_QUOTES.finditer(tsv))
+    return fields["quoted"] > fields["bare"]
 
 
 class CsvRows:
@@ -39,9 +45,9 @@ class CsvRows:
         quoted = reading.spec.quoted
         is_tsv = (usual if self.delimiter == ONE_COLUMN else self.delimiter) == "\t"
         if quoted is None and is_tsv and '"' in sample:
-            fields = Counter(match.lastgroup for match in _TSV_QUOTES.finditer(sample))
-            quoted = fields["quoted"] > fields["bare"]
+            quoted = _is_quoted(sample)
             reading.choices["quoted"] = str(quoted).lower()
+        self._awaits_quotes = quoted is None and is_tsv  # and is parsed as quoted meanwhile
         header = sample.split("\n", self.header_line)[self.header_line - 1]
         later = header.split(self.delimiter)[1:] if self.header_line else []
         self._reader = csv.reader(
@@ -73,6 +79,8 @@ class CsvRows:
                 problem = self._reading.too_long("the row, or a quote that is never closed,")
                 raise self._reading.error(f"line {self._line}", problem)
             text = data.decode(errors="surrogateescape")
+            if self._awaits_quotes:
+                self._check_late_quotes(text, first)
             is_clean = b"\0" not in data and (data.isascii() or not _UNDECODED.search(text))
             for number, line in enumerate(io.StringIO(text), first):
                 held = len(line) + (held if number > self._line else 0)
@@ -80,6 +88,17 @@ class CsvRows:
                     byte = ord(bad[0]) & 0xFF
                     self._fault = Fault(self._reading.undecodable(byte) if byte else HAS_NUL)
                 yield line
+
+    def _check_late_quotes(self, text: str, first: int) -> None:
+        if '"' not in text or not (opening := _OPENING_QUOTE.search(text)):
+            return
+        if not _is_quoted(text):
+            raise self._reading.error(
+                "line " + str(first + text.count("\n", 0, opening.start())),
+                "the first quotes come late, and seem to be part of the text.\n"
+                "Set the source's `quoted` to false, or to true if they enclose fields.",
+            )
+        self._awaits_quotes = False
 
     def _explain(self, error: csv.Error) -> Fault:
         """Once a quote has run over lines, where the next row starts cannot be known."""

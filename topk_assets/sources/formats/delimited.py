@@ -1,13 +1,19 @@
 """CSV and TSV: from rows of cells to the text and the typed columns that filters need."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import BinaryIO
 
 import pyarrow as pa
 
-from topk_assets.sources.formats.columns import choose_columns, find_extra, join, repeated_column
+from topk_assets.sources.formats.columns import (
+    ColumnWatch,
+    choose_columns,
+    find_extra,
+    join,
+    repeated_column,
+)
 from topk_assets.sources.formats.csv_rows import CsvRows, Row
 from topk_assets.sources.formats.reading import BLOCK_BYTES, CUT_SHORT, Batch, Fault, Reading
 
@@ -30,9 +36,21 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
         table = _Table(reading, [str(n + 1) for n in range(len(cells))], delimiter)
         rows = chain([first], rows)
     group: list[Row] = []
-    size = 0
+    size, header = 0, sorted(cells)
     for row in rows:
-        if header_line and row[1] == cells:  # files joined with `cat`
+        # Files joined with `cat`
+        if (
+            header_line
+            and isinstance(row[1], list)
+            and row[1][0] in cells
+            and sorted(row[1]) == header
+        ):
+            if row[1] != cells:
+                raise reading.error(
+                    f"line {row[0]}",
+                    "the header is repeated with its columns in another order.\n"
+                    "Save the rows from here on as a file of their own.",
+                )
             reading.choices["repeated headers"] = "left out"
             continue
         group.append(row)
@@ -52,6 +70,7 @@ class _Table:
         self._width = max(index + 1 for index, name in enumerate(names) if name.strip())
         self._decimal_comma = delimiter == ";"
         self._text: list[int] = []
+        self._watch: ColumnWatch | None = None  # if the column was detected among several
         self._extra = {n: self._index(find_extra(reading.file, n, names)) for n in reading.extra}
         self._types = dict.fromkeys(reading.extra, pa.null())
 
@@ -65,11 +84,9 @@ class _Table:
                 cells = blank if problem or isinstance(cells, Fault) else cells + blank
             rows.append(cells)
         if not self._text and len(problems) < len(rows):
-            holds_text = {
-                name: self._type_of([row[index] for row in rows]) == pa.string()
-                for index, name in enumerate(self._names)
-            }
-            self._text = list(map(self._index, choose_columns(self._reading, holds_text)))
+            self._choose_text(rows)
+        if self._watch:
+            self._check_text(self._watch, rows, lambda row: f"line {group[row][0]}")
         parts = [[row[index] or None for row in rows] for index in self._text or [0]]
         texts = join([pa.array(part, pa.large_string()) for part in parts])
         extra = {
@@ -77,6 +94,24 @@ class _Table:
             for name, index in self._extra.items()
         }
         return Batch(texts, lambda row: f"line {group[row][0]}", extra, problems)
+
+    def _choose_text(self, rows: list[list[str]]) -> None:
+        holds_text = dict.fromkeys(self._names, False)
+        for index, name in enumerate(self._names):
+            holds_text[name] |= self._type_of([row[index] for row in rows]) == pa.string()
+        chosen = choose_columns(self._reading, holds_text)
+        self._text = list(map(self._index, chosen))
+        if not self._reading.spec.column and len(self._names) > 1:
+            self._watch = ColumnWatch(self._reading, chosen[0], holds_text)
+
+    def _check_text(
+        self, watch: ColumnWatch, rows: list[list[str]], place: Callable[[int], str]
+    ) -> None:
+        """Naming every cell is slow, so that is done only for a batch that raises a doubt."""
+        rivals = [index for index, name in enumerate(self._names) if watch.is_rival(name)]
+        has_rival = any(" " in row[index] for index in rivals for row in rows)
+        if has_rival or not all(row[self._text[0]].strip() for row in rows):
+            watch.check([dict(zip(self._names, row, strict=False)) for row in rows], place)
 
     def _index(self, name: str) -> int:
         if self._names.count(name) > 1:

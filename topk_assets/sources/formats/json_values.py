@@ -1,39 +1,42 @@
 """JSON files: an array of objects or of strings, an object that wraps one, or objects in a row.
 
-ijson takes one item at a time. A file with an object on each line goes to the JSON Lines reader.
+Python's parser takes one item at a time. A file with an object on each line goes to the JSON Lines
+reader.
 """
 
+import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, BinaryIO
+from functools import partial
+from typing import BinaryIO
 
+from topk_assets.errors import TopkError
 from topk_assets.sources.formats import jsonl
 from topk_assets.sources.formats.columns import names_the_text
 from topk_assets.sources.formats.decoding import utf8_blocks
-from topk_assets.sources.formats.json_records import BY_COLUMNS, Records
+from topk_assets.sources.formats.json_records import BY_COLUMNS, Records, as_object, decoder
 from topk_assets.sources.formats.names import format_name
-from topk_assets.sources.formats.reading import CUT_SHORT, SAMPLE_BYTES, Batch, Fault, Reading
+from topk_assets.sources.formats.reading import CUT_SHORT, Batch, Fault, Reading
 from topk_assets.sources.formats.splitting import whole_records
 
 _OBJECT_A_LINE = re.compile(rb"\s*+\{[^\n]*+(?<![\[,])\n\s*+(?<=\n)\{")
-_NAN = re.compile(rb'(?<!\\)": ?NaN\b')  # Python writes a missing number so, though it is not JSON
-_HALF_A_PAIR = re.compile(rb"\\ud(?<!\\\\ud)[89ab]..(?:[^\\]|\\[^u]|\\u[^dD])")
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_NOT_SPACE = re.compile(r"[^ \t\n]")
+_INDEXED = re.compile(r'\{\s*"0"')
+# Python writes a missing value as NaN, though that is not JSON.
+_DECODER = decoder(parse_constant=lambda name: None if name == "NaN" else float(name))
 # A group ends with the item that reaches this size. A stream's order depends on where groups end,
 # and so does every saved state.
 _GROUP_CHARACTERS = 1 << 20
-_CLOSER = re.compile(r'[]}",]')
 
 
 def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
     head, blocks = utf8_blocks(reading, stream)
-    is_array = head.lstrip().startswith(b"[")
-    named_lines = format_name(reading.file.name, reading.spec) == "jsonl"
-    if _OBJECT_A_LINE.match(head) or not head.strip() or (named_lines and not is_array):
-        yield from jsonl.batches(reading, blocks)
+    records = Records(reading, partial(_read_again, reading))
+    if _is_lines(reading, head):
+        yield from jsonl.batches(reading, records, blocks)
         return
-    records, done, of_strings = Records(reading), 0, False
+    done, of_strings = 0, False
     for items in _item_groups(reading, head, blocks):
         of_strings = of_strings if done else isinstance(items[0], str)
         if of_strings:
@@ -42,95 +45,181 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
         done += len(items)
 
 
-def _item_groups(reading: Reading, head: bytes, blocks: Iterable[bytes]) -> Iterator[list[Any]]:
-    import ijson
-
-    items, events = ijson.sendable_list(), ijson.sendable_list()
-    prefix = "item" if head.lstrip().startswith(b"[") else _prefix_in_object(reading, head)
-    parsers = [ijson.items_coro(items, prefix, multiple_values=not prefix)]
-    if "." in prefix:
-        parsers.append(ijson.parse_coro(events))
-    held, parsed, room, line = 0, 0, reading.max_record_bytes, 1
-    try:
-        for line, data in whole_records(reading, blocks, b",", room):
-            if data is None or (held := held + len(data)) > room + 2 * SAMPLE_BYTES:
-                raise reading.error(f"line {line}", reading.too_long("an item"))
-            text, at = _safe_for_ijson(data).decode(errors="surrogateescape"), 0
-            while at < len(text):
-                is_due, before = parsed >= _GROUP_CHARACTERS - 1, len(items)
-                size = _to_next_closer(text, at) if is_due else _GROUP_CHARACTERS - 1 - parsed
-                piece = text[at : at + size]
-                for parser in parsers:
-                    parser.send(piece.encode(errors="surrogateescape"))
-                _check_wrapper(reading, prefix.removesuffix(".item"), events)
-                events.clear()
-                at, parsed = at + len(piece), parsed + len(piece)
-                if len(items) > before:
-                    held = 0
-                    if is_due:
-                        yield items[:]
-                        items[:], parsed = [], 0
-        for parser in parsers:
-            parser.close()
-    except (ijson.JSONError, ValueError, ArithmeticError) as error:
-        cause = error.args[0] if isinstance(error, ijson.JSONError) else error
-        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
-        raise reading.error(
-            f"line {line} or later",
-            f"not valid JSON ({cause.strip()})\n"
-            f"Repair it, or set the source's `encoding` if the file has another. {CUT_SHORT}",
-        ) from error
-    finally:
-        for parser in parsers:
-            with suppress(ijson.JSONError):  # an unfinished parser would complain when collected
-                parser.close()
-    if items:
-        yield items
+def _is_lines(reading: Reading, head: bytes) -> bool:
+    is_array = head.lstrip().startswith(b"[")
+    named_lines = format_name(reading.file.name, reading.spec) == "jsonl"
+    return bool(_OBJECT_A_LINE.match(head)) or not head.strip() or (named_lines and not is_array)
 
 
-def _to_next_closer(text: str, at: int) -> int:
-    return (closer.end() if (closer := _CLOSER.search(text, at)) else len(text)) - at
+def _read_again(first: Reading) -> Iterator[object]:
+    reading = Reading(first.file, first.spec)
+    with reading.file.open(share=0) as stream:
+        head, blocks = utf8_blocks(reading, stream)
+        if _is_lines(reading, head):
+            yield from jsonl.values(reading, blocks)
+        else:
+            yield from _items(_Cursor(reading, _decoded(reading, blocks)), head)
 
 
-def _safe_for_ijson(data: bytes) -> bytes:
-    if b"[" * 1000 in data:  # its memory grows with the square of the depth
-        raise ValueError("it is nested too deeply")
-    if b"0" * 4000 in data.translate(_DIGITS_AS_ZERO):  # it would crash the process
-        raise ValueError("a number is too long")
-    if half := _HALF_A_PAIR.search(data):  # it would silently become "?"
-        raise ValueError(f"{half[0][:6].decode()} is half of a surrogate pair")
-    return _NAN.sub(b'":null', data) if b"NaN" in data else data
+def _item_groups(reading: Reading, head: bytes, blocks: Iterable[bytes]) -> Iterator[list[object]]:
+    cursor = _Cursor(reading, _decoded(reading, blocks))
+    group, start = [], 0
+    for item in _items(cursor, head):
+        group.append(item)
+        if cursor.offset - start >= _GROUP_CHARACTERS:
+            yield group
+            group, start = [], cursor.offset
+    if group:
+        yield group
 
 
-def _prefix_in_object(reading: Reading, head: bytes) -> str:
-    """Where ijson finds the rows: in the object's array, or "" if the object is itself a row."""
-    import ijson
+def _decoded(reading: Reading, blocks: Iterable[bytes]) -> Iterator[str]:
+    """Each piece ends with a comma, so none ends inside a number, a word or an escape."""
+    for line, data in whole_records(reading, blocks, b",", reading.max_record_bytes):
+        if data is None:
+            raise reading.error(f"line {line}", reading.too_long("an item"))
+        try:
+            yield data.decode()
+        except UnicodeDecodeError as error:
+            place = f"line {line + data.count(10, 0, error.start)}"
+            raise reading.error(place, reading.undecodable(data[error.start])) from error
 
-    array = ""
-    with suppress(ijson.JSONError, ValueError, ArithmeticError):  # the real pass reports them
-        events = ijson.parse(_safe_for_ijson(head))
-        for path, event, value in events:
-            if event == "string" and names_the_text(path, reading.spec.column):
+
+class _Cursor:
+    """A place in a JSON text, of which little more than the current value is held."""
+
+    def __init__(self, reading: Reading, pieces: Iterable[str]) -> None:
+        self.reading, self._pieces = reading, iter(pieces)
+        self.text, self.at = "", 0
+        self._dropped, self._line = 0, 1  # the characters before `text`, and its first line
+
+    @property
+    def offset(self) -> int:
+        return self._dropped + self.at
+
+    def peek(self) -> str:
+        """The next character that is no space, or "" at the end."""
+        while not (found := _NOT_SPACE.search(self.text, self.at)):
+            self.at = len(self.text)
+            if not self._read_more():
                 return ""
-            if event == "start_array" and "." not in path:
-                array = array or f"{path}.item"
-            if event == "map_key" and value == "0" and names_the_text(path, reading.spec.column):
-                raise Fault(f"{path!r} holds an object, not text.\n{BY_COLUMNS}")
-    return array
+        self.at = found.start()
+        return found[0]
+
+    def value(self) -> object:
+        self.peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self.text, self.at)
+                # Release 2 counted this as `":null` when it ended its groups.
+                self._dropped += self.text.count('":NaN', self.at, end)
+                self.at = end
+                return value
+            except json.JSONDecodeError as error:
+                is_cut = error.pos >= len(self.text) or error.msg.startswith("Unterminated")
+                if not (is_cut and self._read_more()):
+                    self.at = error.pos
+                    raise self.invalid(error.msg.removesuffix(" at")) from error
+            except RecursionError as error:
+                raise self.invalid("it is nested too deeply") from error
+
+    def entries(self, closer: str) -> Iterator[None]:
+        """Enter an array or object, and stop before each entry, for the caller to read it."""
+        self.at += 1
+        if self.peek() == closer:
+            self.at += 1
+            return
+        yield
+        while self._take("," + closer) == ",":
+            yield
+
+    def members(self) -> Iterator[str]:
+        for _ in self.entries("}"):
+            if not isinstance(key := self.value(), str):
+                raise self.invalid("Expecting a key in quotes")
+            self._take(":")
+            yield key
+
+    def invalid(self, cause: str) -> TopkError:
+        return self.reading.error(
+            self._place(),
+            f"not valid JSON ({cause}).\n"
+            f"Repair it, or set the source's `encoding` if the file has another. {CUT_SHORT}",
+        )
+
+    def _place(self) -> str:
+        return "line " + str(self._line + self.text.count("\n", 0, self.at))
+
+    def _take(self, marks: str) -> str:
+        if not (mark := self.peek()) or mark not in marks:
+            raise self.invalid(f"Expecting {' or '.join(map(repr, marks))}")
+        self.at += 1
+        return mark
+
+    def _read_more(self) -> bool:
+        """Double what is held, so that a long value is parsed only a few times."""
+        held, more = len(self.text) - self.at, list[str]()
+        if held > self.reading.max_record_bytes:
+            raise self.reading.error(self._place(), self.reading.too_long("an item"))
+        for piece in self._pieces:
+            more.append(piece)
+            if (held := held - len(piece)) < 0:
+                break
+        if more:
+            self._dropped += self.at
+            self._line += self.text.count("\n", 0, self.at)
+            self.text, self.at = "".join([self.text[self.at :], *more]), 0
+        return bool(more)
 
 
-def _check_wrapper(reading: Reading, array: str, events: list[tuple[str, str, object]]) -> None:
-    for path, event, _ in events:
-        if "." in path:
+def _items(cursor: _Cursor, head: bytes) -> Iterator[object]:
+    is_whole = cursor.peek() == "["
+    if is_whole:
+        yield from (cursor.value() for _ in cursor.entries("]"))
+    elif cursor.peek() == "{" and not _opens_with_a_row(cursor.reading, head):
+        is_whole = yield from _items_of_object(cursor)
+    while cursor.peek():
+        if is_whole:
+            raise cursor.invalid("trailing text")
+        yield cursor.value()
+
+
+def _opens_with_a_row(reading: Reading, head: bytes) -> bool:
+    """Whether the first object has a text of its own, which may follow an array of tags."""
+    cursor = _Cursor(reading, [head.decode(errors="replace")])
+    cursor.peek()
+    with suppress(TopkError):  # the sample may end anywhere, and the real pass reports damage
+        for key in cursor.members():
+            if names_the_text(key, reading.spec.column):
+                if cursor.peek() == '"':
+                    return True
+                if _INDEXED.match(cursor.text, cursor.at):
+                    raise Fault(f"{key!r} holds an object, not text.\n{BY_COLUMNS}")
+            cursor.value()
+    return False
+
+
+def _items_of_object(cursor: _Cursor) -> Generator[object, None, bool]:
+    """Those of its array, or else the object itself. Returns whether it wrapped an array."""
+    array, pairs, has_text = None, [], False
+    for key in cursor.members():
+        if cursor.peek() == "[" and not has_text:
+            if array not in (None, key):
+                raise Fault(
+                    f"the object holds several arrays, {array!r} and {key!r}.\n"
+                    "Save the one with the documents as a file of its own, as pandas does with "
+                    '`to_json(orient="records")`.'
+                )
+            array = key
+            yield from (cursor.value() for _ in cursor.entries("]"))
             continue
-        if event == "start_array" and path != array:
-            raise Fault(
-                f"the object holds several arrays, {array!r} and {path!r}.\n"
-                "Save the one with the documents as a file of its own, as pandas does with "
-                '`to_json(orient="records")`.'
-            )
-        if event == "string" and names_the_text(path, reading.spec.column):
+        has_text |= cursor.peek() == '"' and names_the_text(key, cursor.reading.spec.column)
+        if has_text and array is not None:
             raise Fault(
                 f"{array!r} was read as the documents, but more text follows it.\n"
                 "If each line is a row, set the source's `format` to jsonl."
             )
+        pairs.append((key, cursor.value()))
+    if array is None:
+        yield as_object(pairs)
+    return array is not None

@@ -2,7 +2,8 @@
 
 Arrow parses a block at a time. It refuses some valid blocks (a NaN in another column, a float
 after integers) and names no line, so Python's parser has the last word on a refused block: it
-returns the same rows, or says which lines are bad. It also reads the first, to find the columns.
+returns the same rows, or says which lines are bad. It also reads the first, to find the columns,
+and any block in which the text may have moved to another.
 """
 
 import json
@@ -14,14 +15,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as pj
 
-from topk_assets.sources.formats.columns import join
-from topk_assets.sources.formats.json_records import ONE_OBJECT_EACH, Records
+from topk_assets.sources.formats.columns import ColumnWatch, join
+from topk_assets.sources.formats.json_records import ONE_OBJECT_EACH, Records, decoder
 from topk_assets.sources.formats.reading import Batch, Fault, Reading
 from topk_assets.sources.formats.splitting import Lines, find_lines, whole_records
 
+_DECODER = decoder()
 
-def batches(reading: Reading, blocks: Iterable[bytes]) -> Iterator[Batch]:
-    records = Records(reading)
+
+def values(reading: Reading, blocks: Iterable[bytes]) -> Iterator[object]:
+    for _, data in whole_records(reading, blocks, b"\n", reading.max_record_bytes):
+        yield from (_parse_line(reading, line) for line in (data or b"").splitlines())
+
+
+def batches(reading: Reading, records: Records, blocks: Iterable[bytes]) -> Iterator[Batch]:
     for line, data in whole_records(reading, blocks, b"\n", reading.max_record_bytes):
         if data is None:
             yield Batch.of_problem(f"line {line}", reading.too_long("the line"), records.types)
@@ -33,11 +40,23 @@ def _parse(reading: Reading, records: Records, data: bytes, lines: Lines, first:
     def place(row: int) -> str:
         return f"line {first + lines.indices[row]}"
 
-    if (table := _parse_block(records, data, lines)) is not None:
+    table, watch = _parse_block(records, data, lines), records.watch
+    if table is not None and not (watch and _may_have_moved(reading, watch, table, data, lines)):
         extra = {name: pc.struct_field(table, list(path)) for name, path in records.paths.items()}
         return Batch(join([table.field(name) for name in records.columns]), place, extra)
     spans = zip(lines.starts.tolist(), lines.ends.tolist(), strict=True)
     return records.batch([_parse_line(reading, data[start:end]) for start, end in spans], place)
+
+
+def _may_have_moved(
+    reading: Reading, watch: ColumnWatch, table: pa.StructArray, data: bytes, lines: Lines
+) -> bool:
+    """Arrow shows no other keys, so the rows with no text, and the last, are parsed again."""
+    texts = table.field(watch.column)
+    is_empty = pc.or_(pc.equal(texts, ""), pc.ascii_is_space(texts)).fill_null(True)
+    rows = [*pc.indices_nonzero(is_empty).to_pylist(), -1]
+    parsed = (_parse_line(reading, data[lines.starts[row] : lines.ends[row]]) for row in rows)
+    return any(isinstance(row, dict) and watch.doubt(row) is not None for row in parsed)
 
 
 def _parse_block(records: Records, data: bytes, lines: Lines) -> pa.StructArray | None:
@@ -45,7 +64,10 @@ def _parse_block(records: Records, data: bytes, lines: Lines) -> pa.StructArray 
     opens_object = np.frombuffer(data, np.uint8)[lines.starts] == ord("{")
     if not records.columns or not opens_object.all():  # Arrow would take `null` for a row
         return None
-    types = {records.paths[name]: kind for name, kind in records.types.items()}
+    # A value in a column of nulls makes Arrow refuse the block, as does a repeated key.
+    rivals = records.watch.unseen_rivals if records.watch else ()
+    types: dict[tuple[str, ...], pa.DataType] = {(name,): pa.null() for name in rivals}
+    types |= {records.paths[name]: kind for name, kind in records.types.items()}
     schema = pa.schema(_nest(types | {(name,): pa.large_string() for name in records.columns}))
     try:
         table = pj.read_json(
@@ -69,7 +91,7 @@ def _nest(types: Mapping[tuple[str, ...], pa.DataType]) -> dict[str, Any]:
 
 def _parse_line(reading: Reading, line: bytes) -> object:
     try:
-        return json.loads(line.decode())
+        return _DECODER.decode(line.decode())
     except UnicodeDecodeError as error:
         return Fault(reading.undecodable(line[error.start]))
     except (ValueError, RecursionError) as error:

@@ -31,6 +31,12 @@ _FORMATS = {
 }
 # Data, though perhaps unreadable: a `train.zip` still decides what the training split is.
 _PACKED = (*COMPRESSED, ".bz2", ".xz", ".zip")
+# A story may have such a name too, so these count only beside other data.
+_NOTES = re.compile(
+    r"(?i:(readme|licen[cs]e|copying|changelog|contributing|requirements)([-_.].*)?|changes|notes?"
+    r"|notice|authors|citation|todo|about|training|evaluation|datasheet|data(set)?[-_]?card|stats"
+    r"|statistics|meta(data)?|manifest|vocab(ulary)?|merges|tokenizer(_config)?|(md5|sha\d*)sums?)"
+)
 _ABOUT_THE_DATA = re.compile(r"(?i)(readme|licen[cs]e|copying)([-_.].*)?\.(md|markdown)")
 
 
@@ -59,17 +65,28 @@ def looks_like_data(name: str) -> bool:
     return format_name(name) is not None or name.lower().endswith(_PACKED)
 
 
-def without_notes(names: list[str], spec: ReadingSpec) -> list[str]:
-    """Markdown is stories only where there is no other data, or if `format` asks for it.
+def is_named_as_notes(name: str) -> bool:
+    stem, ending = stem_and_ending(posixpath.basename(name))
+    return bool(_NOTES.fullmatch(stem)) or (ending == ".md" and bool(re.fullmatch("[A-Z_]+", stem)))
 
-    >>> without_notes(["CHANGES.md", "a.csv"], ReadingSpec())
-    ['a.csv']
+
+def without_notes(names: list[str], spec: ReadingSpec) -> list[str]:
+    """Beside other data, Markdown is notes if it is named as such, or after a data file.
+
+    >>> without_notes(["CHANGES.md", "a.csv", "a.md", "owl.md"], ReadingSpec())
+    ['a.csv', 'owl.md']
     >>> without_notes(["README_de.md", "owl.md"], ReadingSpec())
     ['owl.md']
     """
-    others = [name for name in names if format_name(name) != "markdown"]
-    if spec.format != "markdown" and any(map(looks_like_data, others)):
-        return others
+    markdown = {name for name in names if format_name(name) == "markdown"}
+    data = {stem_and_ending(n)[0] for n in names if n not in markdown and looks_like_data(n)}
+    if data and spec.format != "markdown":
+        notes = {
+            n
+            for n in markdown
+            if spec.format or is_named_as_notes(n) or stem_and_ending(n)[0] in data
+        }
+        names = [name for name in names if name not in notes]
     return [name for name in names if not _ABOUT_THE_DATA.fullmatch(posixpath.basename(name))]
 
 

@@ -1,6 +1,7 @@
 """Parquet, streamed or read in place. Of each row group, only the text column is read."""
 
 import io
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
@@ -22,10 +23,16 @@ _DICTIONARY_ROWS = 65_536
 _left = threading.local()  # a batch of which `read` yielded only the start
 
 
-def text_column(file: DataFile, spec: ReadingSpec) -> str:
+def text_column(file: DataFile, spec: ReadingSpec, rows: float = math.inf) -> str:
+    """If another column is named as a text too, the first `rows` rows are read to make sure."""
     with file.open(share=0) as stream:
         refuse_lfs_pointer(file, stream)
-        return _Table(Reading(file, spec), stream).columns.text[0]
+        table = _Table(Reading(file, spec), stream)
+        groups = range(len(table.group_rows) if table.columns.rivals else 0)
+        for batch in (batch for index in groups for batch in table.batches(index)):
+            if (rows := rows - len(batch.texts)) <= 0:
+                break
+        return table.columns.text[0]
 
 
 def group_rows(file: DataFile, spec: ReadingSpec) -> list[int]:
@@ -135,6 +142,7 @@ class _Table:
     def batches(self, index: int) -> Iterator[Batch]:
         rows, first, done = self.group_rows[index], sum(self.group_rows[:index]), 0
         names = [*self.columns.text, *(".".join(path) for path in self.columns.extra.values())]
+        names += self.columns.rivals
         with reporting_damage(self._reading.file, f"row group {index}", "Parquet"):
             parquet, step = self._plan(index)
             for table in parquet.iter_batches(step, [index], names, use_threads=False):

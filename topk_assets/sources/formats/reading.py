@@ -35,6 +35,7 @@ class Reading:
     skip: int = 0  # leading rows yet to be left out; a reader that can jump over some lowers it
     line: int = 1  # the first one not yet read
     choices: dict[str, str] = field(default_factory=dict)
+    passed_over: Sequence[str] = ()  # columns of strings that were not taken for the text
 
     @property
     def max_record_bytes(self) -> int:

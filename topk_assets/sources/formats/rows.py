@@ -1,7 +1,8 @@
 """Reads any file through its format's module, and applies the rules that all formats share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import BinaryIO
 
 import numpy as np
@@ -12,6 +13,7 @@ from topk_assets.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats import arrow, delimited, json_values, parquet, text
+from topk_assets.sources.formats.columns import has_column
 from topk_assets.sources.formats.names import READABLE, format_name
 from topk_assets.sources.formats.reading import (
     Batch,
@@ -41,6 +43,30 @@ class Rows:
     bad: npt.NDArray[np.bool_]  # rows skipped under `skip_bad_rows`
     choices: dict[str, str]  # what has been detected so far, by the key that would set it
     boilerplate: npt.NDArray[np.bool_] | None = None
+    passed_over: Sequence[str] = ()  # as in `Reading`
+
+
+class ColumnsTaken:
+    """Stops a source in which one file's text is a column that another has beside its text."""
+
+    def __init__(self) -> None:
+        self._first_with: dict[str, DataFile] = {}
+
+    def add(self, file: DataFile, spec: ReadingSpec, choices: Mapping[str, str]) -> None:
+        column = choices.get("column", "text")
+        has_columns = format_name(file.name, spec) not in ("text", "markdown")
+        if spec.column or column in self._first_with or not has_columns:
+            return
+        for earlier in self._first_with.items():
+            for (taken, taker), (_, other) in permutations([earlier, (column, file)]):
+                first = next(read_rows(other, spec, share=0), None)
+                if first and has_column(taken, first.passed_over):
+                    raise TopkError(
+                        f"The text of {taker} would be its {taken!r}, but {other} has that column "
+                        f"beside its text.\nSet the source's `column` to {taken} if it is the text "
+                        "of both. Otherwise leave a file out, or make it a source of its own."
+                    )
+        self._first_with[column] = file
 
 
 def read_rows(
@@ -86,7 +112,8 @@ def _settle(reading: Reading, batch: Batch) -> Iterator[Rows]:
     if start < stop:
         extra = {name: values[start:stop] for name, values in batch.extra.items()}
         boilerplate = None if batch.boilerplate is None else batch.boilerplate[start:stop]
-        yield Rows(texts[start:stop], extra, bad[start:stop], dict(reading.choices), boilerplate)
+        choices, others = dict(reading.choices), reading.passed_over
+        yield Rows(texts[start:stop], extra, bad[start:stop], choices, boilerplate, others)
     if stop < len(texts):
         raise reading.error(
             batch.place(stop),

@@ -11,7 +11,14 @@ import pyarrow.compute as pc
 
 from topk_assets.errors import TopkError
 from topk_assets.sources.files import DataFile
-from topk_assets.sources.formats.columns import choose_columns, find_extra, join, repeated_column
+from topk_assets.sources.formats.columns import (
+    ColumnWatch,
+    choose_columns,
+    find_extra,
+    join,
+    names_the_text,
+    repeated_column,
+)
 from topk_assets.sources.formats.reading import Batch, Reading
 
 BATCH_BYTES = 8 << 20
@@ -23,15 +30,24 @@ class Columns(NamedTuple):
 
     text: list[str]
     extra: dict[str, tuple[str, ...]]  # each one's path through structs
+    # Tables with different names for their text may have been joined into this one.
+    rivals: list[str]
+    watch: ColumnWatch
 
     @classmethod
     def find(cls, reading: Reading, schema: pa.Schema) -> Self:
         file = reading.file
         kinds = {field.name: _decoded(field.type) for field in schema}
-        text = choose_columns(reading, {name: kinds[name] in _TEXT_TYPES for name in kinds})
+        strings = {field.name for field in schema if _decoded(field.type) in _TEXT_TYPES}
+        text = choose_columns(reading, {name: name in strings for name in kinds})
         paths = {".".join(path): path for path in _paths(schema)}
         extra = {name: paths[find_extra(file, name, paths)] for name in reading.extra}
-        for name in [*text, *(path[0] for path in extra.values())]:
+        rivals = (
+            []
+            if reading.spec.column
+            else [n for n in reading.passed_over if names_the_text(n, None)]
+        )
+        for name in [*text, *rivals, *(path[0] for path in extra.values())]:
             if schema.names.count(name) > 1:
                 raise repeated_column(file, name)
         for name in text:
@@ -40,7 +56,7 @@ class Columns(NamedTuple):
                     f"Column {name!r} of {file} holds {kinds[name]}, not text.\n"
                     f"Set the source's `column` to a string column. It has: {', '.join(kinds)}."
                 )
-        return cls(text, extra)
+        return cls(text, extra, rivals, ColumnWatch(reading, text[0], dict.fromkeys(kinds, True)))
 
     def batches(self, table: pa.RecordBatch, first: int) -> Iterator[Batch]:
         """Divide decoded rows, of which the first is the file's row `first`, counted from 0."""
@@ -48,6 +64,9 @@ class Columns(NamedTuple):
         extra = {name: _follow(table, path) for name, path in self.extra.items()}
         for values in [*parts, *extra.values()]:
             values.validate(full=True)  # Arrow's readers take UTF-8 and offsets on trust
+        if self.rivals and not pc.all(pc.greater(_lengths(parts[0]), 0), min_count=0).as_py():
+            (named := table.select([*self.text, *self.rivals])).validate(full=True)
+            self.watch.check(named.to_pylist(), lambda row: f"row {first + row + 1}")
         starts = _batch_starts(parts)
         for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
             yield Batch(

@@ -30,6 +30,7 @@ _PATTERNS = {
 }
 _ONE_DOCUMENT_BYTES = 16_000
 _LINES_A_DOCUMENT = 50  # with more on average, the blank lines may be strays between rows
+_FUSED_TIMES, _FUSED_BYTES, _FUSED_LINES = 5, 8000, 10
 _CSV_HEADER = re.compile(r'(?:"?(?:\w[\w.-]*)?"?[,;\t|])+"?[\w.-]+"?|"?text"?')
 # Rows in quotes, after any numbers or ids. The sample may end inside the last.
 _CSV_ROWS = re.compile(r'(?:(?:[\w-]*+[,;\t])*+"(?:[^"]++|"")*+(?:"(?:\n++|\Z)|\Z)){2,}+')
@@ -47,6 +48,7 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
     separator = given or _detect_separator(reading, head)
     limit = reading.spec.max_document_bytes
     is_book, in_book = opens_a_book(head), False
+    fused = _FusedWatch(reading, separator)
     for line, data in whole_records(reading, blocks, _PATTERNS[separator], limit):
         if data is None:
             problem = reading.too_long(f"the document (with `separator: {separator}`)")
@@ -59,15 +61,21 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
                 f"{separator}.\nSet the source's `separator` to endoftext or {separator}.",
             )
         batch = _divide(reading, separator, data, line)
+        if not given and separator == "lines":
+            _refuse_late_blank_lines(reading, data, line)
+        elif not given:
+            fused.check(batch)
         if is_book:
             batch.boilerplate, in_book = outside_book(batch.texts, in_book=in_book)
         yield batch
+    fused.finish()
 
 
 def holds_a_document_a_file(
     files: Sequence[DataFile], spec: ReadingSpec, findings: Findings | None = None
 ) -> bool:
     """Whether `separator: files` is the obvious choice, which no file shows when read alone."""
+    files = [file for file in files if format_name(file.name, spec) != "markdown"]
     if spec.separator or len(files) < 2 or any(format_name(f.name, spec) != "text" for f in files):
         return False
     # The file with the middle byte, so that a few notes do not speak for one large corpus.
@@ -76,17 +84,29 @@ def holds_a_document_a_file(
     middle = by_size[int(np.searchsorted(ends, ends[-1] / 2))]
     if middle.size > _ONE_DOCUMENT_BYTES:
         return False
-    return (findings or Findings()).of(middle, "alone", lambda: _is_one_document(middle, spec))
+    findings, largest = findings or Findings(), by_size[-1]
+    size, has_marker = findings.of(middle, "start", lambda: _look_at_start(middle, spec))
+    if size > _ONE_DOCUMENT_BYTES or has_marker:
+        return False
+    size, has_marker = findings.of(largest, "start", lambda: _look_at_start(largest, spec))
+    if has_marker or size > max(_ONE_DOCUMENT_BYTES, _FUSED_TIMES * by_size[-2].size):
+        raise TopkError(
+            f"{largest} seems to hold many documents, and the text files beside it one each.\n"
+            "Set the source's `separator` to files if it is one too, or to endoftext if that "
+            "divides it. Otherwise make it a source of its own."
+        )
+    return True
 
 
-def _is_one_document(file: DataFile, spec: ReadingSpec) -> bool:
+def _look_at_start(file: DataFile, spec: ReadingSpec) -> tuple[int, bool]:
+    """The size of its sample once decoded, and whether that has a marker."""
     reading = Reading(file, spec)
     with file.open(share=1) as stream:
         try:
             head, _ = utf8_blocks(reading, stream)
         except Fault as fault:
             raise reading.error("line 1 or later", fault) from fault
-    return len(head) <= _ONE_DOCUMENT_BYTES and MARKER not in head
+    return len(head), MARKER in head
 
 
 def _refuse_csv(reading: Reading, head: bytes) -> None:
@@ -123,6 +143,62 @@ def _detect_separator(reading: Reading, head: bytes) -> str:
         )
     reading.choices["separator"] = separator
     return separator
+
+
+def _refuse_late_blank_lines(reading: Reading, data: bytes, first_line: int) -> None:
+    """A stray one changes nothing, nor does one after every line."""
+    lines = find_lines(data).indices
+    starts = np.flatnonzero(np.diff(lines) > 1) + 1
+    sizes = np.diff(starts)
+    groups = starts[:-1][(sizes > 1) & (sizes <= _LINES_A_DOCUMENT)]
+    if len(groups) >= 3:
+        raise reading.error(
+            f"line {first_line + lines[groups[0]]}",
+            "blank lines come late in a file that seemed to have a document on each line.\n"
+            "Set the source's `separator` to lines or blank_lines, or divide the file here.",
+        )
+
+
+class _FusedWatch:
+    """Stops at a document that dwarfs those before it, and may be many whose separator is missing.
+
+    A book among stories does so too. So it must also end the file, or have lines as long as
+    whole documents are.
+    """
+
+    def __init__(self, reading: Reading, separator: str) -> None:
+        self._reading, self._separator = reading, separator
+        self._longest, self._median = 0, 0.0
+        self._if_last: TopkError | None = None
+
+    def check(self, batch: Batch) -> None:
+        sizes = pc.binary_length(batch.texts).to_numpy()
+        if len(sizes) >= 5:  # the third longest gives the first documents a measure
+            self._longest = max(self._longest, int(np.sort(sizes)[-3]))
+            self._median = self._median or float(np.median(sizes))
+        before = np.maximum.accumulate(np.append(self._longest, sizes))
+        self._longest = int(before[-1])
+        self._if_last = None if len(sizes) else self._if_last
+        is_giant = sizes > np.maximum(_FUSED_TIMES * before[:-1], _FUSED_BYTES)
+        for row in np.flatnonzero(is_giant).tolist() if self._median else ():
+            lines = len(find_lines(batch.texts[row].as_buffer().to_pybytes()).indices)
+            if lines > _FUSED_LINES and sizes[row] / lines > self._median / 3:
+                raise self._error(batch.place(row), lines)
+            if lines > _FUSED_LINES and row == len(sizes) - 1:
+                self._if_last = self._error(batch.place(row), lines)
+
+    def finish(self) -> None:
+        if self._if_last:
+            raise self._if_last
+
+    def _error(self, place: str, lines: int) -> TopkError:
+        divider = MARKER.decode() if self._separator == "endoftext" else "blank line"
+        return self._reading.error(
+            place,
+            f"no {divider} comes for {lines:,} lines, which is far longer than the documents "
+            f"before.\nIf they are one document, set the source's `separator` to "
+            f"{self._separator}. If not, move them to a file of their own.",
+        )
 
 
 def _divide(reading: Reading, separator: str, data: bytes, first_line: int) -> Batch:

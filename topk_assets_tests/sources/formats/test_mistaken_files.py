@@ -86,7 +86,15 @@ def test_markdown_is_a_story_a_file(tmp_path):
     assert len(read_all(tmp_path / "a.md", separator="blank_lines")) == 3
 
 
-def test_markdown_beside_other_data_is_notes(tmp_path):
+def test_markdown_stories_beside_other_data(tmp_path):
+    write(tmp_path / "a.jsonl", ["An owl woke."])
+    for name in ("fox.md", "README.md", "notes.md", "HOW_TO_USE.md"):
+        write(tmp_path / name, name.encode())
+    assert read_all(tmp_path) == read_all(tmp_path / "*") == ["An owl woke.", "fox.md"]
+    assert read_all(tmp_path, format="jsonl") == ["An owl woke."]
+
+
+def test_markdown_named_after_other_data_is_notes(tmp_path):
     write(tmp_path / "a.jsonl", ["An owl woke."])
     write(tmp_path / "a.md", b"How it was made.")
     assert read_all(tmp_path) == read_all(tmp_path / "*") == ["An owl woke."]
