@@ -14,6 +14,7 @@ from topk_assets.recipe import SourceSpec
 from topk_assets.recipe.source import Window
 from topk_assets.sources.chunks import read_filtered
 from topk_assets.sources.files import DataFile, name_some
+from topk_assets.sources.formats import ColumnsTaken
 from topk_assets.sources.listing import list_files
 from topk_assets.sources.source import detect_across_files
 
@@ -39,6 +40,7 @@ class StreamSource:
     validation: tuple[DataFile, ...]  # its own split, if it has one
     commit: str | None
     _reported: set[tuple[str, str]] = field(default_factory=lambda: {("column", "text")})
+    _columns_taken: ColumnsTaken = field(default_factory=ColumnsTaken, compare=False)
 
     @classmethod
     def open(cls, spec: SourceSpec) -> "StreamSource":
@@ -73,6 +75,7 @@ class StreamSource:
     def read_file(self, file: DataFile, skip: int = 0) -> Iterator[pa.RecordBatch]:
         # A share of 0 reads a Hub file by ranges, where more would download it to disk.
         for rows, choices in read_filtered(file, self.spec, skip=skip, share=0):
+            self._columns_taken.add(file, self.spec, choices)
             for choice in choices.items() - self._reported:
                 log.info("detected %s: %s (first in %s)", *choice, file.name)
                 self._reported.add(choice)

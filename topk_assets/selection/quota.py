@@ -160,9 +160,9 @@ class Taking:
         """Take what was read of the file. True once no more of it is wanted."""
         while file.waiting:
             chunk, first_row, parked = file.waiting.popleft()
-            self.choices.setdefault(file.extraction.file, dict(self.source.choices)).update(
-                chunk.choices
-            )
+            choices = self.choices.setdefault(file.extraction.file, dict(self.source.choices))
+            choices.update(chunk.choices)
+            self.source.columns_taken.add(file.extraction.file, self.source.spec, choices)
             candidates = parked.candidates
             choice = self.order.choose(candidates, quota=quota - self.taken, cap=cap - file.taken)
             rows, first_id = len(choice.reasons), self.counts["read"]

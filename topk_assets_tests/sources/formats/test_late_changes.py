@@ -7,7 +7,8 @@ import pytest
 
 from benchmarks.fuzz.source_files import MemoryFile, bad_rows, column, encode, texts
 from topk_assets.errors import TopkError
-from topk_assets.recipe import ReadingSpec
+from topk_assets.loader.stream_source import StreamSource
+from topk_assets.recipe import ReadingSpec, SourceSpec
 from topk_assets.sources.formats.text import holds_a_document_a_file
 from topk_assets_tests.sources.corpora import read_all, write
 
@@ -114,6 +115,8 @@ def test_files_with_different_columns(tmp_path, name, other):
     write(tmp_path / other, encode(other, [{"summary": "Foxes."}]))
     with pytest.raises(TopkError, match=rf"(?s){other} would be its 'summary'.*{name}.*`column`"):
         read_all(tmp_path)
+    with pytest.raises(TopkError, match="would be its 'summary'"):
+        list(StreamSource.open(SourceSpec(path=str(tmp_path))).training(None))
     assert sorted(read_all(tmp_path, column="summary")) == ["Foxes.", "Owls."]
 
 
