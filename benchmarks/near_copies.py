@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.measure import measure, median
 from benchmarks.speed import HERE, Bench
-from topk_assets.selection.leaks import count_leaks
+from topk_assets.selection.leaks import StoryFile, find_leaks
 from topk_assets.selection.similar import Similar, sign
 from topk_assets.text.columns import as_texts
 from topk_assets.workers.local import Processes
@@ -73,10 +73,12 @@ def speed(stories: list[str], datatrove: str, scratch: Path) -> None:
 
 def costs(bench: Bench) -> None:
     default = bench.ours()
-    files = [sorted(bench.out.glob(f"data/{split}-*")) for split in ("train", "validation")]
-    count_leaks(Processes(1), bench.scratch, files[0][:1], files[1][:1])  # loads the kernels
+    patterns = "data/train-*", "leak-check/validation-*"
+    files = [[*map(StoryFile, sorted(bench.out.glob(pattern)))] for pattern in patterns]
+    find_leaks(Processes(1), bench.scratch, files[0][:1], files[1][:1])  # loads the kernels
     started = time.process_time()
-    leaks = count_leaks(Processes(1), bench.scratch, *files)
+    found = find_leaks(Processes(1), bench.scratch, *files)
+    leaks = sum(int((each.is_equal | each.is_near).sum()) for each in found)
     share = (time.process_time() - started) / default.cpu_seconds
     print(f"{bench.corpus.name}: {default}; the check is {share:.1%} of it, and counts {leaks:,}")
     for flags in (["--near-duplicates", 0.8], ["--decontaminate"]):

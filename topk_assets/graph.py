@@ -101,6 +101,10 @@ class Step:
         """The parts of each partition. The step itself is made from all of them."""
         return {}
 
+    def closing_parts(self, build: "Build") -> Sequence["Step"]:
+        """Parts that are in no partition, since they are made from all the others."""
+        return ()
+
     def make(self, build: "Build") -> Draft:
         """Write the files in a scratch folder, and `seal` it with the facts."""
         raise NotImplementedError
@@ -193,7 +197,8 @@ class Build:
         return self.arms[step.place] if step.place else self.store
 
     def parts(self, step: Step) -> list[Step]:
-        return [*dict.fromkeys(part for each in step.partitions(self).values() for part in each)]
+        divided = (part for each in step.partitions(self).values() for part in each)
+        return [*dict.fromkeys(divided), *step.closing_parts(self)]
 
     def fingerprint(self, step: Step) -> str:
         """Workers, batch size and folders are in no fingerprint."""

@@ -75,4 +75,4 @@ def test_its_tokenizer_and_stories_export(stored):
 
 def test_its_recipe_builds_over_it(stored):
     materialize(load_recipe("recipe.yaml"))
-    assert verify(stored / "stored") == (33, [])  # it gains source_files.json and dropped/
+    assert verify(stored / "stored") == (35, [])  # with source_files.json, dropped/, leak-check/

@@ -275,7 +275,7 @@ def _ensure_partitions(context: dg.AssetExecutionContext, build: Build, step: St
         context.log.info(advice)
     build.ensure(*step.sources, *step.inputs)
     build.ensure(*(part for parts in [*partitions.values()][first : last + 1] for part in parts))
-    if all(map(build.is_current, build.parts(step))):
+    if all(build.is_current(part) for each in step.partitions(build).values() for part in each):
         build.ensure(step)
 
 

@@ -53,8 +53,24 @@ class CleanSpec(Section):
     ) = None
     deduplicate: StrictBool = False
     near_duplicates: Annotated[float | None, BeforeValidator(_threshold)] = None
-    # None is off. Otherwise training stays clear of validation, and of any sources here.
+    # If given, training loses what it shares with validation, and with any sources here.
     decontaminate: Annotated[tuple[SourceSpec, ...] | None, BeforeValidator(_sources)] = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, settings: object) -> object:
+        if isinstance(settings, dict) and settings.get("decontaminate") is None:
+            return {key: value for key, value in settings.items() if key != "decontaminate"}
+        return settings
+
+    @pydantic.model_serializer(mode="wrap")
+    def _keep_false(self, dump: pydantic.SerializerFunctionWrapHandler) -> object:
+        return dump(self) | ({"decontaminate": False} if self.allows_leaks else {})
+
+    @property
+    def allows_leaks(self) -> bool:
+        """Whether `decontaminate` is false, as against left out."""
+        return self.decontaminate is None and "decontaminate" in self.model_fields_set
 
     @pydantic.field_validator("decontaminate")
     @classmethod

@@ -211,6 +211,24 @@ class Recipe(Section):
         )
 
     @property
+    def follows_script(self) -> bool:
+        """Whether it is a build that the research script can make, and so must equal."""
+        spec = self.vocabulary
+        is_original = bool(spec and spec.rules == "original" and spec.keep == "stories")
+        return is_original and not (self.is_mix or self.study or self.source[0].has_own_validation)
+
+    @property
+    def allows_leaks(self) -> bool:
+        """Whether validation text may stay in training."""
+        return self.clean.allows_leaks or (self.follows_script and self.clean.decontaminate is None)
+
+    @property
+    def guards_training(self) -> bool:
+        """Whether training gives way to validation: to all of it, or to the rows that are named."""
+        is_named = any(source.has_own_validation for source in self.source)
+        return self.clean.decontaminate is not None or (is_named and not self.allows_leaks)
+
+    @property
     def can_sweep(self) -> bool:
         return bool(self.vocabulary and not self.vocabulary.lexicon and not self.is_mix)
 

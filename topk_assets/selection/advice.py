@@ -20,6 +20,7 @@ _ADVICE = {
     "language": "Check `clean.language`, or leave it out.",
     "near_duplicate": "Raise `clean.near_duplicates`, or leave it out.",
     "near_validation": "The training stories copy the held-out ones. Hold out other stories.",
+    "in_validation": "The training stories copy the held-out ones. Hold out other stories.",
     "avoided": "Check that `clean.decontaminate` does not name the source itself.",
     "too_many_placeholders": "Lower `vocabulary.max_unk`, or train a tokenizer for these stories.",
 }

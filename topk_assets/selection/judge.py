@@ -19,7 +19,15 @@ from topk_assets.selection.documents import Documents
 from topk_assets.selection.draw import DRAW_REASONS, Draw
 from topk_assets.selection.drops import EXAMPLES, Drops
 from topk_assets.selection.filters import FILTERS, Filter
-from topk_assets.selection.guard import AVOIDED, LATE_VALIDATION, MEANINGS, NEAR_VALIDATION, Guard
+from topk_assets.selection.guard import (
+    AVOIDED,
+    IN_VALIDATION,
+    LATE_VALIDATION,
+    MEANINGS,
+    NEAR_VALIDATION,
+    Guard,
+)
+from topk_assets.selection.leaks import LEAK_REASONS
 from topk_assets.selection.order import DUPLICATE, NEAR_DUPLICATE, InOrder
 from topk_assets.selection.similar import SIZE, library_version, sign
 from topk_assets.sources import RowRange, chunks
@@ -62,13 +70,14 @@ class Judge:
     signs: bool = False  # whether its documents have signatures
     guard_reasons: tuple[str, ...] = ()
     guard: Guard | None = None  # from `steps.guarding`, which reads the source for it
+    draws_validation: bool = False  # and `steps.validation` drops what has leaked of that
+    holds_back: bool = False  # its validation stories, for `steps.validation` to write
 
     @classmethod
     def of(cls, recipe: Recipe, source: SourceSpec) -> Self:
         """One that keeps every word."""
-        guard_reasons = []
+        guard_reasons = [NEAR_VALIDATION, IN_VALIDATION] if recipe.guards_training else []
         if recipe.clean.decontaminate is not None:
-            guard_reasons.append(NEAR_VALIDATION)
             if recipe.clean.decontaminate:
                 guard_reasons.append(AVOIDED)
             if recipe.is_mix:
@@ -83,6 +92,7 @@ class Judge:
             near_duplicates=recipe.clean.near_duplicates,
             signs=bool(recipe.clean.near_duplicates),
             guard_reasons=tuple(guard_reasons),
+            draws_validation=not (source.has_own_validation or recipe.allows_leaks),
         )
 
     @property
@@ -114,6 +124,8 @@ class Judge:
         if self.draw:
             reasons |= DRAW_REASONS
         reasons |= {name: MEANINGS[name] for name in self.guard_reasons}
+        if self.draws_validation:
+            reasons |= LEAK_REASONS
         if self.near_duplicates:
             reasons[NEAR_DUPLICATE] = (
                 f"Before the rewrite, its similarity to an earlier story is {self.near_duplicates} "
@@ -126,6 +138,11 @@ class Judge:
     @property
     def cuts_passages(self) -> bool:
         return bool(self.lexicon and self.vocabulary and self.vocabulary.keep != "stories")
+
+    @property
+    def signs_files(self) -> bool:
+        """Story files lack the whole text of a cut story, so its signature goes beside them."""
+        return self.holds_back and self.cuts_passages
 
     @property
     def rewriter(self) -> Rewriter | None:
@@ -143,27 +160,42 @@ class Judge:
 
     def compare(self, cleaned: Documents, wanted: Array | None = None) -> Compared:
         """Look at the kept texts, or only at the `wanted` rows among them."""
-        if not (self.signs or self.guard):
+        signs = self.signs or self.signs_files
+        if not (signs or self.guard):
             return Compared(None, {})
         wanted = cleaned.is_kept if wanted is None else wanted
         texts, unfit = cleaned.texts.filter(wanted[cleaned.is_kept]), {}
-        signatures = np.zeros((len(wanted), SIZE), np.uint8)
-        signatures[wanted] = signed = sign(texts)
+        signatures = signed = None
+        if signs:
+            signatures = np.zeros((len(wanted), SIZE), np.uint8)
+            signatures[wanted] = signed = sign(texts)
         if self.guard:
             for reason, own in self.guard(texts, signed, cleaned.held_out[wanted]).items():
                 unfit[reason] = np.zeros(len(wanted), np.bool_)
                 unfit[reason][wanted] = own
-        return Compared(signatures if self.signs else None, unfit)
+        return Compared(signatures, unfit)
+
+    def without_held_out_texts(self, rewritten: Documents) -> Documents:
+        """Different stories can be rewritten into the same text, and so can their passages."""
+        if not self.guard:
+            return rewritten
+        is_training = ~rewritten.held_out[rewritten.is_kept]
+        is_copy = is_training & self.guard.are_held_out(rewritten.texts)
+        return rewritten.dropping(IN_VALIDATION, is_copy)
+
+    def rewrite(self, texts: Texts) -> tuple[Array, pa.RecordBatch, Array]:
+        """The verdicts, the rows that are kept, and the number of the text of each of those."""
+        return self.rewriter.keep(texts) if self.rewriter else keep_every_word(texts)
 
     def stories(self, rows: RowRange) -> Iterator[Documents]:
         """The rows, cleaned and rewritten, with every column of a story file."""
-        keep, first_id = self.rewriter.keep if self.rewriter else keep_every_word, rows.start
+        first_id = rows.start
         for batch in rows.read(self.batch_size):
             texts = self.texts_of(batch)
             cleaned = self._sift(texts, batch["dropped"], rows.held_out)
             if self.draw:
                 cleaned = self.draw.narrow(cleaned, first_id)
-            verdicts, stories, taken = keep(cleaned.texts)
+            verdicts, stories, taken = self.rewrite(cleaned.texts)
             ids = first_id + np.flatnonzero(cleaned.is_kept)[taken]
             stories = stories.append_column("id", pa.array(ids))
             stories = stories.append_column("status", pa.repeat("ok", len(stories)))
@@ -172,6 +204,7 @@ class Judge:
                 documents = _filtered(documents, self.last_filter)
             wanted = np.bincount(documents.stories, documents.is_kept) > 0
             documents = self.compare(cleaned, wanted).applied_to(documents)
+            documents = self.without_held_out_texts(documents)
             drops = self._drops(texts, documents.reasons[documents.parts == 0], first_id)
             yield replace(documents, drops=drops)
             first_id += len(batch)

@@ -30,11 +30,12 @@ class KnownRuns:
         bits.flush()
         return cls(path)
 
+    def may_hold(self, runs: Hashes, share: float) -> Array:
+        """For each text, whether at least this share of its distinct runs may be known."""
+        return _may_hold(np.asarray(np.memmap(self.path, np.uint8, "c")), *runs, share)
+
     def holding(self, batches: Iterable[Hashes], share: float) -> Iterator[Hashes]:
-        """Only those texts of whose distinct runs at least this share may be known."""
-        bits = np.asarray(np.memmap(self.path, np.uint8, "c"))
-        for runs in batches:
-            yield runs.filter(_may_hold(bits, *runs, share))
+        return (runs.filter(self.may_hold(runs, share)) for runs in batches)
 
 
 @compiled

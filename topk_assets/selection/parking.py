@@ -14,7 +14,7 @@ from topk_assets.selection.documents import Documents, tally
 from topk_assets.selection.drops import EXAMPLES, Drops
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import SIGNATURES, Candidates, Choice, InOrder, Measure
-from topk_assets.selection.similar import NO_SIGNATURES, read_signatures
+from topk_assets.selection.similar import NO_SIGNATURES, SIZE, read_signatures
 from topk_assets.sources import RowRange
 from topk_assets.text.columns import Array, hash_texts
 from topk_assets.text.repair import count_words
@@ -25,6 +25,8 @@ from topk_assets.workers import Workers
 
 # What a story has besides the columns of its file, until it is written.
 _ON_THE_WAY = [("held_out", pa.bool_()), ("n_substituted", pa.int32()), ("leans", pa.bool_())]
+# Files from which `steps.validation` makes the validation files: their folder, and their suffixes.
+LEAK_CHECK, HELD_BACK, SIGNED = "leak-check", ".stories", ".signatures"
 
 
 @dataclass(frozen=True)
@@ -95,12 +97,19 @@ def _signatures_of(parked: Path) -> Path:
 
 def with_split(judge: Judge, documents: Documents) -> pa.RecordBatch:
     held_out, schema = pa.array(documents.held_out[documents.is_kept]), _on_the_way(judge)
-    return documents.kept.append_column("held_out", held_out).select(schema.names).cast(schema)
+    stories = documents.kept.append_column("held_out", held_out)
+    if judge.signs_files:
+        assert documents.signatures is not None
+        own = pa.py_buffer(documents.signatures[documents.stories[documents.is_kept]].tobytes())
+        column = pa.Array.from_buffers(pa.binary(SIZE), len(stories), [None, own])
+        stories = stories.append_column("signature", column)
+    return stories.select(schema.names).cast(schema)
 
 
 def _on_the_way(judge: Judge) -> pa.Schema:
     more = _ON_THE_WAY if judge.cuts_passages else _ON_THE_WAY[:-1]
-    return pa.schema([*schema_of(passages=judge.cuts_passages), *more])
+    signature = [("signature", pa.binary(SIZE))] if judge.signs_files else []
+    return pa.schema([*schema_of(passages=judge.cuts_passages), *more, *signature])
 
 
 def in_groups(every: list[Chosen], size: int) -> Iterator[list[Chosen]]:
@@ -123,18 +132,31 @@ def write_shard(
 ) -> Counter[str]:
     """Write one shard's two files. Returns its words, and the figures of the vocabulary check."""
     files, counts = [folder / f"data/{split}-{key}.parquet" for split in SPLITS], Counter[str]()
-    schema = schema_of(passages=judge.cuts_passages)
+    schema = held_schema = schema_of(passages=judge.cuts_passages)
+    if judge.holds_back:
+        files[1] = folder / LEAK_CHECK / f"validation-{key}{HELD_BACK}"
+        held_schema = pa.schema(field for field in _on_the_way(judge) if field.name != "signature")
+    signatures, last_id = {split: bytearray() for split in SPLITS}, -1
     counts.update({f"words_{what}": 0 for what in ("kept", "left", "hidden", "deleted")})
-    with StoryWriter(files[0], schema) as train, StoryWriter(files[1], schema) as validation:
+    with StoryWriter(files[0], schema) as train, StoryWriter(files[1], held_schema) as validation:
         for stories in batches:
             held_out = np.asarray(stories["held_out"])
             train.write(stories.filter(~held_out))
             validation.write(stories.filter(held_out))
-            counts.update(_words_in(stories, is_rewritten=bool(judge.lexicon)))
+            counts.update(words_in(stories, is_rewritten=bool(judge.lexicon)))
             if judge.cuts_passages:
                 counts["passages_train"] += int((~held_out).sum())
                 counts["passages_validation"] += int(held_out.sum())
                 counts["passages_leaning"] += int(np.asarray(stories["leans"]).sum())
+            if judge.signs_files and len(stories):
+                ids = np.asarray(stories["id"])
+                is_first, last_id = np.diff(ids, prepend=last_id) != 0, ids[-1]
+                for split, wanted in zip(SPLITS, (~held_out, held_out), strict=True):
+                    own = stories["signature"].filter(is_first & wanted)
+                    signatures[split] += b"".join(own.to_pylist())
+    if judge.signs_files:
+        for split, content in signatures.items():
+            (folder / LEAK_CHECK / f"{split}-{key}{SIGNED}").write_bytes(content)
     if rewriter := judge.rewriter:
         # Read back from disk, so that the asset check does not rest on the code that it checks.
         stored = [next(read_texts(file), None) for file in files]
@@ -144,7 +166,7 @@ def write_shard(
     return counts
 
 
-def _words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:
+def words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:
     columns = {"kept": stories["n_words"], "left": stories["n_words"]}
     if is_rewritten:
         texts = stories["text"].cast(pa.large_string())
@@ -160,7 +182,7 @@ def remember_files(order: InOrder, workers: Workers, files: Sequence[Path]) -> N
     """
     order.remember_signatures(path for path in files if path.parent.name == SIGNATURES)
     if order.deduplicates:
-        files = [path for path in files if path.parent.name == "data"]
+        files = [path for path in files if path.parent.name == "data" or path.suffix == HELD_BACK]
         for hashes in track_files(workers.map(_hash_file, files), "finding copies", len(files)):
             order.remember(hashes)
 

@@ -26,7 +26,7 @@ _WORDS = 5
 _TEXTS_A_CALL = 128  # for more, rensa starts threads of its own
 _FIRST_ROOM = 1 << 10
 _MOST_MISSED = 0.02  # of the pairs that are just at the threshold, for want of a common band
-_MOST_COMPARED = 512  # the latest in a band. Without a limit, a template takes quadratic time.
+MOST_COMPARED = 512  # the latest in a band. Without a limit, a template takes quadratic time.
 
 
 @cache
@@ -186,7 +186,7 @@ def _find(
     count = 0
     for band in range(latest.shape[1]):
         number, compared = latest[_slot(wanted, band, width, len(latest)), band], 0
-        while number and compared < _MOST_COMPARED:
+        while number and compared < MOST_COMPARED:
             # Others share the slot by chance, which depends on the room, so they must not count.
             at = band * width
             while at < (band + 1) * width and held[number, at] == wanted[at]:
@@ -224,7 +224,7 @@ def _look_up(
 ) -> Array:
     """Which of `wanted` are near any. All that they are near is set in `marks`, if it has room."""
     is_near = np.zeros(len(wanted), np.bool_)
-    found = np.zeros(latest.shape[1] * _MOST_COMPARED if len(marks) else 1, np.int64)
+    found = np.zeros(latest.shape[1] * MOST_COMPARED if len(marks) else 1, np.int64)
     for row in range(len(wanted)):
         count = _find(held, latest, before, width, least, wanted[row], found)
         is_near[row] = count > 0

@@ -1,12 +1,14 @@
-"""`clean.decontaminate`: read the validation stories and the sources to avoid, for a `Guard`.
+"""Read the validation stories and the sources to avoid, for a `Guard`.
 
 The lexicon, and a mix's tokenizer, are made without it, since validation would change with them.
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from topk_assets.progress import track
 from topk_assets.recipe import Recipe, SourceSpec
 from topk_assets.selection.guard import (
     FEWEST_WORDS,
+    KNOWN_BYTES,
     LEAK_THRESHOLD,
     Guard,
     Runs,
@@ -23,16 +26,18 @@ from topk_assets.selection.guard import (
     widened,
 )
 from topk_assets.selection.judge import Judge
+from topk_assets.selection.known_runs import KnownRuns
 from topk_assets.selection.seen import Seen
-from topk_assets.selection.similar import NO_SIGNATURES, Similar, library_version, sign
+from topk_assets.selection.similar import Similar, library_version, runs_of, sign_runs
 from topk_assets.sources import RowRange
 from topk_assets.steps.source import CountedSource, OnlySource, SourceStep
 from topk_assets.store import fingerprint
-from topk_assets.text.columns import Array
+from topk_assets.text.columns import Array, hash_texts
+from topk_assets.text.runs import Hashes
 
 log = logging.getLogger(__name__)
 
-_VERSION = 1  # raise it when the same inputs can drop other stories
+_VERSION = 2  # raise it when the same inputs can drop other stories
 _ROWS_A_TASK = 10_000
 
 
@@ -46,21 +51,21 @@ class AvoidedSource(CountedSource):
 
 
 class Guarding:
-    """For a step that drops what `clean.decontaminate` asks for. If that is off, it does nothing.
+    """For a step whose training stories give way to validation. In any other, it does nothing.
 
     The step lists `avoided` among its `sources`, and has `content` in its own.
     """
 
     def __init__(self, recipe: Recipe) -> None:
-        self.is_on, specs = recipe.clean.decontaminate is not None, recipe.clean.decontaminate or ()
+        self.is_on, specs = recipe.guards_training, recipe.clean.decontaminate or ()
         self.avoided = [AvoidedSource(recipe, spec, n) for n, spec in enumerate(specs, 1)]
         self._contents: dict[OnlySource | None, str] = {}
-        self._guards: dict[OnlySource, Guard] = {}
+        self._guards: dict[tuple[OnlySource, str | None], Guard] = {}
 
     def content(self, build: Build, source: OnlySource | None = None) -> list[str]:
         """A digest of all that it reads, or nothing. A mix adds its own sources to that."""
         if self.is_on and source not in self._contents:
-            shards = [rows.fingerprint for rows in source.shards(build).values()] if source else []
+            shards = [rows.fingerprint for rows in _holding_out(build, source)] if source else []
             avoided = [
                 (each.judge.settings, [rows.fingerprint for rows in each.snapshot(build).splits])
                 for each in self.avoided
@@ -73,27 +78,63 @@ class Guarding:
         """`judge`, clear of every held-out row of the source, whatever a rewrite makes of that."""
         if not self.is_on:
             return judge
-        if source not in self._guards:
-            shards = [rows for rows in source.shards(build).values() if rows.held_out is not False]
-            cleaning = Judge.of(source.recipe, source.spec)
-            signed = build.workers.map(partial(_sign_held_out, cleaning), shards)
+        key = source, judge.lexicon
+        if key not in self._guards:
+            shards = _holding_out(build, source)
+            note = partial(_note_held_out, judge, build.store.scratch())
             sizes = (rows.count for rows in shards)
-            signed = track(signed, "finding validation stories", sizes, "rows")
-            self._guards[source] = self.guard(build, signed)
-        return replace(judge, guard=self._guards[source])
+            noted = track(
+                build.workers.map(note, shards), "finding validation stories", sizes, "rows"
+            )
+            self._guards[key] = self.guard(build, [path for paths in noted for path in paths])
+        return replace(judge, guard=self._guards[key])
 
-    def guard(self, build: Build, validation: Iterable[Array]) -> Guard:
-        """Given the signatures of the validation stories."""
-        index = Similar(build.store.scratch(), LEAK_THRESHOLD)
-        for signatures in validation:
-            index.add(signatures)
-        return Guard(index.shared(), _read_runs(build, self.avoided) if self.avoided else None)
+    def guard(self, build: Build, notes: Sequence[Path]) -> Guard:
+        """Given what `save_note` has saved of the validation stories."""
+        # In a worker, which has loaded Numba already.
+        [guard] = build.workers.map(partial(_index, build.store.scratch()), [notes])
+        return replace(guard, avoided=_read_runs(build, self.avoided) if self.avoided else None)
 
 
-def _sign_held_out(judge: Judge, rows: RowRange) -> Array:
-    cleaned = (judge.clean(batch, rows.held_out) for batch in rows.read(judge.batch_size))
-    signed = (sign(each.texts.filter(each.held_out[each.is_kept])) for each in cleaned)
-    return np.concatenate([NO_SIGNATURES, *signed])
+def save_note(folder: Path, signatures: Array, hashes: Array, runs: Hashes | None = None) -> Path:
+    """Of some validation stories: their signatures, the hashes of their rows, and their runs."""
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        np.savez(file, signatures=signatures, hashes=hashes, **(runs._asdict() if runs else {}))
+    return Path(file.name)
+
+
+def _holding_out(build: Build, source: OnlySource) -> list[RowRange]:
+    return [rows for rows in source.shards(build).values() if rows.held_out is not False]
+
+
+def _note_held_out(judge: Judge, folder: Path, rows: RowRange) -> list[Path]:
+    notes = []
+    for batch in rows.read(judge.batch_size):
+        cleaned = judge.clean(batch, rows.held_out)
+        if len(texts := cleaned.texts.filter(cleaned.held_out[cleaned.is_kept])):
+            runs, final = runs_of(texts), judge.rewrite(texts)[1]["text"].cast(texts.type)
+            notes.append(save_note(folder, sign_runs(runs), hash_texts(final), runs))
+    return notes
+
+
+def _index(scratch: Path, notes: Sequence[Path]) -> Guard:
+    folder = Path(tempfile.mkdtemp(dir=scratch))  # it may run twice
+    similar, seen, with_runs = Similar(folder, LEAK_THRESHOLD), Seen(folder), []
+    for path in notes:
+        with np.load(path) as note:
+            similar.add(note["signatures"])
+            seen.add(note["hashes"])
+            if "values" in note:
+                with_runs.append(path)
+    known = None
+    if with_runs:
+        known = KnownRuns.write(folder / "runs", map(_runs_in, with_runs), KNOWN_BYTES)
+    return Guard(similar.shared(), seen.shared(), known)
+
+
+def _runs_in(path: Path) -> Hashes:
+    with np.load(path) as note:
+        return Hashes(note["values"], note["offsets"])
 
 
 def _read_runs(build: Build, sources: Sequence[AvoidedSource]) -> Runs:

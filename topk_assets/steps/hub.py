@@ -118,7 +118,7 @@ class HubStories(HubRepo):
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:
         stories = self.stories
         files = _files(build, [stories, *filter(None, [stories.lexicon])])
-        of_parts = _files(build, [*stories.story_steps(build)])
+        of_parts = _files(build, stories.file_steps(build))
         files |= {name: path for name, path in of_parts.items() if name.startswith("data/")}
         stats = json.loads(build.path(stories, "stats.json").read_bytes())
         card = cards.stories_card(self.recipe, self.origin.provenance(build), stats, self.repo.id)

@@ -201,7 +201,7 @@ class PerturbedBlocks(Step):
         if isinstance(self.corpus, IdSource):
             return self.corpus
         if (family := LANGUAGES[language].family) not in self._of_family:
-            every = self.corpus.story_steps(build)
+            every = self.corpus.file_steps(build)
             self._of_family[family] = [
                 FamilySentences(family, each, self.tokenizer) for each in every
             ]

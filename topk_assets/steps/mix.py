@@ -19,13 +19,12 @@ from topk_assets.selection.order import Candidates, Choice, InOrder
 from topk_assets.selection.parking import remember_files
 from topk_assets.selection.quota import Taking
 from topk_assets.sources.tracing import table_name, with_current_names
-from topk_assets.steps.guarding import Guarding
+from topk_assets.steps.guarding import Guarding, save_note
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import MixedSource, describe_choices
 from topk_assets.steps.stories import INSIDE_VOCABULARY, Stories, StoryFiles, columns_of, rows_in
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
-from topk_assets.text.columns import Array
 from topk_assets.vocabulary.rewriter import KEPT
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,8 @@ class Share(StoryFiles):
     ) -> None:
         self.recipe, self.source, self.tokenizer = recipe, source, tokenizer
         self.name, lexicon = f"stories_{source.spec.label}", tokenizer.lexicon
-        self.cleaning, self.held_out = Judge.of(recipe, source.spec), held_out
+        self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
+        self.held_out = held_out
         self.earlier = earlier if self.cleaning.drops_copies else []
         self.sources = [*dict.fromkeys([source, *held_out.sources])]
         self.inputs = [*([lexicon] if lexicon else []), tokenizer, *self.earlier[-1:]]
@@ -65,6 +65,7 @@ class Share(StoryFiles):
             recipe.shard_size,
             (source.quota, recipe.total_tokens),
             source.wanted_share,
+            self.cleaning.draws_validation,
             *held_out.settings,
         )
         self.columns = columns_of(recipe)
@@ -80,14 +81,17 @@ class Share(StoryFiles):
             return lexicon.rewriting(build, self.cleaning, self.tokenizer.placeholders(build))
         return self.cleaning
 
-    def take(self, build: Build, judge: Judge, order: InOrder) -> Taking:
+    def take(
+        self, build: Build, judge: Judge, order: InOrder, *, only_named: bool = False
+    ) -> Taking:
         source, quota, measure = self.source, self.source.quota, self.tokenizer.measure(build)
         limits = quota or math.inf, source.spec.per_shard_cap_tokens or math.inf
         taking = Taking(
             build.workers, build.store.scratch, source.files, judge, measure, order, *limits
         )
         for files, window in source.files.splits():
-            taking.take(files, window)
+            if window.held_out or not only_named:
+                taking.take(files, window)
         return taking
 
     def make(self, build: Build) -> Draft:
@@ -137,9 +141,10 @@ class Share(StoryFiles):
 
 
 class _HeldOut:
-    """What `clean.decontaminate` needs of a mix, whose quotas decide how much is held out.
+    """The validation stories to which a mix's training stories give way.
 
-    So the whole mix is first taken without a guard, and its validation stories are then fixed.
+    By default those are the named ones. For `clean.decontaminate` they are all, and quotas decide
+    how many those are. So the whole mix is first taken without a guard, and they are then fixed.
     """
 
     def __init__(
@@ -150,9 +155,14 @@ class _HeldOut:
         shares: Sequence[Share],
     ) -> None:
         self._guarding, self._shares = guarding, shares
-        self._read = sources if guarding.is_on else []
+        self._is_all = recipe.clean.decontaminate is not None
+        named = [each for each in sources if each.spec.has_own_validation and guarding.is_on]
+        self._read = sources if self._is_all else named
         self.sources = [*self._read, *guarding.avoided]
-        self.settings = [(Judge.of(recipe, each.spec).settings, each.quota) for each in self._read]
+        self.settings: list[object] = [
+            (Judge.of(recipe, each.spec).settings, each.quota) for each in self._read
+        ]
+        self.settings += [self._is_all] if guarding.is_on else []
         self._guard: Guard | None = None
 
     def content(self, build: Build) -> list[object]:
@@ -160,25 +170,29 @@ class _HeldOut:
 
     def guard(self, build: Build) -> Guard | None:
         if self._guarding.is_on and not self._guard:
-            order = _NotingHeldOut(build.store.scratch, self._shares[0].cleaning)
-            for share in self._shares:
-                share.take(build, replace(share.judge(build), signs=True), order).discard()
-            self._guard = replace(self._guarding.guard(build, order.held_out), is_closed=True)
+            order = _NotingHeldOut(build.store.scratch, self._shares[0].cleaning, self._is_all)
+            for share in (each for each in self._shares if each.source in self._read):
+                judge = replace(share.judge(build), signs=True, deduplicate=True)  # for the hashes
+                share.take(build, judge, order, only_named=not self._is_all).discard()
+            self._guard = replace(self._guarding.guard(build, order.notes), is_closed=self._is_all)
         return self._guard
 
 
 class _NotingHeldOut(InOrder):
-    def __init__(self, scratch: Callable[[], Path], judge: Judge) -> None:
-        super().__init__(scratch, deduplicate=judge.deduplicate, near=judge.near_duplicates)
-        self.held_out: list[Array] = []  # signatures
+    def __init__(self, scratch: Callable[[], Path], judge: Judge, drops_copies: bool) -> None:
+        near = judge.near_duplicates if drops_copies else None
+        super().__init__(scratch, deduplicate=drops_copies and judge.deduplicate, near=near)
+        self.notes: list[Path] = []
+        self._folder = scratch()
 
     def choose(
         self, candidates: Candidates, *, quota: float = math.inf, cap: float = math.inf
     ) -> Choice:
         choice = super().choose(candidates, quota=quota, cap=cap)
         rows = np.flatnonzero(candidates.held_out & (candidates.reasons == KEPT))
-        stories = stories_of(candidates.parts)[rows[rows < len(choice.reasons)]]
-        self.held_out.append(candidates.signatures[np.unique(stories)])
+        if len(rows := rows[rows < len(choice.reasons)]):
+            signatures = candidates.signatures[np.unique(stories_of(candidates.parts)[rows])]
+            self.notes.append(save_note(self._folder, signatures, candidates.hashes[rows]))
         return choice
 
 
@@ -206,7 +220,7 @@ class MixedStories(Stories):
     def by_source(self, build: Build) -> dict[str, Any]:
         total, described = sum(build.facts(share)["tokens"] for share in self.shares), {}
         for share in self.shares:
-            facts, credit = build.facts(share), share.source.credit(build)
+            facts, credit = self.counts_of(build, share), share.source.credit(build)
             described[share.source.spec.label] = {
                 "source": credit.path,
                 "license": credit.license,

@@ -22,7 +22,6 @@ from topk_assets.perturbation.prepared import Family, Prepared
 from topk_assets.perturbation.verbs import tagger_version
 from topk_assets.progress import track_files
 from topk_assets.sources.access import File
-from topk_assets.steps.stories import StoryFiles
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
 from topk_assets.text.story_files import read_texts
@@ -38,7 +37,7 @@ class FamilySentences(Step):
     stays_unlisted = True
     settings = ENCODING_VERSION
 
-    def __init__(self, family: Family, stories: StoryFiles, tokenizer: TokenizerStep) -> None:
+    def __init__(self, family: Family, stories: Step, tokenizer: TokenizerStep) -> None:
         self.family, self.stories, self.tokenizer = family, stories, tokenizer
         self.name = f"{family}_sentences{stories.name.removeprefix('stories')}"
         self.inputs = [stories, tokenizer]

@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -41,10 +42,11 @@ class ShardedStories(Stories):
         self.recipe, self.origin, self.source, self.lexicon = recipe, origin, source, lexicon
         self.guarding = origin.given.guarding
         self.sources, self.inputs = [source, *self.guarding.avoided], [lexicon] if lexicon else []
-        self.cleaning = Judge.of(recipe, source.spec)
+        self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
         self.of_each_shard = (
             self.cleaning.settings,
             lexicon and lexicon.spec.rewrite_settings,
+            self.cleaning.draws_validation,
             *self.cleaning.guard_reasons,
         )
         self.settings, self.extent = (self.of_each_shard, recipe.shard_size), recipe.limit

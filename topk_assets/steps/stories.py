@@ -1,6 +1,7 @@
 """`stories`: the totals over all story files, as `stats.json` and the folder's card.
 
-`shards.py` makes the files of one source, and `mix.py` those of a mix.
+`shards.py` makes the files of one source, and `mix.py` those of a mix. `validation.py` then
+makes the validation files of either.
 """
 
 import json
@@ -8,6 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import pyarrow.parquet as pq
 
 from topk_assets.errors import TopkError
 from topk_assets.graph import Build, Check, Facts, Markdown, Metadata, Step
@@ -21,6 +24,7 @@ from topk_assets.selection.judge import Judge
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.source import SourceStep
+from topk_assets.steps.validation import Validation, leak_checks
 from topk_assets.store import Draft, seal
 from topk_assets.text.markdown import code_cell, table
 from topk_assets.text.split import SPLITS
@@ -40,7 +44,7 @@ class StoryFiles(Step):
     """Some of the stories: a shard of the only source, or one source's share of a mix."""
 
     # Raise it when cleaning, a filter or a rule changes what becomes of any story.
-    version = 2
+    version = 3
     group = "corpus"
     kinds = ("python", "parquet")
     source: SourceStep
@@ -59,6 +63,7 @@ class Stories(Step):
     recipe: Recipe
     origin: Origin
     lexicon: LexiconStep | None
+    _validation: Validation | None = None
 
     def stamp(self) -> object:
         return self.origin.given.tables_digest
@@ -66,14 +71,33 @@ class Stories(Step):
     def story_steps(self, build: Build) -> Sequence[StoryFiles]:
         raise NotImplementedError
 
+    @property
+    def leak_checks(self) -> Sequence[Check]:
+        return leak_checks(self.recipe)
+
+    def validation(self, build: Build) -> Validation:
+        self._validation = self._validation or Validation(self.recipe, self.story_steps(build))
+        return self._validation
+
+    def closing_parts(self, build: Build) -> list[Validation]:
+        return [self.validation(build)]
+
+    def file_steps(self, build: Build) -> list[Step]:
+        """All that have story files in `data`."""
+        return [*self.story_steps(build), self.validation(build)]
+
+    def counts_of(self, build: Build, step: StoryFiles) -> Facts:
+        """Its facts, once the validation rows that have leaked are gone."""
+        facts, change = build.facts(step), build.facts(self.validation(build))["changes"]
+        return facts | {k: facts.get(k, 0) + n for k, n in change.get(step.name, {}).items()}
+
     def story_files(self, build: Build, split: str) -> dict[Path, str]:
         """In reading order, each with its SHA-256."""
-        return build.files(self.story_steps(build), f"data/{split}-")
+        return build.files(self.file_steps(build), f"data/{split}-")
 
     def files_with_rows(self, build: Build, split: str) -> list[Path]:
         """For work that an empty file adds nothing to. Small shards leave many."""
-        steps = (step for step in self.story_steps(build) if rows_in(build.facts(step))[split])
-        return [*build.files(steps, f"data/{split}-")]
+        return [path for path in self.story_files(build, split) if pq.read_metadata(path).num_rows]
 
     def by_source(self, build: Build) -> dict[str, Any]:
         """What `stats.json` says of each source of a mix."""
@@ -83,7 +107,7 @@ class Stories(Step):
         return [self.origin.summary(build)]
 
     def _totals(self, build: Build) -> dict[str, int]:
-        return add_up(map(build.facts, self.story_steps(build)))
+        return add_up(self.counts_of(build, step) for step in self.story_steps(build))
 
     def make(self, build: Build) -> Draft:
         totals = self._totals(build)

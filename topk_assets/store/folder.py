@@ -209,17 +209,23 @@ class Store:
             self._install(manifest)
 
     def _refuse_to_overwrite(self, manifest: Manifest) -> None:
-        old = _read(self._manifest_path(manifest.name))
+        old, listed = _read(self._manifest_path(manifest.name)), set[str]()
         for folder in {(self.root / file).parent for file in manifest.files}:
             _require_writable(folder)
         for file, record in manifest.files.items():
             path = self.root / file
             ours = old is not None and file in old.files
             if not ours and os.path.lexists(path) and record.difference(path):
+                listed = listed or self._listed_files()
+                if file in listed:
+                    continue  # release 2 had the validation files in the manifests of the shards
                 raise TopkError(
                     f"{path} is in the way, and no manifest says that a build wrote it.\n"
                     "Move it away, or set `out` (or --out) to another folder."
                 )
+
+    def _listed_files(self) -> set[str]:
+        return {file for each in filter(None, self.installed().values()) for file in each.files}
 
     def _install(self, manifest: Manifest) -> None:
         """After `_refuse_to_overwrite`."""

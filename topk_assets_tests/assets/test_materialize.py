@@ -147,7 +147,8 @@ def test_texts_in_both_splits_are_reported(project):
     twins = [f"The little dog ran to the {word}." for word in (f"zork{c}" for c in "abcdefghijkl")]
     source = write_jsonl(project / "s.jsonl", STORIES + twins)
     with dg.DagsterInstance.get() as instance:
-        materialize(recipe_for("out", source=source, val_frac=0.4), instance=instance)
+        recipe = recipe_for("out", source=source, val_frac=0.4, clean={"decontaminate": False})
+        materialize(recipe, instance=instance)
     result = check_results()["splits_disjoint"]
     assert not result.passed and result.metadata["shared_texts"].value == 1
 

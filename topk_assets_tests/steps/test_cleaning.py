@@ -89,8 +89,10 @@ def test_an_own_validation_split_shares_no_text_with_training(tmp_path):
     write_jsonl(source / "valid.jsonl", STORIES[130:])
     settings = {"source": {"path": str(source), "validation_split": "validation"}, **PLAIN}
     out = build(tmp_path / "out", **settings)
-    assert (len(kept(out, "train")), len(kept(out, "validation"))) == (140, 40)
+    assert (len(kept(out, "train")), len(kept(out, "validation"))) == (130, 40)
     build(out, clean={"deduplicate": True}, **settings)
+    assert (len(kept(out, "train")), len(kept(out, "validation"))) == (130, 40)
+    build(out, clean={"deduplicate": True, "decontaminate": False}, **settings)
     assert len(kept(out, "train")) == 140
     assert kept(out, "validation", "id") == list(range(10, 40))
 

@@ -63,13 +63,14 @@ def test_an_edited_table_rebuilds_and_its_path_is_not_shared(tmp_path):
 
 def test_a_sweep_over_the_new_settings_agrees_with_builds(tmp_path):
     grid = {"k": 150, "max_unk": [1, 8], "substitute": ["none", "broader"]}
+    as_judged = {"decontaminate": False}
     grid["keep"] = ["stories", "sentences"]
-    rows = sweep_aside(recipe_for(tmp_path / "swept", sweep=grid))
+    rows = sweep_aside(recipe_for(tmp_path / "swept", sweep=grid, clean=as_judged))
     assert len(rows) == 8
     for row in (rows[1], rows[5], rows[6]):
         vocabulary = {key: row[key] for key in ("k", "max_unk", "substitute", "keep")}
         tiny = {"seq_len": 8, "num_shards": 1}
-        out = build(tmp_path / "out", vocabulary=vocabulary, blocks=tiny)
+        out = build(tmp_path / "out", vocabulary=vocabulary, blocks=tiny, clean=as_judged)
         assert row["words"] == sum(kept(out, column="n_words"))
         assert row["placeholders"] == "".join(kept(out)).count("<")
         assert (row["rows"], row["dropped"]) == (

@@ -128,7 +128,7 @@ def test_changing_one_source_does_not_read_the_others(tmp_path, mix, opened):
     before = stamps(build(out, **mix))
     mix["source"][1]["min_chars"] = 300
     assert {
-        name.split("-")[1] for name in rewritten(before, build(out, **mix)) if "data/" in name
+        name.split("-")[1] for name in rewritten(before, build(out, **mix)) if "data/train" in name
     } == {"b"}
 
 

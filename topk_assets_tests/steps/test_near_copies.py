@@ -35,6 +35,7 @@ _TIDY = [story for story in STORIES if story.isascii()]  # which cleaning leaves
 FIRST = [" ".join(_TIDY[n : n + 2]) for n in range(0, 120, 2)]  # as long as real ones
 TWINS = [twin_of(story, np.random.default_rng(n)) for n, story in enumerate(FIRST)]
 PLAIN = {"vocabulary": None, "val_frac": 0.3, "shard_size": 25}
+ALLOWED = {"decontaminate": False}
 PASSAGES = PLAIN | {"vocabulary": {"k": 200, "keep": "passages", "max_unk": 2, "min_words": 8}}
 
 
@@ -67,10 +68,10 @@ def leaked(facts):
 
 def test_the_check_counts_leaks_and_decontaminating_ends_them(tmp_path, twins, caplog):
     out = tmp_path / "out"
-    before = made(out, "blocks128", source=twins, **PLAIN)
+    before = made(out, "blocks128", source=twins, clean=ALLOWED, **PLAIN)
     assert before["validation_with_near_copy"] == leaked(before) > 10
     with caplog.at_level(logging.WARNING):
-        build(out, source=twins, **PLAIN)
+        build(out, source=twins, clean=ALLOWED, **PLAIN)
     assert "no_near_copies failed" in caplog.text and "clean.decontaminate" in caplog.text
     validation = kept(out, "validation")
 
@@ -82,12 +83,14 @@ def test_the_check_counts_leaks_and_decontaminating_ends_them(tmp_path, twins, c
     assert dropped_stories(out, 1, "near_validation")[0][0]["text"] in FIRST + TWINS
 
 
-def test_the_check_joins_passages_across_row_groups(tmp_path, twins, monkeypatch):
-    whole = made(tmp_path / "a", "blocks128", source=twins, **PASSAGES)
+def test_the_check_compares_the_whole_stories_of_passages_across_row_groups(
+    tmp_path, twins, monkeypatch
+):
+    whole = made(tmp_path / "a", "blocks128", source=twins, clean=ALLOWED, **PASSAGES)
     monkeypatch.setattr(story_files, "_ROW_GROUP_BYTES", 1)
-    cut = made(tmp_path / "b", "blocks128", source=twins, **PASSAGES)
+    cut = made(tmp_path / "b", "blocks128", source=twins, clean=ALLOWED, **PASSAGES)
     assert cut["validation_with_near_copy"] == whole["validation_with_near_copy"]
-    assert 0.8 * leaked(whole) <= whole["validation_with_near_copy"] <= leaked(whole) > 10
+    assert whole["validation_with_near_copy"] == leaked(whole) > 10
     clean = made(tmp_path / "c", source=twins, clean={"decontaminate": True}, **PASSAGES)
     assert not leaked(clean) and clean["validation"] == whole["validation"]
 
@@ -130,7 +133,7 @@ def test_a_mix_forgets_stories_beyond_a_quota(tmp_path):
 
 def test_a_mix_keeps_its_validation_and_still_meets_its_quotas(tmp_path):
     source = [write_jsonl(tmp_path / "a.jsonl", FIRST), write_jsonl(tmp_path / "b.jsonl", TWINS)]
-    settings = PLAIN | {"source": source, "total_tokens": 5000}
+    settings = PLAIN | {"source": source, "total_tokens": 5000, "clean": ALLOWED}
     before = made(tmp_path / "out", "blocks128", **settings)
     settings["clean"] = {"decontaminate": True}
     after = made(tmp_path / "out", "blocks128", **settings)
@@ -199,7 +202,7 @@ def test_signatures_ignore_case_and_punctuation_but_tell_short_texts_apart():
 
 def test_settings_are_shared_only_if_set_and_without_secrets(tmp_path):
     off = {"near_duplicates": False, "decontaminate": False}
-    assert "clean" not in shared_settings(recipe_for(tmp_path, clean=off))
+    assert shared_settings(recipe_for(tmp_path, clean=off))["clean"] == ALLOWED
     on = {"near_duplicates": True, "decontaminate": True}
     shared = shared_settings(recipe_for(tmp_path, clean=on))
     assert shared["clean"] == {"near_duplicates": 0.8, "decontaminate": True}
@@ -233,8 +236,8 @@ def test_a_stream_refuses_them(tmp_path, twins, key):
 def test_every_arm_of_a_study_is_kept_clear(tmp_path, twins, match):
     study = {"k": [300], "control": True, "match": match}
     settings = PLAIN | {"source": twins, "study": study, "vocabulary": {"max_unk": None}}
-    for clean in ({}, {"decontaminate": True}, {"near_duplicates": True}):
+    for clean in (ALLOWED, {"decontaminate": True}, ALLOWED | {"near_duplicates": True}):
         with opened(tmp_path / "out", clean=clean, **settings) as (running, steps):
             for arm in ("k300", "control"):
                 leaks = running.facts(steps[f"{arm}/blocks128"])["validation_with_near_copy"]
-                assert bool(leaks) != bool(clean)
+                assert bool(leaks) == (clean == ALLOWED)

@@ -21,8 +21,9 @@ FROM_STORIES = EVERYTHING - {"lexicon.json"}
 
 
 def tops(files):
-    """The examples of dropped stories count as part of the data."""
-    return {file.partition("/")[0].replace("dropped", "data") for file in files}
+    """The dropped and the held-back stories count as part of the data."""
+    found = {file.partition("/")[0] for file in files}
+    return {"data" if top in ("dropped", "leak-check") else top for top in found}
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,7 @@ def tops(files):
         ({"val_frac": 0.2}, EVERYTHING),
         ({"vocabulary": {"max_unk": 3}}, FROM_STORIES),
         ({"shard_size": 120}, FROM_STORIES | {"source_files.json"}),
-        ({"limit": 100}, FROM_STORIES - {"data"} | {"source_files.json"}),
+        ({"limit": 100}, FROM_STORIES | {"source_files.json"}),
         ({"tokenizer": {"vocab_size": 700}}, {"README.md", "tokenizer", "blocks128"}),
         ({"blocks": {"num_shards": 3}}, {"README.md", "blocks128"}),
         ({"blocks": {"shuffle_seed": 1}}, {"README.md", "blocks128"}),
@@ -61,8 +62,8 @@ def test_more_source_keeps_the_shards_that_it_does_not_touch(tmp_path):
     (tmp_path / "words.json").write_bytes((build(tmp_path / "x") / "lexicon.json").read_bytes())
     before = stamps(out := build(tmp_path / "out", **settings))
     write_jsonl(source / "b.jsonl", STORIES[100:130])
-    shards = {name for name in rewritten(before, build(out, **settings)) if "data/" in name}
-    assert shards == {"data/train-00002.parquet", "data/validation-00002.parquet"}
+    shards = {name for name in rewritten(before, build(out, **settings)) if "data/train" in name}
+    assert shards == {"data/train-00002.parquet"}
 
 
 @pytest.mark.parametrize("mix", [{}, {"total_tokens": 9000}])

@@ -112,7 +112,12 @@ def test_another_k_leaves_the_data_of_the_others_and_a_lost_file_comes_back(tmp_
     changed = {
         name for name in rewritten(before, out) if "k300/" not in name and ".topk" not in name
     }
-    assert changed == {"draw.json", "study.json", *(f"{arm}/README.md" for arm in ARMS)}
+    assert changed == {
+        "draw.json",
+        "leaked.json",
+        "study.json",
+        *(f"{arm}/README.md" for arm in ARMS),
+    }
     good = digests(out)
     (out / "k400/data/train-00001.parquet").unlink()
     assert verify(out)[1] == ["k400: data/train-00001.parquet is missing"]

@@ -67,7 +67,7 @@ def test_with_cleaning_copies_and_an_own_validation_split(tmp_path, rules):
         file.write("not JSON\n")
     settings = {
         "source": {"path": str(source), "validation_split": "validation", "skip_bad_rows": True},
-        "clean": {"deduplicate": True, "min_chars": 10, "whitespace": True},
+        "clean": {"deduplicate": True, "min_chars": 10, "whitespace": True, "decontaminate": False},
         "vocabulary": {"rules": rules},
         "batch_size": 32,
     }

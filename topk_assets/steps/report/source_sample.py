@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from topk_assets.graph import Build
-from topk_assets.recipe import Recipe, VocabularySpec
+from topk_assets.recipe import VocabularySpec
 from topk_assets.report.skew import Skew
 from topk_assets.selection.judge import Judge
 from topk_assets.sources import RowRange, Source
@@ -21,7 +21,7 @@ from topk_assets.sources.chunks import extract
 from topk_assets.sources.ranges import ChunkSpan
 from topk_assets.steps.samples import take_census_of
 from topk_assets.steps.shards import Shard
-from topk_assets.steps.stories import StoryFiles
+from topk_assets.steps.stories import Stories, StoryFiles
 from topk_assets.text.columns import Array, as_texts
 from topk_assets.text.repair import count_words
 from topk_assets.vocabulary.census import Census
@@ -68,11 +68,21 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
     return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
 
 
-def sample_source(build: Build, recipe: Recipe, steps: Sequence[StoryFiles]) -> SourceSample:
+def sample_source(build: Build, stories: Stories, steps: Sequence[StoryFiles]) -> SourceSample:
     """`steps` are all those of one source."""
+    recipe, held_out = stories.recipe, stories.validation(build)
     if shards := {step.number: step for step in steps if isinstance(step, Shard)}:
         chosen = _choose_runs([(key, shard.rows) for key, shard in shards.items()], RUNS)
-        runs = [(rows, [*build.files([shards[key]], "data/")]) for key, rows in chosen]
+        runs = [
+            (
+                rows,
+                [
+                    *build.files([shards[key]], "data/"),
+                    build.path(held_out, f"data/validation-{key}.parquet"),
+                ],
+            )
+            for key, rows in chosen
+        ]
     else:
         runs = _runs_of_share(build, steps[0], max(RUNS // len(recipe.source), _FILES_OF_A_MIX))
     rules = (recipe.vocabulary or VocabularySpec()).rules

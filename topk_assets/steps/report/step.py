@@ -99,7 +99,7 @@ class Report(PageStep):
     def gather(self, build: Build) -> Findings:
         recipe, stories, lexicon = self.recipe, self.stories, self.stories.lexicon
         parts = [[*group] for _, group in groupby(stories.story_steps(build), lambda s: s.source)]
-        samples = [sample_source(build, recipe, steps) for steps in parts]
+        samples = [sample_source(build, self.stories, steps) for steps in parts]
         kept = sample_kept(build, [*stories.story_files(build, "train")])
         settings = _about_the_stories(stories.origin.settings())
         totals = build.facts(stories)
@@ -128,7 +128,7 @@ class Report(PageStep):
     def _describe(
         self, build: Build, steps: list[StoryFiles], sample: SourceSample
     ) -> SourceFindings:
-        source, totals = steps[0].source, add_up(map(build.facts, steps))
+        source, totals = steps[0].source, add_up(self.stories.counts_of(build, s) for s in steps)
         credit, meanings = source.credit(build), steps[0].judge(build).reasons
         if symbols := describe_symbols(totals):
             meanings["symbol"] += f" These dropped most: {symbols}."

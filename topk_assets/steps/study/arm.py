@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from topk_assets.graph import Build, Metadata
+from topk_assets.graph import Build, Check, Metadata
 from topk_assets.recipe import Recipe
 from topk_assets.selection.judge import Judge
 from topk_assets.steps.blocks import Blocks
@@ -13,6 +13,7 @@ from topk_assets.steps.origin import Origin
 from topk_assets.steps.shards import Shard, ShardedStories
 from topk_assets.steps.study.draw import DrawStep
 from topk_assets.steps.tokenizer import TokenizerStep
+from topk_assets.steps.validation import Validation, leak_checks
 from topk_assets.store import Draft, seal
 from topk_assets.vocabulary.lexicon import LEXICON_FILE
 
@@ -27,8 +28,25 @@ class ArmStories(ShardedStories):
         self.draw, self.shard_type, self.sources = draw, ArmShard, [draw]
         self.description = "The stories that the study drew for this arm."
 
+    @property
+    def leak_checks(self) -> Sequence[Check]:
+        return leak_checks(self.draw.recipe)
+
+    def validation(self, build: Build) -> Validation:
+        self._validation = self._validation or ArmValidation(self.draw, self.story_steps(build))
+        return self._validation
+
     def metadata(self, build: Build) -> Metadata:
         return super().metadata(build) | self.story_steps(build)[0].metadata(build)
+
+
+class ArmValidation(Validation):
+    def __init__(self, draw: DrawStep, shards: Sequence[Shard]) -> None:
+        super().__init__(draw.recipe, shards)
+        self.draw, self.sources = draw, [draw]
+
+    def lost(self, build: Build) -> Sequence[int]:
+        return self.draw.lost(build)
 
 
 class ArmShard(Shard):

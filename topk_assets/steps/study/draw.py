@@ -3,7 +3,8 @@
 The arms are judged from the smallest k up. Under `match: tokens`, the smallest sets the budget, and
 each larger one looks only at as many randomly drawn rows as it needs. Under `match: stories`, each
 larger one looks only at the stories that those before it kept. Held-out stories are kept only if
-every arm keeps them. Stories wait on disk, and memory holds two numbers for each that is kept.
+every arm keeps them, and none has them in training. Stories wait on disk, and memory holds two
+numbers for each that is kept.
 """
 
 import json
@@ -36,11 +37,12 @@ from topk_assets.steps.shards import Task, write_task
 from topk_assets.steps.source import OnlySource
 from topk_assets.steps.stories import StoryFiles
 from topk_assets.steps.tokenizer import TokenizerStep
+from topk_assets.steps.validation import leaks_in, lost_stories
 from topk_assets.store import Draft, fingerprint, seal
 from topk_assets.text.columns import Array
 from topk_assets.vocabulary.rewriter import KEPT
 
-_FILE = "draw.json"
+_FILE, _LOST = "draw.json", "leaked.json"
 _PILOT_ROWS = 2000  # judged in full, to guess the share of all rows that an arm needs
 _MARGIN = 1.2
 _FEW_HELD_OUT = 100  # stories
@@ -91,10 +93,10 @@ class DrawStep(Step):
         self.guarding = tokenizer.given.guarding
         self.sources = [source, *self.guarding.avoided]
         self.inputs = [*filter(None, lexicons.values()), tokenizer]
-        self.cleaning = Judge.of(recipe, source.spec)
+        self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
         sizes = recipe.total_tokens, recipe.shard_size, recipe.limit
         rewrite = recipe.vocabulary.rewrite_settings
-        cleaning = self.cleaning.settings, self.cleaning.guard_reasons
+        cleaning = self.cleaning.settings, self.cleaning.guard_reasons, recipe.allows_leaks
         self.settings = self.study.model_dump(), cleaning, rewrite, sizes
         self._drafts: dict[str, dict[str, Draft]] = {}
         self._digests: dict[str, dict[str, str]] = {}
@@ -116,8 +118,9 @@ class DrawStep(Step):
             for arm, drafts in self._drafts.items()
         }
         (folder / _FILE).write_text(json.dumps(digests, indent=1))
+        (folder / _LOST).write_text(json.dumps(lost := self._find_lost(build)))
         first = next(iter(self._drafts.values())).values()
-        held_out = sum(draft.facts["kept_validation"] for draft in first)
+        held_out = sum(draft.facts["kept_validation"] for draft in first) - len(lost)
         return seal(folder, {"train_tokens": budget, "validation_stories": held_out})
 
     def warnings(self, build: Build) -> Iterator[str]:
@@ -146,6 +149,18 @@ class DrawStep(Step):
         if not self._digests:
             self._digests = json.loads(build.path(self, _FILE).read_bytes())
         return self._digests[arm][key]
+
+    def lost(self, build: Build) -> list[int]:
+        """The ids of the validation stories that have leaked in any arm."""
+        return list(json.loads(build.path(self, _LOST).read_bytes()))
+
+    def _find_lost(self, build: Build) -> list[int]:
+        lost = set[int]()
+        for drafts in self._drafts.values() if self.cleaning.draws_validation else ():
+            files = (draft.folder / name for draft in drafts.values() for name in draft.files)
+            for path, leaks in leaks_in(build, files).items():
+                lost.update(lost_stories(path, leaks))
+        return sorted(lost)
 
     def take(self, build: Build, arm: str, key: str) -> Draft:
         """The shard's files. They are stored only in the arm, so a lost one is drawn again."""
