@@ -2,24 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from topk_assets.api import check
-from topk_assets.errors import TopkError, explain_unreadable
+from topk_assets.errors import TopkError
 from topk_assets.models.baselines import Baselines
 from topk_assets.models.own_pairs import make_pairs
 from topk_assets.models.pair_files import Pair, fit_pairs, read_pairs
 from topk_assets.progress import track_each
+from topk_assets.sources.sampling import sample_texts
 from topk_assets.store import fingerprint
 from topk_assets.text.columns import Array
-from topk_assets.text.story_files import read_texts
 from topk_assets.tokenization.special import PLACEHOLDER
 from topk_assets.tokenization.tokenizer import Tokenizer
 from topk_assets.tokens.block_folder import BlockFolder
@@ -49,7 +48,7 @@ def evaluate(
     """`validation` are the story files of the build that has `blocks`. `files` hold pairs."""
     from topk_assets.models.network import Network
 
-    if not (texts := [*islice(_texts(validation), _MOST_STORIES)]):
+    if not (texts := [*sample_texts(validation, _MOST_STORIES)]):
         raise TopkError(
             f"{blocks.path.parent} has no validation story to score on.\n"
             "Build it with a higher val_frac (--val-frac)."
@@ -90,13 +89,6 @@ def evaluate(
             "bigram": score(Scorer(tokenizers[0], baselines.bigram_losses)),
         },
     }
-
-
-def _texts(files: Iterable[Path]) -> Iterator[str]:
-    for file in files:
-        with explain_unreadable(file, "Build the folder again."):
-            for texts in read_texts(file):
-                yield from texts.to_pylist()
 
 
 def _shared_words(one: Lexicon, other: Lexicon) -> Lexicon:

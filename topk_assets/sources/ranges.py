@@ -1,6 +1,6 @@
 """Ranges of a source's rows: all that a worker needs in order to read them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -11,6 +11,7 @@ from topk_assets.sources.chunks import ROWS, Chunk
 from topk_assets.sources.files import DataFile, RowGroup, hash_values
 from topk_assets.sources.filters import PASSED
 from topk_assets.sources.formats import parquet
+from topk_assets.text.columns import Array
 from topk_assets.workers import reused
 
 BATCH_BYTES = 16 << 20
@@ -77,12 +78,66 @@ Span = ParquetSpan | ChunkSpan
 
 
 @dataclass(frozen=True)
+class PickedSpan:
+    """Some rows of a span. Row groups that hold none of them are not read."""
+
+    span: Span
+    picks: Array  # ascending
+
+    @classmethod
+    def of(cls, span: "Span | PickedSpan", picks: Array) -> "Span | PickedSpan":
+        if len(picks) == span.rows:
+            return span
+        if isinstance(span, PickedSpan):
+            return cls.of(span.span, span.picks[picks])
+        if isinstance(span, ParquetSpan):
+            pieces = [*pieces_of([group.rows for group in span.groups], picks + span.skip)]
+            groups = tuple(span.groups[number] for number, _ in pieces)
+            starts = np.cumsum([0, *(group.rows for group in groups)])
+            picks = np.concatenate([starts[n] + own for n, (_, own) in enumerate(pieces)])
+            first, last = int(picks[0]), int(picks[-1])
+            return cls(
+                replace(span, groups=groups, skip=first, rows=last + 1 - first), picks - first
+            )
+        return cls(span, picks)
+
+    @property
+    def rows(self) -> int:
+        return len(self.picks)
+
+    def cut(self, start: int, stop: int) -> "Span | PickedSpan":
+        return self.of(self, np.arange(start, stop))
+
+    def identity(self) -> list[str | int]:
+        return [*self.span.identity(), *self.picks.tolist()]
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        done = 0
+        for rows in self.span.read():
+            first, stop = np.searchsorted(self.picks, [done, done + len(rows)])
+            yield rows.take(self.picks[first:stop] - done)
+            done += len(rows)
+
+
+def pieces_of(sizes: Sequence[int], picks: Array) -> Iterator[tuple[int, Array]]:
+    """For pieces laid end to end: the number of each that has any picks, and those within it.
+
+    >>> [(n, own.tolist()) for n, own in pieces_of([3, 3, 3], np.array([1, 6, 8]))]
+    [(0, [1]), (2, [0, 2])]
+    """
+    starts = np.cumsum([0, *sizes])
+    edges = np.searchsorted(picks, starts)
+    for number in np.flatnonzero(np.diff(edges)).tolist():
+        yield number, picks[edges[number] : edges[number + 1]] - starts[number]
+
+
+@dataclass(frozen=True)
 class RowRange:
     """Rows `start` to `stop` of one split. Small and picklable: it holds no token or handle."""
 
     start: int
     stop: int
-    spans: tuple[Span, ...] = field(repr=False)
+    spans: tuple[Span | PickedSpan, ...] = field(repr=False)
     held_out: bool | None = None  # None leaves it to each text's hash
 
     @property
@@ -106,6 +161,12 @@ class RowRange:
             if (row := row + span.rows) >= stop:
                 break
         return replace(self, start=start, stop=stop, spans=tuple(touched))
+
+    def take(self, picks: Array) -> Self:
+        """These rows, counted from its start and ascending. They are then numbered from 0."""
+        pieces = pieces_of([span.rows for span in self.spans], picks)
+        spans = tuple(PickedSpan.of(self.spans[number], own) for number, own in pieces)
+        return replace(self, start=0, stop=len(picks), spans=spans)
 
     def divide(self, size: int) -> list[Self]:
         return [self.range(start, start + size) for start in range(self.start, self.stop, size)]

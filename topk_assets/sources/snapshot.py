@@ -14,7 +14,7 @@ from topk_assets.sources import chunks, filters, formats
 from topk_assets.sources.chunks import Chunk, Extraction
 from topk_assets.sources.files import DataFile, FirstGroups, RowGroup, hash_values, name_some
 from topk_assets.sources.formats import parquet
-from topk_assets.sources.ranges import ChunkSpan, ParquetSpan, RowRange, Span
+from topk_assets.sources.ranges import ChunkSpan, ParquetSpan, PickedSpan, RowRange, Span
 from topk_assets.sources.source import Source
 from topk_assets.sources.tracing import RowsRead
 
@@ -81,7 +81,8 @@ def _no_rows(source: Source, snapshot: Snapshot, held_out: bool, total: int) -> 
     )
 
 
-def _content(span: Span) -> list[str]:
+def _content(span: Span | PickedSpan) -> list[str]:
+    assert not isinstance(span, PickedSpan)
     if isinstance(span, ChunkSpan):
         return [span.chunk.digest]
     return [group.digest for group in span.groups]

@@ -14,7 +14,7 @@ from topk_assets.steps.mix import MixedStories
 from topk_assets.steps.models import Models, ScoresStep
 from topk_assets.steps.origin import Origin
 from topk_assets.steps.report.step import Report
-from topk_assets.steps.samples import FirstRows, WeightedSample
+from topk_assets.steps.samples import SourceRows, WeightedSample
 from topk_assets.steps.shards import ShardedStories
 from topk_assets.steps.source import MixedSource, OnlySource
 from topk_assets.steps.stories import Stories
@@ -51,7 +51,7 @@ def _from_text(recipe: Recipe) -> list[Step]:
 def _one_source(recipe: Recipe) -> tuple[Stories, TokenizerStep]:
     """The source is cut into shards of rows, and the tokenizer learns from their stories."""
     given, source = Given(recipe), OnlySource(recipe)
-    lexicon = LexiconStep(recipe, given, FirstRows(recipe, source)) if recipe.vocabulary else None
+    lexicon = LexiconStep(recipe, given, SourceRows(recipe, source)) if recipe.vocabulary else None
     stories = ShardedStories(recipe, Origin(recipe, [source], given), source, lexicon)
     return stories, TokenizerStep(recipe, given, lexicon, stories)
 

@@ -3,7 +3,6 @@
 import json
 import logging
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from topk_assets.progress import Progress, track_files
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.tokenizer import DEFAULT_VOCAB_SIZE, TokenizerSpec
 from topk_assets.selection.order import Measure
+from topk_assets.sources.sampling import sample_texts
 from topk_assets.steps.given import Given
 from topk_assets.steps.lexicon import LexiconStep
 from topk_assets.steps.samples import WeightedSample
@@ -52,6 +52,7 @@ ROUND_TRIPS = Check(
 
 class TokenizerStep(Step):
     name = "tokenizer"
+    version = 2
     description = "The tokenizer, trained on the kept stories or given."
     kinds = ("python", "json")
     reserved: dict[str, int] | None = None  # placeholders, unless the stories are to decide
@@ -211,8 +212,7 @@ def _learn(
 
 
 def _measure(folder: Path, files: list[Path]) -> tuple[dict[str, Any], int, str | None]:
-    texts = (text for file in files for batch in read_texts(file) for text in batch.to_pylist())
-    sample = [text[:_MEASURED_CHARACTERS] for text in islice(texts, _MEASURED_STORIES)]
+    sample = [text[:_MEASURED_CHARACTERS] for text in sample_texts(files, _MEASURED_STORIES)]
     forms = lexicon.forms if (lexicon := lexicon_in(folder)) else ()
     encoder = encoder_for(TokenizerFiles.read(folder))
     return evaluate(encoder, sample, forms), encoder.end_id, encoder.why_slow

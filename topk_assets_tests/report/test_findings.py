@@ -61,14 +61,14 @@ def test_a_large_source_is_sampled_from_end_to_end(tmp_path, monkeypatch):
     monkeypatch.setattr(source_sample, "RUNS", 4)
     monkeypatch.setattr(source_sample, "RUN_ROWS", 10)
     monkeypatch.setattr(source_sample, "RUN_BYTES", 5000)
-    monkeypatch.setattr(kept_sample, "ROW_GROUPS", 2)
+    monkeypatch.setattr(kept_sample, "STORIES_COUNTED", 100)
     source = write_jsonl(tmp_path / "s.jsonl", ["go " * (row + 1) for row in range(400)])
     found = findings_of(tmp_path / "out", source=source, tokenizer="bytes")
     rows = found.sources[0].skew.lengths - 1
-    assert rows.tolist() == [*range(50, 60), *range(150, 160), *range(250, 257), *range(350, 355)]
+    assert rows.tolist() == [*range(90, 100), *range(200, 209), *range(270, 277), *range(380, 385)]
     page = render_page(found)
-    assert "32 rows, in runs spread evenly over the 400 rows" in page
-    assert page.count(">Exact<") == 2 and found.hidden.counted <= 100
+    assert "31 rows, in runs spread evenly over the 400 rows" in page
+    assert page.count(">Exact<") == 2 and found.hidden.counted == 100
 
 
 def test_filters_cleaning_copies_and_an_own_validation_split(tmp_path):
@@ -140,7 +140,8 @@ def test_a_mix_is_described_source_by_source(tmp_path, tokenizer):
     for source in found.sources:
         mine = stats[source.label]
         assert {drop.reason: drop.stories for drop in source.drops} == mine["dropped"]
-        assert (source.sampled, source.skew.is_kept.sum()) == (mine["read"], mine["kept"])
+        assert source.skew.is_kept[: mine["read"]].sum() == mine["kept"]
+    assert [source.sampled for source in found.sources] == [100, 70, 0]
     assert [source.drops[0].reason for source in found.sources[:2]] == ["too_many_unk", "too_long"]
     assert (found.tokenizer.facts["tokens_per_word"] > 4) == (tokenizer == "bytes")
     if tokenizer == "bpe":

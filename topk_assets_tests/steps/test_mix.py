@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
-from topk_assets.sources import chunks, formats
+from topk_assets.sources import chunks, formats, sampling
 from topk_assets.store import verify
 from topk_assets_tests.helpers import (
     STORIES,
@@ -68,13 +68,15 @@ def token_counts(out, texts):
     return [len(each.ids) + 1 for each in tokenizer.encode_batch(texts)]
 
 
-def test_quotas_are_met_to_one_document_and_reading_stops(tmp_path, mix, opened):
+def test_quotas_are_met_to_one_document_and_reading_stops(tmp_path, mix, opened, monkeypatch):
+    monkeypatch.setattr(sampling, "LARGE_BYTES", 1000)
+    monkeypatch.setattr(sampling, "_FILES", 1)  # which is the one in the middle
     instance = dg.DagsterInstance.ephemeral()
     materialize(recipe_for(out := tmp_path / "out", **mix), instance=instance)
     for name, quota in ("a", 30_000), ("b", 10_000):
         counts = token_counts(out, texts := kept(out, f"train-{name}"))
         assert sum(counts[:-1]) < quota <= sum(counts)
-        assert {file for file in opened if file[0] == name} == {
+        assert {file for file in opened if file[0] == name} - {f"{name}5.jsonl"} == {
             f"{name}{t[1]}.jsonl" for t in texts
         }
         event = instance.get_latest_materialization_event(dg.AssetKey(f"stories_{name}"))
@@ -113,7 +115,7 @@ def test_a_short_source_is_reported_and_not_made_up_for(tmp_path, mix, caplog, c
     sources = read_json(build(tmp_path / "out", **mix) / "stats.json")["sources"]
     assert sources["a0"]["short_by_tokens"] == 30_000 - sources["a0"]["tokens"] > 15_000
     assert 10_000 <= sources["b"]["tokens"] < 10_400
-    assert "a0 ran short" in caplog.text and "SHORT: 22% of its 30,000" in capsys.readouterr().out
+    assert "a0 ran short" in caplog.text and "SHORT: 23% of its 30,000" in capsys.readouterr().out
 
 
 def test_changing_one_source_does_not_read_the_others(tmp_path, mix, opened):
@@ -146,7 +148,7 @@ def test_a_mix_with_a_vocabulary_and_its_card(tmp_path):
     crowded = f"The dog saw {' and '.join(names)}."
     sources = [
         write_jsonl(tmp_path / "x.jsonl", STORIES),
-        write_jsonl(tmp_path / "y.jsonl", [*STORIES[:30], crowded]),
+        write_jsonl(tmp_path / "y.jsonl", [*STORIES, crowded]),
     ]
     out = build(tmp_path / "out", source=sources, sample_bytes=12_000, vocabulary={"max_unk": None})
     assert read_json(out / "stats.json")["dropped"]["too_many_placeholders"] == 1

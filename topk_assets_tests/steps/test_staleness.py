@@ -138,7 +138,8 @@ def test_limit_reads_no_more_than_it_needs(tmp_path):
     source = write_jsonl(tmp_path / "stories.jsonl", STORIES * 200)
     with open(source, "a") as file:
         file.write("not JSON\n")
-    out = build(tmp_path / "out", source=source, limit=80, vocabulary={"lexicon_sample": 60})
+    vocabulary = {"lexicon_sample": 60, "rules": "original"}  # other rules sample all of it
+    out = build(tmp_path / "out", source=source, limit=80, vocabulary=vocabulary)
     assert read_json(out / "lexicon.json")["stats"]["n_texts"] == 60
 
 

@@ -2,25 +2,23 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from topk_assets.api import rewrite_with
 from topk_assets.graph import Build
 from topk_assets.report.findings import Example, Hidden, Stretch, TokenizerFit
-from topk_assets.steps.report.source_sample import spread
+from topk_assets.sources.sampling import sample_stories, some_of
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.text.columns import as_texts
 from topk_assets.tokenization.encode import encoder_for
 from topk_assets.tokenization.evaluate import evaluate
 from topk_assets.vocabulary.rewriter import Rewriter
 
-ROW_GROUPS = 32  # of about 2 MB of text each
-_STORIES = 256
+STORIES_COUNTED = 100_000
+_STORIES, _RUNS = 256, 32
 _CHARACTERS_READ = 20_000
 _CHARACTERS_SHOWN = 1500
 _CANDIDATES = 32
@@ -41,36 +39,22 @@ class KeptSample:
     stories: list[SampledStory]  # a few of those counted, cut to a bounded length
 
 
-def spread_row_groups(files: list[Path], count: int) -> list[tuple[Path, int]]:
-    every = [(file, n) for file in files for n in range(pq.read_metadata(file).num_row_groups)]
-    return spread(every, count)
-
-
-def sample_kept(build: Build, files: list[Path]) -> KeptSample:
-    groups = spread_row_groups(files, ROW_GROUPS)
-    read = partial(_read_group, _STORIES // len(groups))
-    counted, lemmas, stories = 0, Counter[str](), list[SampledStory]()
-    for rows, found, few in build.workers.map(read, groups):
-        counted, lemmas, stories = counted + rows, lemmas + found, stories + few
+def sample_kept(files: list[Path]) -> KeptSample:
+    counted, lemmas = 0, Counter[str]()
+    for _, table in sample_stories(files, STORIES_COUNTED, ["unk_lemmas"]):
+        counted += len(table)
+        lemmas.update(pc.list_flatten(table["unk_lemmas"]).to_pylist())
     ranked = sorted(lemmas.items(), key=lambda pair: (-pair[1], pair[0]))
-    return KeptSample(Hidden(ranked[:_LEMMAS_SHOWN], counted), stories)
-
-
-def _read_group(
-    wanted: int, group: tuple[Path, int]
-) -> tuple[int, Counter[str], list[SampledStory]]:
-    path, number = group
-    with pq.ParquetFile(path) as file:
-        table = file.read_row_group(number, ["id", "original", "text", "unk_lemmas"], False)
     stories = [
         SampledStory(
             f"Story {row['id']} in {path.name}",
             row["original"] and row["original"][:_CHARACTERS_READ],
             row["text"][:_CHARACTERS_READ],
         )
-        for row in table.take(spread(range(len(table)), wanted)).to_pylist()
+        for path, table in sample_stories(files, _STORIES, ["id", "original", "text"], _RUNS)
+        for row in table.to_pylist()
     ]
-    return len(table), Counter(pc.list_flatten(table["unk_lemmas"]).to_pylist()), stories
+    return KeptSample(Hidden(ranked[:_LEMMAS_SHOWN], counted), stories)
 
 
 def choose_examples(stories: list[SampledStory], rewriter: Rewriter) -> list[Example]:
@@ -79,7 +63,7 @@ def choose_examples(stories: list[SampledStory], rewriter: Rewriter) -> list[Exa
     def rules_in(example: Example) -> set[str]:
         return {each.rule for each in example.stretches if each.rule}
 
-    left = [_explain(story, rewriter) for story in spread(stories, _CANDIDATES)]
+    left = [_explain(story, rewriter) for story in some_of(stories, _CANDIDATES)]
     chosen, shown = list[Example](), set[str]()
     while left and len(chosen) < _EXAMPLES:
         chosen.append(max(left, key=lambda e: (len(rules_in(e) - shown), len(rules_in(e)))))

@@ -2,11 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
@@ -16,23 +14,21 @@ from topk_assets.graph import Build
 from topk_assets.recipe import VocabularySpec
 from topk_assets.report.skew import Skew
 from topk_assets.selection.judge import Judge
-from topk_assets.sources import RowRange, Source
-from topk_assets.sources.chunks import extract
-from topk_assets.sources.ranges import ChunkSpan
-from topk_assets.steps.samples import take_census_of
-from topk_assets.steps.shards import Shard
+from topk_assets.sources import RowRange
+from topk_assets.sources.sampling import some_of
+from topk_assets.steps.samples import rows_of_mixed, take_census_of
+from topk_assets.steps.source import MixedSource, OnlySource
 from topk_assets.steps.stories import Stories, StoryFiles
 from topk_assets.text.columns import Array, as_texts
 from topk_assets.text.repair import count_words
+from topk_assets.text.split import SPLITS
 from topk_assets.vocabulary.census import Census
 
 RUNS = 32  # shared among the sources
 RUN_ROWS = 1000
 RUN_BYTES = 4 << 20
-_FILES_OF_A_MIX = 4  # for each source
-_ROWS_OF_A_FILE = 50_000
+_LEAST_RUNS = 8  # of each source of a mix
 
-Item = TypeVar("Item")
 # Rows, and the story files that hold the kept ones. A mix's ids cannot be traced, so it has none.
 _Run = tuple[RowRange, list[Path]]
 
@@ -59,32 +55,18 @@ class SourceSample:
         return Skew.of(self.lengths, self.is_kept, uses_in(self.words), uses_in(self.kept_words))
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """
-    >>> spread(range(100), 4), spread("ab", 4)
-    ([12, 37, 62, 87], ['a', 'b'])
-    """
-    count = min(count, len(items))
-    return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
-
-
 def sample_source(build: Build, stories: Stories, steps: Sequence[StoryFiles]) -> SourceSample:
     """`steps` are all those of one source."""
-    recipe, held_out = stories.recipe, stories.validation(build)
-    if shards := {step.number: step for step in steps if isinstance(step, Shard)}:
-        chosen = _choose_runs([(key, shard.rows) for key, shard in shards.items()], RUNS)
-        runs = [
-            (
-                rows,
-                [
-                    *build.files([shards[key]], "data/"),
-                    build.path(held_out, f"data/validation-{key}.parquet"),
-                ],
-            )
-            for key, rows in chosen
-        ]
+    recipe, source = stories.recipe, steps[0].source
+    if isinstance(source, OnlySource):
+        chosen = _choose_runs(source.snapshot(build).first(recipe.limit), RUNS)
+        files = [path for split in SPLITS for path in stories.story_files(build, split)]
+        runs = [(rows, _files_of(rows, source.shards(build), files)) for rows in chosen]
     else:
-        runs = _runs_of_share(build, steps[0], max(RUNS // len(recipe.source), _FILES_OF_A_MIX))
+        assert isinstance(source, MixedSource)
+        count = max(RUNS // len(recipe.source), _LEAST_RUNS)
+        ranges = rows_of_mixed(build, source, rows=count * RUN_ROWS, size=count * RUN_BYTES)
+        runs = [(rows, []) for rows in _choose_runs(ranges, count)]
     rules = (recipe.vocabulary or VocabularySpec()).rules
     read = partial(_read_run, steps[0].judge(build), rules)
     none = take_census_of(rules, [as_texts([])])  # a source of a mix may have no rows
@@ -94,51 +76,18 @@ def sample_source(build: Build, stories: Stories, steps: Sequence[StoryFiles]) -
     )
 
 
-def _runs_of_share(build: Build, share: StoryFiles, runs: int) -> list[_Run]:
-    """From chunks that the build has cached, so that next to nothing is downloaded."""
-    facts, source = build.facts(share), share.source.files
-    if source.spec.has_rows:
-        read = facts["read_train" if source.spec.has_own_validation else "read"]
-        return [(rows, []) for _, rows in _choose_runs(_windows_read(build, source, read), runs)]
-    files, (_, _, held_out) = source.splits()[0]
-    count = max(facts["files_read"] - len([*source.listing.validation]), 1)
-    extractions = spread([*map(source.extraction, islice(files, count))], _FILES_OF_A_MIX)
-    wanted = min(max(facts["read"] // facts["files_read"], 1), _ROWS_OF_A_FILE)
-    openings = []
-    for chunks in extract(
-        build.workers, [replace(each, rows=wanted, size=RUNS * RUN_BYTES) for each in extractions]
-    ):
-        spans = tuple(ChunkSpan(chunk, 0, chunk.rows) for chunk in chunks)
-        rows = RowRange(0, sum(span.rows for span in spans), spans, held_out)
-        openings.append(("", rows.range(0, wanted)))
-    return [(rows, []) for _, rows in _choose_runs(openings, runs)]
+def _choose_runs(ranges: list[RowRange], count: int) -> list[RowRange]:
+    starts = [(rows, at) for rows in ranges for at in range(rows.start, rows.stop, RUN_ROWS)]
+    return [rows.range(at, at + RUN_ROWS) for rows, at in some_of(starts, count)]
 
 
-def _windows_read(build: Build, source: Source, count: int) -> list[tuple[str, RowRange]]:
-    """The first `count` training rows among those that `rows` and `validation_rows` leave."""
-    found = []
-    for files, (start, stop, held_out) in source.splits():
-        if held_out or not count:
-            break
-        stop, spans, total = int(min(stop, start + count)), list[ChunkSpan](), 0
-        for file in files:
-            [chunks] = extract(build.workers, [replace(source.extraction(file), rows=stop - total)])
-            spans += (ChunkSpan(chunk, 0, chunk.rows) for chunk in chunks)
-            if (total := sum(span.rows for span in spans)) >= stop:
-                break
-        rows = RowRange(0, total, tuple(spans), held_out).range(start, stop)
-        found.append(("", rows))
-        count -= rows.count
-    return found
-
-
-def _choose_runs(ranges: list[tuple[str, RowRange]], count: int) -> list[tuple[str, RowRange]]:
-    starts = [
-        (key, rows, start)
-        for key, rows in ranges
-        for start in range(rows.start, rows.stop, RUN_ROWS)
-    ]
-    return [(key, rows.range(at, at + RUN_ROWS)) for key, rows, at in spread(starts, count)]
+def _files_of(rows: RowRange, shards: dict[str, RowRange], files: list[Path]) -> list[Path]:
+    keys = {
+        key
+        for key, shard in shards.items()
+        if shard.held_out == rows.held_out and shard.start < rows.stop and rows.start < shard.stop
+    }
+    return [path for path in files if path.stem.partition("-")[2] in keys]
 
 
 def _read_run(judge: Judge, rules: str, run: _Run) -> SourceSample:

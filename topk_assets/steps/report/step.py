@@ -65,7 +65,7 @@ class PageStep(Step):
 
 
 class Report(PageStep):
-    version = 3
+    version = 4
     description = "One HTML page: where the stories went, and how the kept ones differ."
     kinds = ("python", "matplotlib")
 
@@ -99,8 +99,8 @@ class Report(PageStep):
     def gather(self, build: Build) -> Findings:
         recipe, stories, lexicon = self.recipe, self.stories, self.stories.lexicon
         parts = [[*group] for _, group in groupby(stories.story_steps(build), lambda s: s.source)]
-        samples = [sample_source(build, self.stories, steps) for steps in parts]
-        kept = sample_kept(build, [*stories.story_files(build, "train")])
+        samples = [sample_source(build, stories, steps) for steps in parts]
+        kept = sample_kept([*stories.story_files(build, "train")])
         settings = _about_the_stories(stories.origin.settings())
         totals = build.facts(stories)
         words = WordTotals(*(totals.get(f"words_{what}", 0) for what in WordTotals._fields))

@@ -11,10 +11,10 @@ from topk_assets.graph import Build, Step
 from topk_assets.progress import track_files
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.judge import Judge
-from topk_assets.sources import RowRange
+from topk_assets.sources.sampling import Sampler
 from topk_assets.steps.given import Given
 from topk_assets.steps.lexicon import LexiconStep
-from topk_assets.steps.samples import FirstRows
+from topk_assets.steps.samples import SourceRows
 from topk_assets.steps.shards import Task, write_task
 from topk_assets.steps.source import OnlySource
 from topk_assets.steps.stories import StoryFiles
@@ -40,7 +40,7 @@ class WordCounts(Step):
     def __init__(self, recipe: Recipe, source: OnlySource) -> None:
         assert recipe.vocabulary
         self.spec, self.sources = recipe.vocabulary, [source]
-        self.sample = FirstRows(recipe, source)
+        self.sample = SourceRows(recipe, source)
         self.settings = self.spec.rules, self.spec.lexicon_sample, self.sample.settings
 
     def content(self, build: Build) -> object:
@@ -74,7 +74,7 @@ class Counted:
 
 
 class StudyTokenizer(TokenizerStep):
-    """It learns from the opening rows as the widest arm has them, so few new arms change it."""
+    """It learns from a sample of the rows as the widest arm has them, so few new arms change it."""
 
     description = "The one tokenizer of all the arms, so that an id means the same in each."
 
@@ -86,6 +86,7 @@ class StudyTokenizer(TokenizerStep):
         needs_lexicon = self.is_rewritten or recipe.tokenizer.kind == "word"
         super().__init__(recipe, given, widest if needs_lexicon else None, None)
         self.source, self.sources, spec = source, [source], widest.spec
+        self.sample = SourceRows(recipe, source)
         self.cleaning, self.reserved = Judge.of(recipe, source.spec), dict(RESERVED)
         if spec.rules == "careful":
             unks = _UNKS_WITHOUT_A_CAP if spec.unk_cap is None else spec.unk_cap
@@ -94,21 +95,20 @@ class StudyTokenizer(TokenizerStep):
         self.settings = self.settings, self.cleaning.settings, rewrite, self.reserved
 
     def content(self, build: Build) -> object:
-        rows = self._rows(build)
+        rows = [each.fingerprint for each in self.sample.ranges(build)]
         tables = self.given.tables_digest if self.is_rewritten else None
-        return self.stamp(), StoryFiles.version, self.source.version, rows.fingerprint, tables
+        return self.stamp(), StoryFiles.version, self.source.version, rows, tables
 
     def placeholders(self, build: Build) -> dict[str, int] | None:
         return self.reserved if self.spec.is_trained else self.given.placeholders
-
-    def _rows(self, build: Build) -> RowRange:
-        return self.source.snapshot(build).training.range(0, _ROWS_LEARNED_FROM)
 
     def _story_files(self, build: Build) -> dict[str, list[Path]]:
         judge = self.cleaning
         if self.lexicon and self.is_rewritten:
             judge = self.lexicon.rewriting(build, judge, self.placeholders(build))
-        ranges = self._rows(build).divide(_ROWS_A_TASK)
+        sampler = Sampler.for_size(self.sample.ranges(build), _ROWS_LEARNED_FROM)
+        drawn = sampler.draw(_ROWS_LEARNED_FROM)
+        ranges = [task for rows in drawn for task in rows.divide(_ROWS_A_TASK)]
         tasks = [Task("0", rows, build.store.scratch()) for rows in ranges]
         drafts = build.workers.map(partial(write_task, judge), tasks)
         folders = [draft.folder for draft in track_files(drafts, "sampling", len(tasks))]

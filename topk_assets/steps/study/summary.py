@@ -8,14 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from topk_assets.graph import Build, Markdown, Metadata, Step
 from topk_assets.recipe import Recipe
 from topk_assets.report.skew import over_and_under, word_distance
 from topk_assets.report.study import as_lines, as_markdown
+from topk_assets.sources.sampling import sample_stories
 from topk_assets.steps.blocks import Blocks
-from topk_assets.steps.report.kept_sample import spread_row_groups
 from topk_assets.steps.report.source_sample import uses_in
 from topk_assets.steps.samples import take_census_of
 from topk_assets.steps.study.shared import WordCounts
@@ -23,12 +22,13 @@ from topk_assets.store import Draft, seal
 from topk_assets.store.verify import STUDY
 from topk_assets.text.split import SPLITS
 
-_ROW_GROUPS = 8  # of each arm, in which its words are counted
+_STORIES, _RUNS = 20_000, 32  # of each arm, in which its words are counted
 _WORDS_NAMED = 5
 
 
 class Study(Step):
     name = "study"
+    version = 2
     description = "Builds every arm, and puts them side by side."
     on_request = True  # so that an outdated study.json goes; `AllBlocks` asks for it
 
@@ -118,9 +118,6 @@ class AllBlocks(Step):
 
 def _uses(rules: str, files: list[Path]) -> Counter[str]:
     """The words of the stories as the source has them."""
-    tables = (
-        pq.ParquetFile(file).read_row_group(n, ["original", "text"])
-        for file, n in spread_row_groups(files, _ROW_GROUPS)
-    )
-    texts = (pc.coalesce(*table.columns).combine_chunks() for table in tables)
+    tables = sample_stories(files, _STORIES, ["original", "text"], _RUNS)
+    texts = (pc.coalesce(*table.columns).combine_chunks() for _, table in tables)
     return uses_in(take_census_of(rules, (each.cast(pa.large_string()) for each in texts)))

@@ -22,10 +22,11 @@ from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.documents import dropped_by_reason, tally, zero_counts
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import Candidates
-from topk_assets.sources.sampling import SampledRows, sample_rows
+from topk_assets.sources import RowRange
+from topk_assets.sources.sampling import Sampler
 from topk_assets.steps.guarding import Guarding
 from topk_assets.steps.lexicon import LexiconStep, choose
-from topk_assets.steps.samples import FirstRows
+from topk_assets.steps.samples import SourceRows
 from topk_assets.steps.source import OnlySource
 from topk_assets.steps.stories import StoryFiles
 from topk_assets.steps.sweep.table import Row, as_lines, as_markdown
@@ -53,7 +54,7 @@ class _Variant(NamedTuple):
 
 class Sweep(Step):
     name = "sweep"
-    version = 2
+    version = 3
     description = "What each k and max_unk would keep, without building them."
     group = "insight"
     kinds = ("python", "json")
@@ -63,7 +64,7 @@ class Sweep(Step):
         assert recipe.vocabulary and isinstance(source, OnlySource)
         self.recipe, self.source, self.guarding = recipe, source, guarding
         self.sources = [source, *guarding.avoided]
-        self.sample, grid = FirstRows(recipe, source), recipe.sweep
+        self.sample, grid = SourceRows(recipe, source), recipe.sweep
         widest = {"k": max(grid.k), "max_unk": max(grid.max_unk), "max_unk_share": None}
         self.spec = recipe.vocabulary.model_copy(update=widest)
         rules = LexiconStep.version, StoryFiles.version, metadata.version("lemminflect")
@@ -97,13 +98,15 @@ class Sweep(Step):
         settings = [*product(variants, grid.max_unk)]
         totals = [_Totals(build, replace(judge, vocabulary=each.spec)) for each, _ in settings]
 
-        tasks = sample_rows([*self.source.shards(build).values()], grid.sample)
+        sampler = Sampler([*self.source.shards(build).values()])
+        tasks = sampler.draw(grid.sample) if grid.sample else sampler.ranges
         source_stories = build.facts(self.source)["rows"]
-        is_sample = sum(map(len, tasks)) < source_stories
+        sizes = [rows.count for rows in tasks]
+        is_sample = sum(sizes) < source_stories
         if is_sample and judge.drops_copies:
             log.warning("A sample holds few of a source's duplicates, so its estimate can be high.")
         results = build.workers.map(partial(_try, judge, variants, grid.max_unk), tasks)
-        for batches, of_source in track(results, "sweeping", map(len, tasks), "rows"):
+        for batches, of_source in track(results, "sweeping", sizes, "rows"):
             for number, each in enumerate(totals):
                 each.counts.update(of_source)
                 for tried in batches:
@@ -162,12 +165,12 @@ class _Totals:
 
 
 def _try(
-    judge: Judge, variants: tuple[_Variant, ...], caps: tuple[int, ...], task: SampledRows
+    judge: Judge, variants: tuple[_Variant, ...], caps: tuple[int, ...], task: RowRange
 ) -> tuple[list[list[_Tried]], Counter[str]]:
     """For each batch, every variant at every cap. Also the words of the source."""
     batches, source = [], Counter[str]()
     for rows in task.read(judge.batch_size):
-        cleaned, tried = judge.clean(rows, task.rows.held_out), []
+        cleaned, tried = judge.clean(rows, task.held_out), []
         words, compared = count_words(cleaned.texts), judge.compare(cleaned)
         source.update(source_words=int(words.sum()), source_texts=int(np.count_nonzero(words)))
         for rewriter in _rewriters(variants):
