@@ -3,26 +3,30 @@
 Its steps come from `stream_whole`, or with `share_work` from `stream_shared`.
 """
 
+import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
 from topk_assets.errors import TopkError
 from topk_assets.loader.batches import Batch, BatchMaker, Labels
 from topk_assets.loader.epochs import Epochs, whole
+from topk_assets.loader.stream_leaks import HeldOut
 from topk_assets.loader.stream_recipe import arguments_from, identify, recipe_for
 from topk_assets.loader.stream_share import Share
 from topk_assets.loader.stream_shared import Rounds, SharedSteps
-from topk_assets.loader.stream_source import SourceLike, open_sources, shown, specs_of
+from topk_assets.loader.stream_source import Portion, SourceLike, open_sources, shown, specs_of
 from topk_assets.loader.stream_steps import StreamSteps
-from topk_assets.loader.stream_tokens import Encode, Encoding
+from topk_assets.loader.stream_tokens import Encode, EncodedPortion, Encoding
 from topk_assets.loader.stream_whole import WholeSteps
 from topk_assets.recipe import Recipe, load_recipe
 from topk_assets.selection.judge import Judge
 from topk_assets.store import fingerprint
 from topk_assets.text.split import SPLITS
 from topk_assets.tokenization.tokenizer import Tokenizer
+
+log = logging.getLogger(__name__)
 
 TokenizerLike = str | os.PathLike[str] | Tokenizer
 State = Mapping[str, Any]
@@ -86,7 +90,9 @@ class StreamLoader(Epochs):
             raise TopkError(f"Nothing of {self._origin} is held out. Set val_frac above 0.")
 
         judges, files = [Judge.of(recipe, each.spec) for each in sources], self.tokenizer._files
-        self._encoding = Encoding(judges, files, not self._is_train)
+        self._can_guard = self._is_guarded = has_own_validation and not recipe.clean.allows_leaks
+        avoided = HeldOut.read(sources, judges) if self._is_guarded and self._is_train else None
+        self._encoding = Encoding(judges, files, not self._is_train, avoided)
         self._encode: Encode = partial(map, self._encoding)
         self._identity |= {
             **identify(sources, judges),
@@ -100,7 +106,9 @@ class StreamLoader(Epochs):
             self._steps = self._share_work(recipe, total_tokens)
         else:
             ranks = self._rank, self._world_size
-            self._steps = WholeSteps(sources, recipe, self._is_train, self._seed, cutting, *ranks)
+            self._steps = WholeSteps(
+                sources, recipe, self._is_train, self._seed, cutting, *ranks, self._is_guarded
+            )
 
     def _share_work(self, recipe: Recipe, total_tokens: int) -> SharedSteps:
         seq_len, seed, ranks = self._cutting.seq_len, self._seed, (self._rank, self._world_size)
@@ -148,7 +156,7 @@ class StreamLoader(Epochs):
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch, as JSON. With `share_work` it differs between ranks."""
-        state = super().state_dict()
+        state = super().state_dict() | ({"decontaminate": True} if self._is_guarded else {})
         if isinstance(self._steps, WholeSteps):
             return state | self._steps.save(self._step)
         state["round"] = self._steps.save()
@@ -169,7 +177,16 @@ class StreamLoader(Epochs):
             )
         if found == _SHARED and not _is_sealed(state):
             raise TopkError("The state is damaged. Pass what state_dict() gave, unchanged.")
+        was_guarded = found is not None and bool(state.get("decontaminate"))
+        if was_guarded and not self._can_guard:
+            raise TopkError(
+                "The run began with its validation documents kept out of training.\n"
+                "Name the same validation rows, and remove `decontaminate: false` from `clean`."
+            )
         super().load_state_dict(state)
+        self._is_guarded = was_guarded
+        if self._can_guard and not was_guarded:
+            log.warning("This run goes on as it began, so validation documents may be in training.")
         if isinstance(self._steps, WholeSteps):
             self._steps.load(state)
         else:
@@ -191,7 +208,13 @@ class StreamLoader(Epochs):
         return states[self._rank]
 
     def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
-        return map(self._make_batch, self._steps.of(epoch, first, self._encode))
+        encode = partial(_guarded, self._encode) if self._is_guarded else self._encode
+        return map(self._make_batch, self._steps.of(epoch, first, encode))
+
+
+def _guarded(encode: Encode, portions: Iterable[Portion]) -> Iterator[EncodedPortion]:
+    """Each portion says so itself, since workers outlive the loading of a state."""
+    return encode(portion._replace(is_guarded=True) for portion in portions)
 
 
 def _is_sealed(state: State) -> bool:

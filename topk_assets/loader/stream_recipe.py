@@ -31,7 +31,7 @@ def recipe_for(
     settings |= {"name": "stream", "total_tokens": total_tokens}
     recipe = Recipe.from_settings(settings, origin="The arguments")
     if recipe.clean.near_duplicates or recipe.clean.decontaminate is not None:
-        raise _needs_a_build("clean.near_duplicates or clean.decontaminate")
+        raise _needs_a_build("clean.near_duplicates or clean.decontaminate, which find near copies")
     if any(spec.per_shard_cap_tokens for spec in specs):
         raise _needs_a_build("`per_shard_cap_tokens`")
     if share_work and recipe.clean.deduplicate:

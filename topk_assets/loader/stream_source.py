@@ -28,6 +28,7 @@ class Portion(NamedTuple):
     held_out: bool | None  # None leaves it to each text's hash
     source: int = 0  # its number in a mix
     is_mended: bool = True  # False turns `Cleaning.mend` off
+    is_guarded: bool = False  # against copies of validation documents
 
 
 Portions = Generator[Portion, None, None]
@@ -63,7 +64,7 @@ class StreamSource:
                 yield Portion(rows, window.held_out)
 
     def holding_validation(self, deduplicate: bool) -> Portions:
-        """As in a build, its own split is deduplicated against the training documents."""
+        """With `deduplicate`, its own split comes after the training documents."""
         if deduplicate or not self.spec.has_own_validation:
             yield from self.training(None)
         if self.spec.validation_rows:

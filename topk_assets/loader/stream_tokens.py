@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from topk_assets.errors import TopkError
+from topk_assets.loader.stream_leaks import HeldOut
 from topk_assets.loader.stream_source import Portion
 from topk_assets.selection.judge import Judge
 from topk_assets.selection.order import DUPLICATE, Candidates, InOrder
@@ -46,6 +47,7 @@ class Encoding:
     judges: list[Judge]  # one for each source
     tokenizer: TokenizerFiles
     held_out: bool  # the split that is wanted
+    avoided: HeldOut | None = None  # by the portions that are guarded
     _is_checked: bool = field(default=False, init=False)
 
     @cached_property
@@ -59,9 +61,13 @@ class Encoding:
             judge = replace(judge, cleaning=replace(judge.cleaning, mend=False))
         documents = judge.clean(portion.rows, portion.held_out)
         documents = documents.dropping("empty", count_words(documents.texts) == 0)
+        reasons = [*judge.cleaning_reasons, "empty"]
+        if self.avoided and portion.is_guarded:
+            documents = self.avoided.kept_from(documents)
+            reasons += self.avoided.reasons
         is_wanted = documents.held_out == self.held_out
         found = Counter(documents.reasons[is_wanted].tolist())
-        dropped = {reason: found[reason] for reason in (*judge.cleaning_reasons, "empty")}
+        dropped = {reason: found[reason] for reason in reasons}
         texts = documents.texts.filter(is_wanted[documents.is_kept])
         if len(texts) and not self._is_checked:
             self._encoder.check(texts)

@@ -51,6 +51,7 @@ class WholeSteps:
     cutting: StreamSteps
     rank: int
     world_size: int
+    is_guarded: bool  # so training gives way, and no named validation row has to
     counts: Counter[str] = field(default_factory=Counter, init=False)
     digest: object = field(default=None, init=False)  # of the epoch's global batches so far
     mends: bool = field(default=True, init=False)  # a run that began with release 1 does not
@@ -62,8 +63,9 @@ class WholeSteps:
 
     def load(self, saved: Mapping[str, object]) -> None:
         self.digest, mends = saved.get("batches"), bool(saved.get("mends"))
-        if mends != self.mends:
-            self.mends, self._paused = mends, None
+        is_guarded = bool(saved.get("decontaminate"))
+        if (mends, is_guarded) != (self.mends, self.is_guarded):
+            self.mends, self.is_guarded, self._paused = mends, is_guarded, None
 
     def of(self, epoch: int, first: int, encode: Encode) -> Iterator[Array]:
         """From that step to the epoch's end."""
@@ -98,7 +100,7 @@ class WholeSteps:
         if self.is_train:
             portions = self.sources[0].training(random(0))
         else:
-            portions = _holding_validation(self.sources, self.recipe)
+            portions = _holding_validation(self.sources, self.recipe, self.is_guarded)
         mends, self.counts = self.mends, Counter()
         encoded = encode(portion._replace(is_mended=mends) for portion in portions)
         encoded = without_copies(encoded) if self.recipe.clean.deduplicate else encoded
@@ -113,8 +115,10 @@ class WholeSteps:
         return reading
 
 
-def _holding_validation(sources: Sequence[StreamSource], recipe: Recipe) -> Portions:
+def _holding_validation(
+    sources: Sequence[StreamSource], recipe: Recipe, is_guarded: bool
+) -> Portions:
     for number, source in enumerate(sources):
         if source.spec.has_own_validation or recipe.val_frac:
-            for portion in source.holding_validation(recipe.clean.deduplicate):
+            for portion in source.holding_validation(recipe.clean.deduplicate and not is_guarded):
                 yield portion._replace(source=number)

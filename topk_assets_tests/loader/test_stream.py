@@ -103,6 +103,7 @@ def test_the_ranks_share_the_documents_of_a_build(tmp_path, layout, deduplicate)
 
     reasons = {"filter_text": 12, "too_short": 1, "too_long": 1, "empty": 1}
     reasons |= {"duplicate": 58} if deduplicate else {}
+    reasons |= {"duplicate": 33, "in_validation": 25} if layout == "own validation" else {}
     assert {name[8:]: n for name, n in counts.items() if name.startswith("dropped_")} == reasons
     assert (counts["read"], counts["kept"]) == (len(texts), len(kept(out)))
 
