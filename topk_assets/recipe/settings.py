@@ -218,6 +218,12 @@ class Recipe(Section):
         return is_original and not (self.is_mix or self.study or self.source[0].has_own_validation)
 
     @property
+    def chooses_val_frac(self) -> bool:
+        """Whether the size of the source decides it. `val_frac` is then that of a large one."""
+        is_fixed = "val_frac" in self.model_fields_set or self.follows_script or self.reads_ids
+        return not (is_fixed or all(source.has_own_validation for source in self.source))
+
+    @property
     def allows_leaks(self) -> bool:
         """Whether validation text may stay in training."""
         return self.clean.allows_leaks or (self.follows_script and self.clean.decontaminate is None)

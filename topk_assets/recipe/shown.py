@@ -24,6 +24,7 @@ def shared_settings(
     commits = commits or {}
     unused = {"limit"} if recipe.is_mix else set()
     unused |= set() if recipe.samples_by_bytes else {"sample_bytes"}
+    unused |= {"val_frac"} if recipe.chooses_val_frac else set()
     settings = recipe.model_dump(mode="json", exclude=_OF_THIS_RUN | unused, exclude_none=True)
     sources = [_pinned(settings_of(each), commits.get(each.path)) for each in recipe.source]
     settings["source"] = sources if recipe.is_mix else sources[0]

@@ -19,6 +19,7 @@ from topk_assets.recipe import SAMPLE_FOLDER, Recipe
 from topk_assets.recipe.problems import nearest
 from topk_assets.report.examples import wrapped
 from topk_assets.steps.origin import Origin
+from topk_assets.steps.source import SourceStep
 from topk_assets.steps.tokenizer import TokenizerStep
 from topk_assets.store import Draft, seal
 from topk_assets.store.manifest import FileRecord
@@ -175,7 +176,7 @@ class BlockFolderStep(Step):
         }
 
     def warnings(self, build: Build) -> Iterator[str]:
-        facts, fix = build.facts(self), how_to_hold_out_more(self.recipe)
+        facts, fix = build.facts(self), how_to_hold_out_more(build, self.origin.sources[0])
         if (blocks := facts["validation_blocks"]) < _FEW_VALIDATION_BLOCKS:
             found = f"Only {blocks} validation block(s)" if blocks else "No validation block"
             yield (
@@ -238,10 +239,10 @@ class BlockFolderStep(Step):
         }
 
 
-def how_to_hold_out_more(recipe: Recipe) -> str:
-    if recipe.reads_ids or recipe.source[0].has_own_validation:
+def how_to_hold_out_more(build: Build, source: SourceStep) -> str:
+    if source.recipe.reads_ids or source.spec.has_own_validation:
         return "Hold out more"
-    return f"Raise val_frac (--val-frac, now {recipe.val_frac})"
+    return f"Raise val_frac (--val-frac, now {source.val_frac(build)})"
 
 
 def _example_script() -> Path:

@@ -74,12 +74,14 @@ class Share(StoryFiles):
 
     def content(self, build: Build) -> object:
         tables = self.tokenizer.given.tables_digest
-        return self.source.rows_read(), tables, *self.held_out.content(build)
+        rows = self.source.rows_read(), self.source.val_frac(build)
+        return rows, tables, *self.held_out.content(build)
 
     def judge(self, build: Build) -> Judge:
+        judge = self.source.drawing(build, self.cleaning)
         if lexicon := self.tokenizer.lexicon:
-            return lexicon.rewriting(build, self.cleaning, self.tokenizer.placeholders(build))
-        return self.cleaning
+            return lexicon.rewriting(build, judge, self.tokenizer.placeholders(build))
+        return judge
 
     def take(
         self, build: Build, judge: Judge, order: InOrder, *, only_named: bool = False

@@ -23,6 +23,9 @@ class Origin:
         revisions = [source.revision(build) for source in self.sources]
         return fingerprint(revisions) if self.recipe.is_mix else revisions[0]
 
+    def val_frac(self, build: Build) -> float:
+        return self.sources[0].val_frac(build)
+
     def summary(self, build: Build) -> str:
         return f"  source      {self.recipe.source_label} @ {self.revision(build)}"
 
@@ -35,4 +38,5 @@ class Origin:
         return shared_settings(self.recipe, commits)
 
     def provenance(self, build: Build) -> Provenance:
-        return Provenance([source.credit(build) for source in self.sources], self.settings())
+        chosen = {"val_frac": self.val_frac(build)} if self.recipe.chooses_val_frac else {}
+        return Provenance([each.credit(build) for each in self.sources], self.settings() | chosen)

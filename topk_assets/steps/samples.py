@@ -74,10 +74,11 @@ class SourceRows:
         return Judge.of(self.recipe, self.source.spec).settings, self.source.lexicon_rows
 
     def content(self, build: Build) -> object:
-        return self.source.version, [rows.fingerprint for rows in self._counted(build)]
+        counted = [rows.fingerprint for rows in self._counted(build)]
+        return self.source.version, counted, self.source.val_frac(build)
 
     def census(self, build: Build, spec: VocabularySpec) -> Census:
-        judge = Judge.of(self.recipe, self.source.spec)
+        judge = self.source.drawing(build, Judge.of(self.recipe, self.source.spec))
         return _census(build, spec, judge, self._counted(build))
 
     def ranges(self, build: Build) -> list[RowRange]:
@@ -124,7 +125,7 @@ class WeightedSample:
         return (self.recipe.vocabulary or VocabularySpec()).lexicon_sample
 
     def content(self, build: Build) -> object:
-        return [source.rows_read() for source in self.sources]
+        return [(source.rows_read(), source.val_frac(build)) for source in self.sources]
 
     def census(self, build: Build, spec: VocabularySpec) -> Census:
         if self.recipe.samples_by_bytes:
@@ -136,7 +137,9 @@ class WeightedSample:
             ranges = training_rows(source.files, build.workers, rows=rows)
         else:
             ranges = rows_of_mixed(build, source, rows=rows)
-        return _census(build, spec, Judge.of(self.recipe, source.spec), ranges)
+        return _census(
+            build, spec, source.drawing(build, Judge.of(self.recipe, source.spec)), ranges
+        )
 
     def write(
         self, build: Build, rewriting: Callable[[Judge], Judge] | None = None
@@ -150,6 +153,7 @@ class WeightedSample:
         counts = Counter[str]()
         for source in self.sources:
             judge, wanted = Judge.of(recipe, source.spec), size * recipe.share_of(source.spec)
+            judge = source.drawing(build, judge)
             judge = rewriting(judge) if rewriting else judge
             ranges = rows_of_mixed(build, source, rows=most_rows, size=_SPARE * wanted)
             chosen = _choose_bytes(build, judge, order, ranges, wanted, most_rows, counts)

@@ -95,11 +95,11 @@ class Shard(StoryFiles):
         given = self.whole.origin.given
         placeholders, tables = given.placeholders, given.tables_digest
         guard = self.whole.guarding.content(build, self.whole.source)
-        rows = self.rows.fingerprint
+        rows = self.rows.fingerprint, self.source.val_frac(build)
         return self.source.version, rows, self._earlier, placeholders, tables, *guard
 
     def judge(self, build: Build) -> Judge:
-        lexicon, judge = self.whole.lexicon, self.whole.cleaning
+        lexicon, judge = self.whole.lexicon, self.source.drawing(build, self.whole.cleaning)
         placeholders = self.whole.origin.given.placeholders
         return lexicon.rewriting(build, judge, placeholders) if lexicon else judge
 

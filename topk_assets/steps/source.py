@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -14,13 +15,16 @@ from topk_assets.graph import Build, Step
 from topk_assets.hub.cards import Credit
 from topk_assets.paths import local_path
 from topk_assets.recipe import Recipe, SourceSpec, settings_of
+from topk_assets.selection.judge import Judge
 from topk_assets.sources import RowRange, Snapshot, Source, take_snapshot
 from topk_assets.sources.chunks import extract
 from topk_assets.sources.files import DataFile, name_some
 from topk_assets.sources.findings import Findings
+from topk_assets.sources.sampling import is_large, training_rows
 from topk_assets.sources.source import READING_VERSION
 from topk_assets.sources.tracing import table_name
 from topk_assets.store import Draft, Store, fingerprint, seal
+from topk_assets.text.split import MANY_ROWS, usable_val_frac
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +64,20 @@ class SourceStep(Step):
         raise NotImplementedError
 
     def revision(self, build: Build) -> str:
+        raise NotImplementedError
+
+    def val_frac(self, build: Build) -> float:
+        """Neither a `limit` nor a budget changes it, so a trial splits as the whole build does."""
+        if not self.recipe.chooses_val_frac:
+            return self.recipe.val_frac
+        return usable_val_frac(self._rows_to_draw_from(build), self.recipe.val_frac)
+
+    def drawing(self, build: Build, judge: Judge) -> Judge:
+        """`judge`, with this `val_frac`. A step that uses it has that in its `content`."""
+        return replace(judge, val_frac=self.val_frac(build))
+
+    def _rows_to_draw_from(self, build: Build) -> int:
+        """Exact up to `MANY_ROWS`."""
         raise NotImplementedError
 
     def credit(self, build: Build) -> Credit:
@@ -146,8 +164,12 @@ class OnlySource(CountedSource):
             expected = recipe.vocabulary.lexicon_sample / (1 - recipe.val_frac)
             self.lexicon_rows = math.ceil(expected * 1.1) + 100
         if recipe.limit:
-            self.rows_needed = max(recipe.limit, self.lexicon_rows)
+            counted = MANY_ROWS if recipe.chooses_val_frac else 0
+            self.rows_needed = max(recipe.limit, self.lexicon_rows, counted)
         self._shards: dict[str, RowRange] = {}
+
+    def _rows_to_draw_from(self, build: Build) -> int:
+        return sum(rows.count for rows in self.snapshot(build).splits if not rows.held_out)
 
     def shards(self, build: Build) -> dict[str, RowRange]:
         if not self._shards:
@@ -179,6 +201,24 @@ class MixedSource(SourceStep):
         self.quota = recipe.quota_of(spec)
         self.wanted_share = self.quota and round(recipe.share_of(spec), 6)
         self.settings = self.settings, self.quota
+        self._rows: int | None = None
+
+    def _rows_to_draw_from(self, build: Build) -> int:
+        """Of the whole mix, so that its sources all give the same share."""
+        mixed = [step for step in build.steps if isinstance(step, MixedSource)]
+        drawing, rows = [each for each in mixed if not each.spec.has_own_validation], 0
+        if any(is_large(each.files) and not each.spec.has_rows for each in drawing):
+            return MANY_ROWS
+        for source in drawing:
+            if rows < MANY_ROWS:
+                rows += source._count_rows(build)
+        return rows
+
+    def _count_rows(self, build: Build) -> int:
+        if self._rows is None:
+            ranges = training_rows(self.files, build.workers, rows=MANY_ROWS)
+            self._rows = sum(rows.count for rows in ranges)
+        return self._rows
 
     @property
     def sees_every_file(self) -> bool:

@@ -106,7 +106,8 @@ class DrawStep(Step):
 
     def content(self, build: Build) -> object:
         shards = [rows.fingerprint for rows in self.source.shards(build).values()]
-        return self.source.version, shards, self.stamp(), self.guarding.content(build, self.source)
+        rows = shards, self.source.val_frac(build)
+        return self.source.version, rows, self.stamp(), self.guarding.content(build, self.source)
 
     def make(self, build: Build) -> Draft:
         budget, folder = self._draw(build), build.store.scratch()
@@ -129,7 +130,7 @@ class DrawStep(Step):
             yield (
                 f"The arms share only {held_out:,} validation stories, too few to compare models "
                 f"on, since each must be kept at k={self.study.k[0]}. "
-                f"{how_to_hold_out_more(recipe)}, or keep more "
+                f"{how_to_hold_out_more(build, self.source)}, or keep more "
                 "with a larger smallest k or with `substitute`."
             )
         if facts["train_tokens"] < (recipe.total_tokens or 0):
@@ -139,7 +140,7 @@ class DrawStep(Step):
             )
 
     def judge(self, build: Build, arm: str) -> Judge:
-        judge = replace(self.cleaning, draw=Draw())
+        judge = replace(self.source.drawing(build, self.cleaning), draw=Draw())
         if lexicon := self.lexicons[arm]:
             return lexicon.rewriting(build, judge, self.tokenizer.placeholders(build))
         return judge

@@ -95,7 +95,7 @@ class StudyTokenizer(TokenizerStep):
         self.settings = self.settings, self.cleaning.settings, rewrite, self.reserved
 
     def content(self, build: Build) -> object:
-        rows = [each.fingerprint for each in self.sample.ranges(build)]
+        rows = [each.fingerprint for each in self.sample.ranges(build)], self.source.val_frac(build)
         tables = self.given.tables_digest if self.is_rewritten else None
         return self.stamp(), StoryFiles.version, self.source.version, rows, tables
 
@@ -103,7 +103,7 @@ class StudyTokenizer(TokenizerStep):
         return self.reserved if self.spec.is_trained else self.given.placeholders
 
     def _story_files(self, build: Build) -> dict[str, list[Path]]:
-        judge = self.cleaning
+        judge = self.source.drawing(build, self.cleaning)
         if self.lexicon and self.is_rewritten:
             judge = self.lexicon.rewriting(build, judge, self.placeholders(build))
         sampler = Sampler.for_size(self.sample.ranges(build), _ROWS_LEARNED_FROM)

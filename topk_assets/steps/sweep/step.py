@@ -86,7 +86,7 @@ class Sweep(Step):
     def make(self, build: Build) -> Draft:
         recipe, grid, spec = self.recipe, self.recipe.sweep, self.spec
         census, judge = self.sample.census(build, spec), Judge.of(recipe, self.source.spec)
-        judge = self.guarding.guarded(build, judge, self.source)
+        judge = self.guarding.guarded(build, self.source.drawing(build, judge), self.source)
         specs = [spec.model_copy(update={"k": k}) for k in grid.k]
         chosen = choose(build.workers, recipe, census, specs)
         lexicons = {k: lexicon for k, (lexicon, _) in zip(grid.k, chosen, strict=True)}
