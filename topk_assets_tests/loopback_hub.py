@@ -17,6 +17,7 @@ from topk_assets_tests.sources.hub_routes import Handler, Refusal
 class Repo:
     id: str
     private: bool
+    git_hash: str = "sha1"
     commits: dict = field(default_factory=dict)  # commit id -> {path: bytes}, oldest first
     titles: dict = field(default_factory=dict)  # path -> the title of its last commit
     refs: dict = field(default_factory=dict)  # branch or tag -> commit id
@@ -32,7 +33,7 @@ class Repo:
     def commit(self, changes, branch="main", title="Upload files"):
         """Add a commit and return its id. A value is bytes, text, or None to delete the path."""
         files = {**self.commits[self.refs.get(branch, self.head)], **changes} if self.refs else {}
-        self.refs[branch] = commit = hashlib.sha1(uuid.uuid4().bytes).hexdigest()
+        self.refs[branch] = commit = hashlib.new(self.git_hash, uuid.uuid4().bytes).hexdigest()
         self.titles |= dict.fromkeys(changes, title)
         kept = {path: data for path, data in files.items() if data is not None}
         self.commits[commit] = {p: d.encode() if isinstance(d, str) else d for p, d in kept.items()}
@@ -57,6 +58,8 @@ class LoopbackHub:
     def reset(self):
         self.repos, self.tokens, self.lfs, self.faults = {}, {}, {}, []
         self.log = []  # each has method, path, headers, status and sent (bytes of body)
+        self.git_hash = "sha1"
+        self.lists_xet_hashes = False  # as a Xet V2 repo does, though uploads stay those of LFS
         self.page_size = 1000
         self.clock = time.monotonic
         self.limit_rate()
@@ -81,7 +84,7 @@ class LoopbackHub:
     def repo(self, repo_id, kind="dataset", private=False):
         """The repo, created with an empty first commit if it is new."""
         if (kind, repo_id) not in self.repos:
-            self.repos[kind, repo_id] = Repo(repo_id, private)
+            self.repos[kind, repo_id] = Repo(repo_id, private, self.git_hash)
             self.repos[kind, repo_id].commit({})
         return self.repos[kind, repo_id]
 

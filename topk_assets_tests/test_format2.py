@@ -50,7 +50,8 @@ def publish_again(stored, hub):
     for folder in stored.glob("hub/*/ada/*"):
         files = (path for path in folder.rglob("*") if path.is_file())
         content = {str(path.relative_to(folder)): path.read_bytes() for path in files}
-        hub.commit(f"ada/{folder.name}", content, kind=folder.parts[-3], private=True)
+        repo = hub.repo(f"ada/{folder.name}", folder.parts[-3], private=True)
+        repo.commit(content, title="Build single from source revision f0c9")
 
 
 def test_every_folder_verifies(stored):

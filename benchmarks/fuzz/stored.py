@@ -28,9 +28,12 @@ from topk_assets.mirror import reading, writing
 from topk_assets.mirror.remote import Remote
 from topk_assets.models.record import Record
 from topk_assets.recipe import Recipe
+from topk_assets.recipe.made_from import Input, MadeFrom
 from topk_assets.steps.earlier import make_way
 
 _ARCHIVE = Path(__file__).parents[2] / "topk_assets_tests/format2/stored.tar.xz"
+
+_MADE_FROM = MadeFrom(sources=[Input(name="stories.jsonl")])
 
 
 def stats(path: Path, random: Random) -> None:
@@ -117,7 +120,7 @@ def mirror_ledger(path: Path, random: Random) -> None:
         reading.verify(path.as_uri())
         reading.fetch_blocks(path.as_uri(), path.with_name("cache"))
     else:
-        writing.copy(build, Remote.at(str(path)), "single")
+        writing.copy(build, Remote.at(str(path)), "single", _MADE_FROM)
         assert reading.verify(path.as_uri())[1] == [] and theirs.exists()
 
 
@@ -133,7 +136,7 @@ def hub_record(path: Path, random: Random) -> None:
         def read(self, commit: str, file: str) -> bytes:
             return files[file]
 
-    ours = InMemory(path.name, "dataset", "data/.*").our_files("", tree)
+    ours = InMemory(path.name, "dataset", "data/.*", _MADE_FROM).our_files("", tree)
     assert all(digests.git == tree[name].blob_id for name, digests in ours.items())
 
 

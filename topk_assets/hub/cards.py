@@ -12,6 +12,7 @@ from topk_assets.errors import explain_unreadable
 from topk_assets.hub.licenses import HUB_LICENSES
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.recipe.bounded_yaml import load_yaml
+from topk_assets.recipe.made_from import MadeFrom, refusal
 from topk_assets.recipe.vocabulary import OUR_TABLES
 from topk_assets.text.markdown import code_block, code_cell, code_span, table
 from topk_assets.text.split import SPLITS
@@ -185,6 +186,17 @@ def recipe_in(card: str) -> Any:
         return found and dict(load_yaml(found[2]))
     except yaml.YAMLError:
         raise ValueError("its recipe is not valid YAML") from None
+
+
+def made_from_in(card: str, place: object, key: str) -> MadeFrom:
+    """For what releases 1 and 2 published at `place`, which the recipe's `key` chooses."""
+    try:
+        return MadeFrom.shown_in(recipe_in(card.replace("\r\n", "\n")))
+    except (ValueError, TypeError):
+        problem = (
+            f"{place} may hold another dataset: its card no longer says what it is built from."
+        )
+        raise refusal(problem, key) from None
 
 
 def rewriting_of(build: Path) -> dict[str, Any]:

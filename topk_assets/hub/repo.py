@@ -9,15 +9,17 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 import huggingface_hub as hf
 
 from topk_assets.errors import TopkError
-from topk_assets.hub import ownership
-from topk_assets.hub.cards import SIGNATURE
+from topk_assets.hub import editing, ownership
+from topk_assets.hub.cards import SIGNATURE, made_from_in
 from topk_assets.hub.ownership import CARD, RECORD, Content, Digests, Tree
 from topk_assets.hub_client import LOG_IN, RepoNotFound, call_hub, upload_progress
+from topk_assets.recipe.made_from import MadeFrom
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class Repo:
     id: str
     kind: str  # dataset or model
     claimed: str  # a pattern of the paths that we may write, or that readers take with ours
+    made_from: MadeFrom
 
     @property
     def url(self) -> str:
@@ -47,19 +50,25 @@ class Repo:
         return Path(path).read_bytes()
 
     def our_files(self, commit: str, tree: Tree) -> dict[str, Digests]:
-        """The files that we wrote. Any other file on a claimed path is a refusal."""
+        """The files that we wrote. Another dataset, or any other file on a claimed path, is a
+        refusal."""
         ours: dict[str, Digests] = {}
+        earlier = None
         if RECORD in tree:
-            record = self.read(commit, RECORD)
             try:
-                ours = ownership.recorded_files(record, tree)
+                record = ownership.Record.model_validate_json(self.read(commit, RECORD))
             except ValueError:
                 raise TopkError(
                     f"{RECORD} in {self.url} is not a record of the files that we wrote.\n"
                     "Restore it from the repo's history, or choose another `name`."
                 ) from None
-        elif CARD in tree and SIGNATURE.encode() in self.read(commit, CARD):
+            ours = {path: was for path, was in record.files.items() if was.match(tree.get(path))}
+            earlier = record.made_from
+        elif SIGNATURE in self._card(commit, tree):
             ours = ownership.release_1_files(self.tree(commit, with_commits=True))
+        if ours and not self.made_from.may_replace:
+            earlier = earlier or made_from_in(self._card(commit, tree), self.url, "name")
+            self.made_from.refuse_to_replace(earlier, self.url, "name")
         if others := [p for p in sorted(tree) if p not in ours and re.fullmatch(self.claimed, p)]:
             raise TopkError(
                 f"{self.url} holds {len(others)} file(s) that we did not write, or that were "
@@ -67,6 +76,32 @@ class Repo:
                 "them with ours.\nChoose another `name` (--name), or move them in that repo."
             )
         return ours
+
+    def card_with(self, commit: str, tree: Tree, ours: str) -> bytes:
+        """The repo's card with `ours` as our part of it, and all that others wrote."""
+        card = self._card(commit, tree)
+        try:
+            if SIGNATURE in card and not editing.has_our_part(card):  # of release 1 or 2
+                [file] = hf.get_paths_info(
+                    self.id, CARD, expand=True, revision=commit, repo_type=self.kind
+                )
+                if not (isinstance(file, hf.RepoFile) and ownership.is_from_our_commit(file)):
+                    raise editing.Edited("it was edited after an earlier release wrote it")
+                card = ""
+            version = metadata.version("topk_assets")
+            ours += f"\nPublished with topk_assets {version}.\n"
+            return editing.with_our_part(card, ours).encode(errors="surrogateescape")
+        except editing.Edited as error:
+            raise TopkError(
+                f"The card of {self.url} cannot be updated: {error}.\nIn its {CARD}, put a line "
+                f"`{editing.BEGIN}` before the part that may be replaced, instead of any such "
+                f"line, and `{editing.END}` after it. All outside them is kept, but for `configs`."
+            ) from None
+
+    def _card(self, commit: str, tree: Tree) -> str:
+        return (
+            self.read(commit, CARD).decode("utf-8-sig", "surrogateescape") if CARD in tree else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -121,7 +156,12 @@ def _check(repo: Repo, public: bool) -> None:
         log.warning("%s is private and stays so. Change that in its settings on the Hub.", repo.id)
     call_hub(lambda: hf.auth_check(repo.id, repo_type=repo.kind, write=True), f"write to {repo.id}")
     commit = str(info.sha)
-    call_hub(lambda: repo.our_files(commit, repo.tree(commit)), f"list {repo.id}")
+
+    def rehearse() -> None:
+        repo.our_files(commit, tree := repo.tree(commit))
+        repo.card_with(commit, tree, "---\nconfigs: []\n---\n" if repo.kind == "dataset" else "")
+
+    call_hub(rehearse, f"list {repo.id}")
 
 
 def publish(
@@ -144,10 +184,13 @@ def publish(
         ours = repo.our_files(commit, tree)
         files = dict(content(commit, ours))
         assert all(path == CARD or re.fullmatch(repo.claimed, path) for path in files)
+        card = files[CARD]
+        assert isinstance(card, bytes)
+        files[CARD] = repo.card_with(commit, tree, card.decode())
         stale = [path for path in ours if path not in files and re.fullmatch(repo.claimed, path)]
         staying = {path: ours[path] for path in ours.keys() - stale}
         written = {path: digests_of(files[path]) for path in files.keys() - {CARD}}
-        files[RECORD] = ownership.write_record(staying | written)
+        files[RECORD] = ownership.write_record(staying | written, repo.made_from)
         if (changed := differing(files, tree)) or stale:
             uploaded.update(changed)
             deleted.update(stale)

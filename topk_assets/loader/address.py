@@ -48,10 +48,10 @@ def _download(address: str) -> Path:
     if not parts or ".." in parts[3].split("/"):
         raise TopkError(f"{address} is not the address of a blocks folder.\nWrite it as {_FORM}")
     repo, commit, folder = parts.groups()
-    if not re.fullmatch(r"[0-9a-f]{40}", commit or ""):
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit or ""):
         raise TopkError(
             f"{address} is not pinned, so its data could change between ranks or restarts.\n"
-            f"Use hf://datasets/{repo}@<commit>/{folder}, with the 40-digit commit that "
+            f"Use hf://datasets/{repo}@<commit>/{folder}, with the whole commit id that "
             "publishing printed or that the repo's history lists."
         )
 

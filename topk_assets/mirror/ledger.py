@@ -6,6 +6,7 @@ import pydantic
 
 from topk_assets.errors import TopkError
 from topk_assets.mirror.remote import Remote
+from topk_assets.recipe.made_from import MadeFrom
 from topk_assets.store.manifest import FileRecord
 from topk_assets.store.verify import LEDGER
 
@@ -18,6 +19,10 @@ class Entry(pydantic.BaseModel, frozen=True):
 class Ledger(pydantic.BaseModel, frozen=True):
     build: str
     files: dict[str, Entry]
+    # Release 2 wrote none of these.
+    finished: bool | None = None
+    version: str | None = None
+    made_from: MadeFrom | None = None
 
     @classmethod
     def read(cls, remote: Remote) -> Self | None:

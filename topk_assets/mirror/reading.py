@@ -40,7 +40,7 @@ def verify(url: str) -> tuple[int, list[str]]:
     problems += broken_links(manifests)
     strays = filter(is_shard, remote.listing().keys() - files.keys())
     problems += [f"{name} is in no manifest" for name in sorted(strays)]
-    _require_finished(remote)  # a copy may have begun meanwhile
+    _require_finished(remote, Ledger.read(remote))  # a copy may have begun meanwhile
     return len(files), problems
 
 
@@ -54,7 +54,7 @@ def fetch_blocks(url: str, cache: Path) -> tuple[Path, Claim]:
         listed = "".join(f"\n  {remote}/{each}" for each in offered)
         raise TopkError(f"Give one of the {len(offered)} blocks folder(s) of {remote}:{listed}")
     files = _manifest(remote, name).files
-    _require_finished(remote)
+    _require_finished(remote, Ledger.read(remote))
     home, size = cache / "mirrors" / digest_of(files), sum(f.size for f in files.values())
     try:
         claim = Claim(cache, home.name, [home / file for file in (*files, "lock", "partial")])
@@ -100,7 +100,7 @@ def _open(url: str) -> tuple[Remote, Ledger, str]:
     around = [(given.parent, given.name)] if may_be_blocks else []
     for remote, name in (*around, (given, "")):
         ledger = Ledger.read(remote)
-        _require_finished(remote)
+        _require_finished(remote, ledger)
         if ledger:
             return remote, ledger, name
     raise TopkError(
@@ -109,8 +109,9 @@ def _open(url: str) -> tuple[Remote, Ledger, str]:
     )
 
 
-def _require_finished(remote: Remote) -> None:
-    if remote.read(MARKER) is not None:
+def _require_finished(remote: Remote, ledger: Ledger | None) -> None:
+    finished = ledger.finished if ledger else None
+    if finished is False or (finished is None and remote.read(MARKER) is not None):
         raise half_copied(str(remote))
 
 

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 import fsspec
 
-from topk_assets.errors import TopkError, missing_extra, pip_install
+from topk_assets.errors import NO_ROOM, TopkError, missing_extra, pip_install
 from topk_assets.paths import local_path, without_secrets
 from topk_assets.store.manifest import BOOKKEEPING, FileRecord
 
@@ -20,6 +20,7 @@ INCOMING = f"{BOOKKEEPING}/incoming"
 _OBJECT_STORES = {"s3", "gs", "abfs"}
 _VERSION_KEYS = ("ETag", "etag", "LastModified", "mtime", "created")
 _CHUNK = 8 << 20
+_MAY_BE_SECRET = re.compile(r"\S*(://|@)\S*|(?=[\w+/=%-]*\d)[\w+/=%-]{20,}|[A-Z]{20,}")
 
 _Result = TypeVar("_Result")
 
@@ -37,7 +38,7 @@ class Remote:
         for scheme in re.findall(r"(?:^|::)([\w+-]+)://", shown):
             _require_backend(scheme, shown)
         system, root = _call(
-            lambda: fsspec.url_to_fs(url, skip_instance_cache=True, use_listings_cache=False),
+            lambda: fsspec.url_to_fs(url, skip_instance_cache=True),
             f"open {shown}",
         )
         # What the backend did not take for its own use would become part of a file's name.
@@ -120,6 +121,7 @@ class Remote:
         def remove() -> None:
             self.system.rm_file(self._path(name))
             for folder in () if self._is_object_store else Path(name).parents[:-1]:
+                self.system.invalidate_cache()
                 if not self.system.ls(path := self._path(folder.as_posix())):
                     self.system.rmdir(path)
 
@@ -135,6 +137,7 @@ class Remote:
 
     def _if_there(self, action: Callable[[str], _Result], name: str) -> _Result | None:
         def attempt() -> _Result | None:
+            self.system.invalidate_cache()  # not `use_listings_cache`, which SFTP refuses
             try:
                 return action(self._path(name))
             except FileNotFoundError:
@@ -166,11 +169,24 @@ def _require_backend(scheme: str, shown: str) -> None:
 
 
 def _call(action: Callable[[], _Result], what: str) -> _Result:
+    fix = "Check the address, the network and your access."
     try:
         return action()
     except FileNotFoundError:
         cause = "its bucket or folder does not exist"
+    except OSError as error:
+        cause = _reason(error)
+        if error.errno in NO_ROOM:
+            fix = "Free some space there, then run again. What was copied is kept."
+        elif isinstance(error, PermissionError):
+            fix = "Check your credentials, and that they give access to this place."
     except Exception as error:  # noqa: BLE001 - every backend has errors of its own
-        cause = getattr(error, "strerror", None) or type(error).__name__
+        cause = type(error).__name__
     # Raised out here, so that the backend's error is not kept as its context.
-    raise TopkError(f"Cannot {what}: {cause}.\nCheck the address, the network and your access.")
+    raise TopkError(f"Cannot {what}: {cause}.\n{fix}")
+
+
+def _reason(error: OSError) -> str:
+    """What the system or the server said, without URLs and anything as long as a key."""
+    said = error.strerror or str(error) or type(error).__name__
+    return " ".join(_MAY_BE_SECRET.sub("<hidden>", said).split()).rstrip(".")

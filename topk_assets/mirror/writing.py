@@ -4,11 +4,14 @@ import logging
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
+from importlib import metadata
 from pathlib import Path, PurePosixPath
 
 from topk_assets.errors import TopkError
 from topk_assets.mirror.ledger import Entry, Ledger
 from topk_assets.mirror.remote import INCOMING, Remote
+from topk_assets.recipe.made_from import MadeFrom
 from topk_assets.store.manifest import BOOKKEEPING, FileRecord, Manifest, manifest_paths
 from topk_assets.store.verify import LEDGER, MARKER, is_shard
 
@@ -22,18 +25,23 @@ class Copied:
     deleted: list[str]
 
 
-def prepare(remote: Remote, build: str, expected: Collection[str], claimed: str) -> None:
+def prepare(remote: Remote, build: str, expected: Collection[str], claimed: str) -> Ledger | None:
     """Refuse others' files in the way of the `expected` ones or matching the pattern `claimed`,
     and a new place that cannot be written."""
     ledger, _, _ = _survey(remote, build, expected, claimed)
     if not ledger:
         remote.write(MARKER, b"")
+    return ledger
 
 
-def copy(folder: Path, remote: Remote, build: str) -> Copied:
+def copy(folder: Path, remote: Remote, build: str, made_from: MadeFrom) -> Copied:
     files, manifests = _installed(folder)
     wanted = files | manifests
     ledger, ours, is_unfinished = _survey(remote, build, wanted)
+    made_from.refuse_to_replace(ledger.made_from if ledger else None, remote, "mirror")
+    noted = partial(
+        Ledger, build=build, version=metadata.version("topk_assets"), made_from=made_from
+    )
     sent = [name for name in wanted if name not in ours or ours[name].records != [wanted[name]]]
     deleted = sorted(ours.keys() - wanted.keys())
     for name in sent:
@@ -49,7 +57,7 @@ def copy(folder: Path, remote: Remote, build: str) -> Copied:
             ours[name] = Entry(
                 records=[*(ours[name].records if name in ours else ()), wanted[name]]
             )
-        Ledger(build=build, files=ours).write(remote)
+        noted(files=ours, finished=False).write(remote)
         log.info("Copying %d file(s) to %s", len(sent), remote)
         for name in (name for name in sent if name in files):
             remote.write(name, folder / name)
@@ -61,10 +69,11 @@ def copy(folder: Path, remote: Remote, build: str) -> Copied:
             remote.write(name, folder / name)
         stamps = remote.listing()
         ours |= {name: Entry(records=[wanted[name]], stamp=stamps.get(name)) for name in sent}
-    if (final := Ledger(build=build, files=ours)) != ledger:
-        final.write(remote)
     if sent or deleted or is_unfinished:
         remote.delete(MARKER)
+    final = noted(files=ours, finished=True)
+    if not ledger or final.model_dump() != ledger.model_dump():
+        final.write(remote)
     return Copied(wanted, sent, deleted)
 
 

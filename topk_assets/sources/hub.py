@@ -33,7 +33,7 @@ _ADDRESS = re.compile(
     r"(?:hf://datasets/|(?!hf:))(?P<repo>[^/@]+/[^/@]+)"
     r"(?:@(?P<revision>refs/(?:convert/\w+|pr/\d+)|[^/]+))?(?P<inner>/.*)?"
 )
-_COMMIT = re.compile(r"[0-9a-f]{40}", re.IGNORECASE)
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}", re.IGNORECASE)
 
 # A file's size and content id by its name. A folder's name ends in `/`, and has None.
 _Entries = dict[str, tuple[int, str] | None]

@@ -1,6 +1,7 @@
 """The end of a run: what it built moves into place, and what that replaces goes."""
 
 import logging
+import shutil
 from collections.abc import Iterator, Sequence
 
 from topk_assets.errors import TopkError
@@ -49,6 +50,7 @@ def _finish_folder(build: Build, store: Store, coming: Sequence[str]) -> list[st
             ".topk/pending. Materialize the blocks, or all partitions, to replace them."
         )
         return removed
+    _keep_scores(build, store, steps)
     store.install_pending()
     if has_stories:
         store.retire(removed := [*_left_over(build, store, planned, coming)])
@@ -63,6 +65,23 @@ def _finish_folder(build: Build, store: Store, coming: Sequence[str]) -> list[st
             step.tidy(build)
     store.mark_finished()
     return removed
+
+
+def _keep_scores(build: Build, store: Store, steps: list[Step]) -> None:
+    """Outdated scores are replaced or removed, but their models stay, so a copy of them does."""
+    installed = store.installed()
+    if not (scores := installed.get("scores")):
+        return
+    if any(s.name == "scores" and build.fingerprint(s) == scores.fingerprint for s in steps):
+        return
+    folder = store.root / "earlier-scores" / scores.fingerprint[:8]
+    models = installed.get("model")
+    for file in (*scores.files, *(models.files if models else ())):
+        if (store.root / file).exists() and not (folder / file).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(store.root / file, aside := store.scratch() / file)
+            aside.replace(folder / file)
+    log.info("The scores of the earlier build are kept in %s", folder)
 
 
 def _planned(build: Build, steps: list[Step]) -> dict[str, Step]:

@@ -65,17 +65,16 @@ class HubRepo(Delivery):
         from topk_assets.hub.repo import Repo, prepare, token_owner
 
         recipe, spec, owner = steps[0].recipe, steps[0].spec, token_owner()
-        for step in steps:
-            name = f"{spec.user or owner}/{recipe.name}{step.suffix}"
-            step.repo = Repo(name, step.kind, step.claimed)
-        for source, step in product(recipe.source, steps):
+        ids = {step: f"{spec.user or owner}/{recipe.name}{step.suffix}" for step in steps}
+        for source, name in product(recipe.source, map(re.escape, ids.values())):
             # As an id, as hf://datasets/..., or as the address of one of its files.
-            name = re.escape(step.repo.id)
             spellings = rf"{name}|.*://(.*/)?datasets/{name}([/@:].*)?"
             if re.fullmatch(spellings, source.shown_path, re.IGNORECASE):
                 raise TopkError(
                     f"Publishing would replace the source {source.shown_path}. Change `name`."
                 )
+        for step in steps:
+            step.repo = Repo(ids[step], step.kind, step.claimed, step.origin.made_from)
         prepare([step.repo for step in steps], public=spec.public)
 
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:
@@ -118,8 +117,8 @@ class HubStories(HubRepo):
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:
         stories = self.stories
         files = _files(build, [stories, *filter(None, [stories.lexicon])])
-        of_parts = _files(build, stories.file_steps(build))
-        files |= {name: path for name, path in of_parts.items() if name.startswith("data/")}
+        for split in SPLITS:  # `datasets` 4 fails on a file without rows
+            files |= {f"data/{path.name}": path for path in stories.files_with_rows(build, split)}
         stats = json.loads(build.path(stories, "stats.json").read_bytes())
         card = cards.stories_card(self.recipe, self.origin.provenance(build), stats, self.repo.id)
         return files | {"README.md": card.encode()}

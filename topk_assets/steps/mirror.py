@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from topk_assets.errors import TopkError
 from topk_assets.graph import Build, Delivered, Delivery, Step
+from topk_assets.hub.cards import made_from_in
 from topk_assets.paths import local_path, without_secrets
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import shared_settings
@@ -29,6 +30,7 @@ class Mirror(Delivery):
     def __init__(self, recipe: Recipe, others: Sequence[Step]) -> None:
         assert recipe.mirror
         self.recipe, self.address = recipe, recipe.mirror
+        self.origin = next(step.origin for step in others if isinstance(step, HubRepo))
         self.inputs = [step for step in others if step.is_product]
         self.settings = without_secrets(self.address), shared_settings(recipe)
         # The Hub repos know which paths a build may write, and lay them out as the folder does.
@@ -49,12 +51,18 @@ class Mirror(Delivery):
         for step in steps:
             step._refuse_own_places()
             step.remote = Remote.at(step.address)
-            prepare(step.remote, step.recipe.name, step._expected_files(), step.claimed)
+            made_from = step.origin.made_from
+            ledger = prepare(step.remote, step.recipe.name, step._expected_files(), step.claimed)
+            if ledger and not made_from.may_replace:
+                earlier = ledger.made_from
+                if not earlier and (card := step.remote.read("README.md")):  # of release 2
+                    earlier = made_from_in(card.decode(errors="replace"), step.remote, "mirror")
+                made_from.refuse_to_replace(earlier, step.remote, "mirror")
 
     def deliver(self, build: Build) -> Delivered:
         from topk_assets.mirror.writing import copy
 
-        done = copy(build.store_of(self).root, self.remote, self.recipe.name)
+        done = copy(build.store_of(self).root, self.remote, self.recipe.name, self.origin.made_from)
         metadata = {
             "mirror": self.remote.shown,
             "file_count": len(done.files),

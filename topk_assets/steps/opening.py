@@ -5,7 +5,8 @@ from contextlib import ExitStack, closing, contextmanager
 
 from topk_assets.graph import Build, Step
 from topk_assets.recipe import Recipe
-from topk_assets.steps.earlier import note_of
+from topk_assets.steps.earlier import note_of, refuse_other_build
+from topk_assets.steps.source import SourceStep
 from topk_assets.store import Store
 from topk_assets.workers import Workers
 from topk_assets.workers.cluster import Cluster
@@ -22,9 +23,12 @@ def open_build(
     if recipe.scheduler:
         workers = Cluster(recipe.scheduler, store.scratch)
     arms = {place: Store(arm.folder) for place, arm in recipe.arms.items()}
-    notes = {each.folder: note_of(each) for each in (recipe, *recipe.arms.values())}
+    recipes = recipe, *recipe.arms.values()
+    sources = [step for step in steps if isinstance(step, SourceStep)]
+    notes = {each.folder: note_of(each, sources) for each in recipes}
     with ExitStack() as stack:
-        for each in (store, *arms.values()):
-            stack.enter_context(each.locked())
+        for each, folder in zip(recipes, (store, *arms.values()), strict=True):
+            stack.enter_context(folder.locked())
+            refuse_other_build(each, sources)
         started = stack.enter_context(closing(workers or Processes(recipe.workers)))
         yield Build(steps, store, started, arms, notes)

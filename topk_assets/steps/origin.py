@@ -1,16 +1,29 @@
 """Where a build comes from, as its cards, report and meta.json files say it."""
 
-from collections.abc import Sequence
+import glob
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from topk_assets.graph import Build
 from topk_assets.hub.cards import Provenance
-from topk_assets.recipe import Recipe
+from topk_assets.paths import local_path, shared_name
+from topk_assets.recipe import Recipe, SourceSpec, settings_of
+from topk_assets.recipe.made_from import Input, MadeFrom
 from topk_assets.recipe.shown import shared_settings
+from topk_assets.recipe.source import SAMPLE
+from topk_assets.sources.files import DataFile
+from topk_assets.sources.formats import read_rows
 from topk_assets.steps.given import Given
+from topk_assets.steps.id_source import IdSource
 from topk_assets.steps.source import SourceStep
 from topk_assets.store import fingerprint
+from topk_assets.store.manifest import FileRecord
+
+_FIRST_TEXTS = 16
 
 
 @dataclass(frozen=True)
@@ -18,6 +31,12 @@ class Origin:
     recipe: Recipe
     sources: Sequence[SourceStep]
     given: Given
+
+    @cached_property
+    def made_from(self) -> MadeFrom:
+        for source in self.sources:  # so that one that is missing is not taken for another
+            source.open()
+        return made_from(self.recipe, self.sources)
 
     def revision(self, build: Build) -> str:
         revisions = [source.revision(build) for source in self.sources]
@@ -40,3 +59,53 @@ class Origin:
     def provenance(self, build: Build) -> Provenance:
         chosen = {"val_frac": self.val_frac(build)} if self.recipe.chooses_val_frac else {}
         return Provenance([each.credit(build) for each in self.sources], self.settings() | chosen)
+
+
+def made_from(recipe: Recipe, sources: Sequence[SourceStep] = ()) -> MadeFrom:
+    """Without `sources`, none is read, so a local one is known only while it stays in its place."""
+    inputs = []
+    for spec in recipe.source:
+        local: dict[str, Any] = {}
+        if is_local(spec.path) and spec.shared_path != SAMPLE:
+            read = [step for step in sources if step.spec == spec][:1]
+            texts = [text for step in read for text in islice(_first_texts(step), _FIRST_TEXTS)]
+            local = {"path": spec.path, "place": _place(spec.path), "texts": texts}
+        inputs.append(Input.shown_as(settings_of(spec), **local))
+    word_list = None
+    if path := recipe.vocabulary and recipe.vocabulary.lexicon:
+        file = local_path(path)
+        texts = (
+            [FileRecord.of(file).sha256[:8]] if os.access(file, os.R_OK) and file.is_file() else []
+        )
+        word_list = Input(name=shared_name(path), path=path, place=_place(path), texts=texts)
+    return MadeFrom(sources=inputs, word_list=word_list, may_replace=recipe.replace)
+
+
+def is_local(path: str) -> bool:
+    """As against a URL or a Hub id."""
+    if "://" in path:
+        return path.lower().startswith(("file:", "local:"))
+    return glob.has_magic(path) or os.path.exists(local_path(path))
+
+
+def _place(path: str) -> str:
+    return fingerprint(os.path.realpath(os.path.expanduser(path.rpartition("://")[2])))[:8]
+
+
+def _first_texts(step: SourceStep) -> Iterator[str]:
+    if isinstance(step, IdSource):
+        for splits in step.by_language.values():
+            with splits["train"][0].open(share=0) as stream:
+                start = stream.read(1024)
+            yield fingerprint(start.hex())[:8]
+        return
+    source = step.files
+    for file in islice(source.listing.files, _FIRST_TEXTS):
+        yield from source.findings.of(file, "first texts", partial(_digests, file, source.spec))
+
+
+def _digests(file: DataFile, spec: SourceSpec) -> list[str]:
+    for rows in read_rows(file, spec, share=0):
+        texts = rows.texts[:_FIRST_TEXTS].to_pylist()
+        return [fingerprint(text)[:8] for text in texts if text and text.strip()]
+    return []

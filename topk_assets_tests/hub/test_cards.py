@@ -10,7 +10,7 @@ from topk_assets.errors import TopkError
 from topk_assets.hub.cards import recipe_in
 from topk_assets.recipe import Recipe
 from topk_assets_tests.helpers import SAMPLE, build, digests, recipe_for
-from topk_assets_tests.hub.test_publish import REPOS, publish
+from topk_assets_tests.hub.test_publish import REPOS, publish, refusal
 
 CITATION = "@article{ada2020,\n  title={The {Tales}},\n  year={2020}\n}"
 
@@ -80,3 +80,35 @@ def test_a_url_where_a_path_belongs_is_refused_without_its_password(key):
     with pytest.raises(TopkError, match=r"example\.org/a\.json is a URL") as error:
         recipe_for(**{"out": "out"} | changes)
     assert "s3cret" not in str(error.value)
+
+
+THEIRS = "---\n# checked in May\nlicense: mit\ntags: [stories]\n---\n# Ada's tales\n\nCafé notes.\n"
+
+
+def test_what_others_wrote_in_a_card_is_kept(tmp_path, hub, token):
+    hub.commit("ada/tiny", {"README.md": THEIRS}, private=True)
+    source = {"path": str(SAMPLE), "license": "cc-by-4.0"}
+    out = publish(tmp_path / "out", source=source)
+    edited = cards(hub)[1].replace("license: cc-by-4.0", "license: mit", 1) + "\nAsk Ada.\n"
+    hub.commit("ada/tiny-tokenizer", {"README.md": edited.replace("\n", "\r\n")}, kind="model")
+    publish(out, source=source | {"license": "cc0-1.0"}, vocabulary={"k": 250})
+
+    stories, tokenizer, _ = cards(hub)
+    headers = [yaml.safe_load(card.split("---")[1]) for card in cards(hub)]
+    assert [header["license"] for header in headers] == ["mit", "mit", "cc0-1.0"]
+    assert headers[0]["tags"] == ["stories"] and headers[0]["configs"]
+    assert "# checked in May\n" in stories and "# Ada's tales\n\nCafé notes.\n" in stories
+    assert tokenizer.endswith("\nAsk Ada.\n")
+    for card in cards(hub):
+        assert recipe_in(card)["vocabulary"]["k"] == 250 and card.count("## Source and") == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [("Stories rewritten", "Tales rewritten", "was edited"), ("data/", "mine/", "`configs`")],
+)
+def test_an_edit_of_our_part_of_a_card_is_refused(tmp_path, hub, token, old, new, told):
+    publish(tmp_path / "out")
+    head = hub.commit("ada/tiny", {"README.md": cards(hub)[0].replace(old, new)})
+    assert told in refusal(tmp_path / "other", replace=True)
+    assert hub.repo("ada/tiny").head == head and not (tmp_path / "other").exists()

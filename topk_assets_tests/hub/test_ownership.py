@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from topk_assets.hub.editing import BEGIN, END
 from topk_assets.hub.ownership import RECORD
+from topk_assets.loader import BlockLoader
+from topk_assets.sources.hub import locate_on_hub
 from topk_assets_tests.helpers import SAMPLE
 from topk_assets_tests.hub.test_publish import REPOS, commits, publish, refusal
 
@@ -66,6 +69,8 @@ def test_the_source_is_never_published_over(tmp_path, hub, token, source):
 
 
 def publish_as_release_1(hub):
+    """Gives the source that it was built from."""
+
     def files(*patterns, under=RELEASE_1):
         found = (path for pattern in patterns for path in under.glob(pattern) if path.is_file())
         card = {"README.md": (RELEASE_1 / "README.md").read_bytes()}
@@ -78,11 +83,13 @@ def publish_as_release_1(hub):
     )
     for (repo, kind), content in zip(REPOS.items(), contents, strict=True):
         hub.repo(repo, kind, True).commit(content, title="Build tiny from source revision 33c0")
+    return str(RELEASE_1.with_name("stories.jsonl"))
 
 
 def test_repos_of_release_1_are_taken_over_and_deletions_are_printed(tmp_path, hub, token, capsys):
-    publish_as_release_1(hub)
-    publish(tmp_path / "out", shard_size=200)
+    source = publish_as_release_1(hub)
+    assert "built from stories.jsonl" in refusal(tmp_path / "out")
+    publish(tmp_path / "out", source=source, shard_size=200)
     assert commits(hub) == [2, 2, 2]
     assert "deleted data/train-00001.parquet" in capsys.readouterr().out
     assert "data/train-00001.parquet" not in hub.repo("ada/tiny").files
@@ -91,7 +98,40 @@ def test_repos_of_release_1_are_taken_over_and_deletions_are_printed(tmp_path, h
 
 
 def test_what_a_user_added_to_a_repo_of_release_1_stays_theirs(tmp_path, hub, token):
-    publish_as_release_1(hub)
+    source = publish_as_release_1(hub)
     hub.commit("ada/tiny", {"data/train-00002.parquet": "theirs"})
-    message = refusal(tmp_path / "out")
+    message = refusal(tmp_path / "out", source=source)
     assert "1 file(s)" in message and "train-00002" in message
+
+
+def test_a_card_of_an_earlier_release_that_was_edited_waits_to_be_marked(tmp_path, hub, token):
+    source = publish_as_release_1(hub)
+    card = hub.repo("ada/tiny").files["README.md"].decode()
+    hub.commit("ada/tiny", {"README.md": f"{card}\nAsk Ada.\n"})
+    before = heads(hub)
+    assert BEGIN in refusal(tmp_path / "out", source=source)
+    assert heads(hub) == before and not (tmp_path / "out").exists()
+    marked = card.replace("# stored", f"{BEGIN}\n# stored") + f"{END}\nAsk Ada.\n"
+    hub.commit("ada/tiny", {"README.md": marked})
+    publish(tmp_path / "out", source=source)
+    card = hub.repo("ada/tiny").files["README.md"].decode()
+    assert card.endswith("Ask Ada.\n") and "# tiny" in card and "# stored" not in card
+
+
+@pytest.mark.parametrize("ids", [{"lists_xet_hashes": True}, {"git_hash": "sha256"}])
+def test_repos_with_other_kinds_of_ids_are_published_updated_and_read(tmp_path, hub, token, ids):
+    vars(hub).update(ids)
+    out = publish(publish(tmp_path / "out"))
+    assert commits(hub) == [1, 1, 1]
+    publish(out, blocks={"num_shards": 3})
+    stories, blocks = hub.repo("ada/tiny"), hub.repo("ada/tiny-tokenized")
+    assert len(blocks.head) == (64 if "git_hash" in ids else 40)
+    assert sum("/train-" in path for path in blocks.files) == 3
+    address = f"hf://datasets/{blocks.id}@{blocks.head}/blocks128"
+    assert len(BlockLoader(address, batch_size=1)) == len(BlockLoader(out, batch_size=1))
+    hub.log.clear()
+    assert locate_on_hub(stories.id, stories.head).commit == stories.head
+    assert not hub.log  # it counts as pinned
+
+    hub.commit(blocks.id, {"blocks128/train-00000-of-00003.parquet": "theirs"})
+    assert "1 file(s) that we did not write" in refusal(out, blocks={"num_shards": 3})

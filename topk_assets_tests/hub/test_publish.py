@@ -2,7 +2,10 @@
 
 import json
 import re
+from functools import partial
+from importlib import metadata
 
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -12,7 +15,7 @@ from topk_assets.hub.ownership import RECORD
 from topk_assets.recipe import Recipe, find_recipes
 from topk_assets.store import verify
 from topk_assets_tests.assets.instance import recorded
-from topk_assets_tests.helpers import SAMPLE, read_json, recipe_for, run, write_recipe
+from topk_assets_tests.helpers import SAMPLE, kept, read_json, recipe_for, run, write_recipe
 
 REPOS = {"ada/tiny": "dataset", "ada/tiny-tokenizer": "model", "ada/tiny-tokenized": "dataset"}
 
@@ -95,6 +98,29 @@ def test_one_commit_for_a_change_and_none_without(tmp_path, hub, token):
     }
 
 
+def test_no_empty_file_is_published_and_the_cards_own_call_loads(tmp_path, hub, token):
+    source = {"path": str(SAMPLE), "validation_rows": [0, 20]}
+    out = publish(tmp_path / "out", source=source, val_frac=None)
+    repo = hub.repo("ada/tiny")
+    rows = {f"data/{p.name}": pq.read_metadata(p).num_rows for p in (out / "data").iterdir()}
+    published = {path for path in repo.files if path.startswith("data/")}
+    assert published == {path for path in rows if rows[path]} != rows.keys()
+
+    import datasets
+
+    call = re.search(r"load_dataset\(.*\)", repo.files["README.md"].decode())[0]
+    pinned = partial(datasets.load_dataset, revision=repo.head, cache_dir=tmp_path / "cache")
+    assert eval(call, {"load_dataset": pinned})["text"] == kept(out, "train")
+
+
+def test_every_repo_gives_the_version(tmp_path, hub, token):
+    publish(tmp_path / "out")
+    version = metadata.version("topk_assets")
+    for repo in hub.repos.values():
+        assert f"Published with topk_assets {version}." in repo.files["README.md"].decode()
+        assert json.loads(repo.files[RECORD])["version"] == version
+
+
 def test_every_length_stays_a_config(tmp_path, hub, token):
     import datasets
 
@@ -171,9 +197,8 @@ def test_a_passing_fault_ends_in_the_right_tree(tmp_path, hub, token, request_, 
     out = publish(tmp_path / "out")
     assert not hub.faults[0].times and commits(hub) == [1, 1, 1]
     files = hub.repo("ada/tiny").files
-    assert {
-        f"data/{p.name}": p.read_bytes() for p in (out / "data").iterdir()
-    }.items() < files.items()
+    full = [p for p in (out / "data").iterdir() if pq.read_metadata(p).num_rows]
+    assert {f"data/{p.name}": p.read_bytes() for p in full}.items() < files.items()
     meta = json.loads(hub.repo("ada/tiny-tokenized").files["blocks128/meta.json"])
     assert meta["dataset_revision"] == hub.repo("ada/tiny").head
 

@@ -1,29 +1,36 @@
 """A mirror holds the build, is never read half-copied, and spares what is not ours."""
 
+import errno
+import os
 import shutil
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import metadata
 from itertools import count
 from pathlib import Path
 
 import fsspec
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 from topk_assets.assets.automation import scheduled
 from topk_assets.cli.folders import verify
 from topk_assets.errors import TopkError
 from topk_assets.loader import BlockLoader
+from topk_assets.mirror.ledger import Ledger
 from topk_assets.mirror.remote import Remote
 from topk_assets.mirror.writing import copy
 from topk_assets.steps import steps
+from topk_assets.steps.origin import made_from
 from topk_assets_tests.helpers import SAMPLE, build, failure, recipe_for, run
 
 SHARD = "blocks128/train-00000-of-00002.parquet"
 
 
 def send(folder, mirror):
-    return copy(folder, Remote.at(mirror), "tiny")
+    return copy(folder, Remote.at(mirror), "tiny", made_from(recipe_for(folder)))
 
 
 def held(place):
@@ -102,7 +109,7 @@ def test_only_changes_are_sent_and_manifests_go_last(builds, mirror, changes):
     assert set(done.sent) == {n for n in done.files if held(new)[n] != before.get(n)} != set()
     assert "blocks64/meta.json" in done.deleted and "lexicon.json" not in changes
     manifests = [name for name in done.sent if name.startswith(".topk/manifests/")]
-    assert manifests and changes[-2 - len(manifests) :] == [*manifests, *changes[1::-1]]
+    assert manifests and changes[-2 - len(manifests) :] == [*manifests, *changes[:2]]
     assert changes[:2] == [".topk/unfinished", ".topk/mirror.json"]
     assert_same(mirror, new)
     assert not Path(mirror, "blocks64").exists()
@@ -123,9 +130,14 @@ def test_a_copy_cut_short_anywhere_is_refused_and_then_completed(builds, mirror,
             break
         except KeyboardInterrupt:
             changes.limit = None
-        for read in (verify, loader_of):
-            with pytest.raises(TopkError, match=r"interrupted|did not finish|no manifests|not exi"):
-                read(place)
+        # Between the marker and the ledger, at either end, one of the two builds is whole.
+        if changes[-1] == ".topk/unfinished" and (changes[1:] or not is_first):
+            with suppress(TopkError):
+                assert batches(loader_of(place)) == batches(loader_of(builds[bool(changes[1:])]))
+        else:
+            for read in (verify, loader_of):
+                with pytest.raises(TopkError, match=r"interrupted|not finish|no manifests|not exi"):
+                    read(place)
         then = builds[limit // 4 % 2]  # the next run need not have the same files
         send(then, place)
         assert_same(place, then)
@@ -288,3 +300,75 @@ def test_ranks_that_start_together_fetch_each_file_once(builds, bucket):
     logs = "".join(rank.stderr for rank in ranks)
     assert {rank.stdout for rank in ranks} == {f"{batches(loader_of(builds[1]))}\n"}, logs
     assert logs.count("Fetching") == len(held(builds[1] / "blocks128"))
+
+
+@pytest.fixture
+def mock(tmp_path):
+    """A backend over the disk that takes no options, as SFTP takes none of fsspec's."""
+
+    class Mock(LocalFileSystem):
+        protocol = "mock"
+        url = f"mock://{tmp_path}/copy"
+
+        def __init__(self):
+            super().__init__()
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(str(path).removeprefix("mock://"))
+
+    fsspec.register_implementation("mock", Mock, clobber=True)
+    return Mock
+
+
+def test_a_backend_that_takes_no_options_is_written_and_read(builds, mock):
+    for folder in builds:
+        send(folder, mock.url)
+        assert batches(loader_of(mock.url)) == batches(loader_of(folder))
+    assert Ledger.read(Remote.at(mock.url)).version == metadata.version("topk_assets")
+
+
+def test_a_reader_that_may_not_list_loads_only_a_finished_copy(builds, mock, changes):
+    send(builds[0], mock.url)
+
+    def forbid(*_, **__):
+        raise PermissionError("Access Denied")
+
+    def load():
+        with pytest.MonkeyPatch.context() as patch:
+            real = mock._open
+            patch.setattr(mock, "ls", forbid)
+            patch.setattr(
+                mock,
+                "_open",
+                lambda fs, path, *a, **k: (real if Path(path).exists() else forbid)(
+                    fs, path, *a, **k
+                ),
+            )
+            patch.setattr(mock, "cat_file", fsspec.AbstractFileSystem.cat_file)
+            return batches(loader_of(mock.url))
+
+    assert load() == batches(loader_of(builds[0]))
+    changes.limit = len(changes) + 3
+    with pytest.raises(KeyboardInterrupt):
+        send(builds[1], mock.url)
+    with pytest.raises(TopkError, match="interrupted"):
+        load()
+
+
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [
+        (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), "on device.\nFree some space"),
+        (PermissionError("The provided token has expired."), "token has expired.\nCheck your cre"),
+        (PermissionError("No key AKIAMADEUP0123456789 at https://a/?s=1"), "key <hidden> at <hid"),
+    ],
+)
+def test_a_failed_copy_gives_its_reason(builds, mock, error, told):
+    def fail(*_):
+        raise error
+
+    mock.put_file = fail
+    with pytest.raises(TopkError) as raised:
+        send(builds[0], mock.url)
+    assert told in str(raised.value) and "network" not in str(raised.value)

@@ -4,12 +4,14 @@ import base64
 import hashlib
 import json
 import re
+import tempfile
 from contextlib import suppress
 from fnmatch import fnmatch
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlencode
 
+import hf_xet
 import yaml
 
 from topk_assets.hub.licenses import HUB_LICENSES
@@ -43,24 +45,34 @@ def _bad_card(message):
     return Refusal(400, "InvalidCard", {"errors": [{"message": message}]})
 
 
-def _describe(path, data):
-    blob_id = hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+def _xet_hash(data):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        return hf_xet.hash_files([file.name])[0].hash
+
+
+def _describe(hub, path, data):
+    blob_id = hashlib.new(hub.git_hash, b"blob %d\0%b" % (len(data), data)).hexdigest()
     entry = {"type": "file", "path": path, "size": len(data), "oid": blob_id}
-    if path.endswith(LFS_SUFFIXES):
+    if path.endswith(LFS_SUFFIXES) and hub.lists_xet_hashes:
+        pointer = hashlib.new(hub.git_hash, (xet := _xet_hash(data)).encode())
+        entry |= {"oid": pointer.hexdigest(), "xetHash": xet}
+    elif path.endswith(LFS_SUFFIXES):
         sha256 = hashlib.sha256(data).hexdigest()
         entry["lfs"] = {"oid": sha256, "size": len(data), "pointerSize": 130}
     return entry
 
 
-def _content_id(path, data):
-    entry = _describe(path, data)
+def _content_id(hub, path, data):
+    entry = _describe(hub, path, data)
     return entry.get("lfs", entry)["oid"]
 
 
-def _entries(files):
+def _entries(hub, files):
     folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)}
     entries = [{"type": "directory", "path": path, "oid": "0" * 40} for path in sorted(folders)]
-    return entries + [_describe(path, files[path]) for path in sorted(files)]
+    return entries + [_describe(hub, path, files[path]) for path in sorted(files)]
 
 
 _API = r"/api/(?P<kind>model|dataset)s/(?P<id>[^/]+/[^/]+)"
@@ -194,34 +206,36 @@ class Handler(BaseHTTPRequestHandler):
     def tree(self, kind, id, rev, path):
         prefix = f"{path.rstrip('/')}/" if path else ""
         files = self.find(kind, id).resolve(rev)[1]
-        entries = [entry for entry in _entries(files) if entry["path"].startswith(prefix)]
+        entries = [entry for entry in _entries(self.hub, files) if entry["path"].startswith(prefix)]
         if prefix and not entries:
             raise Refusal(404, "EntryNotFound")
         if self.query.get("recursive", "").lower() != "true":
             entries = [entry for entry in entries if "/" not in entry["path"][len(prefix) :]]
         if self.query.get("expand", "").lower() == "true":
-            for entry in entries:
-                title = self.find(kind, id).titles.get(entry["path"], "")
-                entry["lastCommit"] = {
-                    "id": "0" * 40,
-                    "title": title,
-                    "date": "2025-01-01T00:00:00Z",
-                }
+            self.add_last_commits(kind, id, entries)
         stop = (start := int(self.query.get("cursor", 0))) + self.hub.page_size
         query = urlencode(self.query | {"cursor": stop})
         link = f'<{self.hub.url}{self.route}?{query}>; rel="next"'
         return 200, entries[start:stop], {"Link": link} if stop < len(entries) else {}
 
     def paths_info(self, kind, id, rev):
-        paths = {value for key, value in parse_qsl(self.body.decode()) if key == "paths"}
+        asked = parse_qsl(self.body.decode())
         files = self.find(kind, id).resolve(rev)[1]
-        return 200, [entry for entry in _entries(files) if entry["path"] in paths], {}
+        entries = [each for each in _entries(self.hub, files) if ("paths", each["path"]) in asked]
+        if dict(asked).get("expand", "").lower() == "true":
+            self.add_last_commits(kind, id, entries)
+        return 200, entries, {}
+
+    def add_last_commits(self, kind, id, entries):
+        for entry in entries:
+            title = self.find(kind, id).titles.get(entry["path"], "")
+            entry["lastCommit"] = {"id": "0" * 40, "title": title, "date": "2025-01-01T00:00:00Z"}
 
     def resolve(self, kind, id, rev, path):
         commit, files = self.find(kind, id).resolve(rev)
         if (data := files.get(path)) is None:
             raise Refusal(404, "EntryNotFound")
-        headers = {"X-Repo-Commit": commit, "ETag": f'"{_content_id(path, data)}"'}
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{_content_id(self.hub, path, data)}"'}
         if not (span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))):
             return 200, data, headers
         first, last = int(span[1]), min(int(span[2] or len(data)), len(data) - 1)
@@ -238,7 +252,7 @@ class Handler(BaseHTTPRequestHandler):
                 "path": (path := file["path"]),
                 "uploadMode": "lfs" if path.endswith(LFS_SUFFIXES) else "regular",
                 "shouldIgnore": any(fnmatch(path, pattern) for pattern in ignored),
-                "oid": _content_id(path, files[path]) if path in files else None,
+                "oid": _content_id(self.hub, path, files[path]) if path in files else None,
             }
             for file in asked["files"]
         ]

@@ -48,7 +48,7 @@ def test_a_default_folder_of_other_data_is_moved_and_not_replaced(project, topk)
     assert len(Lexicon.read(usual / "lexicon.json").lemmas) == 4
 
     (project / "other").mkdir()
-    other = shutil.copy(source, project / "other")
+    other = write_jsonl(project / "other/s.jsonl", STORIES[50:])
     assert "earlier2" in topk("build", "--source", other, "--lexicon", "words.txt", *FLAGS)
 
 
