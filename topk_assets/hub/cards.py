@@ -66,9 +66,18 @@ def mix_table(sources: Mapping[str, Facts]) -> str:
     return table(head, rows)
 
 
-def stories_card(recipe: Recipe, provenance: Provenance, stats: Facts, repo: str) -> str:
+def stories_card(
+    recipe: Recipe,
+    provenance: Provenance,
+    stats: Facts,
+    repo: str,
+    only: Mapping[str, list[str]] | None = None,
+) -> str:
+    """`only` names the files of a split that also has empty ones, on which `datasets` 4 fails."""
     # `datasets` refuses a split without rows, so an empty one is not declared.
     configs = [_config("default", "data", [split for split in SPLITS if stats[split]["kept"]])]
+    for files in configs[0]["data_files"]:
+        files["path"] = (only or {}).get(files["split"], files["path"])
     return _card(
         recipe.name,
         {"configs": configs},

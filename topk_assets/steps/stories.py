@@ -141,8 +141,13 @@ class Stories(Step):
             stats["passages_leaning"] = totals["passages_leaning"]
         if sources := self.by_source(build):
             stats["sources"] = sources
+        only = {
+            split: [f"data/{file.name}" for file in files]
+            for split in SPLITS
+            if (files := self.files_with_rows(build, split)) != [*self.story_files(build, split)]
+        }
         card = stories_card(
-            self.recipe, self.origin.provenance(build), stats, "path/to/this/folder"
+            self.recipe, self.origin.provenance(build), stats, "path/to/this/folder", only
         )
         return {"stats.json": json.dumps(stats, indent=1).encode(), "README.md": card.encode()}
 

@@ -105,6 +105,8 @@ def test_no_empty_file_is_published_and_the_cards_own_call_loads(tmp_path, hub, 
     rows = {f"data/{p.name}": pq.read_metadata(p).num_rows for p in (out / "data").iterdir()}
     published = {path for path in repo.files if path.startswith("data/")}
     assert published == {path for path in rows if rows[path]} != rows.keys()
+    [config] = yaml.safe_load((out / "README.md").read_text().split("---")[1])["configs"]
+    assert {path for split in config["data_files"] for path in split["path"]} == published
 
     import datasets
 
