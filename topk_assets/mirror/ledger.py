@@ -26,7 +26,8 @@ class Ledger(pydantic.BaseModel, frozen=True):
 
     @classmethod
     def read(cls, remote: Remote) -> Self | None:
-        content = remote.read(LEDGER)
+        # With no start, s3fs first sends a HEAD request, whose refusal gives no reason.
+        content = remote.read(LEDGER, start=0)
         try:
             return None if content is None else cls.model_validate_json(content)
         except pydantic.ValidationError:

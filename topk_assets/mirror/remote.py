@@ -76,9 +76,9 @@ class Remote:
                 found[name] = _stamp(entry)
         return found
 
-    def read(self, name: str) -> bytes | None:
+    def read(self, name: str, start: int | None = None) -> bytes | None:
         """A small file, or None if it is not there."""
-        return self._if_there(self.system.cat_file, name)
+        return self._if_there(lambda path: self.system.cat_file(path, start=start), name)
 
     def record(self, name: str, copy: BinaryIO | None = None) -> FileRecord | None:
         """Read a file through, into `copy` if there is one. None if it is not there."""

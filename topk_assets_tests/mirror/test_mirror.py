@@ -372,3 +372,20 @@ def test_a_failed_copy_gives_its_reason(builds, mock, error, told):
     with pytest.raises(TopkError) as raised:
         send(builds[0], mock.url)
     assert told in str(raised.value) and "network" not in str(raised.value)
+
+
+@pytest.mark.slow
+def test_a_bucket_that_refuses_gives_its_reason(bucket, monkeypatch):
+    from werkzeug import Response
+    from werkzeug.serving import make_server
+
+    body = "<Error><Code>ExpiredToken</Code><Message>The token has expired.</Message></Error>"
+    server = make_server("127.0.0.1", 0, Response(body, 403))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(server.serve_forever)
+        try:
+            with pytest.raises(TopkError, match="The token has expired"):
+                loader_of(bucket)
+        finally:
+            server.shutdown()

@@ -69,7 +69,11 @@ def test_the_flag_replaces_a_named_folder(project, topk):  # noqa: F811
 
 
 def test_a_source_stays_the_same_as_it_is_edited_moved_and_cloned(project, hub, monkeypatch):
-    settings = {"source": "tales/s.jsonl", "mirror": str(project / "m")}
+    settings = {
+        "source": "tales/s.jsonl",
+        "mirror": str(project / "m"),
+        "vocabulary": {"max_unk": None},
+    }
     for place, texts in [("one", STORIES[:60]), ("one", STORIES[60:120]), ("two", STORIES[65:])]:
         if place == "two":
             (project / "one").rename(project / "two")
@@ -77,7 +81,7 @@ def test_a_source_stays_the_same_as_it_is_edited_moved_and_cloned(project, hub, 
         monkeypatch.chdir(project / place)
         publish(Path("out"), **settings)
         assert hub.repo("ada/tiny").files["stats.json"] == (project / "m/stats.json").read_bytes()
-        assert {*kept(project / "m", column="original")} <= {*texts}
+        assert texts[-1] in kept(project / "m", column="original")
 
     shutil.copytree("tales", project / "clone/tales")
     monkeypatch.chdir(project / "clone")

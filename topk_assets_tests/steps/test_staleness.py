@@ -74,7 +74,7 @@ def test_a_renamed_source_or_recipe_changes_only_the_files_that_name_it(tmp_path
     fresh = build(tmp_path / "fresh", source=source, name="renamed", **mix)
     for step in (LexiconStep, TokenizerStep):
         monkeypatch.setattr(step, "make", None)
-    build(out, source=source, name="renamed", **mix)
+    build(out, source=source, name="renamed", replace=True, **mix)
     names = {file.rpartition("/")[2] for file in rewritten(before, out)}
     table = "source_files_tales.json" if mix else "source_files.json"
     assert names == {"README.md", "stats.json", "lexicon.json", "meta.json", table}
@@ -151,7 +151,8 @@ def test_a_mix_follows_its_order_and_the_paths_inside_a_repo(tmp_path, hub):
 
     def built(out, *pairs):
         sources = [{"name": n, "path": f"hf://datasets/org/tales/{f}.jsonl"} for n, f in pairs]
-        return digests(build(tmp_path / out, source=sources, vocabulary=None, tokenizer="bytes"))
+        settings = {"vocabulary": None, "tokenizer": "bytes", "replace": True}
+        return digests(build(tmp_path / out, source=sources, **settings))
 
     built("out", "xa", "yb")
     assert built("out", "yb", "xa") == built("reordered", "yb", "xa")
