@@ -112,7 +112,9 @@ def test_the_cache_holds_only_the_current_source(tmp_path):
     assert before != after
     pq.write_table(pq.read_table(out / "data/train-00000.parquet"), tmp_path / "t.parquet")
     assert not [
-        *build(out, source=str(tmp_path / "t.parquet"), **PLAIN).glob(".topk/cache/decoded-rows/*")
+        *build(out, source=str(tmp_path / "t.parquet"), replace=True, **PLAIN).glob(
+            ".topk/cache/decoded-rows/*"
+        )
     ]
 
 
