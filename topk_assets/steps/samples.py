@@ -188,17 +188,19 @@ def _census(build: Build, spec: VocabularySpec, judge: Judge, ranges: list[RowRa
     sampler = Sampler.for_size(ranges, wanted)
     if spec.rules == "original":  # the script counts the first stories, which are one run
         sampler = Sampler(ranges, run=sampler.left + 1)
-    census, most = take_census_of(spec.rules, [as_texts([])]), _MOST_DRAWN * wanted
-    while (lacking := wanted - census.texts) and sampler.left and sampler.drawn < most:
+    rounds, lacking = list[Census](), wanted
+    while lacking and sampler.left and sampler.drawn < _MOST_DRAWN * wanted:
         tasks = [task for rows in sampler.draw(lacking) for task in rows.divide(_ROWS_A_TASK)]
         sizes = (task.count for task in tasks)
-        census = sum(track(run(count, tasks), "counting words", sizes, "rows"), census)
+        counted = track(run(count, tasks), "counting words", sizes, "rows")
+        rounds.append(reduce(operator.add, counted))
+        lacking -= rounds[-1].texts
     if lacking and sampler.drawn > _USUAL_LOSS * wanted:
         log.warning(
-            f"The lexicon is counted on {census.texts:,} stories instead of {wanted:,}: "
+            f"The lexicon is counted on {wanted - lacking:,} stories instead of {wanted:,}: "
             f"the others of {sampler.drawn:,} rows were dropped or held out."
         )
-    return census
+    return reduce(operator.add, rounds or [take_census_of(spec.rules, [as_texts([])])])
 
 
 def _choose_bytes(
