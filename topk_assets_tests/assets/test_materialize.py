@@ -63,7 +63,7 @@ def test_one_command_builds_the_sample_and_leaves_all_fresh(project):
     materialized("stories", "--partition", "00002")
     assert rewritten(before, out) == {
         "data/train-00002.parquet",
-        "data/validation-00002.parquet",
+        "leak-check/validation-00002.stories",
         "dropped/00002.jsonl",
     }
     assert not_fresh(find_recipes()) == set() and verify(out)[1] == []
@@ -150,7 +150,7 @@ def test_texts_in_both_splits_are_reported(project):
         recipe = recipe_for("out", source=source, val_frac=0.4, clean={"decontaminate": False})
         materialize(recipe, instance=instance)
     result = check_results()["splits_disjoint"]
-    assert not result.passed and result.metadata["shared_texts"].value == 1
+    assert not result.passed and result.metadata["shared_texts"].value == 4
 
 
 @pytest.mark.parametrize(

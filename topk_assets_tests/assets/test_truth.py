@@ -53,7 +53,8 @@ def test_records_after_an_edit_a_failure_and_a_rebuild(project, instance):
 def test_a_check_that_ends_the_run_is_labelled_blocking():
     graph = definitions_for(lambda: [recipe_for("out")]).resolve_asset_graph()
     blocking = {key.name for key in graph.asset_check_keys if graph.get_check_spec(key).blocking}
-    assert blocking == {"inside_vocabulary", "equal_shards", "ids_in_range"}
+    leaks = {"splits_disjoint", "no_near_copies"}
+    assert blocking == {"inside_vocabulary", "equal_shards", "ids_in_range", *leaks}
 
 
 def test_the_launchpads_settings_choose_the_folder(project):
