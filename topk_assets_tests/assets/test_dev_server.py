@@ -216,7 +216,7 @@ def test_the_graph_follows_edits_and_runs_through_dg(project, logged_in):
         ]
         assert {"lexicon", "tokenizer", "blocks128"} <= unsynced()
 
-        edit(source=write_jsonl(project / "many.jsonl", STORIES * 300), shard_size=20)
+        edit(source=write_jsonl(project / "many.jsonl", STORIES * 300), shard_size=20, replace=True)
         run_id = launch(url, "blocks128")
         wait_for(lambda: any((project / "out/.topk/pending").glob("stories-*")), pause=0.05)
         graphql(url, f'mutation {{ terminateRun(runId: "{run_id}") {{ __typename }} }}')
