@@ -192,8 +192,9 @@ class Recipe(Section):
 
     @property
     def num_shards(self) -> int | None:
-        """Equal shards leave a few blocks over, and blocks of ids should be the script's."""
-        return self.blocks.num_shards or (1 if self.reads_ids else None)
+        """Equal shards leave a few blocks over, so a research script's data gets its number."""
+        as_script = 1 if self.reads_ids else 16 if self.follows_script else None
+        return self.blocks.num_shards or as_script
 
     @property
     def is_mix(self) -> bool:
