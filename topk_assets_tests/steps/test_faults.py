@@ -142,7 +142,7 @@ def test_after_kill_9_a_rerun_keeps_finished_shards(project, many):
 @pytest.mark.slow
 def test_a_killed_worker_fails_the_run_and_leaves_the_last_build(project, many):
     good = digests(out := build(project / "out"))
-    process = start(write_recipe("r.yaml", out, **many))
+    process = start(write_recipe("r.yaml", out, replace=True, **many))
     wait_for((out / ".topk/pending/stories-00001").exists)
     children = psutil.Process(process.pid).children()
     next(c for c in children if "popen_loky" in " ".join(c.cmdline())).send_signal(signal.SIGKILL)
