@@ -4,10 +4,10 @@ A recipe becomes a list of steps (`steps.steps`). Each step is one artifact of t
 and a manifest. Most are also Dagster assets; the others are the parts of a partitioned step.
 """
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -17,8 +17,6 @@ from topk_assets.errors import TopkError
 from topk_assets.progress import track_each
 from topk_assets.store import Draft, Manifest, Store, fingerprint, seal
 from topk_assets.workers import Workers
-
-log = logging.getLogger(__name__)
 
 Facts = Mapping[str, Any]
 Metadata = dict[str, Any]  # numbers, text, JSON, or a Path, Markdown or Link
@@ -54,9 +52,16 @@ class CheckFailed(TopkError):
         self.step, self.check, self.facts = step, check, facts
 
 
+class Role(Enum):
+    INPUT = "built when something needs it"
+    PRODUCT = "built by `topk build`, the build job and the schedule"
+    ON_REQUEST = "built only when selected, and removed once it is outdated"
+
+
 class Step:
     """A subclass sets the attributes that it needs, and writes `make`."""
 
+    # What it is made from.
     name: str
     place = ""  # in a study, the arm in whose folder it is stored
     # Raise it whenever the same inputs and settings can give other output. A test holds this.
@@ -66,33 +71,28 @@ class Step:
     # them, so that a change elsewhere in a source, or to its name, rebuilds nothing.
     sources: Sequence["Step"] = ()
     settings: object = None  # all else in the recipe that decides the output, as JSON
-    named: object = None  # paths and names, which outdate it in the UI but are in no fingerprint
-    extent: object = None  # the settings that decide only which partitions there are
+    # Settings that take effect only through `content` or `partitions`, such as a path. A change
+    # to them shows in the UI, though they are in no fingerprint.
+    indirect_settings: object = None
     partition_keys: Sequence[str] | None = None  # empty if they are known only once the source is
 
+    # When it is built.
+    role = Role.INPUT
+    missing_key = ""  # of the recipe. Until that is set, the asset is shown and cannot be built.
+    stays_unlisted = False  # when a recipe leaves it out, for as long as its inputs stay
+    checks: Sequence[Check] = ()
+
+    # How the UI shows it.
     description = ""
     group = "training_data"
     kinds: Sequence[str] = ("python",)
-    checks: Sequence[Check] = ()
     columns: Sequence[tuple[str, str, str]] = ()  # name, type and meaning
-
-    is_product = False  # `topk build`, the build job and the schedule ask for it
-    on_request = False  # built only when selected, and removed once it is outdated
-    stays_unlisted = False  # when a recipe leaves it out, for as long as its inputs stay
-    is_asked_for = True  # by the recipe. If not, only selecting it in a terminal runs it.
-    how_to_ask = ""
-    works_unlocked = False  # it has `unlocked_work`
-    shows: Sequence["Step"] = ()  # if they are built. It does not make them.
-
-    def open(self) -> None:
-        """Look at what the recipe names outside itself. A mistake here leaves no folder behind."""
-        self.stamp()
 
     def prepare(self) -> None:
         """In a run that needs this step: refuse, before any work, what would be refused later."""
 
     def stamp(self) -> object:
-        """Changes if what `open` found may have. It must take no time to speak of."""
+        """Changes if a file that the recipe names may have. It must take no time to speak of."""
 
     def content(self, build: "Build") -> object:
         """A digest of what it reads from outside the store, as JSON."""
@@ -107,10 +107,6 @@ class Step:
 
     def make(self, build: "Build") -> Draft:
         """Write the files in a scratch folder, and `seal` it with the facts."""
-        raise NotImplementedError
-
-    def unlocked_work(self, build: "Build") -> Callable[[], None]:
-        """Read the inputs, and return long work to do before `make`, with the folder unlocked."""
         raise NotImplementedError
 
     @classmethod
@@ -150,8 +146,8 @@ class Step:
     @cached_property
     def definition(self) -> str:
         """A digest of all that the recipe and the code decide, known without reading any data."""
-        before = [(step.definition, step.extent) for step in (*self.sources, *self.inputs)]
-        return fingerprint(self.name, self.version, self.settings, self.named, before)
+        before = [step.definition for step in (*self.sources, *self.inputs)]
+        return fingerprint(self.name, self.version, self.settings, self.indirect_settings, before)
 
 
 def with_upstream(steps: Iterable[Step]) -> list[Step]:
@@ -168,8 +164,6 @@ class Delivered:
 
 class Delivery(Step):
     """A step that copies a finished build elsewhere. It has no files here, and always runs."""
-
-    how_to_ask = "Add `hub: {}` to the recipe to publish from here."
 
     @classmethod
     def prepare_all(cls, steps: Sequence[Self]) -> None:
@@ -189,6 +183,7 @@ class Build:
     arms: Mapping[str, Store] = field(default_factory=dict)  # by place
     notes: Mapping[Path, Facts] = field(default_factory=dict)  # of the recipe, by folder
     made: set[Step] = field(default_factory=set)  # as against found current
+    warnings: list[str] = field(default_factory=list)  # for the end of the run
     _fingerprints: dict[Step, str] = field(default_factory=dict)
     _ensured: dict[Step, Manifest] = field(default_factory=dict)
     _delivered: dict[Delivery, Delivered] = field(default_factory=dict)
@@ -301,8 +296,10 @@ class Build:
         if step not in self.made and _other_labels(step, self, folder):
             manifest = self._commit(step, store.redraft(step.name))
         self._ensured[step] = manifest
-        for warning in step.warnings(self):
-            log.warning(warning)
+        self.warnings += step.warnings(self)
+        for check in step.checks:
+            if not check.passes(manifest.facts):
+                self.warnings.append(check.complaint(manifest.facts))
 
     def _commit(self, step: Step, draft: Draft) -> Manifest:
         for check in step.checks:

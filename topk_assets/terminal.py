@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import rich.progress
 
 INTERRUPTED = "Interrupted. Finished work is kept."
-HELD_BACK = "is_held_back"  # an attribute of log records that the closing summary will show
 
 
 def collect_less() -> None:
@@ -43,12 +42,11 @@ def show_log() -> "Lines":
 
 class Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if not getattr(record, HELD_BACK, False):
-            prefix = "Warning: " if record.levelno == logging.WARNING else ""
-            try:
-                self.write(prefix + record.getMessage())
-            except OSError:  # as in `logging`: a closed pipe does not end a build
-                self.handleError(record)
+        prefix = "Warning: " if record.levelno == logging.WARNING else ""
+        try:
+            self.write(prefix + record.getMessage())
+        except OSError:  # as in `logging`: a closed pipe does not end a build
+            self.handleError(record)
 
     def write(self, line: str) -> None:
         print(line, file=sys.stderr, flush=True)
@@ -57,6 +55,8 @@ class Lines(logging.Handler):
 class _LinesAndBars(Lines):
     def __init__(self) -> None:
         super().__init__()
+        # During a run, Dagster points standard error at a file.
+        self._screen = os.fdopen(os.dup(sys.stderr.fileno()), "w", errors="backslashreplace")
         self._bars: rich.progress.Progress | None = None
         self._tasks: dict[progress.Progress, rich.progress.TaskID] = {}
         self.addFilter(lambda record: record.name != progress.log.name)
@@ -66,7 +66,7 @@ class _LinesAndBars(Lines):
         if bars := self._bars:
             bars.console.out(line, highlight=False)
         else:
-            super().write(line)
+            print(line, file=self._screen, flush=True)
 
     def _draw(self, running: Sequence[progress.Progress]) -> None:
         if not running:
@@ -92,7 +92,7 @@ class _LinesAndBars(Lines):
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=30),
             TextColumn("{task.fields[figures]}", markup=False),
-            console=Console(stderr=True),
+            console=Console(file=self._screen),
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,

@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.recipe import SAMPLE_FOLDER, Recipe
 from topk_assets.steps import steps
 from topk_assets.steps.opening import open_build
+from topk_assets.steps.run import build_recipe
 
 SAMPLE = SAMPLE_FOLDER / "stories.jsonl"
 STORIES = [json.loads(line)["text"] for line in SAMPLE.read_text("utf-8").splitlines()]
@@ -48,14 +48,14 @@ def write_recipe(path, out, **changes):
 
 
 def build(out, **changes):
-    materialize(recipe_for(out, **changes))
+    build_recipe(recipe_for(out, **changes))
     return out
 
 
 def failure(out, **changes):
     """The message of a build that must fail."""
     with pytest.raises(TopkError) as error:
-        materialize(recipe_for(out, **changes))
+        build_recipe(recipe_for(out, **changes))
     return str(error.value)
 
 

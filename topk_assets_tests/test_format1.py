@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from topk_assets import Lexicon, Tokenizer, check
-from topk_assets.assets.project import materialize
 from topk_assets.export import export_folder
 from topk_assets.loader import BlockLoader, StreamLoader
 from topk_assets.recipe import load_recipe
+from topk_assets.steps.run import build_recipe
 from topk_assets.store import verify
 from topk_assets_tests.helpers import kept, read_json
 
@@ -74,5 +74,5 @@ def test_its_tokenizer_and_stories_export(stored):
 
 
 def test_its_recipe_builds_over_it(stored):
-    materialize(load_recipe("recipe.yaml"))
+    build_recipe(load_recipe("recipe.yaml"))
     assert verify(stored / "stored") == (35, [])  # with source_files.json, dropped/, leak-check/

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 from topk_assets import Lexicon, check
-from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.export import export_folder
 from topk_assets.loader import BlockLoader, StreamLoader
@@ -21,6 +20,7 @@ from topk_assets.recipe import load_recipe
 from topk_assets.report.scores import as_lines
 from topk_assets.report.study import as_lines as study_lines
 from topk_assets.selection.similar import read_signatures, sign
+from topk_assets.steps.run import build_recipe
 from topk_assets.steps.show import dropped_stories, kept_stories
 from topk_assets.store import verify
 from topk_assets.text.columns import as_texts
@@ -110,7 +110,7 @@ def test_a_rebuild_knows_its_files_in_the_mirror_and_on_the_hub(stored, hub, mon
     publish_again(stored, hub)
     recipe = stored / "single.yaml"
     recipe.write_text(recipe.read_text().replace("num_shards: 2", "num_shards: 1"))
-    materialize(load_recipe(recipe), upload=True)
+    build_recipe(load_recipe(recipe), upload=True)
     assert "blocks.num_shards from 2 to 1" in "".join(capsys.readouterr())
     shards = ["blocks32/train-00000-of-00001.parquet"]
     assert [name for name in hub.repo("ada/single-tokenized").files if "train" in name] == shards
@@ -124,7 +124,7 @@ def test_its_study_loads_and_builds_again(stored):
     for arm in study["arms"]:
         loader = BlockLoader(stored / "study" / arm["name"], batch_size=1)
         assert len([*loader]) == arm["train"]["blocks"]["32"]
-    materialize(load_recipe("study.yaml"))
+    build_recipe(load_recipe("study.yaml"))
     assert verify(stored / "study")[1] == [] and len([*stored.glob("study/models/*")]) == 2
 
 

@@ -16,7 +16,6 @@ from topk_assets.recipe import Recipe, SourceSpec
 from topk_assets.recipe.adapters import ADAPTERS, OPTIONS
 from topk_assets.store import verify
 from topk_assets_tests.helpers import read_json
-from topk_assets_tests.test_public_surface import kinds_in
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -31,6 +30,12 @@ def rows_of(text):
 
 def quoted(text):
     return re.findall("`([^`]+)`", text)
+
+
+def kinds_in(annotation):
+    yield annotation
+    for inner in get_args(annotation):
+        yield from kinds_in(inner)
 
 
 def sections(model=Recipe, path=""):

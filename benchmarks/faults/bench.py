@@ -10,10 +10,10 @@ from pathlib import Path
 from benchmarks.faults.child import Child, running
 from benchmarks.faults.corpora import CORPORA, source_bytes, write_recipes, write_sources
 from benchmarks.faults.mirror import READERS, as_read
-from topk_assets.assets.project import materialize, user_instance
 from topk_assets.errors import TopkError
 from topk_assets.mirror.remote import INCOMING
 from topk_assets.recipe import load_recipe
+from topk_assets.steps.run import build_recipe
 from topk_assets.store import verify
 from topk_assets.store.verify import LEDGER
 
@@ -42,9 +42,9 @@ class Bench:
         self._mirrors: dict[str, tuple[Digests, dict[str, object]]] = {}
         self._stages: dict[tuple[bool, int], list[str]] = {}
         self.reset(over_old=False)
-        with user_instance() as instance, redirect_stdout(io.StringIO()):
+        with redirect_stdout(io.StringIO()):
             # In this process, so that every child starts with all of it loaded.
-            materialize(load_recipe("old.yaml"), instance=instance)
+            build_recipe(load_recipe("old.yaml"))
         shutil.copytree(self.disk, self._old)
         self.whole: dict[str, Digests] = {}
         self._learn("old")

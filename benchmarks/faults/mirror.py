@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from topk_assets import store
 from topk_assets.errors import TopkError
 from topk_assets.loader import BlockLoader
 from topk_assets.mirror import reading
+from topk_assets.store.verify import verify as verify_folder
 
 
 def _verified(checked: int, problems: list[str]) -> int:
@@ -21,7 +21,7 @@ def _blocks(address: str) -> list[bytes]:
 
 
 READERS: dict[str, Callable[[Path], object]] = {
-    "verify by path": lambda mirror: _verified(*store.verify(mirror)),
+    "verify by path": lambda mirror: _verified(*verify_folder(mirror)),
     "verify by URL": lambda mirror: _verified(*reading.verify(mirror.as_uri())),
     "a loader by path": lambda mirror: _blocks(f"{mirror}/blocks64"),
     "a loader by URL": lambda mirror: _blocks(f"{mirror.as_uri()}/blocks64"),

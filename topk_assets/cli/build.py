@@ -1,8 +1,6 @@
-"""`topk build`: a recipe, flags on top of it, and a Dagster run."""
+"""`topk build`: a recipe, flags on top of it, and a record in Dagster."""
 
 import os
-from contextlib import closing
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +11,9 @@ from topk_assets.errors import TopkError
 from topk_assets.terminal import show_log
 
 if TYPE_CHECKING:
+    from topk_assets.graph import Step
     from topk_assets.recipe import Recipe
+    from topk_assets.steps.run import Run
 
 # Where the flags that only `build` has go in a recipe.
 _KEYS = {
@@ -138,24 +138,17 @@ def build(
 
 
 def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) -> None:
-    from topk_assets.cli.warm_up import load_kernels
-    from topk_assets.workers.local import Processes
+    from topk_assets.steps.run import build_recipe
 
-    with closing(Processes(recipe.workers)) as workers:
-        if not (recipe.scheduler or os.path.exists(recipe.folder / ".topk")):
-            # A first build needs them, and Dagster takes 2 s to start.
-            workers.warm_up(partial(load_kernels, recipe.vocabulary), 2)
+    home = os.environ.get("DAGSTER_HOME")
+    if home and not (os.path.isabs(home) and os.path.isdir(home)):
+        raise TopkError(f"DAGSTER_HOME is {home}. Set it to an existing, absolute folder.")
+    show_log()
+    record = _record_in_dagster if home else None
+    build_recipe(recipe, upload=upload, report=report, spare_others=spare_others, record=record)
 
-        from topk_assets.assets.console import keep_the_terminal
-        from topk_assets.assets.project import materialize, user_instance
 
-        keep_the_terminal()
-        with user_instance() as instance:
-            materialize(
-                recipe,
-                upload=upload,
-                report=report,
-                instance=instance,
-                workers=workers,
-                spare_others=spare_others,
-            )
+def _record_in_dagster(run: "Run", wanted: list["Step"]) -> None:
+    from topk_assets.definitions.project import record_run  # Dagster is slow to import
+
+    record_run(run, wanted)

@@ -26,15 +26,15 @@ def verify(
     folder: Annotated[str, typer.Argument(help="The output folder of a build, or its mirror.")],
 ) -> None:
     """Check every file of a build against its manifest. Exits with 1 if anything differs."""
-    from topk_assets import store
     from topk_assets.store.verify import LEDGER
+    from topk_assets.store.verify import verify as verify_folder
 
     if is_url := "://" in folder:
         from topk_assets.mirror import reading
 
         checked, problems = reading.verify(folder)
     else:
-        checked, problems = store.verify(local_path(folder))
+        checked, problems = verify_folder(local_path(folder))
     shown = without_secrets(folder)
     if problems:
         print(*problems, sep="\n")

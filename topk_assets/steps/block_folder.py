@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from topk_assets.errors import TopkError, install_command
-from topk_assets.graph import Build, Check, Markdown, Metadata, Step
+from topk_assets.graph import Build, Check, Markdown, Metadata, Role, Step
 from topk_assets.models import has_extra
 from topk_assets.progress import track
 from topk_assets.recipe import SAMPLE_FOLDER, Recipe
@@ -57,7 +57,8 @@ class BlockFolderStep(Step):
     version = 1
     kinds = ("python", "parquet")
     checks: Sequence[Check] = (EQUAL_SHARDS, IDS_IN_RANGE)
-    is_product = stays_unlisted = True
+    role = Role.PRODUCT
+    stays_unlisted = True
     unit = "stories"  # what its documents are
     shown_unit = ""  # in the summary, if that differs from the stored name
 

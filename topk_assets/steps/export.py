@@ -1,7 +1,7 @@
 """`export_<format>`: the stories as token files for another trainer, in `exports/<format>`."""
 
 from topk_assets.export import check_holds, export_stories
-from topk_assets.graph import Build, Step
+from topk_assets.graph import Build, Role, Step
 from topk_assets.progress import Progress
 from topk_assets.recipe import Recipe
 from topk_assets.steps.tokens import Tokens
@@ -11,7 +11,8 @@ from topk_assets.tokens.encode import ENCODING_VERSION
 
 
 class Export(Step):
-    is_product = stays_unlisted = True
+    role = Role.PRODUCT
+    stays_unlisted = True
 
     def __init__(self, recipe: Recipe, tokens: Tokens, format: str) -> None:
         self.recipe, self.tokens, self.format = recipe, tokens, format

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from topk_assets.errors import TopkError
-from topk_assets.graph import Build, Delivery, Step
+from topk_assets.graph import Build, Delivery, Role, Step
 from topk_assets.steps.earlier import write_note
 from topk_assets.steps.stories import Stories
 from topk_assets.steps.study.draw import DrawStep
@@ -123,6 +123,6 @@ def _left_over(
             if manifest and any(not file.startswith("data/") for file in manifest.files):
                 log.warning("Removing %s: it is outdated and no longer in the recipe.", name)
             yield name
-        elif planned[name].on_request:
+        elif planned[name].role is Role.ON_REQUEST:
             log.warning("Removing the %s: it describes an earlier build.", name)
             yield name

@@ -53,7 +53,8 @@ class HubRepo(Delivery):
     repo: "Repo"  # once it is prepared
 
     def __init__(self, recipe: Recipe, origin: Origin) -> None:
-        self.recipe, self.origin, self.is_asked_for = recipe, origin, recipe.hub is not None
+        self.recipe, self.origin = recipe, origin
+        self.missing_key = "" if recipe.hub else "hub"
         self.spec = recipe.hub or HubSpec()
         self.settings = self.spec.model_dump(), shared_settings(recipe)  # the card gives it all
         self.description = (

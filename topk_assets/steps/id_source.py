@@ -24,7 +24,7 @@ class IdSource(SourceStep):
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe, recipe.source[0])
-        self.extent = recipe.perturbations and recipe.perturbations.languages
+        self.indirect_settings = recipe.perturbations and recipe.perturbations.languages
 
     @cached_property
     def by_language(self) -> dict[str | None, Splits]:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import xxhash
 
-from topk_assets.graph import Build, Check, Markdown, Metadata, Step
+from topk_assets.graph import Build, Check, Markdown, Metadata, Role, Step
 from topk_assets.perturbation.id_files import write_ids
 from topk_assets.perturbation.id_folders import Part, id_file
 from topk_assets.perturbation.languages import LANGUAGES
@@ -171,13 +171,13 @@ class PerturbedBlocks(Step):
             self.inputs = [corpus, tokenizer]
         blocks = recipe.blocks
         self.settings = blocks.seq_len, blocks.packing, recipe.num_shards, self.spec.write_ids
-        self.partition_keys = self.extent = [*self.spec.partitions]
+        self.partition_keys = self.indirect_settings = [*self.spec.partitions]
         self._partitions: dict[str, list[Step]] = {}
         # Each is one step, shared by the partitions that need it.
         self._of_family: dict[str, list[FamilySentences]] = {}
         self._id_files: dict[str, IdFiles] = {}
 
-    def open(self) -> None:
+    def prepare(self) -> None:
         has_hop = any(LANGUAGES[name].family == "hop" for name in self.spec.languages)
         if has_hop and isinstance(self.corpus, Stories):
             tagger_version()
@@ -217,7 +217,8 @@ class Perturbations(Step):
     group = "languages"
     kinds = ("python", "json")
     checks = (SAME_SENTENCES,)
-    is_product = stays_unlisted = True
+    role = Role.PRODUCT
+    stays_unlisted = True
 
     def __init__(self, blocks: PerturbedBlocks) -> None:
         self.blocks, self.inputs = blocks, [blocks]

@@ -42,7 +42,7 @@ class LexiconStep(Step):
             None if self.spec.has_lexicon_file else (self.spec.lexicon_settings, sample.settings)
         )
         self.settings = counted, self.spec.symbols, metadata.version("lemminflect")
-        self.named = self.spec.lexicon
+        self.indirect_settings = self.spec.lexicon
 
     def stamp(self) -> object:
         return fingerprint(

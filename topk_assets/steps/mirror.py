@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from urllib.parse import unquote
 
 from topk_assets.errors import TopkError
-from topk_assets.graph import Build, Delivered, Delivery, Step
+from topk_assets.graph import Build, Delivered, Delivery, Role, Step
 from topk_assets.hub.cards import made_from_in
 from topk_assets.paths import local_path, without_secrets
 from topk_assets.recipe import Recipe
@@ -31,7 +31,7 @@ class Mirror(Delivery):
         assert recipe.mirror
         self.recipe, self.address = recipe, recipe.mirror
         self.origin = next(step.origin for step in others if isinstance(step, HubRepo))
-        self.inputs = [step for step in others if step.is_product]
+        self.inputs = [step for step in others if step.role is Role.PRODUCT]
         self.settings = without_secrets(self.address), shared_settings(recipe)
         # The Hub repos know which paths a build may write, and lay them out as the folder does.
         patterns = [

@@ -5,12 +5,12 @@ model's folder is named after its data and settings, and `models.json` lists the
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from topk_assets.errors import TopkError
-from topk_assets.graph import Build, Markdown, Metadata, Step
+from topk_assets.graph import Build, Markdown, Metadata, Role, Step
 from topk_assets.models import require_extra
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.model import ModelSpec, ScoresSpec
@@ -25,22 +25,24 @@ _MODELS, _SCORES, _PLOT = "models.json", "scores.json", "scores.png"
 
 
 class _OfModels(Step):
-    group, kinds, on_request = "models", ("python", "pytorch"), True
-    how_to_ask = "Add `model: {}` to the recipe to train from here."
+    group = "models"
+    kinds = ("python", "pytorch")
+    role = Role.ON_REQUEST
 
 
 class Models(_OfModels):
-    name, works_unlocked = "model", True
+    name = "model"
     description = "A small model for each seed, trained on the blocks of the first length."
 
     def __init__(self, recipe: Recipe, blocks: Sequence[Blocks], *others: Step) -> None:
         self.recipe, self.blocks, self.inputs = recipe, blocks, [*blocks, *others]
         self.spec = recipe.model or ModelSpec()
-        self.is_asked_for = bool(recipe.model or recipe.scores)
+        self.missing_key = "" if recipe.model or recipe.scores else "model"
         self.settings = self.spec.model_dump()
         self._listed: list[dict[str, Any]] = []
 
-    def unlocked_work(self, build: Build) -> Callable[[], None]:
+    def train(self, build: Build) -> None:
+        """Before `make`, with the blocks in place. A model that is there already is kept."""
         from topk_assets.models.training import Training
 
         trainings, tokens, self._listed = {}, self.spec.tokens, []
@@ -53,17 +55,15 @@ class Models(_OfModels):
                 trainings[folder] = training
                 self._listed.append({"folder": folder, "arm": blocks.place or None, **run})
 
-        def train() -> None:
+        with build.unlocked():
             for folder, training in trainings.items():
                 training.run(build.store.root / folder)
-
-        return train
 
     def prepare(self) -> None:
         require_extra("The `model` asset")
 
     def make(self, build: Build) -> Draft:
-        assert self._listed, "`unlocked_work` comes first"
+        assert self._listed, "`train` comes first"
         ((folder := build.store.scratch()) / _MODELS).write_text(json.dumps(self._listed, indent=1))
         facts = {"models": len(self._listed), "size": self.spec.size}
         return seal(folder, facts | {"tokens": self._listed[0]["tokens"]})
@@ -84,8 +84,9 @@ class ScoresStep(_OfModels):
     description = "Loss and minimal pairs. In a study, all arms get those of the smallest k."
 
     def __init__(self, models: Models) -> None:
-        self.models, self.inputs, self.is_asked_for = models, [models], models.is_asked_for
-        self.named = self._paths = (models.recipe.scores or ScoresSpec()).pairs
+        self.models, self.inputs, self.missing_key = models, [models], models.missing_key
+        self.sources = models.blocks[:1]  # it reads their validation text
+        self.indirect_settings = self._paths = (models.recipe.scores or ScoresSpec()).pairs
 
     def prepare(self) -> None:
         from topk_assets.models.pair_files import find_files, read_pairs

@@ -14,14 +14,11 @@ from topk_assets.workers.local import Processes
 
 
 @contextmanager
-def open_build(
-    recipe: Recipe, steps: Sequence[Step], workers: Workers | None = None
-) -> Iterator[Build]:
-    for step in steps:
-        step.open()
+def open_build(recipe: Recipe, steps: Sequence[Step]) -> Iterator[Build]:
     store = Store(recipe.folder)
-    if recipe.scheduler:
-        workers = Cluster(recipe.scheduler, store.scratch)
+    workers: Workers = (
+        Cluster(recipe.scheduler, store.scratch) if recipe.scheduler else Processes(recipe.workers)
+    )
     arms = {place: Store(arm.folder) for place, arm in recipe.arms.items()}
     recipes = recipe, *recipe.arms.values()
     sources = [step for step in steps if isinstance(step, SourceStep)]
@@ -30,5 +27,5 @@ def open_build(
         for each, folder in zip(recipes, (store, *arms.values()), strict=True):
             stack.enter_context(folder.locked())
             refuse_other_build(each, sources)
-        started = stack.enter_context(closing(workers or Processes(recipe.workers)))
-        yield Build(steps, store, started, arms, notes)
+        stack.enter_context(closing(workers))
+        yield Build(steps, store, workers, arms, notes)

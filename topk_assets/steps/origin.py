@@ -35,7 +35,7 @@ class Origin:
     @cached_property
     def made_from(self) -> MadeFrom:
         for source in self.sources:  # so that one that is missing is not taken for another
-            source.open()
+            source.stamp()
         return made_from(self.recipe, self.sources)
 
     def revision(self, build: Build) -> str:

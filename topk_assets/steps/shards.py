@@ -49,7 +49,10 @@ class ShardedStories(Stories):
             self.cleaning.draws_validation,
             *self.cleaning.guard_reasons,
         )
-        self.settings, self.extent = (self.of_each_shard, recipe.shard_size), recipe.limit
+        self.settings, self.indirect_settings = (
+            (self.of_each_shard, recipe.shard_size),
+            recipe.limit,
+        )
         self.columns = columns_of(recipe)
         self.checks = [INSIDE_VOCABULARY] if lexicon else []
         self.description = (

@@ -39,7 +39,7 @@ class SourceStep(Step):
 
     def __init__(self, recipe: Recipe, spec: SourceSpec, name: str = "source") -> None:
         self.recipe, self.spec, self.name = recipe, spec, name
-        self.settings, self.named = settings_of(spec), spec.shown_path
+        self.settings, self.indirect_settings = settings_of(spec), spec.shown_path
 
     @cached_property
     def files(self) -> Source:
@@ -86,7 +86,7 @@ class SourceStep(Step):
             self.spec.shared_path, self.revision(build), files.license, files.credit, files.citation
         )
 
-    def open(self) -> None:
+    def prepare(self) -> None:
         if "://" not in self.spec.path:
             # Not `resolve`, which raises RuntimeError for a loop of links.
             out, path = (
@@ -96,7 +96,6 @@ class SourceStep(Step):
                 raise TopkError(
                     f"A build in {out} would change its source. Set another `out` (--out)."
                 )
-        super().open()
 
     def stamp(self) -> object:
         return self.files.stamp()

@@ -67,7 +67,7 @@ class TokenizerStep(Step):
         """`texts` are what it learns from and is measured on."""
         self.spec, self.given, self.lexicon, self._texts = recipe.tokenizer, given, lexicon, texts
         self.inputs = [step for step in (lexicon, texts) if isinstance(step, Step)]
-        self.named = self.spec.model_dump()
+        self.indirect_settings = self.spec.model_dump()
         self.settings = self.spec.model_dump() if self.spec.is_trained else None
         if isinstance(texts, WeightedSample):
             self.sources = texts.sources

@@ -170,6 +170,13 @@ class Store:
         paths = manifest_paths(self.root)
         return {name: known.get(name) or _read(path) for name, path in paths.items()}
 
+    def holds(self, name: str, fingerprint: str) -> bool:
+        """Whether the artifact and its files are in place. None of the files is read."""
+        manifest = _read(self._manifest_path(name))
+        if manifest is None or manifest.fingerprint != fingerprint:
+            return False
+        return all((self.root / file).exists() for file in manifest.files)
+
     def waiting(self) -> dict[str, Manifest]:
         """The pending artifacts that this build made or took up."""
         return {name: made for name, (made, folder) in self._checked.items() if folder != self.root}

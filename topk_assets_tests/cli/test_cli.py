@@ -39,7 +39,7 @@ def test_flags_override_the_recipe(project):
 def test_a_given_lexicon_and_the_default_folder(project):
     lexicon = build(project / "first", vocabulary={"k": 320}) / "lexicon.json"
     result = run("topk", "build", "--source", SAMPLE, "--lexicon", lexicon, "--num-shards", 2)
-    assert "320 lemmas" in result.stdout and "Warning: No validation block" in result.stdout
+    assert "320 lemmas" in result.stdout
     assert (project / "out/tinystories-top300/lexicon.json").read_text() == lexicon.read_text()
     for file in ("stats.json", "blocks512/meta.json"):
         assert read_json(project / "out/tinystories-top300" / file)["k"] == 320

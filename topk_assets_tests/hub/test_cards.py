@@ -5,10 +5,10 @@ import shutil
 import pytest
 import yaml
 
-from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.hub.cards import recipe_in
 from topk_assets.recipe import Recipe
+from topk_assets.steps.run import build_recipe
 from topk_assets_tests.helpers import SAMPLE, build, digests, recipe_for
 from topk_assets_tests.hub.test_publish import REPOS, publish, refusal
 
@@ -43,7 +43,7 @@ def test_no_local_path_is_shared_and_the_card_reproduces_the_folder(project, hub
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(first)
         again = shown | {"out": str(project / "again"), "workers": 1}
-        materialize(Recipe.from_settings(again, origin="card"))
+        build_recipe(Recipe.from_settings(again, origin="card"))
     assert data_of(project / "again") == data_of(out)
 
 

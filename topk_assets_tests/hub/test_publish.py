@@ -9,19 +9,19 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.hub.ownership import RECORD
 from topk_assets.recipe import Recipe, find_recipes
+from topk_assets.steps.run import build_recipe
 from topk_assets.store import verify
-from topk_assets_tests.assets.instance import recorded
+from topk_assets_tests.definitions.instance import recorded
 from topk_assets_tests.helpers import SAMPLE, kept, read_json, recipe_for, run, write_recipe
 
 REPOS = {"ada/tiny": "dataset", "ada/tiny-tokenizer": "model", "ada/tiny-tokenized": "dataset"}
 
 
 def publish(out, **changes):
-    materialize(recipe_for(out, **changes), upload=True)
+    build_recipe(recipe_for(out, **changes), upload=True)
     return out
 
 

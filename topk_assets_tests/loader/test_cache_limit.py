@@ -129,7 +129,8 @@ def test_a_read_only_cache_is_read_and_left_alone(folders, cache, monkeypatch):
 def test_a_mirrors_copy_is_evicted_once_its_loader_is_gone(folders, cache, tmp_path, monkeypatch):
     monkeypatch.setenv("TOPK_CACHE_GB", "0")
     url = f"memory://{tmp_path.name}"
-    copy(shutil.copytree(STORED, tmp_path / "stored"), Remote.at(url), "stored")
+    origin = made_from(recipe_for(tmp_path))
+    copy(shutil.copytree(STORED, tmp_path / "stored"), Remote.at(url), "stored", origin)
     loader = BlockLoader(f"{url}/blocks32", batch_size=2)
     BlockLoader(folders[0])
     assert (loader.folder.tokenizer_folder / "tokenizer.json").exists()

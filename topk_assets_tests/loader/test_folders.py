@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from benchmarks.fuzz.block_folders import numbered, rows, stored, write_folder
-from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.loader import BlockLoader
 from topk_assets.loader.cache import DecodedBlocks
+from topk_assets.steps.run import build_recipe
 from topk_assets.tokens.block_folder import BlockFolder
 from topk_assets_tests.helpers import build, recipe_for, stamps
 
@@ -110,7 +110,7 @@ def test_an_unusable_cache_names_the_variable(folder, tmp_path, monkeypatch, pla
 
 def test_a_published_build_loads_by_its_commit(tmp_path, hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
-    materialize(recipe_for(tmp_path / "out"), upload=True)
+    build_recipe(recipe_for(tmp_path / "out"), upload=True)
     repo = hub.repo("ada/tiny-tokenized")
     pinned = f"hf://datasets/{repo.id}@{repo.head}"
     repo.commit({"blocks128/meta.json": "a later commit"})

@@ -15,7 +15,6 @@ import fsspec
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from topk_assets.assets.automation import scheduled
 from topk_assets.cli.folders import verify
 from topk_assets.errors import TopkError
 from topk_assets.loader import BlockLoader
@@ -24,6 +23,7 @@ from topk_assets.mirror.remote import Remote
 from topk_assets.mirror.writing import copy
 from topk_assets.steps import steps
 from topk_assets.steps.origin import made_from
+from topk_assets.steps.run import deliveries
 from topk_assets_tests.helpers import SAMPLE, build, failure, recipe_for, run
 
 SHARD = "blocks128/train-00000-of-00002.parquet"
@@ -80,7 +80,7 @@ def changes(monkeypatch):
 def test_the_asset_follows_every_product_and_only_with_the_key(tmp_path):
     assert "mirror" not in [step.name for step in steps(recipe_for(tmp_path))]
     every = steps(recipe_for(tmp_path, mirror="ftp://ada:s3cret@127.0.0.1/a", exports="llmc"))
-    assert every[-1] in scheduled(every) and "s3cret" not in repr(every[-1].settings)
+    assert every[-1] in deliveries(every) and "s3cret" not in repr(every[-1].settings)
     assert {step.name for step in every[-1].inputs} >= {"blocks128", "export_llmc"}
 
 

@@ -5,11 +5,10 @@ import shutil
 import dagster as dg
 import pytest
 
-from topk_assets.assets.project import definitions_for
 from topk_assets.loader import BlockLoader
 from topk_assets.store import verify
-from topk_assets_tests.assets.instance import recorded
-from topk_assets_tests.assets.test_materialize import COMMAND, materialized
+from topk_assets_tests.definitions.instance import materialize, recorded
+from topk_assets_tests.definitions.test_materialize import COMMAND, materialized
 from topk_assets_tests.helpers import build, read_json, recipe_for, run, stamps, write_recipe
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("topk")]
@@ -52,11 +51,8 @@ def test_the_dataset_can_be_rebuilt_during_training(project, monkeypatch):
         return train(self, checkpoint)
 
     monkeypatch.setattr(Training, "_train", rebuild_first)
-    definitions = definitions_for(lambda: [recipe_for(out, model={"tokens": 2000})])
-    job = definitions.resolve_implicit_global_asset_job_def()
-    job.execute_in_process(
-        asset_selection=[dg.AssetKey("model")], instance=dg.DagsterInstance.get()
-    )
+    with dg.DagsterInstance.get() as instance:
+        materialize(recipe_for(out, model={"tokens": 2000}), "model", instance=instance)
     [model] = read_json(out / "models.json")
     assert ends == [0]
     assert model["data_fingerprint"] == BlockLoader(out, batch_size=1).state_dict()["data"]

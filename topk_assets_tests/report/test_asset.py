@@ -9,9 +9,9 @@ import dagster as dg
 import matplotlib
 import pytest
 
-from topk_assets.assets.project import materialize
 from topk_assets.report.page import render_page
 from topk_assets.store import verify
+from topk_assets_tests.definitions.instance import materialize
 from topk_assets_tests.helpers import recipe_for
 
 
@@ -20,7 +20,7 @@ def test_the_asset_carries_the_findings_the_plot_and_the_page(findings, tmp_path
 
     def metadata_from(folder):
         monkeypatch.chdir(folder)
-        materialize(recipe_for(out, vocabulary={"k": 200}), report=True, instance=instance)
+        materialize(recipe_for(out, vocabulary={"k": 200}), "report", instance=instance)
         event = instance.get_latest_materialization_event(dg.AssetKey("report"))
         return event.asset_materialization.metadata
 

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from topk_assets.assets.project import definitions_for
+from topk_assets.definitions.project import definitions_for
 from topk_assets.store import verify
 from topk_assets_tests.helpers import (
     SAMPLE,

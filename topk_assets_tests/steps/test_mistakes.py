@@ -24,9 +24,9 @@ def test_a_mistake_gets_a_short_message(tmp_path, change, told):
     assert not (tmp_path / "out/blocks128").exists()
 
 
-def test_an_empty_validation_split_warns_and_builds(tmp_path, caplog):
+def test_an_empty_validation_split_warns_and_builds(tmp_path, capsys):
     out = build(tmp_path / "out", val_frac=0)
-    assert "No validation block" in caplog.text
+    assert "No validation block" in capsys.readouterr().out
     assert read_json(out / "tokenizer/tokenizer.json")["model"]["merges"]
     assert read_json(out / "blocks128/meta.json")["splits"]["validation"]["files"] == []
     assert verify(out)[1] == []

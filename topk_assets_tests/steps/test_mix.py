@@ -8,10 +8,10 @@ import pytest
 import yaml
 from tokenizers import Tokenizer
 
-from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.sources import chunks, formats, sampling
 from topk_assets.store import verify
+from topk_assets_tests.definitions.instance import materialize
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -110,12 +110,13 @@ def test_a_cap_spreads_a_quota_over_files(tmp_path, mix):
     assert all(4000 - 2 * max(counts) < tokens <= 4000 for tokens in by_file[:-1])
 
 
-def test_a_short_source_is_reported_and_not_made_up_for(tmp_path, mix, caplog, capsys):
+def test_a_short_source_is_reported_and_not_made_up_for(tmp_path, mix, capsys):
     mix["source"][0]["path"] += "/a0.jsonl"
     sources = read_json(build(tmp_path / "out", **mix) / "stats.json")["sources"]
     assert sources["a0"]["short_by_tokens"] == 30_000 - sources["a0"]["tokens"] > 15_000
     assert 10_000 <= sources["b"]["tokens"] < 10_400
-    assert "a0 ran short" in caplog.text and "SHORT: 23% of its 30,000" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "a0 ran short" in printed and "SHORT: 23% of its 30,000" in printed
 
 
 def test_changing_one_source_does_not_read_the_others(tmp_path, mix, opened):

@@ -1,7 +1,6 @@
 """Near copies: the check, `clean.decontaminate` and `clean.near_duplicates`."""
 
 import json
-import logging
 import re
 
 import numpy as np
@@ -66,18 +65,17 @@ def leaked(facts):
     return sum((id + len(FIRST)) % (2 * len(FIRST)) in train for id in validation)
 
 
-def test_the_check_counts_leaks_and_decontaminating_ends_them(tmp_path, twins, caplog):
+def test_the_check_counts_leaks_and_decontaminating_ends_them(tmp_path, twins, capsys):
     out = tmp_path / "out"
     before = made(out, "blocks128", source=twins, clean=ALLOWED, **PLAIN)
     assert before["validation_with_near_copy"] == leaked(before) > 10
-    with caplog.at_level(logging.WARNING):
-        build(out, source=twins, clean=ALLOWED, **PLAIN)
-    assert "no_near_copies failed" in caplog.text and "clean.decontaminate" in caplog.text
+    build(out, source=twins, clean=ALLOWED, **PLAIN)
+    printed = capsys.readouterr().out
+    assert "no_near_copies failed" in printed and "clean.decontaminate" in printed
     validation = kept(out, "validation")
 
-    caplog.clear()
     build(out, source=twins, clean={"decontaminate": True}, **PLAIN)
-    assert "no_near_copies" not in caplog.text
+    assert "no_near_copies" not in capsys.readouterr().out
     assert kept(out, "validation") == validation
     assert read_json(out / "stats.json")["dropped"]["near_validation"] == leaked(before)
     assert dropped_stories(out, 1, "near_validation")[0][0]["text"] in FIRST + TWINS

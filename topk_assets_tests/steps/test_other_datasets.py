@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from topk_assets.assets.project import materialize
 from topk_assets.errors import TopkError
 from topk_assets.recipe import load_recipe
 from topk_assets.recipe.made_from import MadeFrom
 from topk_assets.steps.origin import made_from
+from topk_assets.steps.run import build_recipe
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -152,9 +152,9 @@ def test_replacing_keeps_models_and_scores(stored):  # noqa: F811
     text = recipe.read_text().replace("stories.jsonl", "renamed.jsonl").replace("0.2", "0.25")
     recipe.write_text(text)
     with pytest.raises(TopkError, match="another dataset"):
-        materialize(load_recipe(recipe))
+        build_recipe(load_recipe(recipe))
     recipe.write_text(f"{text}\nreplace: true\n")
-    materialize(load_recipe(recipe))
+    build_recipe(load_recipe(recipe))
     [folder] = stored.glob("study/earlier-scores/*")
     assert {name: (folder / name).read_bytes() for name in before} == before
     assert digests(stored / "study/models") == models

@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 
 from topk_assets import Tokenizer
-from topk_assets.assets.adapter import Pipeline
-from topk_assets.assets.project import materialize
-from topk_assets.assets.session import RESOURCE, BuildResource
 from topk_assets.errors import TopkError
 from topk_assets.export import export_folder
 from topk_assets.loader import BlockLoader
 from topk_assets.perturbation.languages import LANGUAGES
 from topk_assets.recipe.perturbations import LanguageName
+from topk_assets.steps.run import build_recipe
 from topk_assets.store import verify
 from topk_assets.tokens.block_folder import BlockFolder
+from topk_assets_tests.definitions.instance import materialize
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -82,17 +81,12 @@ def test_the_loader_the_exports_and_verify_take_them(built, tmp_path):
 
 
 def test_one_partition_then_the_rest_on_two_workers(built, tmp_path):
-    pipeline, instance = (
-        Pipeline(recipe_for(out := tmp_path / "out", **SETTINGS)),
+    recipe, instance = (
+        recipe_for(out := tmp_path / "out", **SETTINGS),
         dg.DagsterInstance.ephemeral(),
     )
-    dg.materialize(
-        [*map(pipeline.asset, pipeline.steps.values())],
-        selection=["perturbed_blocks"],
-        partition_key="reverse_full_seed14",
-        resources={RESOURCE: BuildResource()},
-        instance=instance,
-    )
+    one = {"dagster/partition": "reverse_full_seed14"}
+    materialize(recipe, "perturbed_blocks", instance=instance, tags=one)
     assert [path.name for path in out.glob("blocks*")] == ["blocks32_reverse_full_seed14"]
     before = stamps(out)
     materialize(recipe_for(out, workers=2, **SETTINGS), instance=instance)
@@ -156,7 +150,7 @@ def test_each_partition_is_a_hub_config(tmp_path, hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
     (source := tmp_path / "s.txt").write_text("\n<|endoftext|>\n".join(STORIES))
     settings = SETTINGS | {"perturbations": {"languages": NAMES[2:]}, "exports": ["llmc"]}
-    materialize(recipe_for(out := tmp_path / "out", source=str(source), **settings), upload=True)
+    build_recipe(recipe_for(out := tmp_path / "out", source=str(source), **settings), upload=True)
     name = "blocks32_reverse_full_seed0"
     blocks = load_dataset("ada/tiny-tokenized", name, split="train", cache_dir=tmp_path / "hf")
     assert np.ravel(blocks["input_ids"][:]).tolist() == tokens(out / name)

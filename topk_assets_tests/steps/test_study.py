@@ -5,15 +5,15 @@ import pytest
 from typer.testing import CliRunner
 
 from topk_assets import Lexicon, Tokenizer, TopkError, check
-from topk_assets.assets.project import materialize
 from topk_assets.cli import app
 from topk_assets.loader import BlockLoader
 from topk_assets.recipe import Recipe, find_recipes
 from topk_assets.selection.draw import lots_of
+from topk_assets.steps.run import build_recipe
 from topk_assets.steps.study import draw
 from topk_assets.store import verify
-from topk_assets_tests.assets.instance import not_fresh, recorded
-from topk_assets_tests.assets.test_automation import Deployment, instance  # noqa: F401
+from topk_assets_tests.definitions.instance import not_fresh, recorded
+from topk_assets_tests.definitions.test_automation import Deployment, instance  # noqa: F401
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -35,7 +35,7 @@ SMALL = {"blocks": {"seq_len": 32, "num_shards": 1}, "val_frac": 0.2}
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     out = tmp_path_factory.mktemp("study") / "out"
-    materialize(recipe_for(out, study=STUDY, exports="nanogpt", **SMALL), report=True)
+    build_recipe(recipe_for(out, study=STUDY, exports="nanogpt", **SMALL), report=True)
     return out
 
 

@@ -4,7 +4,6 @@ import tempfile
 import dagster as dg
 import pytest
 
-from topk_assets.assets.project import definitions_for
 from topk_assets.errors import TopkError
 from topk_assets.selection.documents import dropped_by_reason
 from topk_assets.selection.seen import Seen
@@ -12,7 +11,7 @@ from topk_assets.steps.stories import add_up
 from topk_assets.steps.sweep.aside import sweep_aside
 from topk_assets.steps.sweep.table import as_lines
 from topk_assets.store import verify
-from topk_assets_tests.assets.instance import recorded
+from topk_assets_tests.definitions.instance import materialize, recorded
 from topk_assets_tests.helpers import (
     SAMPLE,
     STORIES,
@@ -134,14 +133,8 @@ def test_a_full_disk_is_explained_and_nothing_is_left(tmp_path, monkeypatch):
 
 def test_the_asset_writes_the_grid_and_shows_it(project, capsys):
     recipe = recipe_for("out", sweep={"k": [300, 200], "max_unk": 8})
-    definitions = definitions_for(lambda: [recipe])
     with dg.DagsterInstance.get() as instance:
-        dg.materialize(
-            definitions.assets,
-            selection="sweep",
-            resources=definitions.resources,
-            instance=instance,
-        )
+        materialize(recipe, "sweep", instance=instance)
     assert "Counted on all 170 stories" in capsys.readouterr().out
     rows = read_json(project / "out/sweep.json")
     assert [(row["k"], row["max_unk"]) for row in rows] == [(200, 8), (300, 8)]

@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 import pyarrow.parquet as pq
 
-from topk_assets.graph import Delivery
+from topk_assets.graph import Delivery, Role
 from topk_assets.selection import judge
 from topk_assets.store import fingerprint
 from topk_assets.tokens.packers.stream import StreamPacker
@@ -85,7 +85,9 @@ def outputs(folder, recipes=RECIPES):
             with opened(Path(name), **settings) as (build, steps):
                 assets = [step for step in steps.values() if not isinstance(step, Delivery)]
                 assets = [s for s in assets if s.group != "models"]  # weights vary by machine
-                build.ensure(*(s for s in assets if name == "careful" or not s.on_request))
+                build.ensure(
+                    *(s for s in assets if name == "careful" or s.role is not Role.ON_REQUEST)
+                )
                 for step in build.made:
                     # Labels are written again whenever they differ, so they need no version.
                     labels = {"README.md", "stats.json"}

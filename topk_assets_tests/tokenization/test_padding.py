@@ -9,8 +9,8 @@ import pytest
 from transformers import AutoTokenizer, DataCollatorForLanguageModeling
 
 from topk_assets import Tokenizer
-from topk_assets.assets.project import materialize
 from topk_assets.recipe import TokenizerSpec, load_recipe
+from topk_assets.steps.run import build_recipe
 from topk_assets.steps.tokenizer import _learn
 from topk_assets.tokenization.counts import Counts
 from topk_assets.tokenization.files import TokenizerFiles
@@ -51,7 +51,7 @@ def test_release_1_opens_unchanged_and_its_recipe_moves_no_id(project):
     assert old.pad_id == old.eos_id
     TokenizerFiles.read(folder).write(project / "copy")
     assert TokenizerFiles.read(project / "copy") == TokenizerFiles.read(folder)
-    materialize(load_recipe("recipe.yaml"))
+    build_recipe(load_recipe("recipe.yaml"))
     new = read_json(folder / "tokenizer.json")
     pad = new["added_tokens"].pop()
     assert new == model and (pad["content"], pad["id"]) == (PAD, old.vocab_size)

@@ -10,8 +10,8 @@ import pytest
 from huggingface_hub import constants
 
 from topk_assets import Tokenizer, TopkError, hub_client
-from topk_assets.assets.project import materialize
 from topk_assets.recipe import TokenizerSpec
+from topk_assets.steps.run import build_recipe
 from topk_assets.tokenization.files import TokenizerFiles
 from topk_assets_tests.helpers import read_json, recipe_for, run
 
@@ -191,7 +191,7 @@ def test_publishing_another_kind_replaces_the_model_files(hub, built, project, m
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
     pieces = built("sentencepiece") / "tokenizer"
     for tokenizer, usage in {"rustbpe": "AutoTokenizer", str(pieces): "import Tokenizer"}.items():
-        materialize(recipe_for(project / "out", tokenizer=tokenizer, hub={}), upload=True)
+        build_recipe(recipe_for(project / "out", tokenizer=tokenizer, hub={}), upload=True)
         files = hub.repo("ada/tiny-tokenizer", "model").files
         assert usage in files["README.md"].decode()
     assert "tokenizer.model" in files and not {"tokenizer.json", "tokenizer.pkl"} & set(files)

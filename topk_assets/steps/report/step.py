@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import yaml
 
-from topk_assets.graph import Build, Link, Markdown, Metadata, Step
+from topk_assets.graph import Build, Link, Markdown, Metadata, Role, Step
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.recipe.shown import shared_settings
 from topk_assets.report.findings import (
@@ -48,7 +48,7 @@ class PageStep(Step):
 
     name = "report"
     group = "insight"
-    on_request = True
+    role = Role.ON_REQUEST
 
     def write_page(self, folder: Path, page: str) -> None:
         from topk_assets.report.page import as_notebook  # matplotlib is slow to import

@@ -1,6 +1,6 @@
 """The steps of a study."""
 
-from topk_assets.graph import Step, with_upstream
+from topk_assets.graph import Role, Step, with_upstream
 from topk_assets.recipe import Recipe
 from topk_assets.steps import hub
 from topk_assets.steps.export import Export
@@ -30,7 +30,7 @@ def study_steps(recipe: Recipe) -> list[Step]:
             widest.place, widest.inputs = place, [counts]
     draw = DrawStep(recipe, source, StudyTokenizer(recipe, given, source, widest), lexicons)
     arms = [step for place, arm in recipe.arms.items() for step in _arm(place, arm, origin, draw)]
-    study = Study(recipe, counts, [step for step in arms if step.is_product])
+    study = Study(recipe, counts, [step for step in arms if step.role is Role.PRODUCT])
     every_length = [AllBlocks(study, seq_len) for seq_len in recipe.blocks.seq_len]
     scores = ScoresStep(Models(recipe, [blocks[0] for blocks in study.blocks.values()], study))
     sweep = Sweep(recipe, source, given.guarding)

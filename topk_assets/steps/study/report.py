@@ -14,7 +14,7 @@ class StudyReport(PageStep):
 
     def __init__(self, study: Study, scores: ScoresStep) -> None:
         self.study, self.inputs, self.settings = study, [study], study.recipe.name
-        self.scores, self.shows = scores, [scores]
+        self.scores = scores
 
     def content(self, build: Build) -> str | None:
         return build.fingerprint(self.scores) if build.is_current(self.scores) else None

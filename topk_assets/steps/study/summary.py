@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topk_assets.graph import Build, Markdown, Metadata, Step
+from topk_assets.graph import Build, Markdown, Metadata, Role, Step
 from topk_assets.recipe import Recipe
 from topk_assets.report.skew import over_and_under, word_distance
 from topk_assets.report.study import as_lines, as_markdown
@@ -30,7 +30,7 @@ class Study(Step):
     name = "study"
     version = 2
     description = "Builds every arm, and puts them side by side."
-    on_request = True  # so that an outdated study.json goes; `AllBlocks` asks for it
+    role = Role.ON_REQUEST  # so that an outdated study.json goes; `AllBlocks` asks for it
 
     def __init__(self, recipe: Recipe, counts: WordCounts, products: Sequence[Step]) -> None:
         assert recipe.study
@@ -94,7 +94,7 @@ class Study(Step):
 class AllBlocks(Step):
     """`blocks512` in a study, so that the usual command builds it."""
 
-    is_product = True
+    role = Role.PRODUCT
 
     def __init__(self, study: Study, seq_len: int) -> None:
         self.name, self.study = f"blocks{seq_len}", study

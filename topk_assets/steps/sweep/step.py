@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topk_assets.graph import Build, Markdown, Metadata, Step
+from topk_assets.graph import Build, Markdown, Metadata, Role, Step
 from topk_assets.progress import track
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.selection.documents import dropped_by_reason, tally, zero_counts
@@ -58,7 +58,7 @@ class Sweep(Step):
     description = "What each k and max_unk would keep, without building them."
     group = "insight"
     kinds = ("python", "json")
-    on_request = True
+    role = Role.ON_REQUEST
 
     def __init__(self, recipe: Recipe, source: Step, guarding: Guarding) -> None:
         assert recipe.vocabulary and isinstance(source, OnlySource)

@@ -13,9 +13,9 @@ import yaml
 
 from topk_assets.recipe import find_recipes
 from topk_assets.store import verify
-from topk_assets_tests.assets.dev_server import dagster_dev, graphql
-from topk_assets_tests.assets.instance import not_fresh
-from topk_assets_tests.assets.test_dev_server import SCHEDULE, wait_for_runs
+from topk_assets_tests.definitions.dev_server import dagster_dev, graphql
+from topk_assets_tests.definitions.instance import not_fresh
+from topk_assets_tests.definitions.test_dev_server import SCHEDULE, wait_for_runs
 from topk_assets_tests.helpers import STORIES, write_jsonl, write_recipe
 
 pytestmark = pytest.mark.slow
@@ -57,7 +57,7 @@ def test_a_scheduled_rebuild_outlasts_the_monitors_polls(project, postgres, monk
         "run_queue": {"max_concurrent_runs": 1},
         "run_monitoring": {"enabled": True, "poll_interval_seconds": 1},
         "run_launcher": {
-            "module": "topk_assets_tests.assets.strict_launcher",
+            "module": "topk_assets_tests.definitions.strict_launcher",
             "class": "StrictLauncher",
         },
     }
@@ -68,13 +68,9 @@ def test_a_scheduled_rebuild_outlasts_the_monitors_polls(project, postgres, monk
     with dg.DagsterInstance.get() as instance, dagster_dev(project) as url:
         graphql(url, f"mutation {{ startSchedule({SCHEDULE}) {{ __typename }} }}")
         wait_for_runs(1)
-        nested, scheduled = instance.get_runs()
-        events = {
-            event.dagster_event_type
-            for run in (nested, scheduled)
-            for event in instance.all_logs(run.run_id)
-        }
-    assert int(scheduled.tags["polls"]) >= 3 and nested.is_success
+        [scheduled] = instance.get_runs()
+        events = {event.dagster_event_type for event in instance.all_logs(scheduled.run_id)}
+    assert int(scheduled.tags["polls"]) >= 3
     assert (
         dg.DagsterEventType.RUN_ENQUEUED in events and dg.DagsterEventType.RUN_FAILURE not in events
     )

@@ -7,13 +7,13 @@ import subprocess
 import dagster as dg
 import pytest
 
-from topk_assets.assets.adapter import Pipeline
-from topk_assets.assets.project import definitions_for, materialize
+from topk_assets.definitions.assets import RecipeAssets
+from topk_assets.definitions.project import definitions_for
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes
 from topk_assets.steps import block_folder, stories, tokenizer
 from topk_assets.store import verify
-from topk_assets_tests.assets.instance import check_results, not_fresh, recorded
+from topk_assets_tests.definitions.instance import check_results, materialize, not_fresh, recorded
 from topk_assets_tests.helpers import (
     STORIES,
     recipe_for,
@@ -33,6 +33,7 @@ def materialized(*selection):
     return result.stdout
 
 
+@pytest.mark.slow
 def test_one_command_builds_the_sample_and_leaves_all_fresh(project):
     output = materialized("blocks512")
     assert "packaged sample" in output and "topk init" in output
@@ -75,7 +76,7 @@ def test_records_follow_changes_and_a_new_instance(project):
         with dg.DagsterInstance.get() as instance:
             materialize(recipe, instance=instance)
             assert not_fresh([recipe]) == set()
-            return instance.get_dynamic_partitions(Pipeline(recipe).partitions_name)
+            return instance.get_dynamic_partitions(RecipeAssets(recipe).shards)
 
     assert len(built()) == 4
     assert built(shard_size=100) == ["00000", "00001"]
@@ -101,7 +102,7 @@ def test_recipes_side_by_side(project, monkeypatch):
 
 
 @pytest.mark.parametrize("change", ["grow", "edit", "limit"])
-def test_only_the_partitions_that_changed_are_recorded_again(project, change):
+def test_each_partition_says_whether_it_was_built_again(project, change):
     (folder := project / "source").mkdir()
     for start in (0, 40, 80):
         write_jsonl(folder / f"{start:03d}.jsonl", STORIES[start : start + 40])
@@ -117,8 +118,9 @@ def test_only_the_partitions_that_changed_are_recorded_again(project, change):
             settings["limit"] = 80
         materialize(recipe := recipe_for("out", **settings), instance=instance)
     again = recorded("stories")[3:]
-    expected = {"grow": ["00003"], "edit": ["00000", "00002"], "limit": ["00001"]}[change]
-    assert [made["partition"] for made in again] == expected and not_fresh([recipe]) == set()
+    expected = {"grow": ["00003"], "edit": ["00000", "00002"], "limit": []}[change]
+    assert [made["partition"] for made in again if not made["reused"]] == expected
+    assert not_fresh([recipe]) == set()
     assert again[-1]["total_read"] == {"grow": 150, "edit": 120, "limit": 80}[change]
 
 
@@ -129,6 +131,7 @@ def test_recipes_cannot_share_a_name_or_a_folder():
         definitions_for(lambda: [recipe_for("a"), recipe_for("a", name="other")])
 
 
+@pytest.mark.slow
 def test_a_failing_source_is_never_replaced_by_the_sample(project):
     write_recipe("topk.yaml", "out", source="./gone.jsonl")
     result = run(*COMMAND, "blocks128")
@@ -171,7 +174,7 @@ def test_builds_of_one_name_into_two_folders_keep_their_own_partitions(project):
     with dg.DagsterInstance.get() as instance:
         for recipe in recipes:
             materialize(recipe, instance=instance)
-        names = [Pipeline(recipe).partitions_name for recipe in recipes]
+        names = [RecipeAssets(recipe).shards for recipe in recipes]
         assert [len(instance.get_dynamic_partitions(name)) for name in names] == [4, 2]
 
 

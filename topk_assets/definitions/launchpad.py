@@ -58,6 +58,6 @@ def _merged(settings: Any, changes: Any) -> Any:
 def shape(recipe: Recipe) -> object:
     """What loaded definitions cannot change."""
     return [
-        (step.key, [each.key for each in step.upstream], step.partition_keys)
+        (step.key, [each.key for each in step.upstream], step.partition_keys, step.missing_key)
         for step in steps(recipe)
     ]

@@ -1,11 +1,12 @@
 import dagster as dg
 import pytest
 
-from topk_assets.assets.adapter import Pipeline
-from topk_assets.assets.project import definitions_for
+from topk_assets.definitions.assets import RecipeAssets
+from topk_assets.definitions.project import definitions_for
 from topk_assets.errors import TopkError
 from topk_assets.recipe import find_recipes
 from topk_assets.store import Store
+from topk_assets_tests.definitions.instance import not_fresh
 from topk_assets_tests.helpers import STORIES, recipe_for, write_jsonl, write_recipe
 
 
@@ -82,10 +83,11 @@ def test_without_hub_no_job_uploads(project, instance, hub, monkeypatch):
     deployment = Deployment(instance)
     with pytest.raises(dg.Failure, match="has no `hub`"):
         deployment.launch("tiny_publish")
-    instance.add_dynamic_partitions(Pipeline(find_recipes()[0]).partitions_name, ["00000"])
+    instance.add_dynamic_partitions(RecipeAssets(find_recipes()[0]).shards, ["00000"])
     everything = definitions_for(find_recipes).resolve_implicit_global_asset_job_def()
     assert everything.execute_in_process(instance=instance, partition_key="00000").success
     assert (project / "out/blocks128/meta.json").exists() and not hub.log
+    assert not_fresh(find_recipes(), ignoring=("hub_", "model", "scores")) == set()
 
 
 def test_the_launchpad_sets_workers_and_folder(project, instance):

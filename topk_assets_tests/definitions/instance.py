@@ -4,11 +4,27 @@ import dagster as dg
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
-from topk_assets.assets.project import definitions_for
+from topk_assets.definitions.assets import RecipeAssets
+from topk_assets.definitions.project import definitions_for
 
 
-def not_fresh(recipes):
-    """The assets and partitions that the UI would show as missing or unsynced, of a build."""
+def materialize(recipe, *keys, instance, settings=None, tags=None):
+    """A run in this process: of these assets, or else of the build job."""
+    definitions = definitions_for(lambda: [recipe])
+    if keys:
+        job = definitions.resolve_implicit_global_asset_job_def()
+    else:
+        job = definitions.resolve_job_def(RecipeAssets(recipe).build_job)
+    return job.execute_in_process(
+        {"resources": {"build": {"config": settings or {}}}},
+        instance,
+        asset_selection=[*map(dg.AssetKey.from_user_string, keys)] or None,
+        tags=tags,
+    )
+
+
+def not_fresh(recipes, ignoring=("hub_", "report", "sweep", "model", "scores")):
+    """The assets and partitions that the UI would show as missing or unsynced."""
     graph = definitions_for(lambda: recipes).resolve_asset_graph()
     with dg.DagsterInstance.get() as instance:
         resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
@@ -17,7 +33,7 @@ def not_fresh(recipes):
             for key in graph.get_all_asset_keys()
             for partition in _partitions(instance, graph.get(key).partitions_def)
             if resolver.get_status(key, partition).value != "FRESH"
-            and not key.path[-1].startswith(("hub_", "report", "sweep", "model", "scores"))
+            and not key.path[-1].startswith(ignoring)
         }
 
 

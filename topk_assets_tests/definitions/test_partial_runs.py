@@ -6,13 +6,13 @@ import dagster as dg
 import pytest
 
 from topk_assets import hub_client
-from topk_assets.assets.project import definitions_for, materialize
-from topk_assets.errors import TopkError
+from topk_assets.definitions.project import definitions_for
 from topk_assets.recipe import find_recipes
 from topk_assets.steps.tokenizer import ROUND_TRIPS
 from topk_assets.store import verify
 from topk_assets.tokens.block_files import BlockFile
-from topk_assets_tests.assets.test_materialize import materialized
+from topk_assets_tests.definitions.instance import materialize, not_fresh
+from topk_assets_tests.definitions.test_materialize import materialized
 from topk_assets_tests.helpers import build, read_json, recipe_for, rewritten, stamps, write_recipe
 
 
@@ -31,21 +31,21 @@ def test_a_partition_from_new_settings_is_not_mixed_with_the_old(project):
 def test_checks_stay_current_when_a_selection_has_a_gap(project, hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
     write_recipe("topk.yaml", "out", hub={})
-    tokenizer, chosen = dg.AssetKey("tokenizer"), ["tokenizer", "hub_blocks"]
-    defs = definitions_for(find_recipes)
+    tokenizer = dg.AssetKey("tokenizer")
     with dg.DagsterInstance.get() as instance:
-        dg.materialize(defs.assets, instance=instance, resources=defs.resources, selection=chosen)
+        materialize(find_recipes()[0], "tokenizer", "hub_blocks", instance=instance)
         made = instance.fetch_materializations(tokenizer, 9).records
         key = dg.AssetCheckKey(tokenizer, ROUND_TRIPS.name)
         evaluation = instance.get_latest_asset_check_evaluation_record(key).evaluation
     assert evaluation.target_materialization_data.storage_id == made[0].storage_id
+    assert not_fresh(find_recipes(), ignoring=("report", "sweep", "model", "scores")) == set()
 
 
 def test_corrupt_data_ends_this_run_and_the_next(project, monkeypatch):
     monkeypatch.setattr(BlockFile, "write", lambda *a, write=BlockFile.write: write(*a) + 9999)
     with dg.DagsterInstance.get() as instance:
         for _ in range(2):
-            with pytest.raises(TopkError, match="ids_in_range failed"):
+            with pytest.raises(dg.Failure, match="ids_in_range failed"):
                 materialize(recipe_for("out"), instance=instance)
         key = dg.AssetCheckKey(dg.AssetKey("blocks128"), "ids_in_range")
         assert not instance.get_latest_asset_check_evaluation_record(key).evaluation.passed
@@ -60,6 +60,7 @@ def publish_job():
     return definitions_for(find_recipes).resolve_job_def("tiny_publish")
 
 
+@pytest.mark.slow
 def test_a_failed_step_can_be_executed_again_alone(project, hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
     monkeypatch.setattr(hub_client, "RETRY_WAITS", ())

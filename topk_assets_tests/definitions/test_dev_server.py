@@ -8,14 +8,14 @@ import pytest
 
 from topk_assets.recipe import SAMPLE_FOLDER, find_recipes
 from topk_assets.store import verify
-from topk_assets_tests.assets.dev_server import (
+from topk_assets_tests.definitions.dev_server import (
     dagster_dev,
     graphql,
     launch,
     reload_definitions,
     statuses,
 )
-from topk_assets_tests.assets.instance import not_fresh, recorded
+from topk_assets_tests.definitions.instance import not_fresh, recorded
 from topk_assets_tests.helpers import (
     STORIES,
     read_json,
@@ -37,11 +37,11 @@ SCHEDULE = """scheduleSelector: {
 
 
 def wait_for_runs(count):
-    """Until this many runs have been launched, not counting nested ones, and have succeeded."""
+    """Until this many runs have been launched and have succeeded."""
     with dg.DagsterInstance.get() as instance:
 
         def ended():
-            runs = [run for run in instance.get_runs() if "topk/for_run" not in run.tags]
+            runs = instance.get_runs()
             return len(runs) == count and all(run.is_finished for run in runs) and runs
 
         assert all(run.is_success for run in wait_for(ended, pause=0.5))
@@ -150,22 +150,16 @@ def materialize_all_as_backfill(page):
         wait_for(lambda: [b for b in instance.get_backfills() if b.backfill_end_timestamp], pause=1)
         [backfill] = instance.get_backfills()
         assert backfill.status.value == "COMPLETED_SUCCESS" and not_fresh(find_recipes()) == set()
-        # How many runs follow depends on when the daemon looks, but none is left anything to do.
-        launched = dg.RunsFilter(tags={"dagster/backfill": backfill.backfill_id})
-        first = instance.get_runs(launched, ascending=True)[0]
-        nested = instance.get_runs(dg.RunsFilter(tags={"topk/for_run": first.run_id}))
-        assert set(backfill.asset_selection) == {
-            event.dagster_event.asset_key
-            for each in (first, *nested)
-            for event in instance.all_logs(each.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
-        }
 
 
-def test_materialize_all_on_a_used_instance(project, page, hub):
+def test_materialize_all_after_the_source_has_shrunk(project, page, hub):
     assert run("dagster", "asset", "materialize", "--select", "blocks512").returncode == 0
+    (project / "topk.yaml").write_text((SAMPLE_FOLDER / "recipe.yaml").read_text() + "limit: 120\n")
+    reload_definitions(page.url.split("/asset")[0])
     page.reload()
     materialize_all_as_backfill(page)
     assert (project / "out/sample/report.html").exists() and not hub.requests("/api/")
+    assert not (project / "out/sample/data/train-00003.parquet").exists()
 
 
 @pytest.fixture
@@ -214,7 +208,7 @@ def test_the_graph_follows_edits_and_runs_through_dg(project, logged_in):
             250,
             280,
         ]
-        assert {"lexicon", "tokenizer", "blocks128"} <= unsynced()
+        assert unsynced() == set() and [made["k"] for made in recorded("blocks128")] == [300, 250]
 
         edit(source=write_jsonl(project / "many.jsonl", STORIES * 300), shard_size=20, replace=True)
         run_id = launch(url, "blocks128")
