@@ -20,7 +20,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import topk_assets
-from topk_assets.errors import install_command
+from topk_assets.engine.errors import install_command
 
 CHECKOUT = Path(__file__).parents[1]
 PACKAGE = Path(topk_assets.__file__).parent

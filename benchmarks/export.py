@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import BIN, measure
-from topk_assets.export import FORMATS
+from topk_assets.publish.export_formats import FORMATS
 
 _BASELINE = """
 import pathlib, sys

@@ -4,12 +4,13 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from topk_assets.engine.scan import Scanner
+from topk_assets.engine.story_files import in_validation
+from topk_assets.engine.workers import Processes
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources import RowRange, Source, take_snapshot
-from topk_assets.text.scan import Scanner
-from topk_assets.text.split import in_validation
+from topk_assets.sources.rows import RowRange
+from topk_assets.sources.source import Source, take_snapshot
 from topk_assets.vocabulary.careful.rewrite import CarefulRules
-from topk_assets.workers.local import Processes
 
 
 def read_once(rows: RowRange) -> None:

@@ -15,8 +15,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from topk_assets.models.generate import VocabularyProcessor
 from topk_assets.models.masks import Masks, token_bytes
-from topk_assets.models.processor import VocabularyProcessor
 from topk_assets.vocabulary.grammar import spellings
 from topk_assets.vocabulary.lexicon import Lexicon
 

@@ -27,7 +27,7 @@ import numpy as np
 import psutil
 
 from benchmarks.measure import measure
-from topk_assets.tokens.block_folder import BlockFolder
+from topk_assets.tokens.blocks import BlockFolder
 
 Epoch = Callable[[], Iterable[dict[str, Any]]]
 BASELINE, OURS = "datasets + DataLoader", "TorchBlockLoader"

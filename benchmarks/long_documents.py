@@ -13,8 +13,8 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
+from topk_assets.engine.texts import as_texts
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import as_texts
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import RULE_SETS, Rewriter
 

@@ -18,15 +18,15 @@ import pyarrow.parquet as pq
 
 from benchmarks.measure import measure, median
 from benchmarks.speed import HERE, Bench
-from topk_assets.selection.leaks import StoryFile, find_leaks
-from topk_assets.selection.similar import Similar, sign
-from topk_assets.text.columns import as_texts
-from topk_assets.workers.local import Processes
+from topk_assets.engine.texts import as_texts
+from topk_assets.engine.workers import Processes
+from topk_assets.stories.copies import Similar, sign
+from topk_assets.stories.leaks import StoryFile, find_leaks
 
 _OURS = """import sys
 from topk_assets.recipe import Recipe
-from topk_assets.steps import steps
-from topk_assets.steps.opening import open_build
+from topk_assets.assets import steps
+from topk_assets.assets.run import open_build
 settings = {"source": sys.argv[1], "out": sys.argv[2], "clean": {"near_duplicates": 0.8}}
 recipe = Recipe(name="near", workers=1, **settings)
 with open_build(recipe, every := steps(recipe)) as build:

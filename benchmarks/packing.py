@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import measure
-from topk_assets.tokens import dealing
-from topk_assets.tokens.block_files import BlockFile
+from topk_assets.tokens import blocks as dealing
+from topk_assets.tokens.blocks import BlockFile
 from topk_assets.tokens.packers import PACKERS
 from topk_assets.tokens.tokenized import TokenFile
 

@@ -19,17 +19,13 @@ import numpy as np
 import pyarrow.parquet as pq
 from numpy.random import default_rng
 
-from topk_assets.perturbation.id_files import read_ids, write_ids
-from topk_assets.perturbation.languages import LANGUAGES, MARKERS, generators, perturb
-from topk_assets.perturbation.prepare import prepare
-from topk_assets.perturbation.prepared import Prepared
-from topk_assets.perturbation.sentences import Sentences
-from topk_assets.perturbation.splitting import split_sentences
-from topk_assets.text.columns import Texts, as_texts
-from topk_assets.tokenization.encode import Encoder
-from topk_assets.tokenization.files import TokenizerFiles
-from topk_assets.tokens.shuffle import as_a_list
-from topk_assets.tokens.tokenized import TokenFile
+from topk_assets.engine.texts import Texts, as_texts
+from topk_assets.languages.ids import read_ids, write_ids
+from topk_assets.languages.languages import LANGUAGES, MARKERS, generators, perturb, prepare
+from topk_assets.languages.sentences import Prepared, Sentences, split_sentences
+from topk_assets.tokens.encode import Encoder
+from topk_assets.tokens.files import TokenizerFiles
+from topk_assets.tokens.tokenized import TokenFile, as_a_list
 
 _BASELINE_SENTENCES = 10_000
 

@@ -16,16 +16,19 @@ import pyarrow.dataset
 import rustbpe
 from tokenizers import AddedToken
 
-from topk_assets.text.columns import Array, Texts, as_texts
-from topk_assets.tokenization.bpe import train_bpe
-from topk_assets.tokenization.byte_level import NANOCHAT
-from topk_assets.tokenization.counts import Counts, count_chunks
-from topk_assets.tokenization.encode import Encoder
-from topk_assets.tokenization.files import PICKLE_FILE, TokenizerFiles
-from topk_assets.tokenization.nanochat import CONTROLS, train_rustbpe
-from topk_assets.tokenization.ranks import Ranks
-from topk_assets.tokenization.special import BOS, END
-from topk_assets.tokenization.word import train_word
+from topk_assets.engine.texts import Array, Texts, as_texts
+from topk_assets.tokens.byte_level import BOS, END, NANOCHAT
+from topk_assets.tokens.encode import Encoder
+from topk_assets.tokens.files import PICKLE_FILE, TokenizerFiles
+from topk_assets.tokens.tiktoken import Ranks
+from topk_assets.tokens.train import (
+    CONTROLS,
+    Counts,
+    count_chunks,
+    train_bpe,
+    train_rustbpe,
+    train_word,
+)
 
 VOCAB_SIZE = 4096
 Result = TypeVar("Result")

@@ -4,9 +4,9 @@ import importlib
 
 TYPE_CHECKING = False  # not from `typing`: a checkout imports this module in every Python process
 if TYPE_CHECKING:
-    from topk_assets.api import Edit, Rewrite, check, restore, rewrite
-    from topk_assets.errors import TopkError
-    from topk_assets.tokenization.tokenizer import Tokenizer
+    from topk_assets.engine.errors import TopkError
+    from topk_assets.stories.api import Edit, Rewrite, check, restore, rewrite
+    from topk_assets.tokens.tokenizer import Tokenizer
     from topk_assets.vocabulary.lexicon import Lexicon
     from topk_assets.vocabulary.rules import Stray
 
@@ -26,7 +26,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Lazy, so that `dagster -m topk_assets` works and other imports pay for neither it nor Numba.
     if name == "defs" or name in __all__:
-        module = {"defs": "definitions", "Tokenizer": "tokenization.tokenizer"}.get(name, "api")
+        module = {"defs": "definitions", "Tokenizer": "tokens.tokenizer"}.get(name, "stories.api")
         return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -11,11 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from topk_assets.errors import TopkError
+from topk_assets.assets import steps
+from topk_assets.assets.run import build_recipe, open_build
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SAMPLE_FOLDER, Recipe
-from topk_assets.steps import steps
-from topk_assets.steps.opening import open_build
-from topk_assets.steps.run import build_recipe
 
 SAMPLE = SAMPLE_FOLDER / "stories.jsonl"
 STORIES = [json.loads(line)["text"] for line in SAMPLE.read_text("utf-8").splitlines()]

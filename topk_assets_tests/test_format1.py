@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from topk_assets import Lexicon, Tokenizer, check
-from topk_assets.export import export_folder
+from topk_assets.assets.run import build_recipe
+from topk_assets.engine.store import verify
 from topk_assets.loader import BlockLoader, StreamLoader
+from topk_assets.publish.export import export_folder
 from topk_assets.recipe import load_recipe
-from topk_assets.steps.run import build_recipe
-from topk_assets.store import verify
 from topk_assets_tests.helpers import kept, read_json
 
 STORED = Path(__file__).with_name("format1")

@@ -12,18 +12,18 @@ import numpy as np
 import pytest
 
 from topk_assets import Lexicon, check
-from topk_assets.errors import TopkError
-from topk_assets.export import export_folder
+from topk_assets.assets.run import build_recipe
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.store import verify
+from topk_assets.engine.texts import as_texts
 from topk_assets.loader import BlockLoader, StreamLoader
-from topk_assets.mirror import reading
+from topk_assets.publish import mirror as reading
+from topk_assets.publish.export import export_folder
 from topk_assets.recipe import load_recipe
 from topk_assets.report.scores import as_lines
+from topk_assets.report.show import dropped_stories, kept_stories
 from topk_assets.report.study import as_lines as study_lines
-from topk_assets.selection.similar import read_signatures, sign
-from topk_assets.steps.run import build_recipe
-from topk_assets.steps.show import dropped_stories, kept_stories
-from topk_assets.store import verify
-from topk_assets.text.columns import as_texts
+from topk_assets.stories.copies import read_signatures, sign
 from topk_assets_tests.helpers import kept, read_json
 from topk_assets_tests.models.conftest import topk  # noqa: F401
 

@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 
 from benchmarks.fuzz.block_folders import numbered, write_folder
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec, load_recipe
 from topk_assets.sources.listing import list_files
-from topk_assets.tokens.block_folder import BlockFolder
+from topk_assets.tokens.blocks import BlockFolder
 from topk_assets_tests.helpers import failure, run
 
 CHECKOUT = Path(__file__).parents[1]
 MISBEHAVING = """
 import os
 from benchmarks.fuzz import capped
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 
 def refuse(message):
     raise TopkError(message)

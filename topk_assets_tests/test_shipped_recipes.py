@@ -3,9 +3,9 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
+from topk_assets.assets.run import build_recipe
 from topk_assets.definitions.project import definitions_for
 from topk_assets.recipe import Recipe, load_recipe, read_settings
-from topk_assets.steps.run import build_recipe
 from topk_assets_tests.helpers import STORIES, kept, read_json
 from topk_assets_tests.sources.adapter_repos import fill_hub
 

@@ -10,12 +10,11 @@ from pathlib import Path
 from benchmarks.faults.child import Child, running
 from benchmarks.faults.corpora import CORPORA, source_bytes, write_recipes, write_sources
 from benchmarks.faults.mirror import READERS, as_read
-from topk_assets.errors import TopkError
-from topk_assets.mirror.remote import INCOMING
+from topk_assets.assets.run import build_recipe
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.store import LEDGER, verify
+from topk_assets.publish.remote import INCOMING
 from topk_assets.recipe import load_recipe
-from topk_assets.steps.run import build_recipe
-from topk_assets.store import verify
-from topk_assets.store.verify import LEDGER
 
 Digests = dict[str, str]
 # In the folder itself, or in an arm of a study.

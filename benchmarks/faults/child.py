@@ -17,7 +17,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from topk_assets import cli, steps
+from topk_assets import assets as steps
+from topk_assets import cli
 
 _OPERATIONS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree"}
 _STAGES = str(Path(steps.__file__).parent)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.store import verify as verify_folder
 from topk_assets.loader import BlockLoader
-from topk_assets.mirror import reading
-from topk_assets.store.verify import verify as verify_folder
+from topk_assets.publish import mirror as reading
 
 
 def _verified(checked: int, problems: list[str]) -> int:

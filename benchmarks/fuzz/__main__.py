@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.fuzz import caches, outputs, settings, sources, stored
 from benchmarks.fuzz.capped import Target, outcomes
 from benchmarks.fuzz.source_files import NAMES
-from topk_assets import api
-from topk_assets.perturbation.id_files import read_ids
+from topk_assets.languages.ids import read_ids
+from topk_assets.stories import api
 from topk_assets.vocabulary.lexicon import Lexicon
 
 TARGETS = {

@@ -15,7 +15,7 @@ from typing import NamedTuple, NoReturn, TextIO
 
 import psutil
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 
 MOST_BYTES = 1 << 30  # of data, beyond what the child starts with
 MOST_CPU_SECONDS = 5

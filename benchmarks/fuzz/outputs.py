@@ -9,9 +9,10 @@ from random import Random
 from benchmarks.fuzz.block_folders import numbered, write_folder
 from benchmarks.fuzz.mutations import distort, odd_json
 from benchmarks.fuzz.source_files import STORIES, encode
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.manifest import fingerprint, seal
+from topk_assets.engine.store import Store, verify
 from topk_assets.loader import BlockLoader, StreamLoader
-from topk_assets.store import Store, fingerprint, seal, verify
 
 
 def manifest(path: Path, random: Random) -> None:

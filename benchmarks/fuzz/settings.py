@@ -12,15 +12,15 @@ import tiktoken
 import yaml
 
 from benchmarks.fuzz.mutations import damage, odd_json, odd_yaml
-from topk_assets import Tokenizer, TopkError, api
-from topk_assets.models.pair_files import fit_pairs, read_pairs
+from topk_assets import Tokenizer, TopkError
+from topk_assets.assets import steps
+from topk_assets.engine.manifest import fingerprint
+from topk_assets.models.pairs import fit_pairs, read_pairs
 from topk_assets.recipe import load_recipe
 from topk_assets.recipe.shown import shared_settings
-from topk_assets.steps import steps
-from topk_assets.store import fingerprint
-from topk_assets.tokenization.byte_level import NANOCHAT
-from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.word_list import read_word_list
+from topk_assets.stories import api
+from topk_assets.tokens.byte_level import NANOCHAT
+from topk_assets.vocabulary.lexicon import Lexicon, read_word_list
 
 _RARER_KEYS = """
 name: a

@@ -13,13 +13,15 @@ import pyarrow as pa
 from benchmarks.fuzz.mutations import damage, odd_yaml
 from benchmarks.fuzz.source_files import STORIES, batches, compress, encode
 from benchmarks.perturbations import as_lists, read_plainly
-from topk_assets.perturbation.id_files import read_ids
+from topk_assets.engine.texts import as_texts
+from topk_assets.languages.ids import read_ids
 from topk_assets.recipe import Cleaning, SourceSpec
-from topk_assets.sources import Source
-from topk_assets.sources.formats import delimited, inflating, splitting
+from topk_assets.sources.formats import csv as delimited
+from topk_assets.sources.formats import decoding as inflating
+from topk_assets.sources.formats import decoding as splitting
 from topk_assets.sources.listing import list_files
-from topk_assets.text.clean import normalize
-from topk_assets.text.columns import as_texts
+from topk_assets.sources.source import Source
+from topk_assets.stories.clean import normalize
 
 _CARD = {
     "license": ["mit"],

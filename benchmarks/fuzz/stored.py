@@ -16,20 +16,21 @@ import huggingface_hub as hf
 import yaml
 
 from benchmarks.fuzz.mutations import damage, odd_json, odd_yaml
-from topk_assets import Tokenizer, api
+from topk_assets import Tokenizer
+from topk_assets.assets.last_build import make_way
 from topk_assets.cli import models as model_commands
-from topk_assets.cli.show import show
-from topk_assets.export.origin import open_origin
-from topk_assets.hub.cards import recipe_in, rewriting_of
-from topk_assets.hub.ownership import RECORD, Digests
-from topk_assets.hub.repo import Repo
+from topk_assets.cli.folders import show
 from topk_assets.loader import BlockLoader
-from topk_assets.mirror import reading, writing
-from topk_assets.mirror.remote import Remote
-from topk_assets.models.record import Record
+from topk_assets.models.network import Record
+from topk_assets.publish import mirror as reading
+from topk_assets.publish import mirror as writing
+from topk_assets.publish.cards import recipe_in, rewriting_of
+from topk_assets.publish.export import open_origin
+from topk_assets.publish.hub import RECORD, Digests, Repo
+from topk_assets.publish.remote import Remote
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.made_from import Input, MadeFrom
-from topk_assets.steps.earlier import make_way
+from topk_assets.stories import api
 
 _ARCHIVE = Path(__file__).parents[2] / "topk_assets_tests/format2/stored.tar.xz"
 

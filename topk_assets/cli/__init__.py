@@ -1,35 +1,59 @@
-"""The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once."""
+"""The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once.
+
+Help in which a switch is not shown as taking a `<bool>`.
+"""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from topk_assets import progress
-from topk_assets.cli import build, export, folders, models, show, sweep, switches, text
-from topk_assets.errors import TopkError
-from topk_assets.terminal import INTERRUPTED, collect_less
+from topk_assets.cli import build, folders, models, sweep, text
+from topk_assets.cli import folders as export
+from topk_assets.cli import folders as show
+from topk_assets.engine import progress
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.progress import INTERRUPTED, collect_less
+
+
+class _BareSwitches:
+    def get_params(self, ctx: Any) -> Any:
+        params = super().get_params(ctx)  # type: ignore[misc]
+        for param in params:
+            if getattr(param, "is_flag", False):
+                param.metavar = ""
+        return params
+
+
+class Command(_BareSwitches, TyperCommand):
+    pass
+
+
+class Group(_BareSwitches, TyperGroup):
+    pass
+
 
 _CTRL_C = 130  # the exit code that typer gives it
 
 app = typer.Typer(
     help="Build training data in a tiny, controlled vocabulary.",
-    cls=switches.Group,
+    cls=Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, and so tokens
 )
-app.command(cls=switches.Command)(folders.init)
-app.command(cls=switches.Command)(build.build)
-app.command(cls=switches.Command)(show.show)
-app.command(cls=switches.Command)(sweep.sweep)
-app.command(cls=switches.Command)(folders.verify)
-app.command(cls=switches.Command)(export.export)
-app.command(cls=switches.Command)(text.rewrite)
-app.command(cls=switches.Command)(text.check)
-app.command(cls=switches.Command)(models.train)
-app.command(cls=switches.Command)(models.evaluate)
-app.command(cls=switches.Command)(models.generate)
+app.command(cls=Command)(folders.init)
+app.command(cls=Command)(build.build)
+app.command(cls=Command)(show.show)
+app.command(cls=Command)(sweep.sweep)
+app.command(cls=Command)(folders.verify)
+app.command(cls=Command)(export.export)
+app.command(cls=Command)(text.rewrite)
+app.command(cls=Command)(text.check)
+app.command(cls=Command)(models.train)
+app.command(cls=Command)(models.evaluate)
+app.command(cls=Command)(models.generate)
 
 
 def _print_version(is_asked_for: bool) -> None:

@@ -7,13 +7,13 @@ import typer
 
 from topk_assets.cli import flags
 from topk_assets.cli.flags import flag, switch, under
-from topk_assets.errors import TopkError
-from topk_assets.terminal import show_log
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.progress import show_log
 
 if TYPE_CHECKING:
-    from topk_assets.graph import Step
+    from topk_assets.assets.run import Run
+    from topk_assets.engine.graph import Step
     from topk_assets.recipe import Recipe
-    from topk_assets.steps.run import Run
 
 # Where the flags that only `build` has go in a recipe.
 _KEYS = {
@@ -138,7 +138,7 @@ def build(
 
 
 def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) -> None:
-    from topk_assets.steps.run import build_recipe
+    from topk_assets.assets.run import build_recipe
 
     home = os.environ.get("DAGSTER_HOME")
     if home and not (os.path.isabs(home) and os.path.isdir(home)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 
 if TYPE_CHECKING:
     from topk_assets.recipe import Recipe
@@ -216,9 +216,9 @@ def _read_source_option(option: str) -> tuple[str, object]:
     """
     import yaml
 
-    from topk_assets.paths import without_secrets
+    from topk_assets.engine.paths import without_secrets
     from topk_assets.recipe import SourceSpec
-    from topk_assets.recipe.bounded_yaml import load_yaml
+    from topk_assets.recipe.parsing import load_yaml
 
     key, _, value = option.partition("=")
     key = key.strip().replace("-", "_")
@@ -242,7 +242,7 @@ def _set_on_every_source(settings: dict[str, Any], key: str, value: object) -> N
 
 
 def _with_option(source: object, name: str, value: object) -> object:
-    from topk_assets.recipe.adapters import ADAPTERS
+    from topk_assets.recipe.source import ADAPTERS
 
     if isinstance(source, str):
         source = {"adapter" if source in ADAPTERS else "path": source}

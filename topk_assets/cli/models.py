@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from topk_assets.cli.flags import flag, switch
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.paths import local_path
+from topk_assets.engine.progress import printable, show_log
 from topk_assets.models import require_extra
-from topk_assets.paths import local_path
-from topk_assets.terminal import printable, show_log
 
 AsJson = Annotated[bool, switch("--json", "Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seed of all that is random.")]
@@ -27,11 +27,11 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Train a small model, and save it for AutoModelForCausalLM."""
-    from topk_assets.recipe.model import ModelSpec
+    from topk_assets.recipe.sections import ModelSpec
 
     spec = ModelSpec.from_settings({"size": size, "tokens": tokens}, origin="The flags")
     require_extra("topk train")
-    from topk_assets.models.training import Training
+    from topk_assets.models.train import Training
 
     show_log()
     Training(data, spec.size, tokens, seed).run(local_path(out))
@@ -49,10 +49,10 @@ def evaluate(
 ) -> None:
     """Give models' loss and their accuracy on minimal pairs, beside simple baselines."""
     require_extra("topk evaluate")
-    from topk_assets.models import scoring
-    from topk_assets.models.pair_files import find_files
+    from topk_assets.models import score as scoring
+    from topk_assets.models.pairs import find_files
     from topk_assets.report.scores import as_lines
-    from topk_assets.tokens.block_folder import BlockFolder
+    from topk_assets.tokens.blocks import BlockFolder
 
     show_log()
     blocks = BlockFolder.open(_blocks_in(local_path(data)))
@@ -65,7 +65,7 @@ def evaluate(
 
 def _blocks_in(folder: Path) -> Path:
     """Every length has the same text. A study is scored on its smallest arm."""
-    from topk_assets.store.verify import STUDY, arms_of
+    from topk_assets.engine.store import STUDY, arms_of
 
     if (folder / STUDY).is_file():
         folder /= arms_of(folder)[0]
@@ -86,7 +86,7 @@ def generate(
 ) -> None:
     """Print samples that stay inside the vocabulary."""
     require_extra("topk generate")
-    from topk_assets.models import sampling
+    from topk_assets.models import generate as sampling
     from topk_assets.vocabulary.lexicon import Lexicon
 
     samples = sampling.generate(

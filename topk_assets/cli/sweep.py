@@ -8,7 +8,7 @@ import typer
 
 from topk_assets.cli import flags
 from topk_assets.cli.flags import flag, switch, under
-from topk_assets.terminal import show_log
+from topk_assets.engine.progress import show_log
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +60,8 @@ def sweep(
     batch_size: flags.BatchSize = None,
 ) -> None:
     """Show what a build would keep for each k and max-unk, reading the source once."""
-    from topk_assets.steps.sweep.aside import sweep_aside
-    from topk_assets.steps.sweep.table import as_lines
+    from topk_assets.assets.sweep import as_lines
+    from topk_assets.assets.sweep_aside import sweep_aside
 
     show_log()
     recipe = flags.recipe_to_use(recipe, source)

@@ -9,7 +9,7 @@ import typer
 
 from topk_assets.cli import flags
 from topk_assets.cli.flags import switch
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 
 if TYPE_CHECKING:
     from topk_assets.vocabulary.lexicon import Lexicon
@@ -46,7 +46,7 @@ def rewrite(
     min_words: flags.MinWords = None,
 ) -> None:
     """Rewrite standard input, as one story, to standard output."""
-    from topk_assets import api
+    from topk_assets.stories import api
 
     words = _read_lexicon(lexicon, symbols, exact_forms)
     result = api.rewrite(
@@ -89,7 +89,7 @@ def check(
     exact_forms: flags.ExactForms = None,
 ) -> None:
     """List what is outside the vocabulary in standard input. Exits with 1 if anything is."""
-    from topk_assets import api
+    from topk_assets.stories import api
 
     words = _read_lexicon(lexicon, symbols, exact_forms)
     strays = Counter(api.check(_read_input(), words, rules=rules))

@@ -9,7 +9,7 @@ import click
 import dagster as dg
 
 from topk_assets.definitions.project import definitions_for
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import find_recipes
 
 

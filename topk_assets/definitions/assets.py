@@ -13,14 +13,14 @@ from typing import Any, cast
 
 import dagster as dg
 
+from topk_assets.assets import steps
+from topk_assets.assets.run import Run, deliveries, products
 from topk_assets.definitions.records import Records, code_version
 from topk_assets.definitions.session import RESOURCE, Session
-from topk_assets.errors import TopkError
-from topk_assets.graph import CheckFailed, Step, with_upstream
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.graph import CheckFailed, Step, with_upstream
+from topk_assets.engine.manifest import fingerprint
 from topk_assets.recipe import Recipe
-from topk_assets.steps import steps
-from topk_assets.steps.run import Run, deliveries, products
-from topk_assets.store import fingerprint
 
 TRIALS, TRIAL_TAG = "trials", "topk/trial"
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import dagster as dg
 
+from topk_assets.assets import steps
+from topk_assets.assets.run import deliveries, products
 from topk_assets.definitions.assets import RecipeAssets
 from topk_assets.definitions.launchpad import shape
 from topk_assets.definitions.records import is_in_folder, latest_figures, signature
-from topk_assets.errors import TopkError
-from topk_assets.graph import Delivery, with_upstream
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.graph import Delivery, with_upstream
+from topk_assets.engine.manifest import fingerprint
+from topk_assets.engine.store import Store, verify
 from topk_assets.recipe import Recipe
-from topk_assets.steps import steps
-from topk_assets.steps.run import deliveries, products
-from topk_assets.store import Store, fingerprint, verify
 
 # A started run holds the folder's lock within this time. After it, only the lock counts, since
 # a run that was killed stays "started" in Dagster's records.

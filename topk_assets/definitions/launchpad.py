@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from topk_assets.errors import TopkError
+from topk_assets.assets import steps
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.manifest import fingerprint
 from topk_assets.recipe import Recipe, recipe_from
 from topk_assets.recipe.shown import shared_settings
-from topk_assets.steps import steps
-from topk_assets.store import fingerprint
 
 _OF_VOCABULARY = ("k", "max_unk")
 _IN_THE_NAME = (*_OF_VOCABULARY, "limit")

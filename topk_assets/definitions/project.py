@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import dagster as dg
 
+from topk_assets.assets.run import Run
 from topk_assets.checkout import one_at_a_time
 from topk_assets.definitions.assets import RecipeAssets, declare_all
 from topk_assets.definitions.automation import first_partition_sensor, jobs_of, schedule_of
 from topk_assets.definitions.session import RESOURCE, BuildResource, Session, plain_logger
-from topk_assets.errors import TopkError
-from topk_assets.graph import Step
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.graph import Step
 from topk_assets.recipe import Recipe, find_recipes
-from topk_assets.steps.run import Run
 
 _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

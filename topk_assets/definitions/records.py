@@ -13,15 +13,25 @@ from typing import Any
 
 import dagster as dg
 
-from topk_assets.graph import Check, CheckFailed, Delivery, Facts, Link, Markdown, Metadata, Step
-from topk_assets.progress import track_each
+from topk_assets.assets.hub import HubRepo
+from topk_assets.assets.models import Models
+from topk_assets.assets.run import Run
+from topk_assets.engine.graph import (
+    Check,
+    CheckFailed,
+    Delivery,
+    Facts,
+    Link,
+    Markdown,
+    Metadata,
+    Step,
+)
+from topk_assets.engine.manifest import fingerprint
+from topk_assets.engine.markdown import table
+from topk_assets.engine.progress import track_each
+from topk_assets.engine.store import Store
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import main_settings
-from topk_assets.steps.hub import HubRepo
-from topk_assets.steps.models import Models
-from topk_assets.steps.run import Run
-from topk_assets.store import Store, fingerprint
-from topk_assets.text.markdown import table
 
 _POINTER = "dagster/input_event_pointer/"
 _GONE = {"dagster/partition_row_count": 0, "note": "The source no longer reaches this shard."}

@@ -10,11 +10,12 @@ from typing import Any, ClassVar
 import dagster as dg
 from pydantic import Field
 
-from topk_assets import progress, terminal
+from topk_assets.assets.run import Run
 from topk_assets.definitions.launchpad import with_overrides
-from topk_assets.errors import TopkError, explain_disk_errors
+from topk_assets.engine import progress
+from topk_assets.engine import progress as terminal
+from topk_assets.engine.errors import TopkError, explain_disk_errors
 from topk_assets.recipe import Recipe
-from topk_assets.steps.run import Run
 
 RESOURCE = "build"
 

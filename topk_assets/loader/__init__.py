@@ -2,8 +2,12 @@
 
 from topk_assets.loader.blocks import BlockLoader
 from topk_assets.loader.stream import StreamLoader
-from topk_assets.loader.torch_blocks import TorchBlockLoader, torch_loaders
-from topk_assets.loader.torch_stream import TorchStreamLoader, torch_stream_loaders
+from topk_assets.loader.torch import (
+    TorchBlockLoader,
+    TorchStreamLoader,
+    torch_loaders,
+    torch_stream_loaders,
+)
 
 __all__ = [
     "BlockLoader",

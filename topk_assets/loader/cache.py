@@ -1,4 +1,6 @@
-"""A split's blocks, decoded once into a flat file that every rank and worker maps.
+"""From a local path, a mirror's URL or a pinned `hf://` address to an open blocks folder.
+
+A split's blocks, decoded once into a flat file that every rank and worker maps.
 
 A shuffle over Parquet row groups would need no disk, but then each rank and worker would decode
 1,024 blocks to use a few of them, or the order would depend on how many ranks there are.
@@ -8,9 +10,12 @@ padded blocks, and then a hash of that, which is checked on opening. It is repla
 rename, so a mapping never changes.
 """
 
+import glob
 import logging
 import mmap
 import os
+import re
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
@@ -21,9 +26,11 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from topk_assets.errors import TopkError
-from topk_assets.store.cache_space import Claim, cache_folder
-from topk_assets.tokens.block_folder import BlockFolder
+from topk_assets.engine.cache import Claim, cache_folder
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.paths import local_path
+from topk_assets.engine.store import refuse_half_copied
+from topk_assets.tokens.blocks import BlockFolder
 
 log = logging.getLogger(__name__)
 
@@ -126,3 +133,63 @@ class DecodedBlocks:
             partial.replace(self._file)
         finally:
             partial.unlink(missing_ok=True)
+
+
+Address = str | os.PathLike[str] | BlockFolder
+
+_FORM = "hf://datasets/<user>/<repo>@<commit>/blocks512"
+_HUB = re.compile(r"hf:/+datasets/([^/@]+/[^/@]+)(?:@([^/]*))?/([^@]+?)/*")  # Path drops a slash
+
+
+def open_blocks(address: Address) -> BlockFolder:
+    if isinstance(address, BlockFolder):
+        return address
+    text = os.fspath(address)
+    if text.startswith("hf:/"):
+        return BlockFolder.open(_download(text))
+    if "://" in text:
+        return _fetch(text)
+    refuse_half_copied(path := local_path(text))
+    folder = BlockFolder.open(path)
+    refuse_half_copied(path)  # a copy may have begun meanwhile
+    return folder
+
+
+def _fetch(url: str) -> BlockFolder:
+    """Into our cache, where its files stay for as long as the folder is open."""
+    from topk_assets.publish.mirror import fetch_blocks
+
+    path, claim = fetch_blocks(url, cache_folder())
+    folder = BlockFolder.open(path)
+    weakref.finalize(folder, lambda _: None, claim)  # which keeps the claim alive
+    return folder
+
+
+def _download(address: str) -> Path:
+    """Into the Hugging Face cache. Once there, the folder opens without a request."""
+    parts = _HUB.fullmatch(address)
+    if not parts or ".." in parts[3].split("/"):
+        raise TopkError(f"{address} is not the address of a blocks folder.\nWrite it as {_FORM}")
+    repo, commit, folder = parts.groups()
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit or ""):
+        raise TopkError(
+            f"{address} is not pinned, so its data could change between ranks or restarts.\n"
+            f"Use hf://datasets/{repo}@<commit>/{folder}, with the whole commit id that "
+            "publishing printed or that the repo's history lists."
+        )
+
+    from huggingface_hub import snapshot_download  # slow to import
+
+    from topk_assets.engine.hub_client import call_hub
+
+    def download() -> str:
+        wanted = f"{glob.escape(folder)}/*"
+        return snapshot_download(repo, repo_type="dataset", revision=commit, allow_patterns=wanted)
+
+    path = Path(call_hub(download, f"download {address}")) / folder
+    if not (path / "meta.json").is_file():
+        raise TopkError(
+            f"{repo} has no {folder}/meta.json at that commit.\n"
+            "Name a folder that the card of the `-tokenized` repo lists, such as blocks512."
+        )
+    return path

@@ -4,10 +4,10 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING
 
-from topk_assets.errors import missing_extra
+from topk_assets.engine.errors import missing_extra
 
 if TYPE_CHECKING:
-    from topk_assets.models.processor import VocabularyProcessor
+    from topk_assets.models.generate import VocabularyProcessor
 
 __all__ = ["VocabularyProcessor"]
 
@@ -25,4 +25,4 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     require_extra(name)
-    return getattr(importlib.import_module(f"{__name__}.processor"), name)
+    return getattr(importlib.import_module(f"{__name__}.generate"), name)

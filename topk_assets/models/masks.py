@@ -15,8 +15,8 @@ import numpy as np
 from llguidance.gbnf_to_lark import gbnf_to_lark
 from numpy.typing import NDArray
 
-from topk_assets.errors import TopkError
-from topk_assets.tokenization.special import is_placeholder
+from topk_assets.engine.errors import TopkError
+from topk_assets.tokens.byte_level import is_placeholder
 from topk_assets.vocabulary.grammar import LONGEST_PLACEHOLDER, gbnf, spellings
 from topk_assets.vocabulary.lexicon import Lexicon
 

@@ -1,20 +1,19 @@
 """Recipes: what to build, as validated settings. docs/reference/recipe.md describes every key."""
 
-from topk_assets.recipe.cleaning import Cleaning, CleanSpec
-from topk_assets.recipe.files import (
+from topk_assets.recipe.parsing import WORD_PATTERN
+from topk_assets.recipe.recipe import (
+    TINYSTORIES,
+    HubSpec,
+    Recipe,
     find_recipes,
     load_recipe,
     own_recipe,
     read_settings,
     recipe_from,
+    settings_of,
 )
-from topk_assets.recipe.reading import ReadingSpec
-from topk_assets.recipe.section import WORD_PATTERN
-from topk_assets.recipe.settings import HubSpec, Recipe, settings_of
-from topk_assets.recipe.source import SAMPLE_FOLDER, SourceSpec
-from topk_assets.recipe.tinystories import TINYSTORIES
-from topk_assets.recipe.tokenizer import TokenizerSpec
-from topk_assets.recipe.vocabulary import VocabularySpec
+from topk_assets.recipe.sections import Cleaning, CleanSpec, TokenizerSpec, VocabularySpec
+from topk_assets.recipe.source import SAMPLE_FOLDER, ReadingSpec, SourceSpec
 
 __all__ = [
     "SAMPLE_FOLDER",

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import pydantic
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 
 _HUB_ADDRESS = re.compile(r"^(?:hf://datasets/)?([^/@]+/[^/@]+)(?:@(?:refs/\w+/\w+|[^/]+))?")
 _CHOOSING_KEYS = ("config", "prefix", "split")  # each chooses another corpus at the same path

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from topk_assets.paths import shared_name
-from topk_assets.recipe.settings import Recipe, settings_of
+from topk_assets.engine.paths import shared_name
+from topk_assets.recipe.recipe import Recipe, settings_of
 
 _OF_THIS_RUN = {"hub", "mirror", "schedule", "out", "workers", "scheduler", "batch_size"}
 _OF_THIS_RUN |= {"sweep", "model", "scores", "replace"}

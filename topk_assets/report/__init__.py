@@ -1,1 +1,1 @@
-"""The report's page and plots, from plain data."""
+"""A build as a person reads it: a page, plots, tables and examples."""

@@ -12,9 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
-from topk_assets.report.findings import Coverage, Findings
+from topk_assets.report.findings import Coverage, Findings, Skew
 from topk_assets.report.scores import Scores, by_dataset
-from topk_assets.report.skew import Skew
 
 Panel = Callable[[Axes], None]
 

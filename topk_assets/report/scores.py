@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import mean
 from typing import Any
 
-from topk_assets.text.markdown import aligned, code_span, table
+from topk_assets.engine.markdown import aligned, code_span, table
 
 Scores = Mapping[str, Any]  # as scores.json has them
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from topk_assets.text.markdown import aligned, table
+from topk_assets.engine.markdown import aligned, table
 
 Study = Mapping[str, Any]  # as study.json has it
 

@@ -1,7 +1,1 @@
-"""Sources: files anywhere, pinned once, and read as ranges of rows."""
-
-from topk_assets.sources.ranges import RowRange
-from topk_assets.sources.snapshot import Snapshot, take_snapshot
-from topk_assets.sources.source import Source
-
-__all__ = ["RowRange", "Snapshot", "Source", "take_snapshot"]
+"""From a path, URL or Hub id to ranges of rows that each have a digest."""

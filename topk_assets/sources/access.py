@@ -26,11 +26,11 @@ from urllib.parse import unquote
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from topk_assets.errors import TopkError
-from topk_assets.paths import local_path, without_secrets
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.manifest import fingerprint
+from topk_assets.engine.paths import local_path, without_secrets
 from topk_assets.sources.files import Place, hash_bytes, hash_values, read_span
 from topk_assets.sources.splits import is_ignored_folder, match_path
-from topk_assets.store import fingerprint
 
 OUTPUT_MARKER = ".topk"
 TIMEOUT_SECONDS = 30  # of silence

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.recipe.filters import Filter, Value, kind_of
+from topk_assets.recipe.source import Filter, Value, kind_of
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats import Rows
 

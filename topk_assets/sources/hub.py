@@ -20,11 +20,10 @@ import fsspec
 import huggingface_hub as hf
 import pydantic
 
-from topk_assets.errors import TopkError
-from topk_assets.hub_client import HubUnreachable, RepoNotFound, call_hub, download_progress
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.hub_client import HubUnreachable, RepoNotFound, call_hub, download_progress
 from topk_assets.sources.access import open_ranges, reporting_os_errors
-from topk_assets.sources.answers import read_cached, remembered
-from topk_assets.sources.files import Place, hash_values, read_span
+from topk_assets.sources.files import Place, hash_values, read_cached, read_span, remembered
 from topk_assets.sources.splits import match_path, names_near
 
 # Ranges are not cached, and a build reads its rows more than once.

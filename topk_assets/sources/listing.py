@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.recipe.adapters import ADAPTERS
+from topk_assets.recipe.source import ADAPTERS
 from topk_assets.sources import formats, splits
 from topk_assets.sources.access import locate
-from topk_assets.sources.card import read_card
 from topk_assets.sources.files import DataFile, Listing, Place, Tree
-from topk_assets.sources.layout import ChosenFiles, FolderLayout, no_data_files
+from topk_assets.sources.layout import ChosenFiles, FolderLayout, no_data_files, read_card
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _FOLDER_KEYS = ("config", "prefix", "split", "validation_split", "sites")

@@ -16,12 +16,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topk_assets.errors import explain_unreadable
-from topk_assets.sources.chunks import Chunk, extract
-from topk_assets.sources.ranges import ChunkSpan, RowRange, pieces_of
+from topk_assets.engine.errors import explain_unreadable
+from topk_assets.engine.texts import Array
+from topk_assets.engine.workers import Workers
+from topk_assets.sources.rows import Chunk, ChunkSpan, RowRange, extract, pieces_of
 from topk_assets.sources.source import Source
-from topk_assets.text.columns import Array
-from topk_assets.workers import Workers
 
 RUNS = 512  # the places that a sample comes from, if it has as many rows
 LARGE_BYTES = 1 << 30  # of a source's files

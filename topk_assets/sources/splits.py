@@ -17,9 +17,9 @@ from itertools import takewhile
 
 from fsspec.utils import glob_translate
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.sources.files import Tree, name_some
-from topk_assets.sources.formats.names import stem_and_ending
+from topk_assets.sources.formats.reading import stem_and_ending
 
 Splits = dict[str, list[str]]
 

@@ -1,1 +1,1 @@
-"""Tokenized documents: encoded once, then shuffled, packed into blocks, or exported."""
+"""Tokenizers, and the token ids of stories, packed into blocks."""

@@ -1,105 +1,198 @@
-"""Story files, each encoded once by a worker and cached under its digest and the tokenizer's."""
+"""How well a tokenizer fits held-out stories: the fields of `tokenizer_stats.json`.
 
-import logging
-import uuid
-from collections.abc import Iterator, Mapping
-from functools import partial
-from pathlib import Path
+Encode columns of documents into token ids.
 
-import pyarrow as pa
-import xxhash
+gigatoken does the work where it can, about 100 times faster than `tokenizers`; else each distinct
+chunk is encoded once. The tokenizer's own library has the last word: it encodes the first
+documents of every file or stream too, and a difference is an error.
 
-from topk_assets.errors import TopkError
-from topk_assets.progress import track_files
-from topk_assets.store import fingerprint
-from topk_assets.text.columns import Texts
-from topk_assets.text.story_files import read_texts
-from topk_assets.tokenization.encode import Encoder, encoder_for
-from topk_assets.tokenization.files import TokenizerFiles
-from topk_assets.tokens.tokenized import TokenFile, Tokenized
-from topk_assets.workers import Workers
+Encode each distinct chunk of text once, and copy its ids wherever it occurs.
 
-log = logging.getLogger(__name__)
+This is the quick path for tokenizers whose text can be cut, but whose pattern gigatoken lacks.
+"""
 
-CACHE = "token-ids"  # in a store's cache
-ENCODING_VERSION = 1  # raise it when the same stories and tokenizer can give other ids
+import importlib.util
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
+from typing import Any
 
+import numpy as np
+import pyarrow.compute as pc
 
-def cache_key(sha256: str, tokenizer_fingerprint: str) -> str:
-    """Each cached file's name is this, or starts with this and a dot."""
-    return fingerprint(ENCODING_VERSION, sha256, tokenizer_fingerprint)
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.scan import CROWDED, LEAD, LETTER, Scanner, classify
+from topk_assets.engine.texts import Array, Texts, as_texts, compiled, matches
+from topk_assets.engine.workers import reused
+from topk_assets.tokens.backends import Backend
+from topk_assets.tokens.byte_level import has_recent, literal
+from topk_assets.tokens.files import TokenizerFiles
+from topk_assets.tokens.train import SPACE_AFTER_WHITESPACE
 
-
-def encode_files(
-    digests: Mapping[Path, str], tokenizer: Path, workers: Workers, *, cache: Path, into: Path
-) -> Iterator[TokenFile]:
-    """In order. `digests` has each story file's SHA-256. What `cache` lacks is written `into`."""
-    into.mkdir(parents=True, exist_ok=True)
-    of_tokenizer = TokenizerFiles.read(tokenizer).fingerprint
-    distinct = {sha256: file for file, sha256 in digests.items()}  # all empty files are alike
-    tasks = [(file, cache_key(sha256, of_tokenizer)) for sha256, file in distinct.items()]
-    results = workers.map(partial(_find_or_encode, tokenizer, cache, into), tasks)
-    tracked, files, encoded = track_files(results, "encoding", len(tasks)), {}, 0
-    for sha256 in digests.values():
-        if sha256 not in files:
-            files[sha256], is_new = next(tracked)
-            encoded += files[sha256].tokens if is_new else 0
-        yield files[sha256]
-    if encoded:
-        log.info(f"encoded {encoded:,} tokens")
+_MOST_IDS = 1 << 23  # remembered; only text without spaces reaches this before CROWDED
 
 
-def _find_or_encode(
-    tokenizer: Path, cache: Path, into: Path, task: tuple[Path, str]
-) -> tuple[TokenFile, bool]:
-    stories, key = task
-    encoder = encoder_for(TokenizerFiles.read(tokenizer))
-    if _is_whole(cached := TokenFile(cache / key, encoder.dtype)):
-        return cached, False
-    # Aside, since a task may run twice at once, and two story files may have the same bytes.
-    aside = TokenFile(into / f".{uuid.uuid4().hex}", encoder.dtype).write(_encode(encoder, stories))
-    _checksum_path(aside).write_bytes(_checksum(aside))
-    file = TokenFile(into / key, encoder.dtype)
-    for written, place in zip(_paths(aside), _paths(file), strict=True):
-        written.replace(place)
-    return file, True
+class ByChunk:
+    """Not for texts that match `counts.SPACE_AFTER_WHITESPACE`."""
+
+    # Chunk n has _ids[_starts[n]:_starts[n + 1]]. Chunk 0 is the empty one between texts.
+    _starts: Array
+    _ids: Array
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._classes = backend, classify(LETTER, (LEAD, " "))
+        self._forget()
+
+    def __call__(self, texts: Texts) -> tuple[Array, Array]:
+        if len(self._scanner) > CROWDED or len(self._ids) > _MOST_IDS:
+            self._forget()
+        scan = self._scanner.scan(texts)
+        new = self._backend.encode(self._scanner.tokens(len(self._starts) - 1).to_pylist())
+        ends = len(self._ids) + np.cumsum(np.fromiter(map(len, new), np.int64))
+        self._starts = np.concatenate([self._starts, ends])
+        self._ids = np.concatenate([self._ids, np.fromiter(chain.from_iterable(new), np.uint32)])
+        lengths = np.add.reduceat(np.diff(self._starts)[scan.ids], scan.bounds[:-1])
+        ids = np.empty(lengths.sum(), np.uint32)
+        _copy(scan.ids, self._starts, self._ids, ids)
+        return ids, lengths
+
+    def _forget(self) -> None:
+        self._scanner = Scanner(self._classes)
+        self._starts, self._ids = np.zeros(2, np.int64), np.zeros(0, np.uint32)
 
 
-def _encode(encoder: Encoder, stories: Path) -> Iterator[Tokenized]:
-    for number, texts in enumerate(_read(stories)):
-        if number == 0:
-            encoder.check(texts)
-        yield Tokenized(*encoder.encode_with_ends(texts))
+@compiled
+def _copy(chunks: Array, starts: Array, known: Array, ids: Array) -> None:
+    written = 0
+    for chunk in chunks:
+        for at in range(starts[chunk], starts[chunk + 1]):
+            ids[written] = known[at]
+            written += 1
 
 
-def _read(stories: Path) -> Iterator[Texts]:
-    again = "Build or copy the folder again."
-    try:
-        for texts in filter(len, read_texts(stories)):
-            if texts.null_count:
-                raise TopkError(f"{stories} has nulls in its `text` column.\n{again}")
-            yield texts
-    except (OSError, KeyError, pa.ArrowException) as error:
-        raise TopkError(f"Cannot read the `text` column of {stories}: {error}\n{again}") from None
+_CHECKED_DOCUMENTS = 16
+_CHECKED_CHARACTERS = 10_000
+
+Encoded = tuple[Array, Array]  # all the ids, and how many each document has
 
 
-def _is_whole(file: TokenFile) -> bool:
-    exists = all(path.is_file() for path in _paths(file))
-    return exists and _checksum_path(file).read_bytes() == _checksum(file)
+def has_gigatoken() -> bool:
+    return importlib.util.find_spec("gigatoken") is not None
 
 
-def _paths(file: TokenFile) -> list[Path]:
-    return [file.path, file.lengths_path, _checksum_path(file)]
+def id_type(vocab_size: int) -> np.dtype[Any]:
+    return np.dtype(np.uint16 if vocab_size <= 1 << 16 else np.uint32)
 
 
-def _checksum_path(file: TokenFile) -> Path:
-    return file.path.with_name(f"{file.path.name}.checksum")
+class Encoder:
+    """A control token in a document's text is encoded as text. A placeholder is not one."""
+
+    def __init__(self, files: TokenizerFiles) -> None:
+        self._backend, self._origin = files.load(), files.origin
+        self.vocab_size = self._backend.vocab_size
+        self.end_id = self.token_id(self._backend.end_token)
+        self.dtype = id_type(self.vocab_size)
+        self._fast: Callable[[Texts], Encoded] | None = None
+        self._needs_library: Callable[[Texts], Array] | None = None  # `_fast` gets them wrong
+        self.why_slow = self._use_gigatoken()
+        if self.why_slow and self._backend.can_cut:
+            self._fast = ByChunk(self._backend)
+            self._needs_library = lambda texts: matches(texts, SPACE_AFTER_WHITESPACE)
+            self.why_slow = None
+
+    def token_id(self, token: str) -> int:
+        if (found := self._backend.token_id(token)) is None:
+            raise TopkError(f"{self._origin} has no token {token!r}. Name one of its tokens.")
+        return found
+
+    def check(self, texts: Texts) -> None:
+        """Raise if the quick way and the library disagree on the first of these texts."""
+        if not self._fast:
+            return
+        texts = pc.utf8_slice_codeunits(texts[:_CHECKED_DOCUMENTS], 0, _CHECKED_CHARACTERS)
+        if not np.array_equal(self.encode(texts)[0], self._encode_slowly(texts)[0]):
+            raise TopkError(
+                f"The quick encoder and the library of {self._origin} give different ids.\n"
+                "Run `pip uninstall gigatoken` to encode without it."
+            )
+
+    def encode_with_ends(self, texts: Texts) -> Encoded:
+        """With the end token after each document."""
+        ids, lengths = self.encode(texts)
+        return np.insert(ids, np.cumsum(lengths), self.end_id), lengths + 1
+
+    def encode(self, texts: Texts) -> Encoded:
+        if not self._needs_library or not (is_slow := self._needs_library(texts)).any():
+            return self._encode_quickly(texts)
+        parts = (
+            self._encode_quickly(texts.filter(~is_slow)),
+            self._encode_slowly(texts.filter(is_slow)),
+        )
+        lengths = np.empty(len(texts), np.int64)
+        lengths[~is_slow], lengths[is_slow] = (part[1] for part in parts)
+        is_slow_id = np.repeat(is_slow, lengths)
+        ids = np.empty(len(is_slow_id), self.dtype)
+        ids[~is_slow_id], ids[is_slow_id] = (part[0] for part in parts)
+        return ids, lengths
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text, control tokens included."""
+        return self._backend.decode(np.asarray(ids, np.int64).tolist())
+
+    def _use_gigatoken(self) -> str | None:
+        """Returns why it cannot be used, if so."""
+        if not has_gigatoken():
+            return "gigatoken is not installed"
+        if (model := self._backend.to_json()) is None:
+            return "this tokenizer has no tokenizer.json for gigatoken to run"
+        import gigatoken
+
+        try:
+            fast = gigatoken.Tokenizer.from_json(model)
+        except (ValueError, RuntimeError) as error:
+            return f"gigatoken cannot run this tokenizer ({str(error)[:200]})"
+
+        def encode(texts: Texts) -> Encoded:
+            rows = fast.encode_batch(texts.to_pylist(), parallel=False).layout
+            offsets = np.asarray(rows.offsets)
+            return rows.content.data[: offsets[-1]], np.diff(offsets)
+
+        controls = "|".join(map(literal, self._backend.controls))
+        is_normalized = getattr(self._backend.library, "normalizer", None) is not None
+
+        def needs_library(texts: Texts) -> Array:
+            recent = has_recent(texts, is_normalized=is_normalized)
+            return recent | matches(texts, controls) if controls else recent
+
+        self._fast, self._needs_library = encode, needs_library
+        return None
+
+    def _encode_quickly(self, texts: Texts) -> Encoded:
+        if self._fast is None or not len(texts):
+            return self._encode_slowly(texts)
+        ids, lengths = self._fast(texts)
+        return ids.astype(self.dtype), lengths
+
+    def _encode_slowly(self, texts: Texts) -> Encoded:
+        rows = self._backend.encode(texts.to_pylist())
+        ids = np.fromiter(chain.from_iterable(rows), self.dtype)
+        return ids, np.fromiter(map(len, rows), np.int64)
 
 
-def _checksum(file: TokenFile) -> bytes:
-    hasher = xxhash.xxh3_128()
-    for path in (file.path, file.lengths_path):
-        with path.open("rb") as stream:
-            while part := stream.read(1 << 20):
-                hasher.update(part)
-    return hasher.digest()
+encoder_for = reused(Encoder)  # making one takes up to a second
+
+
+def evaluate(encoder: Encoder, texts: list[str], forms: Collection[str]) -> dict[str, Any]:
+    if not texts:
+        return {"vocab_size": encoder.vocab_size}
+    ids, lengths = encoder.encode(as_texts(texts))
+    decoded = [encoder.decode(row.tolist()) for row in np.split(ids, np.cumsum(lengths)[:-1])]
+    stats = {
+        "vocab_size": encoder.vocab_size,
+        "tokens_per_story": round(len(ids) / len(texts), 1),
+        "tokens_per_word": round(len(ids) / max(sum(len(text.split()) for text in texts), 1), 3),
+        "roundtrip_exact": f"{sum(map(str.__eq__, texts, decoded))}/{len(texts)}",
+    }
+    if forms:
+        whole = int((encoder.encode(as_texts([f" {form}" for form in forms]))[1] == 1).sum())
+        stats["lexicon_forms_single_token"] = round(whole / len(forms), 4)
+    return stats

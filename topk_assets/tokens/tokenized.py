@@ -1,14 +1,36 @@
-"""Documents as token ids: a batch in memory, and a file of them on disk."""
+"""Seeded shuffles of more documents than memory holds.
 
-from collections.abc import Iterable, Iterator
+`in_piles` deals documents into random piles on disk and shuffles each, in two passes whatever the
+size. `as_a_list` gives the order of a shuffled list, which defines the impossible languages.
+It works out each document's place from the lengths alone, then fills the output a window at a time.
+The window grows with the number of documents, so the passes depend only on their mean length.
+
+Story files, each encoded once by a worker and cached under its digest and the tokenizer's.
+
+Documents as token ids: a batch in memory, and a file of them on disk.
+"""
+
+import logging
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import xxhash
 
-from topk_assets.text.columns import Array
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.manifest import fingerprint
+from topk_assets.engine.progress import track_files
+from topk_assets.engine.story_files import read_texts
+from topk_assets.engine.texts import Array, Texts, compiled
+from topk_assets.engine.workers import Workers
+from topk_assets.tokens.encode import Encoder, encoder_for
+from topk_assets.tokens.files import TokenizerFiles
 
 _LENGTH = np.dtype(np.uint32)
 
@@ -84,3 +106,158 @@ class TokenFile:
 
 def offsets_of(lengths: Array) -> Array:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+log = logging.getLogger(__name__)
+
+CACHE = "token-ids"  # in a store's cache
+ENCODING_VERSION = 1  # raise it when the same stories and tokenizer can give other ids
+
+
+def cache_key(sha256: str, tokenizer_fingerprint: str) -> str:
+    """Each cached file's name is this, or starts with this and a dot."""
+    return fingerprint(ENCODING_VERSION, sha256, tokenizer_fingerprint)
+
+
+def encode_files(
+    digests: Mapping[Path, str], tokenizer: Path, workers: Workers, *, cache: Path, into: Path
+) -> Iterator[TokenFile]:
+    """In order. `digests` has each story file's SHA-256. What `cache` lacks is written `into`."""
+    into.mkdir(parents=True, exist_ok=True)
+    of_tokenizer = TokenizerFiles.read(tokenizer).fingerprint
+    distinct = {sha256: file for file, sha256 in digests.items()}  # all empty files are alike
+    tasks = [(file, cache_key(sha256, of_tokenizer)) for sha256, file in distinct.items()]
+    results = workers.map(partial(_find_or_encode, tokenizer, cache, into), tasks)
+    tracked, files, encoded = track_files(results, "encoding", len(tasks)), {}, 0
+    for sha256 in digests.values():
+        if sha256 not in files:
+            files[sha256], is_new = next(tracked)
+            encoded += files[sha256].tokens if is_new else 0
+        yield files[sha256]
+    if encoded:
+        log.info(f"encoded {encoded:,} tokens")
+
+
+def _find_or_encode(
+    tokenizer: Path, cache: Path, into: Path, task: tuple[Path, str]
+) -> tuple[TokenFile, bool]:
+    stories, key = task
+    encoder = encoder_for(TokenizerFiles.read(tokenizer))
+    if _is_whole(cached := TokenFile(cache / key, encoder.dtype)):
+        return cached, False
+    # Aside, since a task may run twice at once, and two story files may have the same bytes.
+    aside = TokenFile(into / f".{uuid.uuid4().hex}", encoder.dtype).write(_encode(encoder, stories))
+    _checksum_path(aside).write_bytes(_checksum(aside))
+    file = TokenFile(into / key, encoder.dtype)
+    for written, place in zip(_paths(aside), _paths(file), strict=True):
+        written.replace(place)
+    return file, True
+
+
+def _encode(encoder: Encoder, stories: Path) -> Iterator[Tokenized]:
+    for number, texts in enumerate(_read(stories)):
+        if number == 0:
+            encoder.check(texts)
+        yield Tokenized(*encoder.encode_with_ends(texts))
+
+
+def _read(stories: Path) -> Iterator[Texts]:
+    again = "Build or copy the folder again."
+    try:
+        for texts in filter(len, read_texts(stories)):
+            if texts.null_count:
+                raise TopkError(f"{stories} has nulls in its `text` column.\n{again}")
+            yield texts
+    except (OSError, KeyError, pa.ArrowException) as error:
+        raise TopkError(f"Cannot read the `text` column of {stories}: {error}\n{again}") from None
+
+
+def _is_whole(file: TokenFile) -> bool:
+    exists = all(path.is_file() for path in _paths(file))
+    return exists and _checksum_path(file).read_bytes() == _checksum(file)
+
+
+def _paths(file: TokenFile) -> list[Path]:
+    return [file.path, file.lengths_path, _checksum_path(file)]
+
+
+def _checksum_path(file: TokenFile) -> Path:
+    return file.path.with_name(f"{file.path.name}.checksum")
+
+
+def _checksum(file: TokenFile) -> bytes:
+    hasher = xxhash.xxh3_128()
+    for path in (file.path, file.lengths_path):
+        with path.open("rb") as stream:
+            while part := stream.read(1 << 20):
+                hasher.update(part)
+    return hasher.digest()
+
+
+TOKENS_AT_ONCE = 1 << 23
+_WINDOW_TOKENS_A_DOCUMENT = 4
+_SMALLEST_WINDOW = 1 << 24
+
+
+def in_order(files: Iterable[TokenFile]) -> Iterator[Tokenized]:
+    for file in files:
+        yield from file.batches(TOKENS_AT_ONCE)
+
+
+def in_piles(files: Sequence[TokenFile], seed: int, scratch: Path) -> Iterator[Tokenized]:
+    random = np.random.default_rng(seed)
+    count = -(-sum(file.tokens for file in files) // TOKENS_AT_ONCE)
+    piles = [TokenFile(scratch / f"pile-{n}", files[0].dtype).write([]) for n in range(count)]
+    for documents in in_order(files):
+        chosen = random.integers(count, size=len(documents.lengths))
+        by_pile = documents.take(np.argsort(chosen, kind="stable"))
+        edges = offsets_of(np.bincount(chosen, minlength=count))
+        for pile, run in zip(piles, by_pile.cut(edges), strict=True):
+            pile.write([run], append=True)
+    for pile in piles:
+        for whole in pile.batches(pile.tokens + 1):
+            yield whole.take(random.permutation(len(whole.lengths)))
+        pile.delete()
+
+
+def as_a_list(files: Sequence[TokenFile], out: TokenFile, *, seed: int, end_id: int) -> TokenFile:
+    """The documents in the order of `default_rng(seed).shuffle`, each with `end_id` added."""
+    counts = [file.documents for file in files]
+    total = sum(file.tokens for file in files) + sum(counts)
+    out.write([])
+    if not total:
+        return out
+    starts = np.concatenate([file.lengths() + 1 for file in files])
+    order = np.random.default_rng(seed).permutation(len(starts))
+    for low in range(0, len(order), TOKENS_AT_ONCE):
+        lengths = starts[order[low : low + TOKENS_AT_ONCE]]
+        out.write([Tokenized(np.zeros(0, out.dtype), lengths)], append=True)
+    _sizes_to_starts(starts, order)
+    del order
+    size = max(_WINDOW_TOKENS_A_DOCUMENT * len(starts), _SMALLEST_WINDOW)
+    for low in range(0, total, size):
+        window = np.full(min(size, total - low), end_id, out.dtype)
+        for file, places in zip(
+            files, np.split(starts, np.cumsum(counts[:-1], dtype=int)), strict=True
+        ):
+            documents = file.open()
+            _scatter(documents.ids, documents.lengths, places, window, low)
+        out.write([Tokenized(window, np.zeros(0, np.int64))], append=True)
+    return out
+
+
+@compiled
+def _sizes_to_starts(sizes: Array, order: Array) -> None:
+    start = 0
+    for row in order:
+        sizes[row], start = start, start + sizes[row]
+
+
+@compiled
+def _scatter(ids: Array, lengths: Array, targets: Array, window: Array, low: int) -> None:
+    start = 0
+    for row in range(len(lengths)):
+        target = targets[row] - low
+        for at in range(max(-target, 0), min(lengths[row], len(window) - target)):
+            window[target + at] = ids[start + at]
+        start += lengths[row]

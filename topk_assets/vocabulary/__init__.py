@@ -1,1 +1,1 @@
-"""Choose a lexicon, and rewrite stories into it."""
+"""Choosing a lexicon, and rewriting text into it."""

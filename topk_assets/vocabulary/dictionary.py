@@ -2,6 +2,8 @@
 
 The tables are read here, and each entry parsed when asked for: lemminflect's own loader takes
 0.6 s in every worker, and imports spaCy if that is installed. A test compares every entry.
+
+Facts about English that both rule sets use.
 """
 
 import csv
@@ -9,6 +11,23 @@ import gzip
 import importlib.util
 from functools import cache
 from pathlib import Path
+
+
+def word_set(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
+SYMBOLS = frozenset(".,;:!?'\"()[]-–—…/%$£€“”‘’")
+PRONOUN_FORMS = {
+    "i": ("me", "my", "mine", "myself"),
+    "you": ("your", "yours", "yourself", "yourselves"),
+    "he": ("him", "his", "himself"),
+    "she": ("her", "hers", "herself"),
+    "it": ("its", "itself"),
+    "we": ("us", "our", "ours", "ourselves"),
+    "they": ("them", "their", "theirs", "themselves"),
+}
+
 
 Readings = dict[str, tuple[str, ...]]  # words, by part of speech or by tag
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topk_assets.text.columns import Array, Texts, as_texts, buffers, compiled, from_buffers
+from topk_assets.engine.texts import Array, Texts, as_texts, buffers, compiled, from_buffers
 
 
 class Outcome(IntEnum):

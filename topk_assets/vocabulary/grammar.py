@@ -9,9 +9,8 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from topk_assets.vocabulary.careful.check import find_strays, is_one_word
-from topk_assets.vocabulary.careful.lemmas import INFLECTIONS
-from topk_assets.vocabulary.careful.spelling import NEGATED
-from topk_assets.vocabulary.english import SYMBOLS
+from topk_assets.vocabulary.careful.spelling import INFLECTIONS, NEGATED
+from topk_assets.vocabulary.dictionary import SYMBOLS
 from topk_assets.vocabulary.lexicon import Lexicon
 
 JOINTS = "'’-.,"  # one of these alone does not part two words, or two numbers

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from topk_assets.vocabulary.careful.lemmas import analyze
-from topk_assets.vocabulary.careful.spelling import article_for, match_case, split_clitic
+from topk_assets.vocabulary.careful.spelling import analyze, article_for, match_case, split_clitic
 from topk_assets.vocabulary.dictionary import inflections_of
-from topk_assets.vocabulary.substitutes.names import RULE as NAME_RULE
+from topk_assets.vocabulary.substitutes.choose import RULE as NAME_RULE
 
 _PLACEHOLDER = r"(?P<placeholder><(?:UNK|NAME|NUM)_\d+>)(?P<ending>(?:s|ed|ing|er|est)\b)?"
 _PIECE = re.compile(rf"(?P<article>\b(?:[Aa]n?) )?(?:{_PLACEHOLDER}|\b(?P<name>[A-Z][a-z]+)\b)")

@@ -1,18 +1,163 @@
-"""What a rule set is: how it cuts text, chooses a lexicon, judges words and edits a story."""
+"""What a rule set is: how it cuts text, chooses a lexicon, judges words and edits a story.
 
-from collections.abc import Sequence
+The word table: each distinct token is judged once, in Python, and looked up ever after.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple
+from enum import IntEnum
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from topk_assets.engine.scan import CROWDED, EDGE, Scan, Scanner
+from topk_assets.engine.texts import Array, Texts, buffers
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import Array, Texts
-from topk_assets.vocabulary.census import Census, Contexts
-from topk_assets.vocabulary.edits import SpanEdit
-from topk_assets.vocabulary.lexicon import Lexicon, with_symbols
-from topk_assets.vocabulary.table import AnyWord
+from topk_assets.vocabulary.edits import Change, Outcome, SpanEdit
+from topk_assets.vocabulary.lexicon import Census, Contexts, Lexicon, with_symbols
+
+ANY_TOKEN = 1  # the trait that every token has
+_UNHEARD = 0xFF  # as the traits of a token with no `Word`: any might be true of it
+
+
+class Fate(IntEnum):
+    KEEP = 0
+    HIDE = 1  # an <UNK> wherever it stands, which is what lets the scan give up on a story
+    REPLACE = 2  # some other change, wherever it stands
+    ASK = 3  # the rules must see it in its sentence
+    REJECT = 4  # outside the vocabulary, in the check of a result
+    UNJUDGED = 5  # met only in stories that were abandoned
+
+
+@dataclass(slots=True, eq=False)
+class Word:
+    """A token and its judgement. Rule sets add the facts that their rules ask about."""
+
+    text: str
+    fate: Fate = Fate.KEEP
+    change: Change | None = None  # given for HIDE and REPLACE
+    is_landmark: bool = False  # the rules get a list of where these stand in a story
+    # A word to ASK about is left to its `change` unless the next token has one of these traits.
+    asks_before: int = ANY_TOKEN
+    traits: int = ANY_TOKEN  # bits, which mean what the rule set says
+
+    @property
+    def fate_unasked(self) -> Fate:
+        if self.fate is not Fate.ASK:
+            return self.fate
+        if self.change is None:
+            return Fate.KEEP
+        return Fate.HIDE if self.change.outcome is Outcome.UNK else Fate.REPLACE
+
+
+AnyWord = TypeVar("AnyWord", bound=Word)
+
+
+# The table's columns, each with what it holds for a token that is not judged yet.
+_COLUMNS: dict[str, Any] = {
+    "fate": np.uint8(Fate.UNJUDGED),
+    "fate_unasked": np.uint8(Fate.HIDE),
+    "is_landmark": np.False_,
+    "asks_before": np.uint8(0),
+    "traits": np.uint8(0),
+}
+
+
+class WordTable(Generic[AnyWord]):
+    """Its ids are those of the latest scan.
+
+    Most of a web corpus's distinct tokens are unheard of: each is an <UNK> under its own spelling.
+    `find_unheard` tells them apart in bulk, and they get a `Word` only if `words` asks for it.
+    """
+
+    sizes: Array  # in bytes
+    _words: Array
+    _columns: dict[str, Array]
+
+    def __init__(
+        self,
+        classes: Array,
+        judge: Callable[[str], AnyWord],
+        find_unheard: Callable[[Texts], Array] | None = None,
+    ) -> None:
+        self._classes, self._judge, self._find_unheard = classes, judge, find_unheard
+        self._forget()
+
+    def __getitem__(self, column: str) -> Array:
+        """An attribute of `Word`, for every id."""
+        return self._columns[column]
+
+    def scan(self, texts: Texts, max_hidden: Array | None = None) -> tuple[Scan, Array]:
+        """Texts with more than `max_hidden` HIDE words may be abandoned. The rest are judged.
+
+        Also returns where the tokens are whose fate is not KEEP.
+        """
+        if len(self._words) > CROWDED:
+            self._forget()
+        scan, changed, new = self._scan(texts, max_hidden)
+        if max_hidden is not None and len(new) > len(texts):
+            # A text full of new words is most likely settled by its first few.
+            rows = scan.rows_of(new)
+            early = np.arange(len(new)) - np.searchsorted(rows, rows) <= max_hidden[rows]
+            if not early.all():
+                self._judge_new(scan.ids[new[early]])
+                scan, changed, new = self._scan(texts, max_hidden)
+        self._judge_new(scan.ids[new])
+        return scan, changed[self["fate"][scan.ids[changed]] != Fate.KEEP]
+
+    def spellings(self, ids: Array) -> Texts:
+        return self._scanner.tokens().take(ids)
+
+    def are_unheard(self, ids: Array) -> Array:
+        return np.asarray(self["traits"][ids] == _UNHEARD)
+
+    def words(self, ids: Array) -> Array:
+        """The `Word` of every id. Of the unheard ones, only these are sure to have one."""
+        self._judge_each(distinct(ids[self.are_unheard(ids)]))
+        return self._words
+
+    def _scan(self, texts: Texts, max_hidden: Array | None) -> tuple[Scan, Array, Array]:
+        """Also where the tokens other than KEEP are, and where the unjudged ones are."""
+        scan = self._scanner.scan(texts, (self["fate"] == Fate.HIDE).view(np.uint8), max_hidden)
+        self._make_room()
+        changed = scan.where(self["fate"])
+        return scan, changed, changed[self["fate"][scan.ids[changed]] == Fate.UNJUDGED]
+
+    def _make_room(self) -> None:
+        if more := len(self._scanner) - len(self._words):
+            self._words = np.append(self._words, np.empty(more, object))
+            for name, unjudged in _COLUMNS.items():
+                self._columns[name] = np.append(self[name], np.full(more, unjudged))
+            self.sizes = np.diff(buffers(self._scanner.tokens())[1])
+
+    def _judge_new(self, ids: Array) -> None:
+        ids = distinct(ids)
+        if self._find_unheard and len(ids):
+            is_unheard = self._find_unheard(self.spellings(ids))
+            self["fate"][ids[is_unheard]], self["traits"][ids[is_unheard]] = Fate.HIDE, _UNHEARD
+            ids = ids[~is_unheard]
+        self._judge_each(ids)
+
+    def _judge_each(self, ids: Array) -> None:
+        if not len(ids):
+            return
+        words = [self._judge(token) for token in self.spellings(ids).to_pylist()]
+        self._words[ids] = np.fromiter(words, object, len(words))
+        for name, column in self._columns.items():
+            column[ids] = [*map(attrgetter(name), words)]
+
+    def _forget(self) -> None:
+        self._scanner, self._words = Scanner(self._classes), np.empty(0, object)
+        self._columns = {name: np.full(0, unjudged) for name, unjudged in _COLUMNS.items()}
+        self._make_room()
+        self._judge_each(np.array([EDGE]))
+
+
+def distinct(ids: Array) -> Array:
+    """`np.unique`, without its sort."""
+    return np.flatnonzero(np.bincount(ids))
 
 
 @dataclass(slots=True)

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from topk_assets.cli import app
-from topk_assets.errors import TopkError
-from topk_assets.hub.cards import rewriting_of
+from topk_assets.engine.errors import TopkError
+from topk_assets.publish.cards import rewriting_of
 from topk_assets_tests.helpers import build
 
 SHOW, DROPPED = ["show"], ["show", "--reason", "too_many_unk"]

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from topk_assets.cli import app, build, flags, sweep
 from topk_assets.definitions.launchpad import with_overrides
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import TINYSTORIES, load_recipe, recipe_from
 from topk_assets.recipe.shown import shared_settings
 

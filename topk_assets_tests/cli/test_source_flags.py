@@ -3,9 +3,9 @@ import typer
 from typer.testing import CliRunner
 
 from topk_assets.cli import build, flags, sweep
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.recipe.adapters import ADAPTERS
+from topk_assets.recipe.source import ADAPTERS
 
 # As typed, and as a recipe would have it. Every other key takes a number.
 VALUES = {

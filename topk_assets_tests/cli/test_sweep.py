@@ -4,7 +4,7 @@ import pytest
 import typer
 
 from topk_assets.cli import app, flags
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets_tests.helpers import build, read_json, run, write_recipe
 
 

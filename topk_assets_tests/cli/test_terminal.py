@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from topk_assets.cli import app
-from topk_assets.terminal import INTERRUPTED
+from topk_assets.engine.progress import INTERRUPTED
 from topk_assets_tests.helpers import (
     build,
     kept,
@@ -111,7 +111,7 @@ def test_a_failed_build_ends_with_its_message_and_no_stack_trace(project, comman
 def test_a_bug_keeps_its_stack_trace(project):
     (project / "broken.py").write_text(
         "from topk_assets.definitions import defs\n"
-        "from topk_assets.steps.lexicon import LexiconStep\n"
+        "from topk_assets.assets.lexicon import LexiconStep\n"
         "LexiconStep.make = lambda *_: 1 / 0\n"
     )
     result = run("dagster", "asset", "materialize", "-f", "broken.py", "--select", "blocks512")
@@ -139,7 +139,8 @@ def test_a_terminal_gets_a_bar_instead_of_lines_and_names_stay_text(monkeypatch)
     monkeypatch.setenv("TERM", "xterm")
     code = """
 import logging, time
-from topk_assets import progress, terminal
+from topk_assets.engine import progress
+from topk_assets.engine import progress as terminal
 terminal.show_log()
 progress.SECONDS_UNSHOWN = progress.SECONDS_A_LINE = 0
 with progress.Progress("reading [red]", 10, "rows", done=5):

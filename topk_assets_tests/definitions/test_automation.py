@@ -3,9 +3,9 @@ import pytest
 
 from topk_assets.definitions.assets import RecipeAssets
 from topk_assets.definitions.project import definitions_for
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.store import Store
 from topk_assets.recipe import find_recipes
-from topk_assets.store import Store
 from topk_assets_tests.definitions.instance import not_fresh
 from topk_assets_tests.helpers import STORIES, recipe_for, write_jsonl, write_recipe
 

@@ -11,8 +11,8 @@ import dagster as dg
 import pytest
 import yaml
 
+from topk_assets.engine.store import verify
 from topk_assets.recipe import find_recipes
-from topk_assets.store import verify
 from topk_assets_tests.definitions.dev_server import dagster_dev, graphql
 from topk_assets_tests.definitions.instance import not_fresh
 from topk_assets_tests.definitions.test_dev_server import SCHEDULE, wait_for_runs

@@ -6,8 +6,8 @@ import shutil
 import dagster as dg
 import pytest
 
+from topk_assets.engine.store import verify
 from topk_assets.recipe import SAMPLE_FOLDER, find_recipes
-from topk_assets.store import verify
 from topk_assets_tests.definitions.dev_server import (
     dagster_dev,
     graphql,

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from topk_assets.cli import app
 from topk_assets.definitions.launchpad import with_overrides
 from topk_assets.definitions.project import definitions_for
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import Recipe, read_settings
 from topk_assets_tests.helpers import SAMPLE, recipe_for
 

@@ -7,12 +7,13 @@ import subprocess
 import dagster as dg
 import pytest
 
+from topk_assets.assets import blocks as block_folder
+from topk_assets.assets import stories, tokenizer
 from topk_assets.definitions.assets import RecipeAssets
 from topk_assets.definitions.project import definitions_for
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.store import verify
 from topk_assets.recipe import find_recipes
-from topk_assets.steps import block_folder, stories, tokenizer
-from topk_assets.store import verify
 from topk_assets_tests.definitions.instance import check_results, materialize, not_fresh, recorded
 from topk_assets_tests.helpers import (
     STORIES,

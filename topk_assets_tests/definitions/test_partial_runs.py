@@ -5,12 +5,12 @@ import errno
 import dagster as dg
 import pytest
 
-from topk_assets import hub_client
+from topk_assets.assets.tokenizer import ROUND_TRIPS
 from topk_assets.definitions.project import definitions_for
+from topk_assets.engine import hub_client
+from topk_assets.engine.store import verify
 from topk_assets.recipe import find_recipes
-from topk_assets.steps.tokenizer import ROUND_TRIPS
-from topk_assets.store import verify
-from topk_assets.tokens.block_files import BlockFile
+from topk_assets.tokens.blocks import BlockFile
 from topk_assets_tests.definitions.instance import materialize, not_fresh
 from topk_assets_tests.definitions.test_materialize import materialized
 from topk_assets_tests.helpers import build, read_json, recipe_for, rewritten, stamps, write_recipe

@@ -9,12 +9,12 @@ import pytest
 
 import topk_assets
 from topk_assets import checkout
+from topk_assets.assets.run import build_recipe
 from topk_assets.definitions.assets import RecipeAssets
 from topk_assets.definitions.launchpad import with_overrides
 from topk_assets.definitions.project import definitions_for, record_run
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import find_recipes
-from topk_assets.steps.run import build_recipe
 from topk_assets_tests.definitions.instance import check_results, materialize, not_fresh, recorded
 from topk_assets_tests.helpers import (
     STORIES,
@@ -94,7 +94,7 @@ def test_a_tick_reads_no_data_and_needs_no_output_disk(project, instance, monkey
         with dg.build_schedule_context(instance) as context:
             return bool(schedule.evaluate_tick(context).run_requests)
 
-    monkeypatch.setattr("topk_assets.store.manifest.FileRecord.of", None)
+    monkeypatch.setattr("topk_assets.engine.manifest.FileRecord.of", None)
     monkeypatch.setattr("topk_assets.sources.access.File.open", None)
     assert not asks_for_a_run()
     shutil.rmtree(project / "out")

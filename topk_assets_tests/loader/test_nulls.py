@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.fuzz.block_folders import numbered, write_folder
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
 
 

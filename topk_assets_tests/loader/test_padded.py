@@ -14,13 +14,13 @@ import pytest
 
 from benchmarks.fuzz.block_folders import rows
 from topk_assets import Tokenizer
-from topk_assets.errors import TopkError
-from topk_assets.export import export_folder
-from topk_assets.hub.cards import Provenance, blocks_card
+from topk_assets.assets.blocks import Blocks
+from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
-from topk_assets.steps.blocks import Blocks
-from topk_assets_tests.export.layouts import stories_as_ids
+from topk_assets.publish.cards import Provenance, blocks_card
+from topk_assets.publish.export import export_folder
 from topk_assets_tests.helpers import build, digests, opened, read_json, recipe_for
+from topk_assets_tests.publish.export.layouts import stories_as_ids
 
 WHOLE = {"seq_len": 256, "num_shards": 3, "packing": "whole"}
 EVERY_FIELD = {"position_ids": True, "document_ids": True}

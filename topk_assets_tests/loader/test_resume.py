@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.fuzz.block_folders import numbered, numbers, write_folder
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
 
 

@@ -18,14 +18,9 @@ import pytest
 
 from benchmarks.fuzz.block_folders import rows
 from topk_assets import Tokenizer
-from topk_assets.errors import TopkError
-from topk_assets.loader import (
-    BlockLoader,
-    StreamLoader,
-    TorchStreamLoader,
-    stream_source,
-    torch_stream_loaders,
-)
+from topk_assets.engine.errors import TopkError
+from topk_assets.loader import BlockLoader, StreamLoader, TorchStreamLoader, torch_stream_loaders
+from topk_assets.loader import stream_read as stream_source
 from topk_assets_tests.helpers import STORIES, build, kept, run, write_jsonl
 
 BYTES, END = Tokenizer("bytes"), 256

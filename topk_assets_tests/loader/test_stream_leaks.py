@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.loader import TorchStreamLoader
 from topk_assets_tests.loader.test_stream import numbered_texts, stream, texts_of, write_parquet
 

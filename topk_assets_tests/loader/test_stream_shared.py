@@ -9,9 +9,10 @@ from itertools import islice
 import pytest
 import yaml
 
-from topk_assets.errors import TopkError
-from topk_assets.loader import StreamLoader, TorchStreamLoader, stream_source, torch_stream_loaders
-from topk_assets.loader.stream_tokens import Encoding
+from topk_assets.engine.errors import TopkError
+from topk_assets.loader import StreamLoader, TorchStreamLoader, torch_stream_loaders
+from topk_assets.loader import stream_read as stream_source
+from topk_assets.loader.stream_read import Encoding
 from topk_assets_tests.helpers import run, write_jsonl
 from topk_assets_tests.loader.test_stream import numbered_texts, stream, texts_of, write_parquet
 

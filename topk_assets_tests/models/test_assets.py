@@ -5,8 +5,8 @@ import shutil
 import dagster as dg
 import pytest
 
+from topk_assets.engine.store import verify
 from topk_assets.loader import BlockLoader
-from topk_assets.store import verify
 from topk_assets_tests.definitions.instance import materialize, recorded
 from topk_assets_tests.definitions.test_materialize import COMMAND, materialized
 from topk_assets_tests.helpers import build, read_json, recipe_for, run, stamps, write_recipe
@@ -42,7 +42,7 @@ def test_a_study_scores_every_arm_and_seed_on_the_same_text(project, monkeypatch
 
 
 def test_the_dataset_can_be_rebuilt_during_training(project, monkeypatch):
-    from topk_assets.models.training import Training
+    from topk_assets.models.train import Training
 
     out, train, ends = project / "out", Training._train, []
 

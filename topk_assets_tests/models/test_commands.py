@@ -34,7 +34,7 @@ def test_transformers_opens_the_model_and_agrees_on_its_loss(topk, data, trained
 
 
 def test_a_run_that_is_cut_off_resumes_to_the_same_weights(topk, data, tmp_path, monkeypatch):
-    from topk_assets.models import training
+    from topk_assets.models import train as training
 
     def train(name, seed=0):
         topk("train", data, "--out", tmp_path / name, "--tokens", 12_000, "--seed", seed)

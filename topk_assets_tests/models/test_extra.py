@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from topk_assets import models
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 
 
 @pytest.mark.parametrize("missing", ["torch", "llguidance"])

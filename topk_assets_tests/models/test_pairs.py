@@ -5,9 +5,8 @@ import json
 import pytest
 
 from topk_assets import Lexicon, TopkError
-from topk_assets.models.own_pairs import make_pairs
-from topk_assets.models.pair_files import Pair, find_files, fit_pairs, read_pairs
-from topk_assets.models.scoring import share_of
+from topk_assets.models.pairs import Pair, find_files, fit_pairs, make_pairs, read_pairs
+from topk_assets.models.score import share_of
 from topk_assets_tests.helpers import build
 
 BLIMP = json.dumps({"sentence_good": "He ran.", "sentence_bad": "He run."})

@@ -4,11 +4,9 @@ import pytest
 from tokenizers import AddedToken
 
 from topk_assets import TopkError, check, models
-from topk_assets.text.columns import as_texts
-from topk_assets.tokenization.bpe import train_bpe
-from topk_assets.tokenization.counts import count_chunks
-from topk_assets.tokenization.special import END, PAD, placeholder_tokens
-from topk_assets.tokenization.word import train_word
+from topk_assets.engine.texts import as_texts
+from topk_assets.tokens.byte_level import END, PAD, placeholder_tokens
+from topk_assets.tokens.train import count_chunks, train_bpe, train_word
 from topk_assets_tests.vocabulary.lexicons import lexicon_of
 
 torch = pytest.importorskip("torch")

@@ -9,8 +9,8 @@ import dagster as dg
 import matplotlib
 import pytest
 
+from topk_assets.engine.store import verify
 from topk_assets.report.page import render_page
-from topk_assets.store import verify
 from topk_assets_tests.definitions.instance import materialize
 from topk_assets_tests.helpers import recipe_for
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from topk_assets.report.digest import as_markdown, main_numbers
-from topk_assets.report.page import render_page
+from topk_assets.report.page import as_markdown, main_numbers, render_page
 from topk_assets_tests.helpers import read_json, write_jsonl
 from topk_assets_tests.report.builds import findings_of
 

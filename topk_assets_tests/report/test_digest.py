@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
-from topk_assets.report.digest import as_markdown
 from topk_assets.report.findings import Drop, Hidden
+from topk_assets.report.page import as_markdown
 
 MARKUP = "`a` | <img src=x> [b](c) **d**\n\n# e ``"
 

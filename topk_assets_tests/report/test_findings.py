@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from topk_assets.assets import report_samples as kept_sample
+from topk_assets.assets import report_samples as source_sample
 from topk_assets.recipe import SourceSpec
+from topk_assets.report.findings import Skew
 from topk_assets.report.page import render_page
-from topk_assets.report.skew import Skew
-from topk_assets.selection.judge import Judge
-from topk_assets.steps.report import kept_sample, source_sample
+from topk_assets.stories.judge import Judge
 from topk_assets.vocabulary.rewriter import VERDICTS
 from topk_assets_tests.helpers import STORIES, kept, read_json, recipe_for, write_jsonl
 from topk_assets_tests.report.builds import findings_of

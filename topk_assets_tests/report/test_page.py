@@ -7,9 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from topk_assets.report.findings import Drop, Example, Hidden, Shortfall, Stretch
+from topk_assets.report.findings import Drop, Example, Hidden, Shortfall, Stretch, WordRate
 from topk_assets.report.page import render_page
-from topk_assets.report.skew import WordRate
 from topk_assets_tests.helpers import STORIES, write_jsonl
 from topk_assets_tests.report.builds import findings_of
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources import Source, take_snapshot
-from topk_assets.sources.chunks import Extraction
+from topk_assets.sources.rows import Extraction
+from topk_assets.sources.source import Source, take_snapshot
 
 _CACHES = tempfile.TemporaryDirectory(prefix="topk-chunks-")
 

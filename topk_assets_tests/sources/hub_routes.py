@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, unquote, urlencode
 import hf_xet
 import yaml
 
-from topk_assets.hub.licenses import HUB_LICENSES
+from topk_assets.publish.cards import HUB_LICENSES
 
 LFS_SUFFIXES = (".parquet", ".bin", ".gz", ".zst")
 LICENSE_NAME_PATTERN = r"[a-z0-9.-]+"  # of `license_name`, which goes with `license: other`

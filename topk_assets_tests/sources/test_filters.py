@@ -3,7 +3,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.sources.filters import columns_needed, reasons
 from topk_assets_tests.sources.corpora import write
 from topk_assets_tests.sources.listed import listing, read, sift, source

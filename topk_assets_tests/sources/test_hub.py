@@ -10,8 +10,8 @@ import datasets
 import pytest
 from huggingface_hub import constants
 
-from topk_assets import hub_client
-from topk_assets.errors import TopkError
+from topk_assets.engine import hub_client
+from topk_assets.engine.errors import TopkError
 from topk_assets_tests.sources.corpora import encode, stories
 from topk_assets_tests.sources.listed import folders_listed, listing, names, read, sift, source
 

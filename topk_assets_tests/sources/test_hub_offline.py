@@ -7,7 +7,7 @@ import huggingface_hub as hf
 import pytest
 from huggingface_hub import constants
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets_tests.helpers import SAMPLE, build, digests, run
 from topk_assets_tests.sources.corpora import encode
 from topk_assets_tests.sources.listed import listing, names, read

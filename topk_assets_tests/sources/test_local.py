@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets_tests.sources.corpora import write
 from topk_assets_tests.sources.listed import listing, names, read, sift, source
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import pytest
 
 from benchmarks.fuzz.source_files import STORIES, MemoryFile, encode, texts
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.workers import Processes
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources.chunks import Extraction, extract
 from topk_assets.sources.formats import rows
-from topk_assets.workers.local import Processes
+from topk_assets.sources.rows import Extraction, extract
 from topk_assets_tests.helpers import run
 
 

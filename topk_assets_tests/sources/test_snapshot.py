@@ -13,10 +13,11 @@ import xxhash
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources import Source, chunks, take_snapshot
+from topk_assets.sources import rows as chunks
 from topk_assets.sources.formats import parquet
+from topk_assets.sources.source import Source, take_snapshot
 from topk_assets_tests.sources.corpora import read_all, rows_of, snapshot, stories, texts_of, write
 
 each_format = pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])

@@ -4,10 +4,9 @@ import pickle
 import pytest
 from pydantic import ValidationError
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.recipe.problems import describe_all
-from topk_assets.recipe.section import Section
+from topk_assets.recipe.parsing import Section, describe_all
 from topk_assets_tests.sources.listed import source
 
 SOURCES = [

@@ -8,7 +8,7 @@ from datasets.data_files import DataFilesList, get_data_patterns
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.sources.splits import is_named_as_held_out, is_numbered_part
 from topk_assets_tests.helpers import run
 from topk_assets_tests.sources.corpora import write

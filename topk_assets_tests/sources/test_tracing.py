@@ -1,8 +1,8 @@
 import pytest
 
-from topk_assets.errors import TopkError
-from topk_assets.sources import chunks
-from topk_assets.sources.tracing import table_name, trace_story
+from topk_assets.engine.errors import TopkError
+from topk_assets.sources import rows as chunks
+from topk_assets.sources.source import table_name, trace_story
 from topk_assets_tests.helpers import build, kept
 from topk_assets_tests.sources.corpora import write
 

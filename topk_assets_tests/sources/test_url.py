@@ -13,7 +13,7 @@ from pathlib import Path
 import fsspec
 import pytest
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets_tests.sources.corpora import encode, write
 from topk_assets_tests.sources.listed import listing, names, read, sift, source
 

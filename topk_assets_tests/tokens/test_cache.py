@@ -2,8 +2,8 @@
 
 import shutil
 
-from topk_assets.export import export_folder
-from topk_assets.tokenization.encode import Encoder
+from topk_assets.publish.export import export_folder
+from topk_assets.tokens.encode import Encoder
 from topk_assets_tests.helpers import build, digests
 
 MORE = {"blocks": {"seq_len": [128, 32]}, "exports": ["nanogpt"]}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from topk_assets.errors import TopkError
-from topk_assets.tokens.dealing import deal_train
+from topk_assets.engine.errors import TopkError
+from topk_assets.tokens.blocks import deal_train
 from topk_assets.tokens.packers import PACKERS
 
 

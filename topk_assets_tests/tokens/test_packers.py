@@ -4,8 +4,8 @@ import pyarrow.parquet as pq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topk_assets.text import story_files as stories
-from topk_assets.tokens.packers.stream import StreamPacker
+from topk_assets.engine import story_files as stories
+from topk_assets.tokens.packers import StreamPacker
 from topk_assets.tokens.tokenized import TokenFile
 from topk_assets_tests.helpers import build
 

@@ -3,11 +3,10 @@ import pytest
 from numpy.random import default_rng
 
 from benchmarks.perturbations import as_lists, pack_plainly
-from topk_assets.perturbation.sentences import Sentences
-from topk_assets.tokens import shuffle
-from topk_assets.tokens.shuffle import as_a_list
-from topk_assets.tokens.tokenized import TokenFile
-from topk_assets_tests.perturbation.corpus import from_lists
+from topk_assets.languages.sentences import Sentences
+from topk_assets.tokens import tokenized as shuffle
+from topk_assets.tokens.tokenized import TokenFile, as_a_list
+from topk_assets_tests.languages.corpus import from_lists
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(np.uint16), np.dtype(np.uint32)])

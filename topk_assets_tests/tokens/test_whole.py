@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topk_assets.errors import TopkError
-from topk_assets.tokens import dealing
-from topk_assets.tokens.packers import patterns
-from topk_assets.tokens.packers.stream import StreamPacker
-from topk_assets.tokens.packers.whole import WholePacker
+from topk_assets.engine.errors import TopkError
+from topk_assets.tokens import blocks as dealing
+from topk_assets.tokens import packers as patterns
+from topk_assets.tokens.packers import StreamPacker, WholePacker
 from topk_assets.tokens.tokenized import TokenFile, Tokenized
 from topk_assets_tests.helpers import build, read_json
 

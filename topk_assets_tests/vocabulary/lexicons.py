@@ -1,9 +1,8 @@
 """Lexicons for tests: listed outright, or chosen from a few texts."""
 
+from topk_assets.engine.texts import as_texts
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import as_texts
-from topk_assets.vocabulary.census import take_census
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.lexicon import Lexicon, take_census
 from topk_assets.vocabulary.rewriter import RULE_SETS
 
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets import check
+from topk_assets.engine.texts import as_texts
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import as_texts
 from topk_assets.vocabulary.lexicon import with_symbols
 from topk_assets.vocabulary.rewriter import Rewriter
 from topk_assets_tests.vocabulary.lexicons import chosen_from, lexicon_of

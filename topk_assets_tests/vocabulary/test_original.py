@@ -7,12 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from topk_assets.engine.texts import as_texts, repair, strip
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import as_texts
-from topk_assets.text.repair import repair, strip
-from topk_assets.vocabulary import census
-from topk_assets.vocabulary.census import take_census
-from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary import lexicon as census
+from topk_assets.vocabulary.lexicon import Lexicon, take_census
 from topk_assets.vocabulary.original import OriginalRules
 from topk_assets.vocabulary.rewriter import RULE_SETS, VERDICTS, Rewriter
 from topk_assets_tests.helpers import STORIES

@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets import check, rewrite
+from topk_assets.engine.texts import as_texts, repair, strip
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import as_texts
-from topk_assets.text.repair import repair, strip
 from topk_assets.vocabulary.rewriter import VERDICTS, Rewriter
 from topk_assets_tests import strategies
 from topk_assets_tests.vocabulary.lexicons import lexicon_of

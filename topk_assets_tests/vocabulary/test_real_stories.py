@@ -4,9 +4,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.damage import find_damage
+from topk_assets.engine.texts import as_texts, repair, strip
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import as_texts
-from topk_assets.text.repair import repair, strip
 from topk_assets.vocabulary.rewriter import RULE_SETS, VERDICTS, Rewriter
 from topk_assets_tests.vocabulary.lexicons import census_of
 

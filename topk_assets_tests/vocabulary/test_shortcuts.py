@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from topk_assets.engine.texts import as_texts
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import as_texts
 from topk_assets.vocabulary import rewriter
-from topk_assets.vocabulary.careful import word
+from topk_assets.vocabulary.careful import words as word
 from topk_assets.vocabulary.careful.rewrite import CarefulRules
 from topk_assets.vocabulary.edits import Change, Outcome
-from topk_assets.vocabulary.table import ANY_TOKEN, Fate
+from topk_assets.vocabulary.rules import ANY_TOKEN, Fate
 from topk_assets_tests.helpers import STORIES
 from topk_assets_tests.strategies import texts
 from topk_assets_tests.vocabulary.lexicons import lexicon_of

@@ -1,7 +1,7 @@
 import pytest
 
 from topk_assets import TopkError
-from topk_assets.vocabulary.word_list import read_word_list
+from topk_assets.vocabulary.lexicon import read_word_list
 
 
 @pytest.mark.parametrize(

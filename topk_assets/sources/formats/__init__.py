@@ -1,6 +1,6 @@
 """File formats, each read once from its start as batches of rows, in bounded memory."""
 
-from topk_assets.sources.formats.names import (
+from topk_assets.sources.formats.reading import (
     FORMAT_NAMES,
     READABLE,
     format_name,

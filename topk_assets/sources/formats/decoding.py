@@ -1,19 +1,85 @@
-"""Turns a text file into blocks of UTF-8 with LF line ends.
+"""Cuts a stream of bytes at separators, holding no more than one record beyond a block.
+
+Turns a text file into blocks of UTF-8 with LF line ends.
 
 Nothing is replaced: what cannot be decoded comes out as invalid UTF-8, for the format's reader to
 blame on one row.
+
+gzip and zstd, known by their first bytes: browsers and Parquet writers make names lie.
 """
 
 import codecs
 import re
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
-from typing import BinaryIO
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from topk_assets.sources.formats.inflating import inflated_blocks
-from topk_assets.sources.formats.reading import SAMPLE_BYTES, Fault, Reading
+from topk_assets.engine.errors import explain_disk_errors
+from topk_assets.engine.texts import from_spans
+from topk_assets.sources.formats.reading import (
+    BLOCK_BYTES,
+    COMPRESSED,
+    SAMPLE_BYTES,
+    Fault,
+    Reading,
+)
+
+_MAGIC = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
+    rb"|(?P<zip>PK\x03\x04)|(?P<xz>\xfd7zXZ)|(?P<bzip2>BZh\d1AY)"
+)
+
+
+def inflated_blocks(name: str, stream: BinaryIO) -> Iterator[bytes]:
+    """The file's content, a bounded amount at a time however well it is compressed."""
+    codec = _find_codec(name, stream)
+    content = pa.CompressedInputStream(stream, codec) if codec else stream
+    try:
+        yield content.read(max(BLOCK_BYTES, 64))  # enough to tell what kind of file it is
+        yield from iter(lambda: content.read(BLOCK_BYTES), b"")
+    except (OSError, pa.ArrowException) as error:
+        if not codec or getattr(error, "errno", None):  # the disk's fault, not the file's
+            raise
+        raise Fault(
+            f"the {codec} data is damaged or cut short ({error}).\n"
+            "Write or download the file again."
+        ) from error
+
+
+@contextmanager
+def seekable(name: str, stream: BinaryIO, magic: tuple[bytes, ...]) -> Iterator[BinaryIO]:
+    """The content of a format that starts with `magic` and cannot be read in one pass."""
+    if _find_codec(name, stream) is None:
+        yield stream
+        return
+    blocks = inflated_blocks(name, stream)
+    with tempfile.TemporaryFile() as copy:
+        with explain_disk_errors(Path(tempfile.gettempdir())):
+            copy.write(head := next(blocks))
+            if head.startswith(magic):  # otherwise the reader refuses it from this much
+                copy.writelines(blocks)
+            copy.seek(0)
+        yield copy
+
+
+def _find_codec(name: str, stream: BinaryIO) -> str | None:
+    head = stream.read(8)
+    stream.seek(0)
+    codec = match.lastgroup if (match := _MAGIC.match(head)) else None
+    if codec not in (None, "gzip", "zstd"):
+        raise Fault(f"it is a {codec} file.\nUnpack it, or compress it with gzip or zstd.")
+    if codec is None and len(head) < 4 and name.lower().endswith(COMPRESSED):
+        raise Fault("the compressed data is cut short.\nWrite or download the file again.")
+    return codec
+
 
 # Given all that it knows, chardet takes a short English text for a Baltic or DOS code page.
 _ENCODINGS = (
@@ -107,3 +173,64 @@ def _plain(block: bytes) -> bytes:
     if b"\xef" in block:  # files joined with `cat` have a BOM on later lines too
         block = block.replace(b"\n" + codecs.BOM_UTF8, b"\n")
     return block
+
+
+Indices = npt.NDArray[np.intp]
+_OVERLAP = 256  # a separator may lie across two blocks
+
+
+class Block(NamedTuple):
+    line: int  # that it starts on
+    data: bytes | None  # whole records; None stands for one that was too long to hold
+
+
+class Lines(NamedTuple):
+    """The lines of a block that are not blank."""
+
+    indices: Indices
+    starts: Indices
+    ends: Indices  # before the newline
+
+
+def whole_records(
+    reading: Reading, blocks: Iterable[bytes], separator: bytes, max_bytes: int
+) -> Iterator[Block]:
+    """Yield blocks that end where the pattern `separator` does, or at the end of the file."""
+    first, last = re.compile(separator), re.compile(b"(?s).*" + separator)
+    held = bytearray()
+    discarding, known = False, 0  # no separator starts before `known`
+    for block in blocks:
+        held += block
+        if discarding:
+            match = first.search(held)
+            _take(reading, held, match.end() if match else max(len(held) - _OVERLAP, 0))
+            discarding, known = not match, 0
+        if discarding or len(held) < BLOCK_BYTES // 2:  # a small file is one block
+            continue
+        if match := last.match(held, known):
+            yield _take(reading, held, match.end())
+        known = max(len(held) - _OVERLAP, 0)
+        if len(held) > max_bytes + _OVERLAP:
+            yield Block(reading.line + held.startswith(b"\n"), None)  # past a separator's own line
+            discarding = True
+    if held and not discarding:
+        yield _take(reading, held, len(held))
+
+
+def _take(reading: Reading, held: bytearray, size: int) -> Block:
+    block = Block(reading.line, data := bytes(memoryview(held)[:size]))
+    del held[:size]
+    reading.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    return block
+
+
+def find_lines(data: bytes) -> Lines:
+    view = np.frombuffer(data, np.uint8)
+    ends = np.append(np.flatnonzero(view == ord("\n")), len(data))
+    starts = np.append(0, ends[:-1] + 1)
+    filled = ends > starts
+    indented = np.flatnonzero(filled)[view[starts[filled]] <= ord(" ")]
+    if len(indented):
+        spaces = pc.ascii_is_space(from_spans(data, starts[indented], ends[indented]))
+        filled[indented] = ~spaces.to_numpy(zero_copy_only=False)
+    return Lines(np.flatnonzero(filled), starts[filled], ends[filled])

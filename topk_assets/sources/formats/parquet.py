@@ -1,9 +1,15 @@
-"""Parquet, streamed or read in place. Of each row group, only the text column is read."""
+"""Arrow IPC: the file format, and the stream format that `datasets` saves.
+
+Parquet, streamed or read in place. Of each row group, only the text column is read.
+
+Looks into a Parquet footer that may be damaged.
+"""
 
 import io
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -11,10 +17,46 @@ import pyarrow.parquet as pq
 
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile, FirstGroups, RowGroup, read_span
-from topk_assets.sources.formats.inflating import seekable
-from topk_assets.sources.formats.parquet_footer import ColumnChunks
+from topk_assets.sources.formats.columns import BATCH_BYTES, Columns, reporting_damage
+from topk_assets.sources.formats.decoding import seekable
 from topk_assets.sources.formats.reading import Batch, Reading, longer_than, refuse_lfs_pointer
-from topk_assets.sources.formats.tables import BATCH_BYTES, Columns, reporting_damage
+
+
+class ColumnChunks:
+    """The footer's entries for one column.
+
+    `RowGroupMetaData.column` aborts the process on a damaged entry, where Arrow's reader raises.
+    So the reader sees each entry first, and is stopped when it asks for the data.
+    """
+
+    def __init__(self, footer: pq.FileMetaData, leaf: int, file_size: int) -> None:
+        self._footer, self._leaf = footer, leaf
+        self._probe = pq.ParquetFile(_Unreadable(file_size), metadata=footer, pre_buffer=False)
+        self._sound: set[int] = set()
+
+    def __getitem__(self, group: int) -> pq.ColumnChunkMetaData:
+        if group not in self._sound:
+            with suppress(_DataWanted):
+                reader = self._probe.reader
+                next(reader.iter_batches(1, [group], [self._leaf], use_threads=False), None)
+            self._sound.add(group)
+        return self._footer.row_group(group).column(self._leaf)
+
+
+class _DataWanted(Exception):
+    pass
+
+
+class _Unreadable(io.BytesIO):
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def tell(self) -> int:  # Arrow seeks to the end and asks, to learn the size
+        return self._size
+
+    def read(self, size: int | None = -1) -> bytes:
+        raise _DataWanted
+
 
 # Arrow decodes by rows, and the footer gives only their mean size, so both are capped.
 _DECODE_ROWS = 1024
@@ -102,7 +144,7 @@ def already_read(
     return None if longer_than(max_bytes, texts) else texts
 
 
-def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+def parquet_batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
     with seekable(reading.file.name, stream, (b"PAR1",)) as content:
         table = _Table(reading, content)
         for index, count in enumerate(table.group_rows):
@@ -174,3 +216,27 @@ class _Table:
             page_checksum_verification=True,
             **options,
         )
+
+
+_FILE_MAGIC = b"ARROW1"
+_MESSAGE = b"\xff\xff\xff\xff"
+_END_OF_STREAM = _MESSAGE + bytes(4)
+
+
+def arrow_batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+    with (
+        seekable(reading.file.name, stream, (_FILE_MAGIC, _MESSAGE)) as content,
+        reporting_damage(reading.file, "its batches", "Arrow"),
+    ):
+        is_file = content.read(len(_FILE_MAGIC)) == _FILE_MAGIC
+        content.seek(0)
+        open_reader = pa.ipc.open_file if is_file else pa.ipc.open_stream
+        reader = open_reader(content, options=pa.ipc.IpcReadOptions(use_threads=False))
+        columns, row = Columns.find(reading, reader.schema), 0
+        for table in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+            yield from columns.batches(table, row)
+            row += len(table)
+        if not is_file:  # Arrow takes a stream that is cut between two batches for a whole one
+            content.seek(-len(_END_OF_STREAM), io.SEEK_CUR)
+            if content.read(len(_END_OF_STREAM) + 1) != _END_OF_STREAM:
+                raise pa.ArrowInvalid("the stream and the file do not end together")

@@ -9,24 +9,27 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.texts import null_where
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile
-from topk_assets.sources.formats import arrow, delimited, json_values, parquet, text
+from topk_assets.sources.formats import csv as delimited
+from topk_assets.sources.formats import json as json_values
+from topk_assets.sources.formats import parquet, text
 from topk_assets.sources.formats.columns import has_column
-from topk_assets.sources.formats.names import READABLE, format_name
 from topk_assets.sources.formats.reading import (
+    READABLE,
     Batch,
     Fault,
     Reading,
+    format_name,
     longer_than,
     refuse_lfs_pointer,
 )
-from topk_assets.text.columns import null_where
 
 _READERS: dict[str, Callable[[Reading, BinaryIO], Iterator[Batch]]] = {
-    "parquet": parquet.batches,
-    "arrow": arrow.batches,
+    "parquet": parquet.parquet_batches,
+    "arrow": parquet.arrow_batches,
     "jsonl": json_values.batches,
     "json": json_values.batches,
     "csv": delimited.batches,

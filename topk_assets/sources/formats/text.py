@@ -8,17 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.texts import from_spans
 from topk_assets.recipe import ReadingSpec
-from topk_assets.sources.files import DataFile
-from topk_assets.sources.findings import Findings
+from topk_assets.sources.files import DataFile, Findings
 from topk_assets.sources.formats.columns import find_extra, names_the_text
-from topk_assets.sources.formats.decoding import utf8_blocks
-from topk_assets.sources.formats.names import format_name
-from topk_assets.sources.formats.reading import HAS_NUL, Batch, Fault, Reading
-from topk_assets.sources.formats.splitting import Indices, find_lines, whole_records
-from topk_assets.text.columns import from_spans
-from topk_assets.text.markup import opens_a_book, outside_book
+from topk_assets.sources.formats.decoding import Indices, find_lines, utf8_blocks, whole_records
+from topk_assets.sources.formats.reading import HAS_NUL, Batch, Fault, Reading, format_name
+from topk_assets.sources.markup import opens_a_book, outside_book
 
 MARKER = b"<|endoftext|>"
 

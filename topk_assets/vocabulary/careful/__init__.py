@@ -1,1 +1,1 @@
-"""`rules: careful`: a rewrite that does not break sentences. See docs/reference/rules.md."""
+"""`rules: careful`, the default: a word is deleted only where the sentence stays sound."""

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from topk_assets.vocabulary.careful.lemmas import INFLECTIONS
-from topk_assets.vocabulary.careful.spelling import SMALL_NUMBER, form_of, split_clitic
-from topk_assets.vocabulary.english import SYMBOLS
+from topk_assets.vocabulary.careful.spelling import INFLECTIONS, SMALL_NUMBER, form_of, split_clitic
+from topk_assets.vocabulary.dictionary import SYMBOLS
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Stray
 

@@ -8,19 +8,21 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import VocabularySpec
-from topk_assets.vocabulary.careful import grammar
-from topk_assets.vocabulary.careful.lemmas import (
+from topk_assets.vocabulary.careful import tables as grammar
+from topk_assets.vocabulary.careful.spelling import (
+    americanize,
     candidates_of,
+    form_of,
     forms_of,
     readings_of,
     regular_stems,
     spellings_of,
+    split_clitic,
+    with_ize,
 )
-from topk_assets.vocabulary.careful.spelling import americanize, form_of, split_clitic, with_ize
-from topk_assets.vocabulary.census import Census, Contexts
-from topk_assets.vocabulary.lexicon import Lexicon, chosen_lexicon
+from topk_assets.vocabulary.lexicon import Census, Contexts, Lexicon, chosen_lexicon
 
 OPENING, INSIDE, AFTER_DETERMINER, AFTER_TITLE = range(4)
 

@@ -6,33 +6,39 @@ from functools import cache
 
 import numpy as np
 
+from topk_assets.engine.scan import JOINER, LETTER, SINGLE, SKIP, alphanumerics, classify
+from topk_assets.engine.texts import WHITESPACE, Array, Texts, contains_byte
 from topk_assets.recipe import VocabularySpec
-from topk_assets.text.columns import Array, Texts, contains_byte
-from topk_assets.text.repair import WHITESPACE
-from topk_assets.text.scan import JOINER, LETTER, SINGLE, SKIP, alphanumerics, classify
-from topk_assets.vocabulary.careful import check, choose, grammar
-from topk_assets.vocabulary.careful.adjectives import (
+from topk_assets.vocabulary.careful import check, choose
+from topk_assets.vocabulary.careful import tables as grammar
+from topk_assets.vocabulary.careful.delete import (
     delete_adjectives,
+    delete_adverbs,
+    delete_degree_adverb,
     may_follow_deleted_adjective,
 )
-from topk_assets.vocabulary.careful.adverbs import delete_adverbs, delete_degree_adverb
-from topk_assets.vocabulary.careful.edited_story import EditedStory
-from topk_assets.vocabulary.careful.homonyms import hide_unless_mother
-from topk_assets.vocabulary.careful.mending import (
+from topk_assets.vocabulary.careful.replace import (
+    hide_names,
+    hide_number,
+    hide_titled_names,
+    hide_unless_mother,
     mend_article_before_cut,
     mend_article_before_placeholder,
     mend_capital,
     spell_out_ampersand,
 )
-from topk_assets.vocabulary.careful.names import hide_names, hide_titled_names
-from topk_assets.vocabulary.careful.numbers import hide_number
-from topk_assets.vocabulary.careful.word import PLAIN_QUOTES, CarefulWord, find_unheard, judge
+from topk_assets.vocabulary.careful.words import (
+    PLAIN_QUOTES,
+    CarefulWord,
+    EditedStory,
+    find_unheard,
+    judge,
+)
+from topk_assets.vocabulary.dictionary import SYMBOLS
 from topk_assets.vocabulary.edits import SpanEdit
-from topk_assets.vocabulary.english import SYMBOLS
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Rules, Story, Stray
-from topk_assets.vocabulary.substitutes.choose import apply_substitutes, choose_substitutes
-from topk_assets.vocabulary.substitutes.names import Names
+from topk_assets.vocabulary.substitutes.choose import Names, apply_substitutes, choose_substitutes
 from topk_assets.vocabulary.substitutes.options import Options
 from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 

@@ -5,16 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from topk_assets.vocabulary.careful.check import fault_of
-from topk_assets.vocabulary.careful.lemmas import analyze, candidates_of, forms_of, regular_stems
-from topk_assets.vocabulary.careful.spelling import americanize, match_case, split_clitic
-from topk_assets.vocabulary.careful.word import CarefulWord
-from topk_assets.vocabulary.dictionary import inflections_of
+from topk_assets.vocabulary.careful.spelling import (
+    americanize,
+    analyze,
+    candidates_of,
+    forms_of,
+    match_case,
+    regular_stems,
+    split_clitic,
+)
+from topk_assets.vocabulary.careful.words import CarefulWord
+from topk_assets.vocabulary.dictionary import inflections_of, word_set
 from topk_assets.vocabulary.edits import Change, Outcome
-from topk_assets.vocabulary.english import word_set
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.substitutes.frames import Frame, marks_of, parse_frames
-from topk_assets.vocabulary.substitutes.table import Entry
-from topk_assets.vocabulary.table import Fate
+from topk_assets.vocabulary.rules import Fate
+from topk_assets.vocabulary.substitutes.table import Entry, Frame, marks_of, parse_frames
 
 # These take no "a" and no plural.
 MASS_NOUNS = word_set(

@@ -1,6 +1,8 @@
 import pytest
 
-from topk_assets.sources.formats import delimited, inflating, splitting
+from topk_assets.sources.formats import csv as delimited
+from topk_assets.sources.formats import decoding as inflating
+from topk_assets.sources.formats import decoding as splitting
 
 
 @pytest.fixture(params=[7, 1 << 20], ids=["tiny blocks", "real blocks"])

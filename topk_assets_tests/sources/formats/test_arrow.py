@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.fuzz.source_files import STORIES, encode, texts
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 
 
 def test_what_datasets_saves(tmp_path):

@@ -9,7 +9,7 @@ from benchmarks.fuzz.source_files import (
     encode,
     texts,
 )
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 
 pytestmark = pytest.mark.usefixtures("any_block_size")

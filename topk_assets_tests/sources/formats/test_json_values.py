@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.fuzz.source_files import STORIES, batches, column, encode, texts
-from topk_assets.errors import TopkError
-from topk_assets.sources.formats import inflating, splitting
+from topk_assets.engine.errors import TopkError
+from topk_assets.sources.formats import decoding as inflating
+from topk_assets.sources.formats import decoding as splitting
 
 RECORDS = [{"tags": ["x"], "text": story} for story in STORIES]
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks.fuzz.source_files import NAMES, STORIES, encode, texts
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets_tests.sources.corpora import read_all, write
 

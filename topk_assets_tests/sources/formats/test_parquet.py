@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.fuzz.source_files import MemoryFile, batches, encode, texts
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.formats import parquet
 

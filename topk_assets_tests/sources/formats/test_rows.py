@@ -16,7 +16,7 @@ from benchmarks.fuzz.source_files import (
     encode,
     texts,
 )
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources import formats
 

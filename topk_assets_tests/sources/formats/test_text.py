@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.fuzz.source_files import MemoryFile, choices, column, compress, texts
-from topk_assets.errors import TopkError
+from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.formats import text
 from topk_assets.sources.formats.reading import SAMPLE_BYTES

@@ -1,0 +1,129 @@
+"""The graph of a recipe. Each asset is declared in one file here, beside its work.
+
+The steps of a study.
+"""
+
+from topk_assets.assets import hub
+from topk_assets.assets.blocks import Blocks
+from topk_assets.assets.draw import DrawStep
+from topk_assets.assets.export import Export
+from topk_assets.assets.given import Given, Origin
+from topk_assets.assets.languages import Perturbations, PerturbedBlocks, SentenceBlocks
+from topk_assets.assets.lexicon import LexiconStep, SourceRows, WeightedSample
+from topk_assets.assets.mirror import Mirror
+from topk_assets.assets.mix import MixedStories
+from topk_assets.assets.models import Models, ScoresStep
+from topk_assets.assets.report import Report, StudyReport
+from topk_assets.assets.source import IdSource, MixedSource, OnlySource
+from topk_assets.assets.stories import ShardedStories, Stories
+from topk_assets.assets.study import (
+    AllBlocks,
+    ArmBlocks,
+    ArmStories,
+    ArmTokenizer,
+    Counted,
+    Study,
+    StudyTokenizer,
+    WordCounts,
+)
+from topk_assets.assets.sweep import Sweep
+from topk_assets.assets.tokenizer import TokenizerStep, Tokens
+from topk_assets.engine.graph import Role, Step, with_upstream
+from topk_assets.recipe import Recipe
+
+
+def study_steps(recipe: Recipe) -> list[Step]:
+    given, source = Given(recipe), OnlySource(recipe)
+    counts, origin = WordCounts(recipe, source), Origin(recipe, [source], given)
+    lexicons: dict[str, LexiconStep | None] = dict.fromkeys(recipe.arms)
+    for place, arm in recipe.arms.items():
+        if arm.vocabulary:
+            lexicons[place] = widest = LexiconStep(arm, given, Counted(counts))
+            widest.place, widest.inputs = place, [counts]
+    draw = DrawStep(recipe, source, StudyTokenizer(recipe, given, source, widest), lexicons)
+    arms = [step for place, arm in recipe.arms.items() for step in _arm(place, arm, origin, draw)]
+    study = Study(recipe, counts, [step for step in arms if step.role is Role.PRODUCT])
+    every_length = [AllBlocks(study, seq_len) for seq_len in recipe.blocks.seq_len]
+    scores = ScoresStep(Models(recipe, [blocks[0] for blocks in study.blocks.values()], study))
+    sweep = Sweep(recipe, source, given.guarding)
+    return [*every_length, *arms, scores, StudyReport(study, scores), sweep]
+
+
+def _arm(place: str, recipe: Recipe, origin: Origin, draw: DrawStep) -> list[Step]:
+    stories = ArmStories(recipe, origin, draw, lexicon := draw.lexicons[place])
+    tokenizer = ArmTokenizer(recipe, draw.tokenizer, lexicon)
+    tokens = Tokens(stories, tokenizer)
+    blocks = [ArmBlocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]
+    ends: list[Step] = [
+        *blocks,
+        *(Export(recipe, tokens, format) for format in recipe.exports),
+        Report(recipe, stories, tokenizer),
+        hub.repos(recipe, origin, stories, tokenizer, blocks),
+    ]
+    shared = {draw, *draw.upstream}
+    own = [step for step in with_upstream(ends) if step not in shared]
+    own += [Mirror(recipe, own)] if recipe.mirror else []
+    for step in own:
+        step.place = place
+    return own
+
+
+def steps(recipe: Recipe) -> list[Step]:
+    """Every asset of the recipe, each after those that it depends on. Nothing is opened."""
+    if recipe.study:
+        return with_upstream(study_steps(recipe))
+    every = with_upstream(_from_ids(recipe) if recipe.reads_ids else _from_text(recipe))
+    return [*every, Mirror(recipe, every)] if recipe.mirror else every
+
+
+def _from_text(recipe: Recipe) -> list[Step]:
+    stories, tokenizer = _mix(recipe) if recipe.is_mix else _one_source(recipe)
+    tokens, guarding = Tokens(stories, tokenizer), stories.origin.given.guarding
+    blocks = [Blocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]
+    languages = _languages(recipe, stories, tokenizer, stories.origin)
+    return [
+        *blocks,
+        *languages,
+        *(Export(recipe, tokens, format) for format in recipe.exports),
+        Report(recipe, stories, tokenizer),
+        ScoresStep(Models(recipe, blocks[:1])),
+        *([Sweep(recipe, stories.sources[0], guarding)] if recipe.can_sweep else []),
+        hub.repos(recipe, stories.origin, stories, tokenizer, [*blocks, *languages]),
+    ]
+
+
+def _one_source(recipe: Recipe) -> tuple[Stories, TokenizerStep]:
+    """The source is cut into shards of rows, and the tokenizer learns from their stories."""
+    given, source = Given(recipe), OnlySource(recipe)
+    lexicon = LexiconStep(recipe, given, SourceRows(recipe, source)) if recipe.vocabulary else None
+    stories = ShardedStories(recipe, Origin(recipe, [source], given), source, lexicon)
+    return stories, TokenizerStep(recipe, given, lexicon, stories)
+
+
+def _mix(recipe: Recipe) -> tuple[Stories, TokenizerStep]:
+    """Quotas are in tokens, so the tokenizer comes first, and learns from a sample."""
+    given, sources = Given(recipe), [MixedSource(recipe, spec) for spec in recipe.source]
+    sample = WeightedSample(recipe, sources)
+    lexicon = LexiconStep(recipe, given, sample) if recipe.vocabulary else None
+    tokenizer = TokenizerStep(
+        recipe, given, lexicon, sample if recipe.tokenizer.is_trained else None
+    )
+    return MixedStories(recipe, Origin(recipe, sources, given), sources, tokenizer), tokenizer
+
+
+def _from_ids(recipe: Recipe) -> list[Step]:
+    given, source = Given(recipe), IdSource(recipe)
+    origin, tokenizer = Origin(recipe, [source], given), TokenizerStep(recipe, given, None, None)
+    blocks = _languages(recipe, source, tokenizer, origin) or [
+        SentenceBlocks(recipe, origin, source, tokenizer, seq_len)
+        for seq_len in recipe.blocks.seq_len
+    ]
+    return [*blocks, hub.repos(recipe, origin, None, tokenizer, blocks)]
+
+
+def _languages(
+    recipe: Recipe, corpus: Stories | IdSource, tokenizer: TokenizerStep, origin: Origin
+) -> list[Step]:
+    if not recipe.perturbations:
+        return []
+    return [Perturbations(PerturbedBlocks(recipe, origin, corpus, tokenizer))]

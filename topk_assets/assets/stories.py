@@ -1,0 +1,361 @@
+"""The stories of one source: each range of its rows is a shard, and a partition of `stories`.
+
+`stories`: the totals over all story files, as `stats.json` and the folder's card.
+
+`shards.py` makes the files of one source, and `mix.py` those of a mix. `validation.py` then
+makes the validation files of either.
+"""
+
+import json
+import logging
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topk_assets.assets.given import Origin
+from topk_assets.assets.leaks import Validation, leak_checks
+from topk_assets.assets.lexicon import LexiconStep
+from topk_assets.assets.source import OnlySource, SourceStep
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.graph import Build, Check, Facts, Markdown, Metadata, Step
+from topk_assets.engine.manifest import Draft, fingerprint, seal
+from topk_assets.engine.markdown import code_cell, table
+from topk_assets.engine.progress import track
+from topk_assets.engine.story_files import MEANINGS, SPLITS, schema_of
+from topk_assets.publish.cards import stories_card
+from topk_assets.recipe import Recipe
+from topk_assets.report.show import marked_examples
+from topk_assets.sources.rows import RowRange
+from topk_assets.stories.documents import (
+    Drops,
+    describe_drops,
+    describe_symbols,
+    dropped_by_reason,
+    tally,
+    why_nothing_is_kept,
+    zero_counts,
+)
+from topk_assets.stories.judge import Judge
+from topk_assets.stories.parking import Chosen, park, remember_files, with_split, write_shard
+
+INSIDE_VOCABULARY = Check(
+    "inside_vocabulary",
+    "The first row group of each stored file, read back, holds nothing outside the lexicon.",
+    ("checked", "outside_vocabulary"),
+    lambda facts: facts["outside_vocabulary"] == 0,
+)
+# How the facts that add up begin.
+_COUNTS = ("read", "kept", "dropped_", "words_", "passages_", "symbol ", *INSIDE_VOCABULARY.figures)
+
+
+class StoryFiles(Step):
+    """Some of the stories: a shard of the only source, or one source's share of a mix."""
+
+    # Raise it when cleaning, a filter or a rule changes what becomes of any story.
+    version = 3
+    group = "corpus"
+    kinds = ("python", "parquet")
+    source: SourceStep
+
+    def judge(self, build: Build) -> Judge:
+        raise NotImplementedError
+
+    def metadata(self, build: Build) -> Metadata:
+        first = next(iter(build.files([self], "data/train-")))
+        return {"before_and_after": Markdown(marked_examples(first))}
+
+
+class Stories(Step):
+    name = "stories"
+    group = "corpus"
+    recipe: Recipe
+    origin: Origin
+    lexicon: LexiconStep | None
+    _validation: Validation | None = None
+
+    def stamp(self) -> object:
+        return self.origin.given.tables_digest
+
+    def story_steps(self, build: Build) -> Sequence[StoryFiles]:
+        raise NotImplementedError
+
+    @property
+    def leak_checks(self) -> Sequence[Check]:
+        return leak_checks(self.recipe)
+
+    def validation(self, build: Build) -> Validation:
+        self._validation = self._validation or Validation(self.recipe, self.story_steps(build))
+        return self._validation
+
+    def closing_parts(self, build: Build) -> list[Validation]:
+        return [self.validation(build)]
+
+    def file_steps(self, build: Build) -> list[Step]:
+        """All that have story files in `data`."""
+        return [*self.story_steps(build), self.validation(build)]
+
+    def counts_of(self, build: Build, step: StoryFiles) -> Facts:
+        """Its facts, once the validation rows that have leaked are gone."""
+        facts, change = build.facts(step), build.facts(self.validation(build))["changes"]
+        return facts | {k: facts.get(k, 0) + n for k, n in change.get(step.name, {}).items()}
+
+    def story_files(self, build: Build, split: str) -> dict[Path, str]:
+        """In reading order, each with its SHA-256."""
+        return build.files(self.file_steps(build), f"data/{split}-")
+
+    def files_with_rows(self, build: Build, split: str) -> list[Path]:
+        """For work that an empty file adds nothing to. Small shards leave many."""
+        return [path for path in self.story_files(build, split) if pq.read_metadata(path).num_rows]
+
+    def by_source(self, build: Build) -> dict[str, Any]:
+        """What `stats.json` says of each source of a mix."""
+        return {}
+
+    def source_lines(self, build: Build) -> Iterable[str]:
+        return [self.origin.summary(build)]
+
+    def _totals(self, build: Build) -> dict[str, int]:
+        return add_up(self.counts_of(build, step) for step in self.story_steps(build))
+
+    def make(self, build: Build) -> Draft:
+        totals = self._totals(build)
+        if not totals["kept_train"]:
+            why = why_nothing_is_kept(totals, self.recipe.vocabulary)
+            raise TopkError(f"No training story was kept. {why}")
+        return seal(build.store.scratch(), totals)
+
+    def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
+        totals, spec = self._totals(build), self.recipe.vocabulary
+        lexicon = self.lexicon and build.facts(self.lexicon)
+        stats: dict[str, Any] = {
+            **{
+                s: {"source_stories": totals[f"read_{s}"], "kept": totals[f"kept_{s}"]}
+                for s in SPLITS
+            },
+            "k": self.lexicon and self.lexicon.k(build),
+            "max_unk": spec and spec.unk_cap,
+            "source": self.recipe.source_label,
+            "invalid_dropped": totals["dropped_invalid"],
+            "lexicon": lexicon and {name: lexicon[name] for name in ("lemmas", "forms", "names")},
+            "rules": spec and spec.rules,
+            "max_unk_share": spec and spec.max_unk_share,
+            "source_revision": self.origin.revision(build),
+            "dropped": dropped_by_reason(totals),
+        }
+        if spec and spec.keep != "stories":
+            for split, rows in rows_in(totals).items():
+                stats[split]["passages"] = rows
+            stats["passages_dropped"] = _dropped_passages(totals)
+            stats["passages_leaning"] = totals["passages_leaning"]
+        if sources := self.by_source(build):
+            stats["sources"] = sources
+        only = {
+            split: [f"data/{file.name}" for file in files]
+            for split in SPLITS
+            if (files := self.files_with_rows(build, split)) != [*self.story_files(build, split)]
+        }
+        card = stories_card(
+            self.recipe, self.origin.provenance(build), stats, "path/to/this/folder", only
+        )
+        return {"stats.json": json.dumps(stats, indent=1).encode(), "README.md": card.encode()}
+
+    def summary(self, build: Build) -> Iterator[str]:
+        totals = build.facts(self)
+        yield from self.source_lines(build)
+        if self.lexicon:
+            yield from self.lexicon.summary(build)
+        kept = f"kept {totals['kept']:,} of {totals['read']:,}"
+        yield f"  stories     {kept}; dropped: {describe_drops(totals)}"
+        if symbols := describe_symbols(totals):
+            yield f"  symbols     dropped most: {symbols}; --symbols allows them"
+        if "passages_train" in totals:
+            rows, dropped = sum(rows_in(totals).values()), _dropped_passages(totals)
+            yield (
+                f"  passages    {rows:,}, of which {totals['passages_leaning'] / rows:.0%} open on "
+                "a pronoun or a conjunction"
+            ) + "".join(f"; {count:,} more dropped as {why}" for why, count in dropped.items())
+        if self.lexicon:
+            left, substituted = totals["words_left"], totals.get("words_substituted")
+            yield (
+                f"  words       {left:,}, of which {totals['words_hidden'] / max(left, 1):.1%} are "
+                f"placeholders; {totals['words_deleted']:,} more were deleted"
+            ) + (f", and {substituted:,} got a substitute" if substituted else "")
+
+    def metadata(self, build: Build) -> Metadata:
+        totals, meanings = build.facts(self), dict[str, str]()
+        for step in {step.source: step for step in self.story_steps(build)}.values():
+            meanings |= step.judge(build).reasons
+        rows = [["kept", totals["kept"], ""]]
+        for reason, count in Counter(dropped_by_reason(totals)).most_common():
+            rows.append([reason, count, code_cell(meanings[reason])])
+        return {
+            "total_read": totals["read"],
+            "total_kept": totals["kept"],
+            "totals": Markdown(table(["All stories", "Count", "Meaning"], rows)),
+        }
+
+
+def columns_of(recipe: Recipe) -> list[tuple[str, str, str]]:
+    schema = schema_of(passages=bool(recipe.vocabulary and recipe.vocabulary.keep != "stories"))
+    return [(field.name, str(field.type), MEANINGS[field.name]) for field in schema]
+
+
+def rows_in(counts: Facts) -> dict[str, int]:
+    """For each split, the rows of the story files, which are passages if there are any."""
+    return {split: counts.get(f"passages_{split}", counts[f"kept_{split}"]) for split in SPLITS}
+
+
+def _dropped_passages(totals: Facts) -> dict[str, int]:
+    """Those of stories that were kept."""
+    own = {name.removeprefix("passages_"): totals[name] for name in totals if "passages_" in name}
+    return dropped_by_reason(own)
+
+
+def add_up(every: Iterable[Facts]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for facts in every:
+        totals.update({name: n for name, n in facts.items() if name.startswith(_COUNTS)})
+    return dict(totals)
+
+
+log = logging.getLogger(__name__)
+
+_MOST_PARKED = 128  # shards
+
+
+class ShardedStories(Stories):
+    version = StoryFiles.version
+    kinds = StoryFiles.kinds
+    partition_keys: Sequence[str] | None = ()
+
+    def __init__(
+        self, recipe: Recipe, origin: Origin, source: OnlySource, lexicon: LexiconStep | None
+    ) -> None:
+        self.recipe, self.origin, self.source, self.lexicon = recipe, origin, source, lexicon
+        self.guarding = origin.given.guarding
+        self.sources, self.inputs = [source, *self.guarding.avoided], [lexicon] if lexicon else []
+        self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
+        self.of_each_shard = (
+            self.cleaning.settings,
+            lexicon and lexicon.spec.rewrite_settings,
+            self.cleaning.draws_validation,
+            *self.cleaning.guard_reasons,
+        )
+        self.settings, self.indirect_settings = (
+            (self.of_each_shard, recipe.shard_size),
+            recipe.limit,
+        )
+        self.columns = columns_of(recipe)
+        self.checks = [INSIDE_VOCABULARY] if lexicon else []
+        self.description = (
+            f"Stories, {'rewritten into the lexicon' if lexicon else 'cleaned'}, one partition "
+            f"for each {recipe.shard_size:,} source stories."
+        )
+        self.shard_type = Shard
+        self._shards: list[Shard] = []
+        self._partitions: dict[str, list[Shard]] = {}
+
+    def story_steps(self, build: Build) -> list["Shard"]:
+        if not self._shards:
+            earlier = None  # what is a copy depends on every shard before
+            for key, rows in self.source.shards(build).items():
+                self._shards.append(self.shard_type(self, key, rows, earlier))
+                if self.cleaning.drops_copies:
+                    earlier = fingerprint(earlier, rows.fingerprint)
+        return self._shards
+
+    def partitions(self, build: Build) -> Mapping[str, Sequence["Shard"]]:
+        if not self._partitions:
+            self._partitions = {shard.number: [shard] for shard in self.story_steps(build)}
+        return self._partitions
+
+
+class Task(NamedTuple):
+    key: str
+    rows: RowRange
+    folder: Path
+    chosen: tuple[Chosen, Counter[str], Drops] | None = None  # with its counts, if it was parked
+
+
+class Shard(StoryFiles):
+    def __init__(
+        self, whole: ShardedStories, key: str, rows: RowRange, earlier: str | None
+    ) -> None:
+        self.whole, self.number, self.rows, self._earlier = whole, key, rows, earlier
+        self.name, self.source, self.settings = f"stories-{key}", whole.source, whole.of_each_shard
+        self.place = whole.place
+        self.sources, self.inputs, self.checks = whole.sources, whole.inputs, whole.checks
+
+    def content(self, build: Build) -> object:
+        given = self.whole.origin.given
+        placeholders, tables = given.placeholders, given.tables_digest
+        guard = self.whole.guarding.content(build, self.whole.source)
+        rows = self.rows.fingerprint, self.source.val_frac(build)
+        return self.source.version, rows, self._earlier, placeholders, tables, *guard
+
+    def judge(self, build: Build) -> Judge:
+        lexicon, judge = self.whole.lexicon, self.source.drawing(build, self.whole.cleaning)
+        placeholders = self.whole.origin.given.placeholders
+        return lexicon.rewriting(build, judge, placeholders) if lexicon else judge
+
+    @classmethod
+    def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
+        """Each shard is committed as it ends, so a run that dies keeps the finished ones."""
+        whole, kept = steps[0].whole, 0
+        judge = whole.guarding.guarded(build, steps[0].judge(build), whole.source)
+        if judge.drops_copies:
+            groups = _without_copies(build, judge, steps)
+        else:
+            groups = iter([[Task(s.number, s.rows, build.store.scratch()) for s in steps]])
+        write = partial(write_task, judge)
+        drafts = (draft for tasks in groups for draft in build.workers.map(write, tasks))
+        sizes = [shard.rows.count for shard in steps]
+        for draft in track(drafts, "making stories", sizes, "rows"):
+            yield draft
+            kept += draft.facts["kept"]
+        log.info(f"stories: kept {kept:,} of {sum(sizes):,} in {len(steps):,} new shard(s)")
+
+
+def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iterator[list[Task]]:
+    """A run of consecutive shards at a time. Their parked stories go when the next is asked for."""
+    every, passed = shards[0].whole.story_steps(build), 0
+    order = judge.in_order(build.store.scratch)
+    runs = groupby(enumerate(shards), lambda at: (int(at[1].number) - at[0], at[0] // _MOST_PARKED))
+    for run in ([shard for _, shard in pairs] for _, pairs in runs):
+        build.ensure(*(earlier := every[passed : int(run[0].number)]))
+        remember_files(order, build.workers, [*build.files(earlier)])
+        passed, scratch, tasks = int(run[-1].number) + 1, build.store.scratch(), []
+        places = [(shard.rows, scratch / shard.number) for shard in run]
+        results = build.workers.map(partial(park, judge, None), places)
+        results = track(results, "judging", (shard.rows.count for shard in run), "rows")
+        for shard, parked in zip(run, results, strict=True):
+            choice = order.choose(parked.candidates)
+            counts, drops = zero_counts(judge.reasons), Drops()
+            parked.account(choice, counts, drops)
+            chosen = parked.chosen(choice), counts, drops
+            order.save_signatures(folder := build.store.scratch(), shard.number)
+            tasks.append(Task(shard.number, shard.rows, folder, chosen))
+        yield tasks
+        shutil.rmtree(scratch)
+
+
+def write_task(judge: Judge, task: Task) -> Draft:
+    chosen, counts, drops = task.chosen or (None, zero_counts(judge.reasons), Drops())
+
+    def judged_now() -> Iterator[pa.RecordBatch]:
+        for documents in judge.stories(task.rows):
+            counts.update(tally((), documents.reasons, documents.held_out, documents.parts))
+            drops.add(documents.drops)
+            yield with_split(judge, documents)
+
+    written = write_shard(judge, task.folder, task.key, chosen.read() if chosen else judged_now())
+    drops.write(task.folder, task.key)
+    return seal(task.folder, {**counts, **drops.counts(), **written})

@@ -1,0 +1,1 @@
+"""What every build runs on: the graph of steps, the store, workers, progress and errors."""

@@ -1,1 +1,0 @@
-"""Publishing to the Hugging Face Hub: cards, and one careful commit for each repo."""

@@ -1,0 +1,1 @@
+"""Impossible languages: English sentences whose tokens are shuffled, reversed or moved."""

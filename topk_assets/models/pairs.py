@@ -1,0 +1,182 @@
+"""Minimal pairs made from stories, by breaking one thing in a sentence.
+
+Where a pair differs in a word, there are as many pairs in which that word is the wrong one. So a
+model gains nothing by knowing only which word is commoner.
+
+Minimal pairs from Zorro's and BLiMP's files, in a corpus's spelling and a lexicon's names.
+"""
+
+import json
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.paths import local_path
+from topk_assets.stories.api import check
+from topk_assets.vocabulary.careful.spelling import (
+    americanize,
+    article_for,
+    candidates_of,
+    match_case,
+)
+from topk_assets.vocabulary.lexicon import Lexicon, read_text
+from topk_assets.vocabulary.substitutes.table import pronouns
+
+_WORD = re.compile(r"[^\W\d_]+")
+_LOOSE_SPACE = re.compile(r" (?=[.,?!;:]|(?:n't|'(?:s|re|ve|ll|d|m))\b)")
+_NOT_PAIRS = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)
+_FORMATS = (
+    "Zorro's .txt files have a bad sentence on one line and the good one on the next. "
+    "BLiMP's .jsonl files have sentence_good and sentence_bad on each line."
+)
+
+
+class Pair(NamedTuple):
+    paradigm: str
+    good: str
+    bad: str
+
+
+def find_files(paths: Iterable[str]) -> list[Path]:
+    """Each path is a file, or a folder to search."""
+    found = []
+    for path in map(local_path, paths):
+        inside = sorted(
+            each
+            for each in path.rglob("*")
+            if each.suffix.lower() in (".txt", ".jsonl") and not _NOT_PAIRS.match(each.name)
+        )
+        if not (inside or path.is_file()):
+            problem = "has no .txt or .jsonl file" if path.exists() else "does not exist"
+            raise TopkError(f"{path}, given for minimal pairs, {problem}.\n{_FORMATS}")
+        found += inside or [path]
+    return [*dict.fromkeys(found)]
+
+
+def read_pairs(file: Path) -> list[Pair]:
+    """The file's name is the paradigm."""
+    lines = read_text(str(file), "minimal pairs").replace("\r\n", "\n").replace("\r", "\n")
+    rows = [(n, line) for n, line in enumerate(lines.split("\n"), 1) if line.strip()]
+    if not rows:
+        raise _mistake(file, 1, "it is empty")
+    is_blimp = rows[0][1].lstrip()[0] in "{["
+    return [Pair(file.stem, *each) for each in (_blimp if is_blimp else _zorro)(file, rows)]
+
+
+def _blimp(file: Path, rows: list[tuple[int, str]]) -> Iterator[tuple[str, str]]:
+    for number, line in rows:
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            raise _mistake(file, number, "it is not a whole JSON object") from None
+        cells = {key.lower(): cell for key, cell in row.items()} if isinstance(row, dict) else {}
+        for key in ("sentence_good", "sentence_bad"):
+            if not (isinstance(text := cells.get(key), str) and text.strip()):
+                raise _mistake(file, number, f"it has no {key}")
+            if re.search(r"[\ud800-\udfff]", text):
+                raise _mistake(file, number, f"its {key} has half of a surrogate pair")
+        yield cells["sentence_good"], cells["sentence_bad"]
+
+
+def _zorro(file: Path, rows: list[tuple[int, str]]) -> Iterator[tuple[str, str]]:
+    """One line too many would swap every pair after it, so each pair must share a word."""
+    for (number, bad), (_, good) in zip(rows[::2], rows[1::2], strict=False):
+        if "\t" in bad.strip():
+            raise _mistake(file, number, "it has several columns")
+        if not {*_WORD.findall(bad.lower())} & {*_WORD.findall(good.lower())}:
+            raise _mistake(file, number, "it has no word in common with the line after it")
+        yield good, bad
+    if len(rows) % 2:
+        raise _mistake(file, rows[-1][0], "it has no partner, so a line is missing or too many")
+
+
+def _mistake(file: Path, line: int, problem: str) -> TopkError:
+    return TopkError(f"{file}, line {line:,}: {problem}.\n{_FORMATS}")
+
+
+def fit_pairs(pairs: Iterable[Pair], lexicon: Lexicon | None) -> Iterator[Pair]:
+    """Those that are inside the vocabulary, and still differ, once they are respelled."""
+    pronoun_of = dict(pronouns())
+    offered = {
+        pronoun: sorted(
+            n for n in (lexicon.names if lexicon else ()) if pronoun_of.get(n) == pronoun
+        )
+        for pronoun in ("he", "she")
+    }
+    for paradigm, *sentences in pairs:
+        texts = [_respelled(each, pronoun_of) for each in sentences]
+        if lexicon:
+            texts = _renamed(texts, lexicon, pronoun_of, offered)
+        good, bad = (text[0].upper() + text[1:] for text in texts)
+        if good != bad and not (lexicon and check(f"{good} {bad}", lexicon)):
+            yield Pair(paradigm, good, bad)
+
+
+def _respelled(sentence: str, names: dict[str, str]) -> str:
+    def respell(found: re.Match[str]) -> str:
+        word = found[0]
+        if word == "i" or (word.capitalize() in names and not candidates_of(word.lower())):
+            return word.capitalize()
+        american = americanize(word.lower())
+        return word if american == word.lower() else match_case(word, american)
+
+    return _WORD.sub(respell, _LOOSE_SPACE.sub("", " ".join(sentence.replace("’", "'").split())))
+
+
+def _renamed(
+    texts: list[str], lexicon: Lexicon, pronoun_of: dict[str, str], offered: dict[str, list[str]]
+) -> list[str]:
+    """An unknown name becomes one that takes the same pronoun, and that the pair lacks."""
+    words, new = dict.fromkeys(_WORD.findall(" ".join(texts))), dict[str, str]()
+    for name in (word for word in words if word in pronoun_of and word not in lexicon.names):
+        if free := [n for n in offered[pronoun_of[name]] if n not in (*words, *new.values())]:
+            new[name] = free[zlib.crc32(name.encode()) % len(free)]
+    return [_WORD.sub(lambda word: new.get(word[0], word[0]), text) for text in texts]
+
+
+_MOST = 1000  # of each paradigm
+_SENTENCE = re.compile(r"""(?:^|(?<=[.!?"] )|(?<="))[A-Z][A-Za-z', ]+[.!?]""", re.MULTILINE)
+_PLURALS = {"is": "are", "was": "were", "has": "have", "does": "do"}
+_SINGULARS = {plural: singular for singular, plural in _PLURALS.items()}
+_SUBJECT = re.compile(rf"(He|She|It|They|We) ({'|'.join([*_PLURALS, *_SINGULARS])})\b(?!')(.*)")
+_PREPOSITION = re.compile(r"\b(at|for|from|in|into|of|on|to|under|with) (a|an|the|my|their)\b")
+_LAST_NOUN = re.compile(r"\b(a|an|the) ([a-z]+)(?=[,.!?]| (?:and|to|was|in|on)\b)")
+_A_OR_AN = re.compile(r"\b([Aa]n?) ([a-z]+)")
+
+
+def make_pairs(stories: Iterable[str], is_usable: Callable[[Pair], bool]) -> list[Pair]:
+    sentences = dict.fromkeys(each for story in stories for each in _SENTENCE.findall(story))
+    kinds: dict[tuple[str, str], list[list[Pair]]] = defaultdict(list)
+    for sentence in sentences:
+        for side, pairs in _broken(sentence):
+            if all(map(is_usable, pairs)):
+                kinds[pairs[0].paradigm, side].append(pairs)
+    each_side = min(len(kinds["a_or_an", "a"]), len(kinds["a_or_an", "an"]), _MOST // 2)
+    return [
+        pair
+        for (_, side), groups in sorted(kinds.items())
+        for pair in [pair for group in groups for pair in group][: each_side if side else _MOST]
+    ]
+
+
+def _broken(sentence: str) -> Iterator[tuple[str, list[Pair]]]:
+    """Pairs that count only together. For "a" and "an", also which of those is right."""
+    if (found := _SUBJECT.fullmatch(sentence)) and not re.match(r" (not )?an? ", found[3]):
+        subject, verb, rest = found.groups()
+        is_plural = subject in ("They", "We")
+        if is_plural == (verb in _SINGULARS):
+            other, wrong = "He" if is_plural else "They", (_PLURALS | _SINGULARS)[verb]
+            mirrored = Pair("agreement", f"{other} {wrong}{rest}", f"{other} {verb}{rest}")
+            yield "", [Pair("agreement", sentence, f"{subject} {wrong}{rest}"), mirrored]
+    for paradigm, pattern in ("word_order", _PREPOSITION), ("article_order", _LAST_NOUN):
+        if (swapped := pattern.sub(r"\2 \1", sentence, count=1)) != sentence:
+            yield "", [Pair(paradigm, sentence, swapped)]
+    for found in _A_OR_AN.finditer(sentence):
+        if (right := found[1].lower()) == article_for(found[2]):
+            wrong = match_case(found[1], "an" if right == "a" else "a")
+            bad = sentence[: found.start()] + wrong + sentence[found.end(1) :]
+            yield right, [Pair("a_or_an", sentence, bad)]

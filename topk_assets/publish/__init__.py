@@ -1,0 +1,1 @@
+"""Ways out for a finished build: Hub repos, a mirror, and other trainers' files."""

@@ -1,0 +1,288 @@
+"""Bring a mirror up to date with an output folder. It can be cut short anywhere.
+
+Check a mirror, or fetch one of its blocks folders.
+
+Which files in a mirror are ours. A file is noted here before it is written.
+"""
+
+import logging
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from importlib import metadata
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+import filelock
+import pydantic
+
+from topk_assets.engine.cache import Claim
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.manifest import (
+    BOOKKEEPING,
+    MANIFESTS,
+    DamagedManifest,
+    FileRecord,
+    Manifest,
+    digest_of,
+    manifest_paths,
+)
+from topk_assets.engine.store import LEDGER, MARKER, broken_links, half_copied, is_shard
+from topk_assets.publish.remote import INCOMING, Remote
+from topk_assets.recipe.made_from import MadeFrom
+
+
+class Entry(pydantic.BaseModel, frozen=True):
+    records: list[FileRecord]  # the old and the new, while one replaces the other
+    stamp: str | None = None  # while the file has this stamp, it is its one record
+
+
+class Ledger(pydantic.BaseModel, frozen=True):
+    build: str
+    files: dict[str, Entry]
+    # Release 2 wrote none of these.
+    finished: bool | None = None
+    version: str | None = None
+    made_from: MadeFrom | None = None
+
+    @classmethod
+    def read(cls, remote: Remote) -> Self | None:
+        # With no start, s3fs first sends a HEAD request, whose refusal gives no reason.
+        content = remote.read(LEDGER, start=0)
+        try:
+            return None if content is None else cls.model_validate_json(content)
+        except pydantic.ValidationError:
+            raise TopkError(
+                f"{remote}/{LEDGER} is damaged, so nothing says which files a build wrote.\n"
+                "Restore it, or set `mirror` to an empty place and build again."
+            ) from None
+
+    def write(self, remote: Remote) -> None:
+        remote.write(LEDGER, self.model_dump_json(indent=1).encode())
+
+    def ours(self, remote: Remote, listing: dict[str, str | None]) -> dict[str, Entry]:
+        """The files that are there as we wrote them. One is read only if its stamp cannot tell."""
+        found = {}
+        for name in sorted(self.files.keys() & listing.keys()):
+            entry, stamp = self.files[name], listing[name]
+            if stamp and stamp == entry.stamp:
+                found[name] = entry
+            elif (record := remote.record(name)) and record in entry.records:
+                found[name] = Entry(records=[record], stamp=stamp)
+        return found
+
+
+log = logging.getLogger(__name__)
+
+_BLOCKS = re.compile(r"blocks\d\w*")
+
+
+def verify(url: str) -> tuple[int, list[str]]:
+    """As `store.verify`. Every file is read through, and none is kept."""
+    remote, ledger, _ = _open(url)
+    problems, manifests = [], {}
+    for name in _artifacts(ledger):
+        try:
+            manifests[name] = _manifest(remote, name)
+        except DamagedManifest:
+            problems.append(f"{MANIFESTS}/{name}.json is missing or damaged")
+    files = {name: record for each in manifests.values() for name, record in each.files.items()}
+    for name, record in files.items():
+        if difference := _difference(record, remote.record(name)):
+            problems.append(f"{name} {difference}")
+    problems += broken_links(manifests)
+    strays = filter(is_shard, remote.listing().keys() - files.keys())
+    problems += [f"{name} is in no manifest" for name in sorted(strays)]
+    _require_finished(remote, Ledger.read(remote))  # a copy may have begun meanwhile
+    return len(files), problems
+
+
+def fetch_blocks(url: str, cache: Path) -> tuple[Path, Claim]:
+    """The folder's place in `cache`, and a claim on it. Named by content, it is never stale."""
+    remote, ledger, name = _open(url)
+    offered = [*filter(_BLOCKS.fullmatch, _artifacts(ledger))]
+    if not name and len(offered) == 1:
+        name = offered[0]
+    if name not in offered:
+        listed = "".join(f"\n  {remote}/{each}" for each in offered)
+        raise TopkError(f"Give one of the {len(offered)} blocks folder(s) of {remote}:{listed}")
+    files = _manifest(remote, name).files
+    _require_finished(remote, Ledger.read(remote))
+    home, size = cache / "mirrors" / digest_of(files), sum(f.size for f in files.values())
+    try:
+        claim = Claim(cache, home.name, [home / file for file in (*files, "lock", "partial")])
+        if lacking := [file for file, record in files.items() if record.difference(home / file)]:
+            home.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(home / "lock"):
+                claim.reserve(size)
+                for file in lacking:
+                    if files[file].difference(home / file):  # another rank may have held the lock
+                        _download(remote, file, files[file], home)
+        claim.record()
+    except OSError as error:
+        raise TopkError(
+            f"Cannot keep {remote}/{name} in {cache}: {error.strerror}.\n"
+            f"Set TOPK_CACHE to a writable folder with {size / 1e6:,.1f} MB free."
+        ) from None
+    return home / name, claim
+
+
+def _download(remote: Remote, file: str, record: FileRecord, home: Path) -> None:
+    place, partial = home / file, home / "partial"
+    if place.exists():
+        log.warning("%s is damaged, and will be replaced.", place)
+    log.info("Fetching %s/%s", remote, file)
+    try:
+        with partial.open("wb") as copy:
+            found = remote.record(file, copy)
+        if difference := _difference(record, found):
+            raise TopkError(
+                f"{remote}/{file} {difference}.\n"
+                f"If a copy is under way, wait for it. If not, run `topk verify {remote}`."
+            )
+        place.parent.mkdir(parents=True, exist_ok=True)
+        partial.replace(place)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _open(url: str) -> tuple[Remote, Ledger, str]:
+    """The finished mirror at or around `url`, and the blocks folder that `url` names, if any."""
+    given = Remote.at(url)
+    may_be_blocks = "/" in given.root and _BLOCKS.fullmatch(given.name)  # and not a bucket
+    around = [(given.parent, given.name)] if may_be_blocks else []
+    for remote, name in (*around, (given, "")):
+        ledger = Ledger.read(remote)
+        _require_finished(remote, ledger)
+        if ledger:
+            return remote, ledger, name
+    raise TopkError(
+        f"{given} is not a mirror, or a blocks folder of one.\n"
+        "Check the URL. `topk build --mirror URL` makes one."
+    )
+
+
+def _require_finished(remote: Remote, ledger: Ledger | None) -> None:
+    finished = ledger.finished if ledger else None
+    if finished is False or (finished is None and remote.read(MARKER) is not None):
+        raise half_copied(str(remote))
+
+
+def _artifacts(ledger: Ledger) -> list[str]:
+    return sorted(PurePosixPath(f).stem for f in ledger.files if f.startswith(f"{MANIFESTS}/"))
+
+
+def _manifest(remote: Remote, name: str) -> Manifest:
+    file = f"{MANIFESTS}/{name}.json"
+    try:
+        return Manifest.parse(remote.read(file) or b"", f"{remote}/{file}")
+    except DamagedManifest:
+        raise DamagedManifest(
+            f"{remote}/{file} is missing or damaged.\nDelete it, and run the build again."
+        ) from None
+
+
+def _difference(record: FileRecord, found: FileRecord | None) -> str | None:
+    if found is None:
+        return "is missing"
+    return None if found == record else "has changed (its SHA-256 differs)"
+
+
+@dataclass(frozen=True)
+class Copied:
+    files: dict[str, FileRecord]  # all that the mirror now holds of ours
+    sent: list[str]
+    deleted: list[str]
+
+
+def prepare(remote: Remote, build: str, expected: Collection[str], claimed: str) -> Ledger | None:
+    """Refuse others' files in the way of the `expected` ones or matching the pattern `claimed`,
+    and a new place that cannot be written."""
+    ledger, _, _ = _survey(remote, build, expected, claimed)
+    if not ledger:
+        remote.write(MARKER, b"")
+    return ledger
+
+
+def copy(folder: Path, remote: Remote, build: str, made_from: MadeFrom) -> Copied:
+    files, manifests = _installed(folder)
+    wanted = files | manifests
+    ledger, ours, is_unfinished = _survey(remote, build, wanted)
+    made_from.refuse_to_replace(ledger.made_from if ledger else None, remote, "mirror")
+    noted = partial(
+        Ledger, build=build, version=metadata.version("topk_assets"), made_from=made_from
+    )
+    sent = [name for name in wanted if name not in ours or ours[name].records != [wanted[name]]]
+    deleted = sorted(ours.keys() - wanted.keys())
+    for name in sent:
+        if difference := wanted[name].difference(folder / name):
+            raise TopkError(
+                f"{folder / name} {difference}, so it cannot be mirrored.\n"
+                "Build the asset that it belongs to again."
+            )
+
+    if sent or deleted:
+        remote.write(MARKER, b"")
+        for name in sent:
+            ours[name] = Entry(
+                records=[*(ours[name].records if name in ours else ()), wanted[name]]
+            )
+        noted(files=ours, finished=False).write(remote)
+        log.info("Copying %d file(s) to %s", len(sent), remote)
+        for name in (name for name in sent if name in files):
+            remote.write(name, folder / name)
+        for name in deleted:
+            remote.delete(name)
+            del ours[name]
+            log.info("Deleted %s/%s", remote, name)
+        for name in (name for name in sent if name in manifests):
+            remote.write(name, folder / name)
+        stamps = remote.listing()
+        ours |= {name: Entry(records=[wanted[name]], stamp=stamps.get(name)) for name in sent}
+    if sent or deleted or is_unfinished:
+        remote.delete(MARKER)
+    final = noted(files=ours, finished=True)
+    if not ledger or final.model_dump() != ledger.model_dump():
+        final.write(remote)
+    return Copied(wanted, sent, deleted)
+
+
+def _installed(folder: Path) -> tuple[dict[str, FileRecord], dict[str, FileRecord]]:
+    """The files of every artifact in place, and their manifests."""
+    files, manifests = dict[str, FileRecord](), dict[str, FileRecord]()
+    for path in manifest_paths(folder).values():
+        files |= Manifest.read(path).files
+        manifests[path.relative_to(folder).as_posix()] = FileRecord.of(path)
+    return files, manifests
+
+
+def _survey(
+    remote: Remote, build: str, wanted: Collection[str], claimed: str = ""
+) -> tuple[Ledger | None, dict[str, Entry], bool]:
+    """The ledger, the files that are ours, and whether the last copy is unfinished."""
+    ledger, listing = Ledger.read(remote), remote.listing()
+    if ledger and ledger.build != build:
+        raise TopkError(
+            f"{remote} is the mirror of {ledger.build}, which {build} would replace.\n"
+            "Give each build a `mirror` of its own, or empty that one."
+        )
+    ours = ledger.ours(remote, listing) if ledger else {}
+    taken = {*wanted, *(str(folder) for name in wanted for folder in PurePosixPath(name).parents)}
+
+    def is_in_the_way(name: str) -> bool:
+        if name.endswith("/"):
+            return name[:-1] in wanted
+        is_read_with_ours = is_shard(name) or name.startswith(f"{BOOKKEEPING}/")
+        return is_read_with_ours or name in taken or bool(re.fullmatch(claimed, name))
+
+    others = listing.keys() - ours.keys() - {LEDGER, MARKER, INCOMING}
+    if blocking := sorted(filter(is_in_the_way, others)):
+        first, more = blocking[0], f" (and {len(blocking) - 1:,} more)" if blocking[1:] else ""
+        was_ours = ledger and first in ledger.files
+        why = "it is not as it was copied" if was_ours else "nothing says that a mirror wrote it"
+        raise TopkError(
+            f"{remote}/{first}{more} is in the way: {why}.\n"
+            "Move it away, or set `mirror` (or --mirror) to another place."
+        )
+    return ledger, ours, MARKER in listing

@@ -1,1 +1,0 @@
-"""Which documents stay: filters judge each alone, and one driver chooses in reading order."""

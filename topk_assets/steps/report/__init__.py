@@ -1,1 +1,0 @@
-"""`report`: gather the figures, and have the page drawn."""

@@ -1,1 +1,0 @@
-"""`sweep`: what each k and max_unk would keep."""

@@ -1,0 +1,1 @@
+"""Which stories are kept: cleaning, filters, copies, leaks and quotas."""

@@ -1,0 +1,215 @@
+"""Rewrite or check one text, exactly as a build would. `topk_assets` exports these names."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.texts import as_texts
+from topk_assets.recipe import Cleaning, VocabularySpec
+from topk_assets.stories.clean import normalize
+from topk_assets.tokens.byte_level import END
+from topk_assets.vocabulary.careful.spelling import INFLECTIONS
+from topk_assets.vocabulary.edits import PLACEHOLDERS
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.restore import restore_words
+from topk_assets.vocabulary.rewriter import KEPT, VERDICTS, Rewriter, RewrittenBatch
+from topk_assets.vocabulary.rules import Stray
+from topk_assets.vocabulary.substitutes.table import Tables, tables_for
+
+_DEFAULT_MAX_UNK = VocabularySpec().max_unk
+_PLACEHOLDER = re.compile(
+    rf"<(UNK|NAME|NUM)_([0-9]{{1,9}})>(?:(?:{'|'.join(INFLECTIONS)})?(?:'(?:s|re|ve|ll|d|m))?(?!\w))?"
+)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """`original[start:end]`, which is `old`, became `new`."""
+
+    start: int
+    end: int
+    old: str
+    new: str
+    rule: str
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    original: str  # the text given, cleaned
+    text: str
+    edits: tuple[Edit, ...]  # in order, without overlaps
+    n_unk: int
+    dropped: str | None  # the reason for which a build would drop the story
+    passages: tuple["Rewrite", ...] = ()  # what a build would keep of it, unless it keeps stories
+
+
+def rewrite(
+    text: str,
+    lexicon: Lexicon | str | Path,
+    *,
+    rules: str = "careful",
+    max_unk: int | None = _DEFAULT_MAX_UNK,
+    max_unk_share: float | None = None,
+    delete: bool = True,
+    keep_inflection: bool = False,
+    symbols: str = "",
+    exact_forms: bool = False,
+    substitute: str | Path | Sequence[str | Path] | None = None,
+    substitute_names: bool = False,
+    keep: str = "stories",
+    min_words: int | None = None,
+) -> Rewrite:
+    """Rewrite `text` as one story. The options are those of a recipe's `vocabulary`.
+
+    >>> words = frozenset("a an he saw apple".split())
+    >>> lexicon = Lexicon(name="tiny", lemmas=(), forms=words, names=frozenset())
+    >>> rewrite("Suddenly, he saw a shiny apple.", lexicon).text
+    'He saw an apple.'
+    """
+    options: dict[str, object] = {
+        "rules": rules,
+        "max_unk_share": max_unk_share,
+        "delete": delete,
+        "keep_inflection": keep_inflection,
+        "symbols": symbols,
+        "substitute": substitute,
+        "substitute_names": substitute_names,
+        "keep": keep,
+        "min_words": min_words,
+    }
+    if max_unk != _DEFAULT_MAX_UNK:  # the share replaces the default, and clashes with any other
+        options["max_unk"] = max_unk
+    rewriter = _rewriter(lexicon, exact_forms, **options)
+    is_careful = rewriter.rules.spec.rules == "careful"
+    try:
+        original = normalize(as_texts([text]), Cleaning(markup=is_careful, mend=is_careful))
+    except UnicodeEncodeError as error:
+        raise TopkError(f"The text has a lone surrogate at character {error.start}.") from None
+    return rewrite_with(rewriter, original[0].as_py())
+
+
+def rewrite_with(rewriter: Rewriter, original: str) -> Rewrite:
+    """`original` is cleaned already."""
+    taken, masked = Counter[str](), original
+    for found in _PLACEHOLDER.finditer(original if rewriter.rules.spec.rules == "careful" else ""):
+        taken[found[1]] = max(taken[found[1]], int(found[2]))
+    if taken:  # with an allowed symbol, which no rule touches
+        masked = _PLACEHOLDER.sub(lambda found: "%" * len(found[0]), original)
+    result = rewriter.rewrite(as_texts([masked]), keep_dropped=True)
+    [story], edits = result.stories.to_pylist(), _edits_of(result, 0, taken)
+    text, verdict = story["text"], VERDICTS[result.verdicts[0]]
+    if taken:
+        text, verdict = _apply(original, edits), "reserved_token"
+    elif _apply(original, edits) != text:
+        edits = _by_difference(original, text, edits)
+    n_unk = story["n_unk"] + (original.count("<UNK_") if taken else 0)
+    passages = list[Rewrite]()
+    if rewriter.rules.spec.keep != "stories" and not taken:
+        cut = rewriter.rewrite(as_texts([original]))
+        verdict = VERDICTS[cut.verdicts[0]]
+        for row, each in enumerate(cut.stories.to_pylist()):
+            own = tuple(_edits_of(cut, row, taken))
+            passages.append(Rewrite(each["original"], each["text"], own, each["n_unk"], None))
+    dropped = None if verdict == KEPT else verdict
+    return Rewrite(original, text, tuple(edits), n_unk, dropped, tuple(passages))
+
+
+def restore(text: str, rewrite: Rewrite) -> str:
+    """Put back the words and names that `rewrite` hid, in its text or in a continuation of that.
+
+    >>> lexicon = Lexicon(name="", lemmas=(), forms=frozenset({"a", "an", "i"}), names=frozenset())
+    >>> restore("A <UNK_2> <UNK_1>ed <UNK_3>.", rewrite("I find an otter.", lexicon))
+    'An otter found <UNK_3>.'
+    """
+    edits = [(edit.old, edit.new, edit.rule) for edit in rewrite.edits]
+    known = rewrite.text if text.startswith(rewrite.text) else ""
+    if known and re.match(r"\w", text[len(known) :]):  # it goes on with the last word
+        known = ""
+    start = rewrite.original if known else ""
+    return restore_words(start + text[len(known) :], edits, after=len(start))
+
+
+def check(
+    text: str,
+    lexicon: Lexicon | str | Path,
+    *,
+    rules: str = "careful",
+    symbols: str = "",
+    exact_forms: bool = False,
+) -> list[Stray]:
+    """Everything in `text` that is outside the vocabulary, in order. End tokens are allowed.
+
+    >>> lexicon = Lexicon(name="tiny", lemmas=(), forms=frozenset({"he"}), names=frozenset())
+    >>> check("He <UNK_1> fell.", lexicon)
+    [Stray(kind='word', text='fell')]
+    """
+    find_strays = _rewriter(lexicon, exact_forms, rules=rules, symbols=symbols).rules.find_strays
+    return [stray for chunk in text.replace(END, " ").split() for stray in find_strays(chunk)]
+
+
+def _rewriter(lexicon: Lexicon | str | Path, exact_forms: bool, **options: object) -> Rewriter:
+    words = (
+        lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon, exact_forms=exact_forms)
+    )
+    spec = VocabularySpec.from_settings(options, origin="The options")
+    return _cached_rewriter(words.forms, words.names, words.symbols, spec, tables_for(spec))
+
+
+@lru_cache(maxsize=4)
+def _cached_rewriter(
+    forms: frozenset[str], names: frozenset[str], symbols: str, spec: VocabularySpec, tables: Tables
+) -> Rewriter:
+    return Rewriter(
+        Lexicon(name="", lemmas=(), forms=forms, names=names, symbols=symbols), spec, tables
+    )
+
+
+def _edits_of(result: RewrittenBatch, row: int, taken: Counter[str]) -> list[Edit]:
+    """From columns and byte offsets to objects and character offsets."""
+    raw, planned = result.prepared[row].as_py().encode(), result.edits
+    edits: list[Edit] = []
+    done = characters = 0
+    columns = planned.starts, planned.ends, planned.change_ids, result.numbers
+    for start, end, change_id, number in zip(
+        *(each[planned.rows == row].tolist() for each in columns), strict=True
+    ):
+        change = planned.change(change_id)
+        kind = change.outcome.name
+        placeholder = f"<{kind}_{taken[kind] + number}>" if change.outcome in PLACEHOLDERS else ""
+        characters += len(raw[done:start].decode())
+        old = raw[max(start, done) : end].decode()
+        edits.append(
+            Edit(characters, characters + len(old), old, placeholder + change.text, change.rule)
+        )
+        done, characters = end, characters + len(old)
+    return edits
+
+
+def _apply(original: str, edits: list[Edit]) -> str:
+    kept_from = [0, *(edit.end for edit in edits)]
+    pieces = (
+        original[start : edit.start] + edit.new
+        for start, edit in zip(kept_from, edits, strict=False)
+    )
+    return "".join(pieces) + original[kept_from[-1] :]
+
+
+def _by_difference(original: str, text: str, word_edits: list[Edit]) -> list[Edit]:
+    """The original rules also change whole texts, so their edits are found by comparing."""
+    before, after = (re.findall(r"<\w+>|\w+|\W", each) for each in (original, text))
+    rule_of = {word: edit.rule for edit in word_edits for word in re.findall(r"\w+", edit.old)}
+    edits, start = [], 0
+    for kind, low, high, new_low, new_high in difflib.SequenceMatcher(
+        None, before, after, autojunk=len(before) > 5000
+    ).get_opcodes():
+        old = "".join(before[low:high])
+        if kind != "equal":
+            rule = next((rule_of[word] for word in before[low:high] if word in rule_of), "tidy")
+            edits.append(Edit(start, start + len(old), old, "".join(after[new_low:new_high]), rule))
+        start += len(old)
+    return edits

@@ -1,0 +1,187 @@
+"""Stories on their way to story files. Those that wait for a choice in order are parked on disk."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topk_assets.engine.progress import track_files
+from topk_assets.engine.story_files import SPLITS, StoryWriter, read_texts, schema_of
+from topk_assets.engine.texts import Array, count_words, hash_texts
+from topk_assets.engine.workers import Workers
+from topk_assets.sources.rows import RowRange
+from topk_assets.stories.copies import NO_SIGNATURES, SIZE, read_signatures
+from topk_assets.stories.documents import EXAMPLES, Documents, Drops, tally
+from topk_assets.stories.judge import SIGNATURES, Candidates, Choice, InOrder, Judge, Measure
+from topk_assets.vocabulary.rewriter import KEPT, count_placeholders
+
+# What a story has besides the columns of its file, until it is written.
+_ON_THE_WAY = [("held_out", pa.bool_()), ("n_substituted", pa.int32()), ("leans", pa.bool_())]
+# Files from which `steps.validation` makes the validation files: their folder, and their suffixes.
+LEAK_CHECK, HELD_BACK, SIGNED = "leak-check", ".stories", ".signatures"
+
+
+@dataclass(frozen=True)
+class Chosen:
+    parked: Path
+    rows: Array  # which of the parked stories, as a mask
+    first_id: int = 0
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        done = 0
+        with pa.OSFile(str(self.parked)) as file:
+            for stories in pa.ipc.open_stream(file):
+                chosen = stories.filter(self.rows[done : done + len(stories)])
+                yield chosen.set_column(0, "id", pc.add(chosen["id"], self.first_id))
+                done += len(stories)
+
+
+@dataclass(frozen=True)
+class Parked:
+    path: Path
+    unsigned: Candidates  # their signatures wait on disk too
+    drops: Drops
+    first_id: int
+
+    @property
+    def candidates(self) -> Candidates:
+        return replace(self.unsigned, signatures=read_signatures(_signatures_of(self.path)))
+
+    def account(self, choice: Choice, counts: Counter[str], drops: Drops, shift: int = 0) -> None:
+        """Add what became of the rows that the choice reached. `shift` moves their ids."""
+        reached, before = slice(len(choice.reasons)), self.unsigned
+        own = tally((), choice.reasons, before.held_out[reached], before.parts[reached])
+        counts.update(own)
+        drops.add(self.drops, before=self.first_id + own["read"], shift=shift)
+        later = choice.reasons[before.reasons[reached] == KEPT]
+        for reason in set(later.tolist()) - {KEPT}:
+            if len(drops.examples.get(reason, ())) < EXAMPLES:
+                rows = np.zeros(int((before.reasons == KEPT).sum()), np.bool_)
+                rows[np.flatnonzero(later == reason)[:EXAMPLES]] = True
+                few = pa.concat_batches([*Chosen(self.path, rows).read()])
+                found = Drops()
+                found.note(reason, few["id"].to_pylist(), pc.coalesce(few["original"], few["text"]))
+                drops.add(found, shift=shift)
+
+    def chosen(self, choice: Choice, first_id: int = 0) -> Chosen:
+        is_taken = np.zeros(len(self.unsigned.reasons), np.bool_)
+        is_taken[: len(choice.reasons)] = choice.reasons == KEPT
+        return Chosen(self.path, is_taken[self.unsigned.reasons == KEPT], first_id)
+
+
+def park(judge: Judge, measure: Measure | None, task: tuple[RowRange, Path]) -> Parked:
+    rows, path = task
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    batches, drops, schema = [], Drops(), _on_the_way(judge)
+    with path.open("wb") as file, pa.ipc.new_stream(file, schema, options=options) as writer:
+        for documents in judge.stories(rows):
+            writer.write_batch(with_split(judge, documents))
+            batches.append(Candidates.of(documents, hashed=judge.deduplicate, measure=measure))
+            drops.add(documents.drops)
+    candidates = Candidates.joined(batches)
+    _signatures_of(path).write_bytes(candidates.signatures.tobytes())
+    return Parked(path, replace(candidates, signatures=NO_SIGNATURES), drops, rows.start)
+
+
+def _signatures_of(parked: Path) -> Path:
+    return parked.with_name(f"{parked.name}.signatures")
+
+
+def with_split(judge: Judge, documents: Documents) -> pa.RecordBatch:
+    held_out, schema = pa.array(documents.held_out[documents.is_kept]), _on_the_way(judge)
+    stories = documents.kept.append_column("held_out", held_out)
+    if judge.signs_files:
+        assert documents.signatures is not None
+        own = pa.py_buffer(documents.signatures[documents.stories[documents.is_kept]].tobytes())
+        column = pa.Array.from_buffers(pa.binary(SIZE), len(stories), [None, own])
+        stories = stories.append_column("signature", column)
+    return stories.select(schema.names).cast(schema)
+
+
+def _on_the_way(judge: Judge) -> pa.Schema:
+    more = _ON_THE_WAY if judge.cuts_passages else _ON_THE_WAY[:-1]
+    signature = [("signature", pa.binary(SIZE))] if judge.signs_files else []
+    return pa.schema([*schema_of(passages=judge.cuts_passages), *more, *signature])
+
+
+def in_groups(every: list[Chosen], size: int) -> Iterator[list[Chosen]]:
+    """`size` stories in each but the last, which is empty if there are none at all."""
+    group, room = list[Chosen](), size
+    for chosen in every:
+        numbers = np.flatnonzero(chosen.rows)
+        while len(numbers):
+            if not room:
+                yield group
+                group, room = [], size
+            mine, numbers = numbers[:room], numbers[room:]
+            group.append(replace(chosen, rows=np.isin(np.arange(len(chosen.rows)), mine)))
+            room -= len(mine)
+    yield group
+
+
+def write_shard(
+    judge: Judge, folder: Path, key: str, batches: Iterable[pa.RecordBatch]
+) -> Counter[str]:
+    """Write one shard's two files. Returns its words, and the figures of the vocabulary check."""
+    files, counts = [folder / f"data/{split}-{key}.parquet" for split in SPLITS], Counter[str]()
+    schema = held_schema = schema_of(passages=judge.cuts_passages)
+    if judge.holds_back:
+        files[1] = folder / LEAK_CHECK / f"validation-{key}{HELD_BACK}"
+        held_schema = pa.schema(field for field in _on_the_way(judge) if field.name != "signature")
+    signatures, last_id = {split: bytearray() for split in SPLITS}, -1
+    counts.update({f"words_{what}": 0 for what in ("kept", "left", "hidden", "deleted")})
+    with StoryWriter(files[0], schema) as train, StoryWriter(files[1], held_schema) as validation:
+        for stories in batches:
+            held_out = np.asarray(stories["held_out"])
+            train.write(stories.filter(~held_out))
+            validation.write(stories.filter(held_out))
+            counts.update(words_in(stories, is_rewritten=bool(judge.lexicon)))
+            if judge.cuts_passages:
+                counts["passages_train"] += int((~held_out).sum())
+                counts["passages_validation"] += int(held_out.sum())
+                counts["passages_leaning"] += int(np.asarray(stories["leans"]).sum())
+            if judge.signs_files and len(stories):
+                ids = np.asarray(stories["id"])
+                is_first, last_id = np.diff(ids, prepend=last_id) != 0, ids[-1]
+                for split, wanted in zip(SPLITS, (~held_out, held_out), strict=True):
+                    own = stories["signature"].filter(is_first & wanted)
+                    signatures[split] += b"".join(own.to_pylist())
+    if judge.signs_files:
+        for split, content in signatures.items():
+            (folder / LEAK_CHECK / f"{split}-{key}{SIGNED}").write_bytes(content)
+    if rewriter := judge.rewriter:
+        # Read back from disk, so that the asset check does not rest on the code that it checks.
+        stored = [next(read_texts(file), None) for file in files]
+        inside = [rewriter.inside_vocabulary(texts) for texts in stored if texts is not None]
+        counts["checked"] = sum(map(len, inside))
+        counts["outside_vocabulary"] = sum(int((~each).sum()) for each in inside)
+    return counts
+
+
+def words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:
+    columns = {"kept": stories["n_words"], "left": stories["n_words"]}
+    if is_rewritten:
+        texts = stories["text"].cast(pa.large_string())
+        columns["left"], columns["hidden"] = count_words(texts), count_placeholders(stories)
+        columns["deleted"], columns["substituted"] = stories["n_dropped"], stories["n_substituted"]
+    return {f"words_{what}": int(np.asarray(each).sum()) for what, each in columns.items()}
+
+
+def remember_files(order: InOrder, workers: Workers, files: Sequence[Path]) -> None:
+    """Let the stories of these files come before all that `order` has still to choose.
+
+    `files` are all those of the steps that made them.
+    """
+    order.remember_signatures(path for path in files if path.parent.name == SIGNATURES)
+    if order.deduplicates:
+        files = [path for path in files if path.parent.name == "data" or path.suffix == HELD_BACK]
+        for hashes in track_files(workers.map(_hash_file, files), "finding copies", len(files)):
+            order.remember(hashes)
+
+
+def _hash_file(path: Path) -> Array:
+    return np.concatenate([np.zeros((0, 2), np.uint64), *map(hash_texts, read_texts(path))])

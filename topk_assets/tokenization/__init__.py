@@ -1,1 +1,0 @@
-"""Train tokenizers, save them so that they load everywhere, and encode with them."""

@@ -1,0 +1,263 @@
+"""A story being edited: the decisions so far, and questions about a word's surroundings.
+
+What the careful rules know about a token before they see it in a sentence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pyarrow.compute as pc
+
+from topk_assets.engine.texts import Array, Texts, matches
+from topk_assets.recipe import VocabularySpec
+from topk_assets.vocabulary.careful import tables as grammar
+from topk_assets.vocabulary.careful import tables as modifiers
+from topk_assets.vocabulary.careful.check import COMBINING_MARKS, fault_of
+from topk_assets.vocabulary.careful.spelling import (
+    MAY_BE_BRITISH,
+    RESPELLED,
+    americanize,
+    analyze,
+    match_case,
+    split_clitic,
+    with_ize,
+)
+from topk_assets.vocabulary.dictionary import known_words, lemmas_of
+from topk_assets.vocabulary.edits import PLACEHOLDERS, Change, Outcome, SpanEdit
+from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets.vocabulary.rules import Fate, Story, Word
+
+if TYPE_CHECKING:
+    from topk_assets.vocabulary.substitutes.options import Option
+
+PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
+_AND = Change(Outcome.RESPELLED, "spell_out", "and")
+_STRAIGHTEN = str.maketrans(PLAIN_QUOTES)
+
+
+# Which rule is asked about a word; a homonym is British in only one of its senses. These are
+# strings because looking up an Enum's member costs 80 ns in Python 3.11, and the rules do it often.
+Kind = Literal["adjective", "adverb", "title", "number", "article", "homonym", "ampersand"]
+
+
+@dataclass(slots=True, eq=False)
+class CarefulWord(Word):
+    """`change` is what happens if no rule finds something better; None for an allowed word."""
+
+    low: str = ""
+    size: int = 0  # in bytes
+    kind: Kind | None = None
+    as_name: Change | None = None  # if it could be a name
+    is_word: bool = False
+    is_adjective: bool = False  # one that can stand in a list before a noun
+    is_adverb: bool = False  # likewise, in a list of adverbs
+    is_noun: bool = False
+    is_verb: bool = False
+    can_be_modifier: bool = False
+    is_limiter: bool = False
+    is_possessive: bool = False
+    is_plain_verb: bool = False  # as in an order, or after "to"
+    is_inflected_verb: bool = False
+    # These are filled in only if there are substitutes.
+    marks: frozenset[str] = frozenset()  # what frames can ask for
+    options: tuple["Option", ...] = ()
+    has_substitutes: bool = False  # some form of its lemma has options
+
+
+def find_unheard(tokens: Texts, lexicon: Lexicon) -> Array:
+    """Plain words about which no rule has anything to say."""
+    is_plain = np.asarray(pc.and_(pc.ascii_is_alpha(tokens), pc.ascii_is_lower(tokens)))
+    is_heard = map(_words_heard_of(lexicon.forms, lexicon.names).__contains__, tokens.to_pylist())
+    return np.asarray(is_plain & ~matches(tokens, MAY_BE_BRITISH) & ~np.fromiter(is_heard, bool))
+
+
+@lru_cache(maxsize=8)
+def _words_heard_of(*own: frozenset[str]) -> frozenset[str]:
+    tables = (*vars(grammar).values(), *vars(modifiers).values())
+    return frozenset(known_words()).union(
+        *(t for t in tables if isinstance(t, frozenset)), grammar.IRREGULAR_LEMMAS, RESPELLED, *own
+    )
+
+
+def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
+    word = CarefulWord(token, low=token.lower(), size=len(token.encode()))
+    plain = token.translate(_STRAIGHTEN)
+    if plain != token:
+        word.fate, word.change = Fate.REPLACE, Change(Outcome.MENDED, "straighten_quote", plain)
+    if token == "&" and token not in lexicon.symbols:
+        word.low, word.kind, word.fate = "and", "ampersand", Fate.ASK
+        is_known = "and" in lexicon.forms
+        word.change = _AND if is_known else Change(Outcome.UNK, "hide_word", "", "and")
+    if not token or not (token[0].isalnum() or token[0] in COMBINING_MARKS):
+        return word
+    _describe(word)
+    if fault := fault_of(plain, lexicon):
+        _judge_stranger(word, plain, fault, lexicon, spec)
+    elif word.low == "an":
+        word.kind = "article"
+    if token[0] in "0123456789" or token[-1] in "0123456789":
+        word.kind = "number"  # its neighbours may be part of it: 1,000
+    if word.kind or word.as_name:
+        word.fate = Fate.ASK
+    return word
+
+
+def _describe(word: CarefulWord) -> None:
+    low = word.low
+    stem, clitic = split_clitic(low)
+    parts = lemmas_of(stem)
+    is_open_class = low not in grammar.FUNCTION_WORDS
+    word.is_word = True
+    word.is_adjective = (
+        americanize(low) in modifiers.DESCRIPTIVE or low in modifiers.OTHER_ADJECTIVES
+    )
+    word.is_landmark = word.is_adjective
+    word.is_adverb = low in modifiers.MANNER_ADVERBS or low in modifiers.SENTENCE_ADVERBS
+    word.is_noun = "NOUN" in parts and is_open_class and low not in modifiers.MOSTLY_VERBS
+    word.is_verb = "VERB" in parts and (is_open_class or low in grammar.AUXILIARIES)
+    word.can_be_modifier = "ADJ" in parts or "ADV" in parts or word.is_adjective or word.is_adverb
+    word.is_limiter = low in grammar.LIMITERS or low.endswith("n't")
+    word.is_possessive = low in grammar.POSSESSIVES or (
+        clitic == "'s" and stem not in grammar.FUNCTION_WORDS and stem != "let"
+    )
+    word.is_plain_verb = word.is_verb and parts["VERB"][0] == stem
+    word.is_inflected_verb = word.is_verb and not word.is_plain_verb
+
+
+def _judge_stranger(
+    word: CarefulWord, plain: str, fault: str, lexicon: Lexicon, spec: VocabularySpec
+) -> None:
+    stem, clitic = split_clitic(plain)
+    form = stem.lower()
+    if fault == "number":
+        word.fate, word.change = Fate.REPLACE, Change(Outcome.NUM, "hide_number", clitic, stem)
+        return
+    closed = form in grammar.NEVER_NAMES or form in grammar.FUNCTION_WORDS or form.endswith("n't")
+    if stem[0].isupper() and not stem.isupper() and not closed:
+        word.as_name = Change(Outcome.NAME, "hide_name", clitic, stem)
+
+    american = americanize(form)
+    known = next((each for each in (american, with_ize(form)) if each in lexicon.forms), None)
+    if known and known != form:
+        respelled = match_case(stem, known) + clitic
+        word.fate, word.change = Fate.REPLACE, Change(Outcome.RESPELLED, "respell", respelled)
+        if form in ("mum", "mummy") and plain == word.text:
+            word.kind = "homonym"
+        return
+    lemma, ending = analyze(american)
+    ending = ending if spec.keep_inflection else ""
+    word.fate, word.change = Fate.HIDE, Change(Outcome.UNK, "hide_word", ending + clitic, lemma)
+    if word.low in grammar.TITLES:
+        word.kind = "title"
+    elif spec.delete and (word.is_adverb or word.low in modifiers.DEGREE_ADVERBS):
+        word.kind = "adverb"
+    elif spec.delete and american in modifiers.DESCRIPTIVE and plain.islower() and not clitic:
+        word.kind = "adjective"
+    elif spec.delete and word.low in modifiers.INTENSIFIERS:
+        word.kind = "adverb"
+
+
+# How far a rule looks along a sentence, in tokens. It keeps time linear in a document's length.
+REACH = 60
+_CLAUSE_STARTS = grammar.SENTENCE_ENDS | {"but"}
+_UNCHANGED = Change(Outcome.MENDED, "")
+
+
+class EditedStory:
+    def __init__(
+        self, story: Story[CarefulWord], has_articles: bool, has_some: bool, in_sentences: bool
+    ) -> None:
+        self.words, self.starts, self.landmarks = story.words, story.starts, story.landmarks
+        self.has_articles = has_articles  # whether the lexicon allows both "a" and "an"
+        self.has_some = has_some
+        self.in_sentences = in_sentences  # each is kept alone, so none need agree with another
+        self.spared: set[int] = set()  # positions that no rule may delete
+        self._places: dict[CarefulWord, list[int]] = {}
+        # Kept by `contrast`: where an adjective precedes each word, and the lists ending there.
+        self.described: dict[str, list[int]] | None = None
+        self.phrases: dict[str, set[frozenset[str]]] = {}
+        self.edits: dict[int, SpanEdit] = {}  # by first token, so a token is never edited twice
+        self.settled: dict[int, Change] = {}  # by position: the change that covers it
+        self.cuts: list[tuple[int, int]] = []  # the positions before and after each deletion
+
+    def places_of(self, word: CarefulWord) -> list[int]:
+        if word not in self._places:
+            self._places[word] = [at for at, each in enumerate(self.words) if each is word]
+        return self._places[word]
+
+    def words_used(self) -> set[str]:
+        return {word.low for word in self.words[1:-1]}
+
+    def end(self, at: int) -> int:
+        return self.starts[at] + self.words[at].size
+
+    def touches_next(self, at: int) -> bool:
+        return self.end(at) == self.starts[at + 1]
+
+    def replace(self, first: int, last: int, change: Change) -> None:
+        self.edits[first] = self.starts[first], self.end(last), change
+        for at in range(first, last + 1):
+            self.settled[at] = change
+
+    def leave(self, first: int, last: int) -> None:
+        for at in range(first, last + 1):
+            self.settled[at] = _UNCHANGED
+
+    def cut(self, first: int, last: int, change: Change) -> None:
+        """Delete these tokens with the space on one side."""
+        before, after = first - 1, last + 1
+        if self.words[first].is_word and self.words[after].is_word:
+            self.edits[first] = self.starts[first], self.starts[after], change
+        else:
+            self.edits[first] = self.end(before), self.end(last), change
+        for at in range(first, after):
+            self.settled[at] = change
+        self.cuts.append((before, after))
+
+    def is_deleted(self, at: int) -> bool:
+        return at in self.settled and self.settled[at].outcome is Outcome.DELETED
+
+    def change_of(self, at: int) -> Change | None:
+        return self.settled.get(at) or self.words[at].change
+
+    def becomes_placeholder(self, at: int) -> bool:
+        change = self.change_of(at)
+        return change is not None and change.outcome in PLACEHOLDERS
+
+    def ends_sentence(self, at: int) -> bool:
+        text = self.words[at].text
+        is_title_dot = text == "." and self.words[at - 1].low in grammar.TITLES
+        return text in grammar.SENTENCE_ENDS and not is_title_dot
+
+    def opens_sentence(self, at: int) -> bool:
+        """Whether this is the first word of a sentence or a quotation."""
+        before = at - 1
+        while self.words[before].text in grammar.QUOTES:
+            if self.touches_next(before) or not self.touches_next(before - 1):
+                return True
+            before -= 1
+        return self.ends_sentence(before)
+
+    def unlimited_before(self, at: int) -> Sequence[CarefulWord] | None:
+        """The tokens back to the start of the sentence or a "but".
+
+        None if they hold a limiter such as "not", or are too many to tell.
+        """
+        words = self.words
+        for before in range(at - 1, at - REACH, -1):
+            word = words[before]
+            if word.is_limiter:
+                return None
+            if word.low in _CLAUSE_STARTS and (word.is_word or self.ends_sentence(before)):
+                return words[before + 1 : at]
+        return None
+
+    def sentence_after(self, at: int) -> Sequence[CarefulWord]:
+        words = self.words
+        for after in range(at + 1, at + REACH):
+            if words[after].text in grammar.SENTENCE_ENDS:
+                break
+        return words[at + 1 : after]
