@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.fuzz.block_folders import numbered, write_folder
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec, load_recipe
 from topk_assets.sources.listing import list_files
 from topk_assets.tokens.blocks import BlockFolder
 from topk_assets_tests.helpers import failure, run
+from topk_assets_tests.loader.folders import numbered, write_folder
 
 CHECKOUT = Path(__file__).parents[1]
 MISBEHAVING = """

@@ -13,10 +13,10 @@ import numpy as np
 
 from benchmarks.fuzz import caches, outputs, settings, sources, stored
 from benchmarks.fuzz.capped import Target, outcomes
-from benchmarks.fuzz.source_files import NAMES
 from topk_assets.languages.ids import read_ids
 from topk_assets.stories import api
 from topk_assets.vocabulary.lexicon import Lexicon
+from topk_assets_tests.sources.files import NAMES
 
 TARGETS = {
     **{name.partition(".")[2]: Target(name, sources.data_file) for name in NAMES},

@@ -9,13 +9,13 @@ from unittest import mock
 
 from huggingface_hub import constants
 
-from benchmarks.fuzz.block_folders import numbered, rows, write_folder
 from benchmarks.fuzz.mutations import damage, odd_json
 from topk_assets.engine.cache import Claim
 from topk_assets.loader import BlockLoader
 from topk_assets.sources import hub
 from topk_assets.sources import layout as card
 from topk_assets.sources.files import Findings
+from topk_assets_tests.loader.folders import numbered, rows, write_folder
 
 _COMMIT = "a" * 40
 _CONFIGS = card._Configs(default="en", configs={"en": card.Config("en/", {"train": ["en/*"]})})

@@ -6,13 +6,13 @@ from itertools import islice
 from pathlib import Path
 from random import Random
 
-from benchmarks.fuzz.block_folders import numbered, write_folder
 from benchmarks.fuzz.mutations import distort, odd_json
-from benchmarks.fuzz.source_files import STORIES, encode
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.manifest import fingerprint, seal
 from topk_assets.engine.store import Store, verify
 from topk_assets.loader import BlockLoader, StreamLoader
+from topk_assets_tests.loader.folders import numbered, write_folder
+from topk_assets_tests.sources.files import STORIES, encode
 
 
 def manifest(path: Path, random: Random) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.fuzz.mutations import damage, odd_yaml
-from benchmarks.fuzz.source_files import STORIES, batches, compress, encode
 from benchmarks.perturbations import as_lists, read_plainly
 from topk_assets.engine.texts import as_texts
 from topk_assets.languages.ids import read_ids
@@ -22,6 +21,7 @@ from topk_assets.sources.formats import decoding as splitting
 from topk_assets.sources.listing import list_files
 from topk_assets.sources.source import Source
 from topk_assets.stories.clean import normalize
+from topk_assets_tests.sources.files import STORIES, batches, compress, encode
 
 _CARD = {
     "license": ["mit"],

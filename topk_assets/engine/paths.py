@@ -1,8 +1,9 @@
-"""Paths and URLs that users give: as they are opened, shown in errors, and published."""
+"""Paths and URLs that users give: as they are opened, written, shown and published."""
 
 import glob
 import os
 import re
+import uuid
 from pathlib import Path
 
 from topk_assets.engine.errors import TopkError
@@ -23,6 +24,17 @@ def local_path(given: str | os.PathLike[str]) -> Path:
         url = without_secrets(f"{scheme[1]}://{text[scheme.end() :]}")
         raise TopkError(f"{url} is a URL. Give a path on this machine, or on a mounted disk.")
     return Path(os.path.expanduser(text))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write beside the file and rename, so that no reader and no crash sees a part of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        aside.write_bytes(content)
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
 
 
 def shared_name(given: str) -> str:

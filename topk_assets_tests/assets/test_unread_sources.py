@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.fuzz.source_files import encode
 from topk_assets.sources import access
 from topk_assets.sources.access import File
 from topk_assets_tests.helpers import STORIES, build, digests, kept, read_json, write_jsonl
 from topk_assets_tests.sources.corpora import write
+from topk_assets_tests.sources.files import encode
 from topk_assets_tests.sources.test_url import server  # noqa: F401
 
 SUFFIXES = [".jsonl", ".json", ".csv", ".txt", ".parquet", ".arrow"]

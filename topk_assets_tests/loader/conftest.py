@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.fuzz.block_folders import numbered, write_folder
+from topk_assets_tests.loader.folders import numbered, write_folder
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 import xxhash
 
-from benchmarks.fuzz.block_folders import numbered, rows, write_folder
 from topk_assets.assets.given import made_from
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
@@ -20,6 +19,7 @@ from topk_assets.publish.mirror import copy
 from topk_assets.publish.remote import Remote
 from topk_assets.tokens.blocks import BlockFolder
 from topk_assets_tests.helpers import recipe_for
+from topk_assets_tests.loader.folders import numbered, rows, write_folder
 
 SIZE = 100 * 8 * 2 + 16  # of each cached file
 STORED = Path(__file__).parents[1] / "format1/stored"

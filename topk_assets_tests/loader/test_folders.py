@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.fuzz.block_folders import numbered, rows, stored, write_folder
 from topk_assets.assets.run import build_recipe
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
 from topk_assets.loader.cache import DecodedBlocks
 from topk_assets.tokens.blocks import BlockFolder
 from topk_assets_tests.helpers import build, recipe_for, stamps
+from topk_assets_tests.loader.folders import numbered, rows, stored, write_folder
 
 SHARD = "train-00001-of-00003.parquet"
 

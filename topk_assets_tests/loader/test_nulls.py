@@ -2,9 +2,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.fuzz.block_folders import numbered, write_folder
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
+from topk_assets_tests.loader.folders import numbered, write_folder
 
 
 @pytest.mark.parametrize("last", [None, [1, 2, 3, 4, 5, 6, 7, None]])

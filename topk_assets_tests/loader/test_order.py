@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.fuzz.block_folders import numbered, numbers, rows, stored, write_folder
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
 from topk_assets.loader import blocks as steps
 from topk_assets.loader.blocks import shuffled
 from topk_assets.loader.epochs import BatchMaker
 from topk_assets_tests.helpers import run
+from topk_assets_tests.loader.folders import numbered, numbers, rows, stored, write_folder
 
 
 def test_loading_imports_no_heavy_library(folder):

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.fuzz.block_folders import rows
 from topk_assets import Tokenizer
 from topk_assets.assets.blocks import Blocks
 from topk_assets.engine.errors import TopkError
@@ -20,6 +19,7 @@ from topk_assets.loader import BlockLoader
 from topk_assets.publish.cards import Provenance, blocks_card
 from topk_assets.publish.export import export_folder
 from topk_assets_tests.helpers import build, digests, opened, read_json, recipe_for
+from topk_assets_tests.loader.folders import rows
 from topk_assets_tests.publish.export.layouts import stories_as_ids
 
 WHOLE = {"seq_len": 256, "num_shards": 3, "packing": "whole"}

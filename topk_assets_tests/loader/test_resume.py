@@ -4,9 +4,9 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from benchmarks.fuzz.block_folders import numbered, numbers, write_folder
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
+from topk_assets_tests.loader.folders import numbered, numbers, write_folder
 
 
 def endless(loader):

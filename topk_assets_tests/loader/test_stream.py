@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.fuzz.block_folders import rows
 from topk_assets import Tokenizer
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader, StreamLoader, TorchStreamLoader, torch_stream_loaders
 from topk_assets.loader import stream_read as stream_source
 from topk_assets_tests.helpers import STORIES, build, kept, run, write_jsonl
+from topk_assets_tests.loader.folders import rows
 
 BYTES, END = Tokenizer("bytes"), 256
 CLEAN = {"min_chars": 8, "max_chars": 40, "whitespace": True}

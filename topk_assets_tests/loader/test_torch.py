@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.fuzz.block_folders import numbered, numbers, rows, stored, write_folder
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader, TorchBlockLoader, torch_loaders
 from topk_assets_tests.helpers import run
+from topk_assets_tests.loader.folders import numbered, numbers, rows, stored, write_folder
 from topk_assets_tests.loader.test_resume import loader_at, take
 
 

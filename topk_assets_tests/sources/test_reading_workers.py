@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from benchmarks.fuzz.source_files import STORIES, MemoryFile, encode, texts
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.workers import Processes
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources.formats import rows
 from topk_assets.sources.rows import Extraction, extract
 from topk_assets_tests.helpers import run
+from topk_assets_tests.sources.files import STORIES, MemoryFile, encode, texts
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def test_running_out_of_memory_names_the_file(monkeypatch):
 def test_parquet_and_utf8_need_no_other_library():
     code = """
 import sys
-from benchmarks.fuzz.source_files import STORIES, encode, texts
+from topk_assets_tests.sources.files import STORIES, encode, texts
 for name in ("a.parquet", "a.jsonl", "a.json", "a.csv", "a.txt"):
     assert texts(name, encode(name, STORIES)) == STORIES
 print({"chardet"} & set(sys.modules))

@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from benchmarks.fuzz.source_files import STORIES, encode, texts
 from topk_assets.engine.errors import TopkError
+from topk_assets_tests.sources.files import STORIES, encode, texts
 
 
 def test_what_datasets_saves(tmp_path):

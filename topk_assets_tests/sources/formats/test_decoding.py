@@ -2,15 +2,15 @@ import codecs
 
 import pytest
 
-from benchmarks.fuzz.source_files import (
+from topk_assets.engine.errors import TopkError
+from topk_assets.recipe import ReadingSpec
+from topk_assets_tests.sources.files import (
     STORIES,
     TEXT_NAMES,
     choices,
     encode,
     texts,
 )
-from topk_assets.engine.errors import TopkError
-from topk_assets.recipe import ReadingSpec
 
 pytestmark = pytest.mark.usefixtures("any_block_size")
 

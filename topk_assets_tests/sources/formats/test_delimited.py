@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.fuzz.source_files import STORIES, choices, column, encode, texts
 from topk_assets.engine.errors import TopkError
+from topk_assets_tests.sources.files import STORIES, choices, column, encode, texts
 
 pytestmark = pytest.mark.usefixtures("any_block_size")
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.fuzz.source_files import STORIES, batches, column, encode, texts
 from topk_assets.engine.errors import TopkError
 from topk_assets.sources.formats import decoding as inflating
 from topk_assets.sources.formats import decoding as splitting
+from topk_assets_tests.sources.files import STORIES, batches, column, encode, texts
 
 RECORDS = [{"tags": ["x"], "text": story} for story in STORIES]
 

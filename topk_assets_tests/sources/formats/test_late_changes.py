@@ -5,12 +5,12 @@ import json
 import pyarrow as pa
 import pytest
 
-from benchmarks.fuzz.source_files import MemoryFile, bad_rows, column, encode, texts
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader.stream_read import StreamSource
 from topk_assets.recipe import ReadingSpec, SourceSpec
 from topk_assets.sources.formats.text import holds_a_document_a_file
 from topk_assets_tests.sources.corpora import read_all, write
+from topk_assets_tests.sources.files import MemoryFile, bad_rows, column, encode, texts
 
 EARLY = [f"Owl {number} woke." + " It was dark." * 80 for number in range(2200)]  # two blocks
 LATE = [f"Fox {number} hid." + " It was cold." * 30 for number in range(400)]

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from benchmarks.fuzz.source_files import NAMES, STORIES, encode, texts
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets_tests.sources.corpora import read_all, write
+from topk_assets_tests.sources.files import NAMES, STORIES, encode, texts
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'7' * 64}\nsize 901\n".encode()
 PARTS = [

@@ -4,10 +4,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.fuzz.source_files import MemoryFile, batches, encode, texts
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.formats import parquet
+from topk_assets_tests.sources.files import MemoryFile, batches, encode, texts
 
 NAME = "a.parquet"
 STORIES = [f"story {number}: a café" for number in range(30)]

@@ -4,7 +4,10 @@ import tracemalloc
 
 import pytest
 
-from benchmarks.fuzz.source_files import (
+from topk_assets.engine.errors import TopkError
+from topk_assets.recipe import ReadingSpec
+from topk_assets.sources import formats
+from topk_assets_tests.sources.files import (
     NAMES,
     STORIES,
     TEXT_NAMES,
@@ -16,9 +19,6 @@ from benchmarks.fuzz.source_files import (
     encode,
     texts,
 )
-from topk_assets.engine.errors import TopkError
-from topk_assets.recipe import ReadingSpec
-from topk_assets.sources import formats
 
 TABLE_NAMES = [name for name in NAMES if name != "a.txt"]
 

@@ -1,10 +1,10 @@
 import pytest
 
-from benchmarks.fuzz.source_files import MemoryFile, choices, column, compress, texts
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.formats import text
 from topk_assets.sources.formats.reading import SAMPLE_BYTES
+from topk_assets_tests.sources.files import MemoryFile, choices, column, compress, texts
 
 
 @pytest.mark.parametrize(
