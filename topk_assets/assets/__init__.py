@@ -7,12 +7,12 @@ from topk_assets.assets import hub
 from topk_assets.assets.blocks import Blocks
 from topk_assets.assets.draw import DrawStep
 from topk_assets.assets.export import Export
-from topk_assets.assets.given import Given, Origin
 from topk_assets.assets.languages import Perturbations, PerturbedBlocks, SentenceBlocks
 from topk_assets.assets.lexicon import LexiconStep, SourceRows, WeightedSample
 from topk_assets.assets.mirror import Mirror
 from topk_assets.assets.mix import MixedStories
 from topk_assets.assets.models import Models, ScoresStep
+from topk_assets.assets.recipe_inputs import AllSources, GivenFiles
 from topk_assets.assets.report import Report, StudyReport
 from topk_assets.assets.source import IdSource, MixedSource, OnlySource
 from topk_assets.assets.stories import ShardedStories, Stories
@@ -33,24 +33,26 @@ from topk_assets.recipe import Recipe
 
 
 def study_steps(recipe: Recipe) -> list[Step]:
-    given, source = Given(recipe), OnlySource(recipe)
-    counts, origin = WordCounts(recipe, source), Origin(recipe, [source], given)
+    given, source = GivenFiles(recipe), OnlySource(recipe)
+    counts, all_sources = WordCounts(recipe, source), AllSources(recipe, [source], given)
     lexicons: dict[str, LexiconStep | None] = dict.fromkeys(recipe.arms)
     for place, arm in recipe.arms.items():
         if arm.vocabulary:
             lexicons[place] = widest = LexiconStep(arm, given, Counted(counts))
             widest.place, widest.inputs = place, [counts]
     draw = DrawStep(recipe, source, StudyTokenizer(recipe, given, source, widest), lexicons)
-    arms = [step for place, arm in recipe.arms.items() for step in _arm(place, arm, origin, draw)]
+    arms = [
+        step for place, arm in recipe.arms.items() for step in _arm(place, arm, all_sources, draw)
+    ]
     study = Study(recipe, counts, [step for step in arms if step.role is Role.PRODUCT])
     every_length = [AllBlocks(study, seq_len) for seq_len in recipe.blocks.seq_len]
     scores = ScoresStep(Models(recipe, [blocks[0] for blocks in study.blocks.values()], study))
-    sweep = Sweep(recipe, source, given.guarding)
+    sweep = Sweep(recipe, source, given.guards)
     return [*every_length, *arms, scores, StudyReport(study, scores), sweep]
 
 
-def _arm(place: str, recipe: Recipe, origin: Origin, draw: DrawStep) -> list[Step]:
-    stories = ArmStories(recipe, origin, draw, lexicon := draw.lexicons[place])
+def _arm(place: str, recipe: Recipe, all_sources: AllSources, draw: DrawStep) -> list[Step]:
+    stories = ArmStories(recipe, all_sources, draw, lexicon := draw.lexicons[place])
     tokenizer = ArmTokenizer(recipe, draw.tokenizer, lexicon)
     tokens = Tokens(stories, tokenizer)
     blocks = [ArmBlocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]
@@ -58,7 +60,7 @@ def _arm(place: str, recipe: Recipe, origin: Origin, draw: DrawStep) -> list[Ste
         *blocks,
         *(Export(recipe, tokens, format) for format in recipe.exports),
         Report(recipe, stories, tokenizer),
-        hub.repos(recipe, origin, stories, tokenizer, blocks),
+        hub.repos(recipe, all_sources, stories, tokenizer, blocks),
     ]
     shared = {draw, *draw.upstream}
     own = [step for step in with_upstream(ends) if step not in shared]
@@ -78,52 +80,55 @@ def steps(recipe: Recipe) -> list[Step]:
 
 def _from_text(recipe: Recipe) -> list[Step]:
     stories, tokenizer = _mix(recipe) if recipe.is_mix else _one_source(recipe)
-    tokens, guarding = Tokens(stories, tokenizer), stories.origin.given.guarding
+    tokens, guards = Tokens(stories, tokenizer), stories.all_sources.given.guards
     blocks = [Blocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]
-    languages = _languages(recipe, stories, tokenizer, stories.origin)
+    languages = _languages(recipe, stories, tokenizer, stories.all_sources)
     return [
         *blocks,
         *languages,
         *(Export(recipe, tokens, format) for format in recipe.exports),
         Report(recipe, stories, tokenizer),
         ScoresStep(Models(recipe, blocks[:1])),
-        *([Sweep(recipe, stories.sources[0], guarding)] if recipe.can_sweep else []),
-        hub.repos(recipe, stories.origin, stories, tokenizer, [*blocks, *languages]),
+        *([Sweep(recipe, stories.sources[0], guards)] if recipe.can_sweep else []),
+        hub.repos(recipe, stories.all_sources, stories, tokenizer, [*blocks, *languages]),
     ]
 
 
 def _one_source(recipe: Recipe) -> tuple[Stories, TokenizerStep]:
     """The source is cut into shards of rows, and the tokenizer learns from their stories."""
-    given, source = Given(recipe), OnlySource(recipe)
+    given, source = GivenFiles(recipe), OnlySource(recipe)
     lexicon = LexiconStep(recipe, given, SourceRows(recipe, source)) if recipe.vocabulary else None
-    stories = ShardedStories(recipe, Origin(recipe, [source], given), source, lexicon)
+    stories = ShardedStories(recipe, AllSources(recipe, [source], given), source, lexicon)
     return stories, TokenizerStep(recipe, given, lexicon, stories)
 
 
 def _mix(recipe: Recipe) -> tuple[Stories, TokenizerStep]:
     """Quotas are in tokens, so the tokenizer comes first, and learns from a sample."""
-    given, sources = Given(recipe), [MixedSource(recipe, spec) for spec in recipe.source]
+    given, sources = GivenFiles(recipe), [MixedSource(recipe, spec) for spec in recipe.source]
     sample = WeightedSample(recipe, sources)
     lexicon = LexiconStep(recipe, given, sample) if recipe.vocabulary else None
     tokenizer = TokenizerStep(
         recipe, given, lexicon, sample if recipe.tokenizer.is_trained else None
     )
-    return MixedStories(recipe, Origin(recipe, sources, given), sources, tokenizer), tokenizer
+    return MixedStories(recipe, AllSources(recipe, sources, given), sources, tokenizer), tokenizer
 
 
 def _from_ids(recipe: Recipe) -> list[Step]:
-    given, source = Given(recipe), IdSource(recipe)
-    origin, tokenizer = Origin(recipe, [source], given), TokenizerStep(recipe, given, None, None)
-    blocks = _languages(recipe, source, tokenizer, origin) or [
-        SentenceBlocks(recipe, origin, source, tokenizer, seq_len)
+    given, source = GivenFiles(recipe), IdSource(recipe)
+    all_sources, tokenizer = (
+        AllSources(recipe, [source], given),
+        TokenizerStep(recipe, given, None, None),
+    )
+    blocks = _languages(recipe, source, tokenizer, all_sources) or [
+        SentenceBlocks(recipe, all_sources, source, tokenizer, seq_len)
         for seq_len in recipe.blocks.seq_len
     ]
-    return [*blocks, hub.repos(recipe, origin, None, tokenizer, blocks)]
+    return [*blocks, hub.repos(recipe, all_sources, None, tokenizer, blocks)]
 
 
 def _languages(
-    recipe: Recipe, corpus: Stories | IdSource, tokenizer: TokenizerStep, origin: Origin
+    recipe: Recipe, corpus: Stories | IdSource, tokenizer: TokenizerStep, all_sources: AllSources
 ) -> list[Step]:
     if not recipe.perturbations:
         return []
-    return [Perturbations(PerturbedBlocks(recipe, origin, corpus, tokenizer))]
+    return [Perturbations(PerturbedBlocks(recipe, all_sources, corpus, tokenizer))]

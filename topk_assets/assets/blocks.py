@@ -17,8 +17,8 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from topk_assets.assets.given import Origin
 from topk_assets.assets.leaks import LEAK_FIGURES
+from topk_assets.assets.recipe_inputs import AllSources
 from topk_assets.assets.source import SourceStep
 from topk_assets.assets.stories import rows_in
 from topk_assets.assets.tokenizer import TokenizerStep, Tokens
@@ -70,7 +70,7 @@ class BlockFolderStep(Step):
     def __init__(
         self,
         recipe: Recipe,
-        origin: Origin,
+        all_sources: AllSources,
         tokenizer: TokenizerStep,
         name: str,
         seq_len: int,
@@ -81,7 +81,7 @@ class BlockFolderStep(Step):
                 f"The recipe {recipe.name} cannot be used:\n"
                 f"  blocks.packing: {packing!r} is not a choice. {nearest(packing, PACKERS)}"
             )
-        self.recipe, self.origin, self.tokenizer = recipe, origin, tokenizer
+        self.recipe, self.all_sources, self.tokenizer = recipe, all_sources, tokenizer
         self.name, self.seq_len, self.seed = name, seq_len, seed
         self.settings = ENCODING_VERSION, recipe.num_shards, packing, seed
         self.description = (
@@ -173,7 +173,7 @@ class BlockFolderStep(Step):
             "max_stories": None,
             "k": lexicon and lexicon.k(build),
             "source": recipe.source_label,
-            "source_revision": self.origin.revision(build),
+            "source_revision": self.all_sources.revision(build),
         }
         labels = {"meta.json": json.dumps(meta, indent=2).encode()}
         return {
@@ -182,7 +182,7 @@ class BlockFolderStep(Step):
         }
 
     def warnings(self, build: Build) -> Iterator[str]:
-        facts, fix = build.facts(self), how_to_hold_out_more(build, self.origin.sources[0])
+        facts, fix = build.facts(self), how_to_hold_out_more(build, self.all_sources.sources[0])
         if (blocks := facts["validation_blocks"]) < _FEW_VALIDATION_BLOCKS:
             found = f"Only {blocks} validation block(s)" if blocks else "No validation block"
             yield (
@@ -207,7 +207,7 @@ class BlockFolderStep(Step):
             )
 
     def corpus_lines(self, build: Build) -> Iterator[str]:
-        yield self.origin.summary(build)
+        yield self.all_sources.summary(build)
 
     def summary(self, build: Build) -> Iterator[str]:
         facts = build.facts(self)
@@ -268,7 +268,7 @@ class Blocks(BlockFolderStep):
     def __init__(self, recipe: Recipe, tokens: Tokens, seq_len: int) -> None:
         stories, seed = tokens.stories, recipe.blocks.shuffle_seed
         super().__init__(
-            recipe, stories.origin, tokens.tokenizer, f"blocks{seq_len}", seq_len, seed
+            recipe, stories.all_sources, tokens.tokenizer, f"blocks{seq_len}", seq_len, seed
         )
         self.tokens, self.inputs = tokens, [stories, tokens.tokenizer]
         if recipe.vocabulary and recipe.vocabulary.keep != "stories":

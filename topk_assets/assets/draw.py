@@ -95,8 +95,8 @@ class DrawStep(Step):
         assert recipe.study and recipe.vocabulary
         self.recipe, self.study, self.source = recipe, recipe.study, source
         self.tokenizer, self.lexicons = tokenizer, lexicons
-        self.guarding = tokenizer.given.guarding
-        self.sources = [source, *self.guarding.avoided]
+        self.guards = tokenizer.given.guards
+        self.sources = [source, *self.guards.avoided]
         self.inputs = [*filter(None, lexicons.values()), tokenizer]
         self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
         sizes = recipe.total_tokens, recipe.shard_size, recipe.limit
@@ -112,7 +112,7 @@ class DrawStep(Step):
     def content(self, build: Build) -> object:
         shards = [rows.fingerprint for rows in self.source.shards(build).values()]
         rows = shards, self.source.val_frac(build)
-        return self.source.version, rows, self.stamp(), self.guarding.content(build, self.source)
+        return self.source.version, rows, self.stamp(), self.guards.content(build, self.source)
 
     def make(self, build: Build) -> Draft:
         budget, folder = self._draw(build), build.store.scratch()
@@ -219,7 +219,7 @@ class DrawStep(Step):
             share = min(share * _MARGIN * budget / max(pool.total, 1), 1)
 
     def _survey(self, build: Build, arm: str, draws: Mapping[str, Draw]) -> _Pool:
-        judge = self.guarding.guarded(build, self.judge(build, arm), self.source)
+        judge = self.guards.guarded(build, self.judge(build, arm), self.source)
         shards, pool = self.source.shards(build), _Pool(judge, build.store.scratch())
         order = judge.in_order(build.store.scratch)
         tasks = [(replace(pool.judge, draw=draws[k]), shards[k], pool.folder / k) for k in shards]

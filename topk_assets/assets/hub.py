@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from topk_assets.assets.blocks import BlockFolderStep
-from topk_assets.assets.given import Origin
+from topk_assets.assets.recipe_inputs import AllSources
 from topk_assets.assets.stories import Stories
 from topk_assets.assets.tokenizer import TokenizerStep
 from topk_assets.engine.errors import TopkError
@@ -34,14 +34,16 @@ _BLOCK_FILE = rf"(train|validation)-[^/]*\.parquet|meta\.json|tokenizer/({_TOKEN
 
 def repos(
     recipe: Recipe,
-    origin: Origin,
+    all_sources: AllSources,
     stories: Stories | None,
     tokenizer: TokenizerStep,
     blocks: Sequence[Step],
 ) -> "HubBlocks":
     """The last of the repos, which depends on the others."""
-    hub_stories = HubStories(recipe, origin, stories) if stories else None
-    return HubBlocks(recipe, origin, blocks, hub_stories, HubTokenizer(recipe, origin, tokenizer))
+    hub_stories = HubStories(recipe, all_sources, stories) if stories else None
+    return HubBlocks(
+        recipe, all_sources, blocks, hub_stories, HubTokenizer(recipe, all_sources, tokenizer)
+    )
 
 
 class HubRepo(Delivery):
@@ -52,8 +54,8 @@ class HubRepo(Delivery):
     claimed: str  # a pattern of the paths that it may write, or that readers take with them
     repo: "Repo"  # once it is prepared
 
-    def __init__(self, recipe: Recipe, origin: Origin) -> None:
-        self.recipe, self.origin = recipe, origin
+    def __init__(self, recipe: Recipe, all_sources: AllSources) -> None:
+        self.recipe, self.all_sources = recipe, all_sources
         self.missing_key = "" if recipe.hub else "hub"
         self.spec = recipe.hub or HubSpec()
         self.settings = self.spec.model_dump(), shared_settings(recipe)  # the card gives it all
@@ -75,7 +77,7 @@ class HubRepo(Delivery):
                     f"Publishing would replace the source {source.shown_path}. Change `name`."
                 )
         for step in steps:
-            step.repo = Repo(ids[step], step.kind, step.claimed, step.origin.made_from)
+            step.repo = Repo(ids[step], step.kind, step.claimed, step.all_sources.made_from)
         prepare([step.repo for step in steps], public=spec.public)
 
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:
@@ -90,7 +92,9 @@ class HubRepo(Delivery):
 
         repo = self.repo
         log.info("Publishing to %s", repo.url)
-        message = f"Build {self.recipe.name} from source revision {self.origin.revision(build)}"
+        message = (
+            f"Build {self.recipe.name} from source revision {self.all_sources.revision(build)}"
+        )
         done = publish(repo, lambda commit, ours: self.files(build, commit, ours), message=message)
         closing = self.closing(build, done.commit)
         metadata = {
@@ -111,8 +115,8 @@ class HubStories(HubRepo):
     name, holds = "hub_stories", "The stories and the lexicon"
     claimed = r"data/(train|validation)-[^/]*\.parquet|(lexicon|stats)\.json"
 
-    def __init__(self, recipe: Recipe, origin: Origin, stories: Stories) -> None:
-        super().__init__(recipe, origin)
+    def __init__(self, recipe: Recipe, all_sources: AllSources, stories: Stories) -> None:
+        super().__init__(recipe, all_sources)
         self.stories, self.inputs = stories, [stories]
 
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:
@@ -121,7 +125,9 @@ class HubStories(HubRepo):
         for split in SPLITS:  # `datasets` 4 fails on a file without rows
             files |= {f"data/{path.name}": path for path in stories.files_with_rows(build, split)}
         stats = json.loads(build.path(stories, "stats.json").read_bytes())
-        card = cards.stories_card(self.recipe, self.origin.provenance(build), stats, self.repo.id)
+        card = cards.stories_card(
+            self.recipe, self.all_sources.provenance(build), stats, self.repo.id
+        )
         return files | {"README.md": card.encode()}
 
     def metadata(self, build: Build) -> Metadata:
@@ -132,15 +138,15 @@ class HubTokenizer(HubRepo):
     name, holds, suffix, kind = "hub_tokenizer", "The tokenizer", "-tokenizer", "model"
     claimed = _TOKENIZER_FILE
 
-    def __init__(self, recipe: Recipe, origin: Origin, tokenizer: TokenizerStep) -> None:
-        super().__init__(recipe, origin)
+    def __init__(self, recipe: Recipe, all_sources: AllSources, tokenizer: TokenizerStep) -> None:
+        super().__init__(recipe, all_sources)
         self.tokenizer, self.inputs = tokenizer, [tokenizer]
 
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:
         files = {
             p.removeprefix("tokenizer/"): f for p, f in _files(build, [self.tokenizer]).items()
         }
-        provenance, facts = self.origin.provenance(build), build.facts(self.tokenizer)
+        provenance, facts = self.all_sources.provenance(build), build.facts(self.tokenizer)
         card = cards.tokenizer_card(
             self.recipe, provenance, facts, self.repo.id, has_json="tokenizer.json" in files
         )
@@ -156,12 +162,12 @@ class HubBlocks(HubRepo):
     def __init__(
         self,
         recipe: Recipe,
-        origin: Origin,
+        all_sources: AllSources,
         blocks: Sequence[Step],
         stories: HubStories | None,
         tokenizer: HubTokenizer,
     ) -> None:
-        super().__init__(recipe, origin)
+        super().__init__(recipe, all_sources)
         self.stories, self.tokenizer = stories, tokenizer
         self.inputs = [*blocks, *filter(None, [stories]), tokenizer]
         keys = recipe.perturbations.partitions if recipe.perturbations else {}
@@ -172,7 +178,7 @@ class HubBlocks(HubRepo):
     def files(self, build: Build, commit: str, ours: Collection[str]) -> Files:
         pins = {
             "dataset": self.recipe.source_label,
-            "dataset_revision": self.origin.revision(build),
+            "dataset_revision": self.all_sources.revision(build),
         }
         for field, step in {"dataset": self.stories, "tokenizer": self.tokenizer}.items():
             if step:
@@ -185,7 +191,9 @@ class HubBlocks(HubRepo):
         for path in sorted(set(ours) - files.keys()):
             if earlier := re.fullmatch(r"(blocks\d\w*)/meta\.json", path):
                 metas[earlier[1]] = json.loads(self.repo.read(commit, path))
-        card = cards.blocks_card(self.recipe, self.origin.provenance(build), metas, self.repo.id)
+        card = cards.blocks_card(
+            self.recipe, self.all_sources.provenance(build), metas, self.repo.id
+        )
         return files | {"README.md": card.encode()}
 
     def closing(self, build: Build, commit: str) -> list[str]:

@@ -20,7 +20,7 @@ import xxhash
 from numpy.random import Generator
 
 from topk_assets.assets.blocks import BlockFolderStep
-from topk_assets.assets.given import Origin
+from topk_assets.assets.recipe_inputs import AllSources
 from topk_assets.assets.source import IdSource
 from topk_assets.assets.stories import Stories, add_up
 from topk_assets.assets.tokenizer import TokenizerStep
@@ -146,7 +146,7 @@ class SentenceBlocks(BlockFolderStep):
     def __init__(
         self,
         recipe: Recipe,
-        origin: Origin,
+        all_sources: AllSources,
         corpus: IdSource | Sequence[FamilySentences],
         tokenizer: TokenizerStep,
         seq_len: int,
@@ -155,7 +155,7 @@ class SentenceBlocks(BlockFolderStep):
         self._language = partition[0] if partition else None
         seed = partition[1] if partition else recipe.blocks.shuffle_seed
         name = f"blocks{seq_len}_{self._language}_seed{seed}" if partition else f"blocks{seq_len}"
-        super().__init__(recipe, origin, tokenizer, name, seq_len, seed)
+        super().__init__(recipe, all_sources, tokenizer, name, seq_len, seed)
         self.corpus = corpus
         if isinstance(corpus, IdSource):
             self.sources, self.inputs = [corpus], [tokenizer]
@@ -253,10 +253,14 @@ class PerturbedBlocks(Step):
     stays_unlisted = True
 
     def __init__(
-        self, recipe: Recipe, origin: Origin, corpus: Stories | IdSource, tokenizer: TokenizerStep
+        self,
+        recipe: Recipe,
+        all_sources: AllSources,
+        corpus: Stories | IdSource,
+        tokenizer: TokenizerStep,
     ) -> None:
         assert recipe.perturbations
-        self.recipe, self.spec, self.origin = recipe, recipe.perturbations, origin
+        self.recipe, self.spec, self.all_sources = recipe, recipe.perturbations, all_sources
         self.corpus, self.tokenizer = corpus, tokenizer
         if isinstance(corpus, IdSource):
             self.sources, self.inputs = [corpus], [tokenizer]
@@ -281,7 +285,12 @@ class PerturbedBlocks(Step):
                 corpus = self._sentences(build, language)
                 self._partitions[key] = [
                     SentenceBlocks(
-                        self.recipe, self.origin, corpus, self.tokenizer, seq_len, (language, seed)
+                        self.recipe,
+                        self.all_sources,
+                        corpus,
+                        self.tokenizer,
+                        seq_len,
+                        (language, seed),
                     )
                     for seq_len in self.recipe.blocks.seq_len
                 ]

@@ -10,7 +10,7 @@ from typing import Any
 
 import pydantic
 
-from topk_assets.assets.given import is_local, made_from
+from topk_assets.assets.recipe_inputs import is_local, made_from
 from topk_assets.assets.source import IdSource, SourceStep
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.manifest import BOOKKEEPING, FileRecord, fingerprint

@@ -70,7 +70,7 @@ class AvoidedSource(CountedSource):
         self.judge = replace(Judge.of(recipe, spec), filters=(), val_frac=0)
 
 
-class Guarding:
+class LeakGuards:
     """For a step whose training stories give way to validation. In any other, it does nothing.
 
     The step lists `avoided` among its `sources`, and has `content` in its own.

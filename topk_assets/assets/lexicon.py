@@ -18,7 +18,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow.compute as pc
 
-from topk_assets.assets.given import Given
+from topk_assets.assets.recipe_inputs import GivenFiles
 from topk_assets.assets.source import MixedSource, OnlySource
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.graph import Build, Metadata, Step
@@ -282,7 +282,7 @@ class LexiconStep(Step):
     group = "corpus"
     kinds = ("python", "json")
 
-    def __init__(self, recipe: Recipe, given: Given, sample: Sample) -> None:
+    def __init__(self, recipe: Recipe, given: GivenFiles, sample: Sample) -> None:
         assert recipe.vocabulary
         self.recipe, self.spec, self.given, self.sample = recipe, recipe.vocabulary, given, sample
         self.sources = sample.sources

@@ -30,7 +30,7 @@ class Mirror(Delivery):
     def __init__(self, recipe: Recipe, others: Sequence[Step]) -> None:
         assert recipe.mirror
         self.recipe, self.address = recipe, recipe.mirror
-        self.origin = next(step.origin for step in others if isinstance(step, HubRepo))
+        self.all_sources = next(step.all_sources for step in others if isinstance(step, HubRepo))
         self.inputs = [step for step in others if step.role is Role.PRODUCT]
         self.settings = without_secrets(self.address), shared_settings(recipe)
         # The Hub repos know which paths a build may write, and lay them out as the folder does.
@@ -51,7 +51,7 @@ class Mirror(Delivery):
         for step in steps:
             step._refuse_own_places()
             step.remote = Remote.at(step.address)
-            made_from = step.origin.made_from
+            made_from = step.all_sources.made_from
             ledger = prepare(step.remote, step.recipe.name, step._expected_files(), step.claimed)
             if ledger and not made_from.may_replace:
                 earlier = ledger.made_from
@@ -62,7 +62,9 @@ class Mirror(Delivery):
     def deliver(self, build: Build) -> Delivered:
         from topk_assets.publish.mirror import copy
 
-        done = copy(build.store_of(self).root, self.remote, self.recipe.name, self.origin.made_from)
+        done = copy(
+            build.store_of(self).root, self.remote, self.recipe.name, self.all_sources.made_from
+        )
         metadata = {
             "mirror": self.remote.shown,
             "file_count": len(done.files),

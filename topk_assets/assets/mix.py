@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from topk_assets.assets.given import Origin
-from topk_assets.assets.leaks import Guarding, save_note
+from topk_assets.assets.leaks import LeakGuards, save_note
+from topk_assets.assets.recipe_inputs import AllSources
 from topk_assets.assets.source import MixedSource, describe_choices
 from topk_assets.assets.stories import INSIDE_VOCABULARY, Stories, StoryFiles, columns_of, rows_in
 from topk_assets.assets.tokenizer import TokenizerStep
@@ -151,31 +151,31 @@ class _HeldOut:
     def __init__(
         self,
         recipe: Recipe,
-        guarding: Guarding,
+        guards: LeakGuards,
         sources: Sequence[MixedSource],
         shares: Sequence[Share],
     ) -> None:
-        self._guarding, self._shares = guarding, shares
+        self._guards, self._shares = guards, shares
         self._is_all = recipe.clean.decontaminate is not None
-        named = [each for each in sources if each.spec.has_own_validation and guarding.is_on]
+        named = [each for each in sources if each.spec.has_own_validation and guards.is_on]
         self._read = sources if self._is_all else named
-        self.sources = [*self._read, *guarding.avoided]
+        self.sources = [*self._read, *guards.avoided]
         self.settings: list[object] = [
             (Judge.of(recipe, each.spec).settings, each.quota) for each in self._read
         ]
-        self.settings += [self._is_all] if guarding.is_on else []
+        self.settings += [self._is_all] if guards.is_on else []
         self._guard: Guard | None = None
 
     def content(self, build: Build) -> list[object]:
-        return [*(source.rows_read() for source in self._read), *self._guarding.content(build)]
+        return [*(source.rows_read() for source in self._read), *self._guards.content(build)]
 
     def guard(self, build: Build) -> Guard | None:
-        if self._guarding.is_on and not self._guard:
+        if self._guards.is_on and not self._guard:
             order = _NotingHeldOut(build.store.scratch, self._shares[0].cleaning, self._is_all)
             for share in (each for each in self._shares if each.source in self._read):
                 judge = replace(share.judge(build), signs=True, deduplicate=True)  # for the hashes
                 share.take(build, judge, order, only_named=not self._is_all).discard()
-            self._guard = replace(self._guarding.guard(build, order.notes), is_closed=self._is_all)
+            self._guard = replace(self._guards.guard(build, order.notes), is_closed=self._is_all)
         return self._guard
 
 
@@ -204,13 +204,13 @@ class MixedStories(Stories):
     def __init__(
         self,
         recipe: Recipe,
-        origin: Origin,
+        all_sources: AllSources,
         sources: Sequence[MixedSource],
         tokenizer: TokenizerStep,
     ) -> None:
-        self.recipe, self.origin, self.lexicon = recipe, origin, tokenizer.lexicon
+        self.recipe, self.all_sources, self.lexicon = recipe, all_sources, tokenizer.lexicon
         self.shares: list[Share] = []
-        held_out = _HeldOut(recipe, origin.given.guarding, sources, self.shares)
+        held_out = _HeldOut(recipe, all_sources.given.guards, sources, self.shares)
         for source in sources:
             self.shares.append(Share(recipe, source, tokenizer, [*self.shares], held_out))
         self.inputs = self.shares

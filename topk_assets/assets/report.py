@@ -85,7 +85,7 @@ class Report(PageStep):
         self.settings = _about_the_stories(shared_settings(recipe))
 
     def content(self, build: Build) -> object:
-        return [astuple(source.credit(build)) for source in self.stories.origin.sources]
+        return [astuple(source.credit(build)) for source in self.stories.all_sources.sources]
 
     def make(self, build: Build) -> Draft:
         # matplotlib is slow to import
@@ -110,7 +110,7 @@ class Report(PageStep):
         parts = [[*group] for _, group in groupby(stories.story_steps(build), lambda s: s.source)]
         samples = [sample_source(build, stories, steps) for steps in parts]
         kept = sample_kept([*stories.story_files(build, "train")])
-        settings = _about_the_stories(stories.origin.settings())
+        settings = _about_the_stories(stories.all_sources.settings())
         totals = build.facts(stories)
         words = WordTotals(*(totals.get(f"words_{what}", 0) for what in WordTotals._fields))
         rewriter = parts[0][0].judge(build).rewriter

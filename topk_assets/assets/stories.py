@@ -20,9 +20,9 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topk_assets.assets.given import Origin
 from topk_assets.assets.leaks import Validation, leak_checks
 from topk_assets.assets.lexicon import LexiconStep
+from topk_assets.assets.recipe_inputs import AllSources
 from topk_assets.assets.source import OnlySource, SourceStep
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.graph import Build, Check, Facts, Markdown, Metadata, Step
@@ -77,12 +77,12 @@ class Stories(Step):
     name = "stories"
     group = "corpus"
     recipe: Recipe
-    origin: Origin
+    all_sources: AllSources
     lexicon: LexiconStep | None
     _validation: Validation | None = None
 
     def stamp(self) -> object:
-        return self.origin.given.tables_digest
+        return self.all_sources.given.tables_digest
 
     def story_steps(self, build: Build) -> Sequence[StoryFiles]:
         raise NotImplementedError
@@ -120,7 +120,7 @@ class Stories(Step):
         return {}
 
     def source_lines(self, build: Build) -> Iterable[str]:
-        return [self.origin.summary(build)]
+        return [self.all_sources.summary(build)]
 
     def _totals(self, build: Build) -> dict[str, int]:
         return add_up(self.counts_of(build, step) for step in self.story_steps(build))
@@ -147,7 +147,7 @@ class Stories(Step):
             "lexicon": lexicon and {name: lexicon[name] for name in ("lemmas", "forms", "names")},
             "rules": spec and spec.rules,
             "max_unk_share": spec and spec.max_unk_share,
-            "source_revision": self.origin.revision(build),
+            "source_revision": self.all_sources.revision(build),
             "dropped": dropped_by_reason(totals),
         }
         if spec and spec.keep != "stories":
@@ -163,7 +163,7 @@ class Stories(Step):
             if (files := self.files_with_rows(build, split)) != [*self.story_files(build, split)]
         }
         card = stories_card(
-            self.recipe, self.origin.provenance(build), stats, "path/to/this/folder", only
+            self.recipe, self.all_sources.provenance(build), stats, "path/to/this/folder", only
         )
         return {"stats.json": json.dumps(stats, indent=1).encode(), "README.md": card.encode()}
 
@@ -237,11 +237,20 @@ class ShardedStories(Stories):
     partition_keys: Sequence[str] | None = ()
 
     def __init__(
-        self, recipe: Recipe, origin: Origin, source: OnlySource, lexicon: LexiconStep | None
+        self,
+        recipe: Recipe,
+        all_sources: AllSources,
+        source: OnlySource,
+        lexicon: LexiconStep | None,
     ) -> None:
-        self.recipe, self.origin, self.source, self.lexicon = recipe, origin, source, lexicon
-        self.guarding = origin.given.guarding
-        self.sources, self.inputs = [source, *self.guarding.avoided], [lexicon] if lexicon else []
+        self.recipe, self.all_sources, self.source, self.lexicon = (
+            recipe,
+            all_sources,
+            source,
+            lexicon,
+        )
+        self.guards = all_sources.given.guards
+        self.sources, self.inputs = [source, *self.guards.avoided], [lexicon] if lexicon else []
         self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
         self.of_each_shard = (
             self.cleaning.settings,
@@ -295,22 +304,22 @@ class Shard(StoryFiles):
         self.sources, self.inputs, self.checks = whole.sources, whole.inputs, whole.checks
 
     def content(self, build: Build) -> object:
-        given = self.whole.origin.given
+        given = self.whole.all_sources.given
         placeholders, tables = given.placeholders, given.tables_digest
-        guard = self.whole.guarding.content(build, self.whole.source)
+        guard = self.whole.guards.content(build, self.whole.source)
         rows = self.rows.fingerprint, self.source.val_frac(build)
         return self.source.version, rows, self._earlier, placeholders, tables, *guard
 
     def judge(self, build: Build) -> Judge:
         lexicon, judge = self.whole.lexicon, self.source.drawing(build, self.whole.cleaning)
-        placeholders = self.whole.origin.given.placeholders
+        placeholders = self.whole.all_sources.given.placeholders
         return lexicon.rewriting(build, judge, placeholders) if lexicon else judge
 
     @classmethod
     def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
         """Each shard is committed as it ends, so a run that dies keeps the finished ones."""
         whole, kept = steps[0].whole, 0
-        judge = whole.guarding.guarded(build, steps[0].judge(build), whole.source)
+        judge = whole.guards.guarded(build, steps[0].judge(build), whole.source)
         if judge.drops_copies:
             groups = _without_copies(build, judge, steps)
         else:

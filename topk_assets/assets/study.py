@@ -20,9 +20,9 @@ import pyarrow.parquet as pq
 
 from topk_assets.assets.blocks import Blocks
 from topk_assets.assets.draw import DrawStep
-from topk_assets.assets.given import Given, Origin
 from topk_assets.assets.leaks import Validation, leak_checks
 from topk_assets.assets.lexicon import LexiconStep, SourceRows, take_census_of
+from topk_assets.assets.recipe_inputs import AllSources, GivenFiles
 from topk_assets.assets.report_samples import uses_in
 from topk_assets.assets.source import OnlySource
 from topk_assets.assets.stories import Shard, ShardedStories, StoryFiles, Task, write_task
@@ -95,7 +95,7 @@ class StudyTokenizer(TokenizerStep):
     description = "The one tokenizer of all the arms, so that an id means the same in each."
 
     def __init__(
-        self, recipe: Recipe, given: Given, source: OnlySource, widest: LexiconStep
+        self, recipe: Recipe, given: GivenFiles, source: OnlySource, widest: LexiconStep
     ) -> None:
         assert recipe.study
         self.is_rewritten = not recipe.study.control
@@ -135,9 +135,9 @@ class ArmStories(ShardedStories):
     partition_keys = None  # the draw makes every shard at once
 
     def __init__(
-        self, recipe: Recipe, origin: Origin, draw: DrawStep, lexicon: LexiconStep | None
+        self, recipe: Recipe, all_sources: AllSources, draw: DrawStep, lexicon: LexiconStep | None
     ) -> None:
-        super().__init__(recipe, origin, draw.source, lexicon)
+        super().__init__(recipe, all_sources, draw.source, lexicon)
         self.draw, self.shard_type, self.sources = draw, ArmShard, [draw]
         self.description = "The stories that the study drew for this arm."
 

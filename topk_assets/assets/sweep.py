@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from topk_assets.assets.leaks import Guarding
+from topk_assets.assets.leaks import LeakGuards
 from topk_assets.assets.lexicon import LexiconStep, SourceRows, choose
 from topk_assets.assets.source import OnlySource
 from topk_assets.assets.stories import StoryFiles
@@ -105,10 +105,10 @@ class Sweep(Step):
     kinds = ("python", "json")
     role = Role.ON_REQUEST
 
-    def __init__(self, recipe: Recipe, source: Step, guarding: Guarding) -> None:
+    def __init__(self, recipe: Recipe, source: Step, guards: LeakGuards) -> None:
         assert recipe.vocabulary and isinstance(source, OnlySource)
-        self.recipe, self.source, self.guarding = recipe, source, guarding
-        self.sources = [source, *guarding.avoided]
+        self.recipe, self.source, self.guards = recipe, source, guards
+        self.sources = [source, *guards.avoided]
         self.sample, grid = SourceRows(recipe, source), recipe.sweep
         widest = {"k": max(grid.k), "max_unk": max(grid.max_unk), "max_unk_share": None}
         self.spec = recipe.vocabulary.model_copy(update=widest)
@@ -125,13 +125,13 @@ class Sweep(Step):
     def content(self, build: Build) -> object:
         shards = self.source.shards(build).values()
         tables = fingerprint([*map(tables_for, self._specs())])
-        guard = self.guarding.content(build, self.source)
+        guard = self.guards.content(build, self.source)
         return self.sample.content(build), [rows.fingerprint for rows in shards], tables, *guard
 
     def make(self, build: Build) -> Draft:
         recipe, grid, spec = self.recipe, self.recipe.sweep, self.spec
         census, judge = self.sample.census(build, spec), Judge.of(recipe, self.source.spec)
-        judge = self.guarding.guarded(build, self.source.drawing(build, judge), self.source)
+        judge = self.guards.guarded(build, self.source.drawing(build, judge), self.source)
         specs = [spec.model_copy(update={"k": k}) for k in grid.k]
         chosen = choose(build.workers, recipe, census, specs)
         lexicons = {k: lexicon for k, (lexicon, _) in zip(grid.k, chosen, strict=True)}

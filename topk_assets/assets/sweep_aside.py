@@ -2,7 +2,7 @@
 
 from tempfile import TemporaryDirectory, gettempdir
 
-from topk_assets.assets.leaks import Guarding
+from topk_assets.assets.leaks import LeakGuards
 from topk_assets.assets.run import open_build
 from topk_assets.assets.source import OnlySource
 from topk_assets.assets.sweep import Row, Sweep
@@ -21,7 +21,7 @@ def sweep_aside(recipe: Recipe) -> list[Row]:
     except OSError as error:
         raise TopkError(f"Cannot write in {parent}: {error.strerror}.\n{fix}") from None
     recipe = recipe.model_copy(update={"out": aside.name})
-    sweep = Sweep(recipe, OnlySource(recipe), Guarding(recipe))
+    sweep = Sweep(recipe, OnlySource(recipe), LeakGuards(recipe))
     try:
         with aside, open_build(recipe, [*sweep.upstream, sweep]) as build:
             return sweep.rows(build)

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow.parquet as pq
 from tokenizers import AddedToken
 
-from topk_assets.assets.given import Given
 from topk_assets.assets.lexicon import LexiconStep, WeightedSample
+from topk_assets.assets.recipe_inputs import GivenFiles
 from topk_assets.assets.stories import Stories, StoryFiles
 from topk_assets.engine.graph import Build, Check, Step
 from topk_assets.engine.manifest import Draft, seal
@@ -58,7 +58,7 @@ class TokenizerStep(Step):
     def __init__(
         self,
         recipe: Recipe,
-        given: Given,
+        given: GivenFiles,
         lexicon: LexiconStep | None,
         texts: Stories | WeightedSample | None,
     ) -> None:

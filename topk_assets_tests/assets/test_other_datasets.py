@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from topk_assets.assets.given import made_from
+from topk_assets.assets.recipe_inputs import made_from
 from topk_assets.assets.run import build_recipe
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import load_recipe

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import xxhash
 
-from topk_assets.assets.given import made_from
+from topk_assets.assets.recipe_inputs import made_from
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
 from topk_assets.loader.cache import DecodedBlocks

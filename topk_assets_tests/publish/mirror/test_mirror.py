@@ -16,7 +16,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from topk_assets.assets import steps
-from topk_assets.assets.given import made_from
+from topk_assets.assets.recipe_inputs import made_from
 from topk_assets.assets.run import deliveries
 from topk_assets.cli.folders import verify
 from topk_assets.engine.errors import TopkError

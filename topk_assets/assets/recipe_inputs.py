@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from itertools import count, islice
 from typing import Any
 
-from topk_assets.assets.leaks import Guarding
+from topk_assets.assets.leaks import LeakGuards
 from topk_assets.assets.source import IdSource, SourceStep
 from topk_assets.engine.graph import Build
 from topk_assets.engine.manifest import FileRecord, fingerprint
@@ -29,9 +29,9 @@ from topk_assets.vocabulary.lexicon import Lexicon, read_word_list
 from topk_assets.vocabulary.substitutes.table import NO_TABLES, Tables, tables_for
 
 
-class Given:
+class GivenFiles:
     def __init__(self, recipe: Recipe) -> None:
-        self._recipe, self.guarding = recipe, Guarding(recipe)
+        self._recipe, self.guards = recipe, LeakGuards(recipe)
 
     @cached_property
     def lexicon(self) -> Lexicon | None:
@@ -76,10 +76,10 @@ _FIRST_TEXTS = 16
 
 
 @dataclass(frozen=True)
-class Origin:
+class AllSources:
     recipe: Recipe
     sources: Sequence[SourceStep]
-    given: Given
+    given: GivenFiles
 
     @cached_property
     def made_from(self) -> MadeFrom:
@@ -99,7 +99,7 @@ class Origin:
 
     def settings(self) -> dict[str, Any]:
         """A recipe that builds the same data, with every Hub repo pinned."""
-        sources = *self.sources, *self.given.guarding.avoided
+        sources = *self.sources, *self.given.guards.avoided
         commits = {source.spec.path: source.commit for source in sources}
         if self.given.tokenizer and self.recipe.tokenizer.path:
             commits[self.recipe.tokenizer.path] = self.given.tokenizer.commit
