@@ -249,7 +249,7 @@ class Records:
 
     def _of_recipe(self, step: Step) -> Metadata:
         recipe, build = self._run.recipe, self._run.build
-        origin = next(each.origin for each in build.steps if isinstance(each, HubRepo))
+        origin = next(each.all_sources for each in build.steps if isinstance(each, HubRepo))
         return {
             "recipe": recipe.name,
             **main_settings(recipe.arms[step.place] if step.place else recipe),
