@@ -150,7 +150,7 @@ def _first_texts(step: SourceStep) -> Iterator[str]:
         return
     source = step.files
     for file in islice(source.listing.files, _FIRST_TEXTS):
-        yield from source.findings.of(file, "first texts", partial(_digests, file, source.spec))
+        yield from source.memo.of(file, "first texts", partial(_digests, file, source.spec))
 
 
 def _digests(file: DataFile, spec: SourceSpec) -> list[str]:

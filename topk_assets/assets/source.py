@@ -24,7 +24,8 @@ from topk_assets.languages.languages import LANGUAGES
 from topk_assets.publish.cards import Credit
 from topk_assets.recipe import Recipe, SourceSpec, settings_of
 from topk_assets.sources.access import File, reporting_os_errors
-from topk_assets.sources.files import DataFile, Findings, hash_values, name_some
+from topk_assets.sources.files import DataFile, hash_values, name_some
+from topk_assets.sources.memo import Memo
 from topk_assets.sources.rows import RowRange, extract
 from topk_assets.sources.sampling import is_large, training_rows
 from topk_assets.sources.source import READING_VERSION, Snapshot, Source, table_name, take_snapshot
@@ -32,7 +33,7 @@ from topk_assets.stories.judge import Judge
 
 log = logging.getLogger(__name__)
 
-_CACHE, _FINDINGS = "decoded-rows", "source-findings"  # in the store's cache
+_CACHE, _MEMOS = "decoded-rows", "source-findings"  # in the store's cache
 _CHUNK_NAME = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{32}-\d+")
 
 
@@ -47,13 +48,13 @@ class SourceStep(Step):
 
     @cached_property
     def files(self) -> Source:
-        return Source(self.spec, self._cache / _CACHE, Findings(self.findings_path))
+        return Source(self.spec, self._cache / _CACHE, Memo(self.memo_path))
 
     @property
-    def findings_path(self) -> Path:
+    def memo_path(self) -> Path:
         """What is found in a file also depends on how it is read."""
         key = fingerprint(self.name, self.spec.reading_settings, READING_VERSION)
-        return self._cache / _FINDINGS / key
+        return self._cache / _MEMOS / key
 
     @property
     def _cache(self) -> Path:
@@ -127,7 +128,7 @@ class SourceStep(Step):
                 s.files.may_need(path.name, saw_every_file=s.sees_every_file) for s in sources
             ):
                 path.unlink()
-        for path in {*(self._cache / _FINDINGS).glob("*")} - {s.findings_path for s in sources}:
+        for path in {*(self._cache / _MEMOS).glob("*")} - {s.memo_path for s in sources}:
             path.unlink()
         for path in build.store.cache.glob("*/*"):  # release 1 had a folder for each source
             if path.parent.name != _CACHE and _CHUNK_NAME.fullmatch(path.name):
@@ -290,12 +291,12 @@ class IdSource(SourceStep):
 
     @cached_property
     def _revision(self) -> str:
-        findings = Findings(self.findings_path)
+        memo = Memo(self.memo_path)
         revision = hash_values(
-            f"{Path(file.name).suffix} {findings.of(file, 'identity', file.identity)}"
+            f"{Path(file.name).suffix} {memo.of(file, 'identity', file.identity)}"
             for file in self._every_file
         )
-        findings.save(self._every_file)
+        memo.save(self._every_file)
         return revision
 
     def revision(self, build: Build) -> str:

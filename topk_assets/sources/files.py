@@ -1,28 +1,13 @@
-"""What was found by reading a source's files, kept so that an unchanged file is not read again.
+"""Where places (disk, the Hub) meet formats (Parquet, JSON Lines), so neither knows the other."""
 
-A finding, such as a digest, is kept under the file's `version`. They are one file of JSON in the
-build's cache.
-
-Answers that cannot change and are slow to get, kept as JSON beside the Hub's cache.
-
-Cached files, which appear whole or not at all. Most start with a checksum of the rest.
-
-Where places (disk, the Hub) meet formats (Parquet, JSON Lines), so neither knows the other.
-"""
-
-import json
-import logging
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
+from typing import BinaryIO, NamedTuple, Protocol
 
 import xxhash
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.engine.manifest import Shape, read_json
 
 
 class DataFile(Protocol):
@@ -139,84 +124,3 @@ def name_some(names: Iterable[str], limit: int = 5) -> str:
     names = list(names)
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest or "none"
-
-
-_CHECKSUM_BYTES = 32
-
-
-def write_whole(path: Path, *parts: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{uuid.uuid4().hex}")
-    with aside.open("wb") as file:
-        file.writelines(parts)
-    aside.replace(path)
-
-
-def write_checked(path: Path, *parts: bytes) -> None:
-    write_whole(path, hash_bytes(parts).encode(), *parts)
-
-
-def read_checked(path: Path) -> bytes | None:
-    """None if it is missing or damaged, so that it is made again."""
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        checksum, content = file.read(_CHECKSUM_BYTES), file.read()
-    return content if checksum == hash_bytes([content]).encode() else None
-
-
-_log = logging.getLogger(__name__)
-
-
-def remembered(
-    kind: str,
-    shape: type[Shape],
-    question: Iterable[str | int],
-    ask: Callable[[], Shape],
-    *,
-    anew: bool = False,
-) -> Shape:
-    from huggingface_hub.constants import HF_ASSETS_CACHE
-
-    path = Path(HF_ASSETS_CACHE, "topk_assets", kind, f"{hash_values(question)}.json")
-    if path.exists() and not anew:
-        return read_cached(path, shape)
-    answer = ask()
-    try:
-        write_whole(path, json.dumps(answer, default=dict).encode())
-    except OSError as error:
-        _log.warning("The source's %s are not kept for offline builds and reruns: %s", kind, error)
-    return answer
-
-
-def read_cached(path: Path, shape: type[Shape]) -> Shape:
-    return read_json(path, shape, f"It is a cached file about the source. Delete {path}")
-
-
-Found = TypeVar("Found")
-
-
-class Findings:
-    def __init__(self, path: Path | None = None) -> None:
-        """Without a path, nothing is kept."""
-        self._path, self._is_saved = path, True
-        stored = read_checked(path) if path else None
-        self._by_version: dict[str, dict[str, Any]] = json.loads(stored) if stored else {}
-
-    def of(self, file: DataFile, question: str, read: Callable[[], Found]) -> Found:
-        """What `read` returns, or once returned. That comes back as JSON has it."""
-        if not (self._path and (version := file.version())):
-            return read()
-        if question not in (known := self._by_version.setdefault(version, {})):
-            known[question], self._is_saved = read(), False
-        found: Found = known[question]
-        return found
-
-    def save(self, files: Iterable[DataFile]) -> None:
-        """For the holder of the folder's lock. Findings on other files or versions are dropped."""
-        if self._is_saved or not self._path:
-            return
-        current = {file.version() for file in files}
-        kept = {version: found for version, found in self._by_version.items() if version in current}
-        write_checked(self._path, json.dumps(kept).encode())
-        self._is_saved = True

@@ -23,7 +23,8 @@ import pydantic
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.hub_client import HubUnreachable, RepoNotFound, call_hub, download_progress
 from topk_assets.sources.access import open_ranges, reporting_os_errors
-from topk_assets.sources.files import Place, hash_values, read_cached, read_span, remembered
+from topk_assets.sources.files import Place, hash_values, read_span
+from topk_assets.sources.memo import read_cached, remembered
 from topk_assets.sources.splits import match_path, names_near
 
 # Ranges are not cached, and a build reads its rows more than once.

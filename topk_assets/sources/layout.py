@@ -20,8 +20,9 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
 from topk_assets.recipe.parsing import load_yaml
 from topk_assets.sources import formats, splits
-from topk_assets.sources.files import Tree, name_some, remembered
+from topk_assets.sources.files import Tree, name_some
 from topk_assets.sources.formats.reading import is_named_as_notes, stem_and_ending
+from topk_assets.sources.memo import remembered
 from topk_assets.sources.splits import Splits, is_held_out, standard_name
 
 CARD_NAME = "README.md"

@@ -25,17 +25,10 @@ from topk_assets.engine.texts import Array, buffers, null_where
 from topk_assets.engine.workers import WorkerKilled, Workers, reused
 from topk_assets.recipe import SourceSpec
 from topk_assets.sources import filters, formats
-from topk_assets.sources.files import (
-    DataFile,
-    RowGroup,
-    hash_bytes,
-    hash_values,
-    name_some,
-    read_checked,
-    write_checked,
-)
+from topk_assets.sources.files import DataFile, RowGroup, hash_bytes, hash_values, name_some
 from topk_assets.sources.filters import PASSED
 from topk_assets.sources.formats import parquet
+from topk_assets.sources.memo import read_checked, write_checked
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20

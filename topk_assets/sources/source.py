@@ -28,7 +28,6 @@ from topk_assets.sources import filters, formats
 from topk_assets.sources import rows as chunks
 from topk_assets.sources.files import (
     DataFile,
-    Findings,
     FirstGroups,
     Listing,
     RowGroup,
@@ -37,6 +36,7 @@ from topk_assets.sources.files import (
 )
 from topk_assets.sources.formats import parquet
 from topk_assets.sources.listing import list_files
+from topk_assets.sources.memo import Memo
 from topk_assets.sources.rows import (
     Chunk,
     ChunkSpan,
@@ -117,9 +117,9 @@ READING_VERSION = 4  # raise it when the same file can give other rows
 
 
 class Source:
-    def __init__(self, spec: SourceSpec, cache: Path, findings: Findings | None = None) -> None:
-        self.listing, self.findings = list_files(spec), findings or Findings()
-        self.choices = detect_across_files(self.listing, spec, self.findings)
+    def __init__(self, spec: SourceSpec, cache: Path, memo: Memo | None = None) -> None:
+        self.listing, self.memo = list_files(spec), memo or Memo()
+        self.choices = detect_across_files(self.listing, spec, self.memo)
         self.spec = spec.model_copy(update=self.choices)
         self.license = spec.license or self.listing.license
         self.credit = spec.credit or self.listing.credit
@@ -146,11 +146,11 @@ class Source:
         parts = (f"{self._content(file)} {held_out}" for file, held_out in every)
         sizes = (file.size / 1e6 for file, _ in every)
         revision = hash_values(track(parts, "hashing the source", sizes, "MB"))
-        self.save_findings()
+        self.save_memo()
         return revision
 
-    def save_findings(self) -> None:
-        self.findings.save(self._every_file())
+    def save_memo(self) -> None:
+        self.memo.save(self._every_file())
 
     def extraction(self, file: DataFile) -> Extraction:
         return Extraction(file, self.spec, self._cache / f"{self._reading}.{self._content(file)}")
@@ -172,19 +172,19 @@ class Source:
 
     def _content(self, file: DataFile) -> str:
         if file not in self._contents:
-            identity = self.findings.of(file, "identity", file.identity)
+            identity = self.memo.of(file, "identity", file.identity)
             self._contents[file] = fingerprint(identity, formats.format_name(file.name, self.spec))
             self._known_contents.add(self._contents[file])
         return self._contents[file]
 
 
 def detect_across_files(
-    listing: Listing, spec: SourceSpec, findings: Findings | None = None
+    listing: Listing, spec: SourceSpec, memo: Memo | None = None
 ) -> dict[str, str]:
     """The keys that no file shows when it is read alone."""
     # Of a lazy listing only the first, since each folder costs a request.
     files = listing.files if isinstance(listing.files, list) else [*islice(listing.files, 1)]
-    return {"separator": "files"} if formats.holds_a_document_a_file(files, spec, findings) else {}
+    return {"separator": "files"} if formats.holds_a_document_a_file(files, spec, memo) else {}
 
 
 Extract = Callable[[Sequence[Extraction]], Iterable[list[Chunk]]]
@@ -233,7 +233,7 @@ def take_snapshot(source: Source, extract: Extract, *, rows: int | None = None) 
     snapshot.revision = source.listing.commit or hash_values(
         part for split in snapshot.splits for span in split.spans for part in _content(span)
     )
-    source.save_findings()
+    source.save_memo()
     return snapshot
 
 
@@ -309,7 +309,7 @@ def _scan(source: Source, file: DataFile, wanted: float) -> tuple[ParquetSpan, b
         column = parquet.text_column(file, source.spec, wanted)
         return column, parquet.scan(file, column, None if wanted == math.inf else int(wanted))
 
-    column, (listed, complete) = source.findings.of(file, f"groups of {wanted} rows", read)
+    column, (listed, complete) = source.memo.of(file, f"groups of {wanted} rows", read)
     groups = tuple(RowGroup(*group) for group in listed)
     found = sum(group.rows for group in groups)
     reach = 1 if complete else (groups[-1].offset + groups[-1].size) / file.size

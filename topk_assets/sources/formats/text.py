@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import from_spans
 from topk_assets.recipe import ReadingSpec
-from topk_assets.sources.files import DataFile, Findings
+from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats.columns import find_extra, names_the_text
 from topk_assets.sources.formats.decoding import Indices, find_lines, utf8_blocks, whole_records
 from topk_assets.sources.formats.reading import HAS_NUL, Batch, Fault, Reading, format_name
 from topk_assets.sources.markup import opens_a_book, outside_book
+from topk_assets.sources.memo import Memo
 
 MARKER = b"<|endoftext|>"
 
@@ -69,7 +70,7 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
 
 
 def holds_a_document_a_file(
-    files: Sequence[DataFile], spec: ReadingSpec, findings: Findings | None = None
+    files: Sequence[DataFile], spec: ReadingSpec, memo: Memo | None = None
 ) -> bool:
     """Whether `separator: files` is the obvious choice, which no file shows when read alone."""
     files = [file for file in files if format_name(file.name, spec) != "markdown"]
@@ -81,11 +82,11 @@ def holds_a_document_a_file(
     middle = by_size[int(np.searchsorted(ends, ends[-1] / 2))]
     if middle.size > _ONE_DOCUMENT_BYTES:
         return False
-    findings, largest = findings or Findings(), by_size[-1]
-    size, has_marker = findings.of(middle, "start", lambda: _look_at_start(middle, spec))
+    memo, largest = memo or Memo(), by_size[-1]
+    size, has_marker = memo.of(middle, "start", lambda: _look_at_start(middle, spec))
     if size > _ONE_DOCUMENT_BYTES or has_marker:
         return False
-    size, has_marker = findings.of(largest, "start", lambda: _look_at_start(largest, spec))
+    size, has_marker = memo.of(largest, "start", lambda: _look_at_start(largest, spec))
     if has_marker or size > max(_ONE_DOCUMENT_BYTES, _FUSED_TIMES * by_size[-2].size):
         raise TopkError(
             f"{largest} seems to hold many documents, and the text files beside it one each.\n"

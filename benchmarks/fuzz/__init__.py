@@ -1,1 +1,0 @@
-"""Feed damaged and odd input to every parser of the package. See docs/reference/reliability.md."""
