@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from topk_assets.engine.errors import TopkError
     from topk_assets.stories.api import Edit, Rewrite, check, restore, rewrite
     from topk_assets.tokens.tokenizer import Tokenizer
+    from topk_assets.vocabulary.check import Stray
     from topk_assets.vocabulary.lexicon import Lexicon
-    from topk_assets.vocabulary.rules import Stray
 
 __all__ = [
     "Edit",

@@ -1,13 +1,8 @@
 """The hop family: a verb's agreement becomes a marker, at the verb or some way after it.
 
-A marker's place among the words becomes a place among the tokens by encoding the text before it.
-That needs no offsets from the tokenizer, and costs two short rows a verb.
-
-Find the finite third-person present verbs of sentences with spaCy.
-
-Each sentence is a document of its own, so its neighbours cannot change its tags. The tag VBZ
-settles a singular verb. A plural one needs its subject, so only sentences that may hold one are
-parsed, and only the verbs found are lemmatized.
+spaCy finds the finite third-person present verbs. Each sentence is a document of its own, so its
+neighbours cannot change its tags. The tag VBZ settles a singular verb. A plural one needs its
+subject, so only sentences that may hold one are parsed, and only the verbs found are lemmatized.
 """
 
 import importlib.util
@@ -21,15 +16,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from topk_assets.engine.errors import TopkError, missing_extra
+from topk_assets.engine.patterns import CLITICS, placeholder_pattern
 from topk_assets.engine.texts import Array, as_texts, compiled
 from topk_assets.languages.sentences import VERB, Prepared, Sentences, TextEncoder
+
+HOPS = 4
+_REJOINED = {"n't", *CLITICS} - {"'d"}
 
 MODEL = "en_core_web_sm"
 _BATCH = 128
 
-_PLACEHOLDER = re.compile(r"(<(?:UNK|NAME|NUM)_[0-9]+>)")
+_PLACEHOLDER = re.compile(f"({placeholder_pattern()})")
 # The model never saw a placeholder, so it reads a word in its place.
-_STAND_INS = {"<UNK": "blick", "<NAME": "Tom", "<NUM": "two"}
+_STAND_INS = {"UNK": "blick", "NAME": "Tom", "NUM": "two"}
 _NOT_CONTRACTIONS = {"id", "Id", "wed", "Wed"}  # spaCy would read I'd and we'd
 
 _LEMMAS = {
@@ -48,144 +47,6 @@ class Tagged(NamedTuple):
     plural_at: dict[int, bool]  # for the position of each of those verbs, in order
 
 
-def tagger_version() -> str:
-    """For fingerprints. Fails like `tag` if something is missing, but loads nothing."""
-    if importlib.util.find_spec("spacy") is None:
-        raise missing_extra("A hop language", "spacy")
-    if importlib.util.find_spec(MODEL) is None:
-        raise TopkError(
-            f"A hop language needs spaCy's English model, {MODEL}.\n"
-            f"Run: python -m spacy download {MODEL}\n"
-            f"In a conda environment: conda install -c conda-forge spacy-model-{MODEL}"
-        )
-    return f"spacy {metadata.version('spacy')}, {MODEL} {metadata.version(MODEL)}"
-
-
-def tag(sentences: Iterable[str]) -> Iterator[Tagged]:
-    nlp, sentences = _pipeline(), iter(sentences)
-    while batch := [_read(nlp, sentence) for sentence in islice(sentences, _BATCH)]:
-        docs = list(nlp.pipe((doc for _, doc in batch), disable=["parser", "lemmatizer"]))
-        unclear = [doc for doc in docs if any(map(_may_be_plural, doc))]
-        list(nlp.get_pipe("parser").pipe(unclear))  # in place
-        for words, doc in batch:
-            plural_at = {}
-            for token in doc:
-                if (token.tag_ == "VBZ" or _may_be_plural(token)) and _agrees(token, words):
-                    words[token.i], plural_at[token.i] = _lemma(nlp, token), token.tag_ != "VBZ"
-            yield Tagged(words, plural_at)
-
-
-def plain(word: str) -> str:
-    return word.lower().replace("’", "'")
-
-
-@cache
-def _pipeline() -> Any:
-    tagger_version()
-    import spacy
-
-    nlp = spacy.load(MODEL, exclude=["ner", "senter", "attribute_ruler"])
-    rules = nlp.tokenizer.rules
-    nlp.tokenizer.rules = {word: rules[word] for word in rules if word not in _NOT_CONTRACTIONS}
-    return nlp
-
-
-def _read(nlp: Any, sentence: str) -> tuple[list[str], Any]:
-    """The words as written, and the document that the model reads."""
-    from spacy.tokens import Doc
-
-    pieces = _PLACEHOLDER.split(" ".join(sentence.split()))
-    if len(pieces) == 1:
-        doc = nlp.tokenizer(pieces[0])
-        return [token.text for token in doc], doc
-    words, read, spaces = [], [], []
-    for number, piece in enumerate(pieces):
-        if number % 2:
-            words.append(piece)
-            read.append(_STAND_INS[piece.partition("_")[0]])
-            spaces.append(pieces[number + 1].startswith(" "))
-            continue
-        for token in nlp.tokenizer(piece.lstrip()):
-            words.append(token.text)
-            read.append(token.text)
-            spaces.append(bool(token.whitespace_))
-    return words, Doc(nlp.vocab, read, spaces)
-
-
-def _may_be_plural(token: Any) -> bool:
-    if token.tag_ == "VB":  # `open` in `They go and open it` often gets this tag
-        return token.i > 0 and token.nbor(-1).tag_ not in ("TO", "MD") and token.lower_ != "be"
-    return bool(token.tag_ == "VBP")
-
-
-def _agrees(verb: Any, words: list[str]) -> bool:
-    """Is this word, tagged as a present verb, really one in the third person?"""
-    word = plain(verb.text)
-    if words[verb.i] != verb.text or not word.lstrip("'").isalpha():
-        return False  # a placeholder has no lemma, and neither has a symbol
-    if verb.tag_ == "VBZ":
-        is_let_us = word == "'s" and verb.i > 0 and verb.nbor(-1).lower_ == "let"
-        return (word.endswith("s") or word == "ai") and not is_let_us
-    if word in ("am", "'m") or not _is_finite(verb):
-        return False
-    subjects = _subjects(verb)
-    if any(plain(word.text) in _NOT_THIRD_PERSON for word in subjects):
-        return False
-    if any(word.i == verb.i - 2 and word.nbor().text == "," for word in subjects):
-        return False  # Tom, don't go
-    if len(subjects) == 1 and word not in ("are", "'re"):
-        return not _is_singular(subjects[0], words)  # `Tom put it down` is mistagged as present
-    return bool(subjects)  # without a subject it is an imperative
-
-
-def _is_finite(verb: Any) -> bool:
-    """Not `have` in `They could play and have fun`, nor `run` in `I saw them run`."""
-    chain = [verb]  # and the verbs whose subject it shares
-    while verb.dep_ == "conj" and not any(child.dep_ in _SUBJECTS for child in verb.children):
-        chain.append(verb := verb.head)
-    helpers = [child for each in chain for child in each.children if child.dep_ == "aux"]
-    if chain[0].tag_ == "VBP":
-        return not any(helper.tag_ == "MD" or helper.head == chain[0] for helper in helpers)
-    return not helpers and (verb.tag_ == "VBP" or (verb.tag_, verb.dep_) == ("VB", "ROOT"))
-
-
-def _subjects(verb: Any) -> list[Any]:
-    """The words that the verb agrees with: both of `Tom and I`, and the `you` of `you who`."""
-    if verb.dep_ in _AUXILIARIES:
-        verb = verb.head
-    while not (found := [child for child in verb.children if child.dep_ in _SUBJECTS]):
-        if verb.dep_ != "conj":
-            return []
-        verb = verb.head
-    subject = found[-1]
-    if verb.dep_ == "relcl" and subject.tag_ in ("WP", "WDT"):
-        subject = verb.head
-    beside = [child for child in subject.lefts if child.tag_ == "PRP"]  # you two
-    return [subject, *subject.conjuncts, *beside]
-
-
-def _is_singular(subject: Any, words: list[str]) -> bool:
-    if words[subject.i].startswith("<UNK") or any(word.lower_ == "of" for word in subject.rights):
-        return False  # `a lot of birds` is plural
-    return subject.tag_ in ("NN", "NNP") or subject.lower_ in _SINGULAR
-
-
-def _lemma(nlp: Any, verb: Any) -> str:
-    word = plain(verb.text)
-    if word == "'s" and any(
-        later.lower_ in ("got", "been") for later in verb.doc[verb.i + 1 :][:2]
-    ):
-        return "have"
-    if word in _LEMMAS or verb.tag_ != "VBZ":
-        return _LEMMAS.get(word, word)
-    verb.pos_ = "VERB"
-    return str(nlp.get_pipe("lemmatizer").lemmatize(verb)[0])
-
-
-HOPS = 4
-_CLITICS = frozenset({"n't", "'ll", "'s", "'re", "'ve", "'m"})
-
-
 def control(prepared: Prepared) -> Sentences:
     return _mark(prepared, "after_verb")
 
@@ -202,14 +63,33 @@ def tokens4(prepared: Prepared) -> Sentences:
     return marked
 
 
+def _mark(prepared: Prepared, place: str) -> Sentences:
+    verbs = prepared.verbs
+    markers = prepared.markers[verbs["is_plural"]]
+    return prepared.sentences.insert(verbs["sentence"], verbs[place], markers)
+
+
+@compiled
+def _carry(ids: Array, positions: Array, ends: Array) -> None:
+    """From the right, so that a later verb's marker counts as a token."""
+    for verb in range(len(positions) - 1, -1, -1):
+        for at in range(positions[verb], min(positions[verb] + HOPS, ends[verb] - 1)):
+            ids[at], ids[at + 1] = ids[at + 1], ids[at]
+
+
 def encode(
     tagged: Iterable[Tagged], tokenizer: TextEncoder
 ) -> tuple[Sentences, Array, dict[str, Array]]:
-    """The rejoined sentences, their verbs, and by reason the sentences that cannot stay."""
+    """The rejoined sentences, their verbs, and by reason the sentences that cannot stay.
+
+    A marker's place among the words becomes a place among the tokens by encoding the text before
+    it. That needs no offsets from the tokenizer, and costs two short rows a verb.
+    """
     texts, prefixes, found, stuck = [], [], [], []
     for number, (words, plural_at) in enumerate(tagged):
         groups, group_of = _join_clitics(words)
-        texts.append(text := " ".join(groups))
+        text = " ".join(groups)
+        texts.append(text)
         if not plural_at:
             continue
         ends = list(accumulate((len(group) + 1 for group in groups), initial=-1))[1:]
@@ -239,7 +119,7 @@ def _join_clitics(words: list[str]) -> tuple[list[str], list[int]]:
     groups: list[str] = []
     group_of = []
     for word in words:
-        if groups and plain(word) in _CLITICS:
+        if groups and _fold(word) in _REJOINED:
             groups[-1] += word
         else:
             groups.append(word)
@@ -255,15 +135,136 @@ def _differ(prefixes: Sentences, sentences: Sentences, owners: Array) -> Array:
     return np.append(prefixes.owners(np.flatnonzero(~same)), too_long)
 
 
-def _mark(prepared: Prepared, place: str) -> Sentences:
-    verbs = prepared.verbs
-    markers = prepared.markers[verbs["is_plural"]]
-    return prepared.sentences.insert(verbs["sentence"], verbs[place], markers)
+def tagger_version() -> str:
+    """For fingerprints. Fails like `tag` if something is missing, but loads nothing."""
+    if importlib.util.find_spec("spacy") is None:
+        raise missing_extra("A hop language", "spacy")
+    if importlib.util.find_spec(MODEL) is None:
+        raise TopkError(
+            f"A hop language needs spaCy's English model, {MODEL}.\n"
+            f"Run: python -m spacy download {MODEL}\n"
+            f"In a conda environment: conda install -c conda-forge spacy-model-{MODEL}"
+        )
+    return f"spacy {metadata.version('spacy')}, {MODEL} {metadata.version(MODEL)}"
 
 
-@compiled
-def _carry(ids: Array, positions: Array, ends: Array) -> None:
-    """From the right, so that a later verb's marker counts as a token."""
-    for verb in range(len(positions) - 1, -1, -1):
-        for at in range(positions[verb], min(positions[verb] + HOPS, ends[verb] - 1)):
-            ids[at], ids[at + 1] = ids[at + 1], ids[at]
+def tag(sentences: Iterable[str]) -> Iterator[Tagged]:
+    nlp, sentences = _pipeline(), iter(sentences)
+    while batch := [_read(nlp, sentence) for sentence in islice(sentences, _BATCH)]:
+        docs = list(nlp.pipe((doc for _, doc in batch), disable=["parser", "lemmatizer"]))
+        unclear = [doc for doc in docs if any(map(_may_be_plural, doc))]
+        list(nlp.get_pipe("parser").pipe(unclear))  # in place
+        for words, doc in batch:
+            plural_at = {}
+            for token in doc:
+                if (token.tag_ == "VBZ" or _may_be_plural(token)) and _agrees(token, words):
+                    words[token.i], plural_at[token.i] = _lemma(nlp, token), token.tag_ != "VBZ"
+            yield Tagged(words, plural_at)
+
+
+def _fold(word: str) -> str:
+    return word.lower().replace("’", "'")
+
+
+@cache
+def _pipeline() -> Any:
+    tagger_version()
+    import spacy
+
+    nlp = spacy.load(MODEL, exclude=["ner", "senter", "attribute_ruler"])
+    rules = nlp.tokenizer.rules
+    nlp.tokenizer.rules = {word: rules[word] for word in rules if word not in _NOT_CONTRACTIONS}
+    return nlp
+
+
+def _read(nlp: Any, sentence: str) -> tuple[list[str], Any]:
+    """The words as written, and the document that the model reads."""
+    from spacy.tokens import Doc
+
+    pieces = _PLACEHOLDER.split(" ".join(sentence.split()))
+    if len(pieces) == 1:
+        doc = nlp.tokenizer(pieces[0])
+        return [token.text for token in doc], doc
+    words, read, spaces = [], [], []
+    for at in range(0, len(pieces), 4):
+        for token in nlp.tokenizer(pieces[at].lstrip()):
+            words.append(token.text)
+            read.append(token.text)
+            spaces.append(bool(token.whitespace_))
+        if at + 1 < len(pieces):
+            placeholder, kind, _, following = pieces[at + 1 : at + 5]
+            words.append(placeholder)
+            read.append(_STAND_INS[kind])
+            spaces.append(following.startswith(" "))
+    return words, Doc(nlp.vocab, read, spaces)
+
+
+def _may_be_plural(token: Any) -> bool:
+    if token.tag_ == "VB":  # `open` in `They go and open it` often gets this tag
+        return token.i > 0 and token.nbor(-1).tag_ not in ("TO", "MD") and token.lower_ != "be"
+    return bool(token.tag_ == "VBP")
+
+
+def _agrees(verb: Any, words: list[str]) -> bool:
+    """Is this word, tagged as a present verb, really one in the third person?"""
+    word = _fold(verb.text)
+    if words[verb.i] != verb.text or not word.lstrip("'").isalpha():
+        return False  # a placeholder has no lemma, and neither has a symbol
+    if verb.tag_ == "VBZ":
+        is_let_us = word == "'s" and verb.i > 0 and verb.nbor(-1).lower_ == "let"
+        return (word.endswith("s") or word == "ai") and not is_let_us
+    if word in ("am", "'m") or not _is_finite(verb):
+        return False
+    subjects = _subjects(verb)
+    if any(_fold(word.text) in _NOT_THIRD_PERSON for word in subjects):
+        return False
+    if any(word.i == verb.i - 2 and word.nbor().text == "," for word in subjects):
+        return False  # Tom, don't go
+    if len(subjects) == 1 and word not in ("are", "'re"):
+        return not _is_singular(subjects[0], words)  # `Tom put it down` is mistagged as present
+    return bool(subjects)  # without a subject it is an imperative
+
+
+def _is_finite(verb: Any) -> bool:
+    """Not `have` in `They could play and have fun`, nor `run` in `I saw them run`."""
+    chain = [verb]  # and the verbs whose subject it shares
+    while verb.dep_ == "conj" and not any(child.dep_ in _SUBJECTS for child in verb.children):
+        verb = verb.head
+        chain.append(verb)
+    helpers = [child for each in chain for child in each.children if child.dep_ == "aux"]
+    if chain[0].tag_ == "VBP":
+        return not any(helper.tag_ == "MD" or helper.head == chain[0] for helper in helpers)
+    return not helpers and (verb.tag_ == "VBP" or (verb.tag_, verb.dep_) == ("VB", "ROOT"))
+
+
+def _subjects(verb: Any) -> list[Any]:
+    """The words that the verb agrees with: both of `Tom and I`, and the `you` of `you who`."""
+    if verb.dep_ in _AUXILIARIES:
+        verb = verb.head
+    while not (found := [child for child in verb.children if child.dep_ in _SUBJECTS]):
+        if verb.dep_ != "conj":
+            return []
+        verb = verb.head
+    subject = found[-1]
+    if verb.dep_ == "relcl" and subject.tag_ in ("WP", "WDT"):
+        subject = verb.head
+    beside = [child for child in subject.lefts if child.tag_ == "PRP"]  # you two
+    return [subject, *subject.conjuncts, *beside]
+
+
+def _is_singular(subject: Any, words: list[str]) -> bool:
+    if words[subject.i].startswith("<UNK") or any(word.lower_ == "of" for word in subject.rights):
+        return False  # `a lot of birds` is plural
+    return subject.tag_ in ("NN", "NNP") or subject.lower_ in _SINGULAR
+
+
+def _lemma(nlp: Any, verb: Any) -> str:
+    word = _fold(verb.text)
+    if word == "'s" and any(
+        later.lower_ in ("got", "been") for later in verb.doc[verb.i + 1 :][:2]
+    ):
+        return "have"
+    if word in _LEMMAS or verb.tag_ != "VBZ":
+        return _LEMMAS.get(word, word)
+    verb.pos_ = "VERB"
+    return str(nlp.get_pipe("lemmatizer").lemmatize(verb)[0])

@@ -1,6 +1,6 @@
-"""Where files of ids lie: `babylm_{language}/babylm_{10M,100M,dev}/{genre}.{train,dev}`.
+"""Files with one sentence a line, as space-separated token ids.
 
-Files with one sentence a line, as space-separated token ids.
+They lie at `babylm_{language}/babylm_{10M,100M,dev}/{genre}.{train,dev}`.
 """
 
 import re
@@ -16,6 +16,8 @@ import pyarrow.compute as pc
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import Array, as_texts, buffers, compiled
 from topk_assets.languages.sentences import Sentences
+
+Part = Literal["10M", "100M", "dev"]
 
 _CHUNK_BYTES = 1 << 22
 _SENTENCES_AT_ONCE = 1 << 16
@@ -98,15 +100,13 @@ def _parse(text: Array, vocab_size: int) -> tuple[Array, Array, int]:
     return ids[:count], lengths[:lines].copy(), -1
 
 
-Part = Literal["10M", "100M", "dev"]
-
-
 def id_file(root: Path, language: str, part: Part, genre: str) -> Path:
     return _folder(root, language, part) / f"{genre}{_suffix(part)}"
 
 
 def list_id_files(root: Path, language: str, part: Part) -> list[Path]:
-    if not (folder := _folder(root, language, part)).is_dir():
+    folder = _folder(root, language, part)
+    if not folder.is_dir():
         present = sorted(p.relative_to(root).as_posix() for p in root.glob("babylm_*/babylm_*"))
         raise TopkError(
             f"Cannot list {folder}: there is no such folder.\n"

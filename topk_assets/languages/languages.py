@@ -1,13 +1,7 @@
-"""The costly work, done once for a family: split, tag, tokenize and choose the sentences.
+"""The 15 languages by name. A family's sentences are prepared once, and then perturbed for each.
 
-The 15 languages by name, and the random numbers that four of them draw.
-
-Those four have one generator through a whole split. `generators` finds where it stands at the
-start of each shard, so shards can be perturbed in any order, and their size changes nothing.
-
-The reverse family: a marker at a random place, and none, part or all of it backwards.
-
-The shuffle family: a sentence's own tokens in another order.
+Four languages draw from one generator through a whole split. `generators` finds where it stands at
+the start of each shard, so shards can be perturbed in any order, and their size changes nothing.
 """
 
 from collections import Counter
@@ -23,7 +17,6 @@ from numpy.random import Generator, default_rng
 
 from topk_assets.engine.texts import Array, Texts, compiled, matches
 from topk_assets.languages import hop
-from topk_assets.languages.hop import tag
 from topk_assets.languages.sentences import (
     VERB,
     Family,
@@ -34,30 +27,111 @@ from topk_assets.languages.sentences import (
     split_sentences,
 )
 
+MARKERS: dict[Family, tuple[str, ...]] = {
+    "shuffle": (),
+    "reverse": ("\U0001f141",),  # 🅁
+    "hop": ("\U0001f142", "\U0001f13f"),  # 🅂 and 🄿
+}
+_ANY_MARKER = f"[{''.join(marker for markers in MARKERS.values() for marker in markers)}]"
+
 MOST_TOKENS = 350
+# Placing the markers of one sentence takes time quadratic in its length.
+MOST_HOP_CHARACTERS = 10_000
 _MASKS = np.array([(1 << bound.bit_length()) - 1 for bound in range(MOST_TOKENS)], np.uint16)
+
+
+def prepare(
+    family: Family, batches: Iterable[Texts], tokenizer: TextEncoder, marker_ids: Mapping[str, int]
+) -> tuple[Prepared, Counter[str]]:
+    """One shard's documents as the family's sentences, and how many were dropped for each reason.
+
+    `marker_ids` has at least the family's `MARKERS`, which the tokenizer already holds.
+    """
+    markers = np.array([marker_ids[marker] for marker in MARKERS[family]], tokenizer.dtype)
+    parts = [Sentences(np.zeros(0, tokenizer.dtype), np.zeros(0, np.int64))]
+    verbs, kept = [np.zeros(0, VERB)], 0
+    dropped: Counter[str] = Counter()
+    for documents in batches:
+        texts = split_sentences(documents)
+        unfit = {"marker_in_text": matches(texts, _ANY_MARKER)}
+        if family == "hop":
+            unfit["too_long"] = np.asarray(pc.utf8_length(texts)) > MOST_HOP_CHARACTERS
+        texts = texts.filter(_sift(len(texts), unfit, dropped))
+
+        sentences, found, unfit = _encode(family, texts, tokenizer)
+        unfit["too_short"] = sentences.lengths < 2
+        # A tokenizer's normalizer can make a marker of other text: NFKC equates 🅁 and R.
+        unfit["marker_in_text"] = sentences.owners(np.flatnonzero(np.isin(sentences.ids, markers)))
+        keep = _sift(len(sentences), unfit, dropped)
+
+        found = found[keep[found["sentence"]]]
+        found["sentence"] = kept + np.cumsum(keep)[found["sentence"]] - 1
+        parts.append(sentences.filter(keep))
+        verbs.append(found)
+        kept += len(parts[-1])
+    return Prepared(family, Sentences.joined(parts), markers, np.concatenate(verbs)), +dropped
+
+
+def _encode(
+    family: Family, texts: Texts, tokenizer: TextEncoder
+) -> tuple[Sentences, Array, dict[str, Array]]:
+    if family == "hop":
+        return hop.encode(hop.tag(texts.to_pylist()), tokenizer)
+    sentences = Sentences(*tokenizer.encode(texts))
+    unfit = {"too_long": sentences.lengths > MOST_TOKENS} if family == "shuffle" else {}
+    return sentences, np.zeros(0, VERB), unfit
+
+
+def _sift(count: int, unfit: Mapping[str, Array], dropped: Counter[str]) -> Array:
+    """Which sentences stay. The others, given as masks or rows, count under their first reason."""
+    keep = np.ones(count, np.bool_)
+    for reason, rows in unfit.items():
+        before = np.count_nonzero(keep)
+        keep[rows] = False
+        dropped[reason] += int(before - np.count_nonzero(keep))
+    return keep
+
+
+def generators(name: str, saved: Iterable[Path]) -> Iterator[Generator | None]:
+    """What `perturb` needs for each of a split's saved `Prepared` shards, given in order."""
+    draws = LANGUAGES[name].draws
+    generator = default_rng(draws.seed) if draws else None
+    for path in saved:
+        yield deepcopy(generator)
+        if draws and generator:
+            draws.draw(saved_lengths(path), generator)
+
+
+def perturb(name: str, prepared: Prepared, generator: Generator | None) -> Sentences:
+    """One shard in this language. Neither argument is changed, so a task can be tried again."""
+    language = LANGUAGES[name]
+    if language.family != prepared.family:
+        raise ValueError(f"{name} cannot be made from sentences prepared for {prepared.family}")
+    if language.draws:
+        return language.apply(prepared, deepcopy(generator))
+    return language.apply(prepared)
 
 
 def shuffle_nothing(prepared: Prepared) -> Sentences:
     return prepared.sentences
 
 
-def nondeterministic(prepared: Prepared, generator: Generator) -> Sentences:
+def shuffle_afresh(prepared: Prepared, generator: Generator) -> Sentences:
     """What `generator.shuffle` does to each sentence in turn."""
     ids, lengths = prepared.sentences.ids.copy(), prepared.sentences.lengths
     _swap(ids, lengths, draw_swaps(lengths, generator))
     return Sentences(ids, lengths)
 
 
-def deterministic(prepared: Prepared, *, seed: int) -> Sentences:
+def shuffle_by_length(prepared: Prepared, *, seed: int) -> Sentences:
     return _by_length(prepared.sentences, _window_orders(MOST_TOKENS, seed))
 
 
-def local(prepared: Prepared, *, window: int) -> Sentences:
+def shuffle_in_windows(prepared: Prepared, *, window: int) -> Sentences:
     return _by_length(prepared.sentences, _window_orders(window, 0))
 
 
-def even_odd(prepared: Prepared) -> Sentences:
+def shuffle_even_odd(prepared: Prepared) -> Sentences:
     return _by_length(prepared.sentences, _even_odd_orders())
 
 
@@ -143,7 +217,7 @@ def _swap(ids: Array, lengths: Array, swaps: Array) -> None:
         start += length
 
 
-def control(prepared: Prepared, generator: Generator) -> Sentences:
+def reverse_nothing(prepared: Prepared, generator: Generator) -> Sentences:
     return _mark(prepared, generator)[0]
 
 
@@ -153,8 +227,8 @@ def reverse_partly(prepared: Prepared, generator: Generator) -> Sentences:
     return marked
 
 
-def full(prepared: Prepared, generator: Generator) -> Sentences:
-    marked = control(prepared, generator)
+def reverse_fully(prepared: Prepared, generator: Generator) -> Sentences:
+    marked = reverse_nothing(prepared, generator)
     _flip(marked.ids, marked.starts, marked.ends)
     return marked
 
@@ -178,13 +252,6 @@ def _flip(ids: Array, starts: Array, ends: Array) -> None:
             left, right = left + 1, right - 1
 
 
-MARKERS: dict[Family, tuple[str, ...]] = {
-    "shuffle": (),
-    "reverse": ("\U0001f141",),  # 🅁
-    "hop": ("\U0001f142", "\U0001f13f"),  # 🅂 and 🄿
-}
-
-
 @dataclass(frozen=True)
 class _Draws:
     seed: int
@@ -202,95 +269,18 @@ _SWAPS, _PLACES = _Draws(0, draw_swaps), _Draws(21, draw_places)
 
 LANGUAGES = {
     "shuffle_control": Language("shuffle", shuffle_nothing),
-    "shuffle_nondeterministic": Language("shuffle", nondeterministic, _SWAPS),
-    "shuffle_deterministic21": Language("shuffle", partial(deterministic, seed=21)),
-    "shuffle_deterministic57": Language("shuffle", partial(deterministic, seed=57)),
-    "shuffle_deterministic84": Language("shuffle", partial(deterministic, seed=84)),
-    "shuffle_local3": Language("shuffle", partial(local, window=3)),
-    "shuffle_local5": Language("shuffle", partial(local, window=5)),
-    "shuffle_local10": Language("shuffle", partial(local, window=10)),
-    "shuffle_even_odd": Language("shuffle", even_odd),
-    "reverse_control": Language("reverse", control, _PLACES),
+    "shuffle_nondeterministic": Language("shuffle", shuffle_afresh, _SWAPS),
+    "shuffle_deterministic21": Language("shuffle", partial(shuffle_by_length, seed=21)),
+    "shuffle_deterministic57": Language("shuffle", partial(shuffle_by_length, seed=57)),
+    "shuffle_deterministic84": Language("shuffle", partial(shuffle_by_length, seed=84)),
+    "shuffle_local3": Language("shuffle", partial(shuffle_in_windows, window=3)),
+    "shuffle_local5": Language("shuffle", partial(shuffle_in_windows, window=5)),
+    "shuffle_local10": Language("shuffle", partial(shuffle_in_windows, window=10)),
+    "shuffle_even_odd": Language("shuffle", shuffle_even_odd),
+    "reverse_control": Language("reverse", reverse_nothing, _PLACES),
     "reverse_partial": Language("reverse", reverse_partly, _PLACES),
-    "reverse_full": Language("reverse", full, _PLACES),
+    "reverse_full": Language("reverse", reverse_fully, _PLACES),
     "hop_control": Language("hop", hop.control),
     "hop_tokens4": Language("hop", hop.tokens4),
     "hop_words4": Language("hop", hop.words4),
 }
-
-
-def generators(name: str, saved: Iterable[Path]) -> Iterator[Generator | None]:
-    """What `perturb` needs for each of a split's saved `Prepared` shards, given in order."""
-    draws = LANGUAGES[name].draws
-    generator = default_rng(draws.seed) if draws else None
-    for path in saved:
-        yield deepcopy(generator)
-        if draws and generator:
-            draws.draw(saved_lengths(path), generator)
-
-
-def perturb(name: str, prepared: Prepared, generator: Generator | None) -> Sentences:
-    """One shard in this language. Neither argument is changed, so a task can be tried again."""
-    language = LANGUAGES[name]
-    if language.family != prepared.family:
-        raise ValueError(f"{name} cannot be made from sentences prepared for {prepared.family}")
-    if language.draws:
-        return language.apply(prepared, deepcopy(generator))
-    return language.apply(prepared)
-
-
-# Placing the markers of one sentence takes time quadratic in its length.
-MOST_HOP_CHARACTERS = 10_000
-_ANY_MARKER = f"[{''.join(marker for markers in MARKERS.values() for marker in markers)}]"
-
-
-def prepare(
-    family: Family, batches: Iterable[Texts], tokenizer: TextEncoder, marker_ids: Mapping[str, int]
-) -> tuple[Prepared, Counter[str]]:
-    """One shard's documents as the family's sentences, and how many were dropped for each reason.
-
-    `marker_ids` has at least the family's `MARKERS`, which the tokenizer already holds.
-    """
-    markers = np.array([marker_ids[marker] for marker in MARKERS[family]], tokenizer.dtype)
-    parts = [Sentences(np.zeros(0, tokenizer.dtype), np.zeros(0, np.int64))]
-    verbs, kept = [np.zeros(0, VERB)], 0
-    dropped: Counter[str] = Counter()
-    for documents in batches:
-        texts = split_sentences(documents)
-        unfit = {"marker_in_text": matches(texts, _ANY_MARKER)}
-        if family == "hop":
-            unfit["too_long"] = np.asarray(pc.utf8_length(texts)) > MOST_HOP_CHARACTERS
-        texts = texts.filter(_sift(len(texts), unfit, dropped))
-
-        sentences, found, unfit = _encode(family, texts, tokenizer)
-        unfit["too_short"] = sentences.lengths < 2
-        # A tokenizer's normalizer can make a marker of other text: NFKC equates 🅁 and R.
-        unfit["marker_in_text"] = sentences.owners(np.flatnonzero(np.isin(sentences.ids, markers)))
-        keep = _sift(len(sentences), unfit, dropped)
-
-        found = found[keep[found["sentence"]]]
-        found["sentence"] = kept + np.cumsum(keep)[found["sentence"]] - 1
-        parts.append(sentences.filter(keep))
-        verbs.append(found)
-        kept += len(parts[-1])
-    return Prepared(family, Sentences.joined(parts), markers, np.concatenate(verbs)), +dropped
-
-
-def _encode(
-    family: Family, texts: Texts, tokenizer: TextEncoder
-) -> tuple[Sentences, Array, dict[str, Array]]:
-    if family == "hop":
-        return hop.encode(tag(texts.to_pylist()), tokenizer)
-    sentences = Sentences(*tokenizer.encode(texts))
-    unfit = {"too_long": sentences.lengths > MOST_TOKENS} if family == "shuffle" else {}
-    return sentences, np.zeros(0, VERB), unfit
-
-
-def _sift(count: int, unfit: Mapping[str, Array], dropped: Counter[str]) -> Array:
-    """Which sentences stay. The others, given as masks or rows, count under their first reason."""
-    keep = np.ones(count, np.bool_)
-    for reason, rows in unfit.items():
-        before = np.count_nonzero(keep)
-        keep[rows] = False
-        dropped[reason] += int(before - np.count_nonzero(keep))
-    return keep

@@ -1,11 +1,8 @@
-"""What the languages of one family share for one shard, and its scratch file.
-
-Cut English documents into sentences, losing nothing but the white space between them.
+"""Sentences: cut from English documents, and held as token ids.
 
 One compiled pass cuts at every line end, and wherever a space follows a stop and its closing
-quotes. A few patterns then undo the cuts that fall inside a sentence. Time is linear in the bytes.
-
-Sentences as token ids, and the little that this part needs from a tokenizer.
+quotes. A few patterns then undo the cuts that fall inside a sentence. Time is linear in the bytes,
+and nothing is lost but the white space between sentences.
 """
 
 from collections.abc import Sequence
@@ -17,53 +14,6 @@ import numpy as np
 import pyarrow.compute as pc
 
 from topk_assets.engine.texts import Array, Texts, buffers, compiled, from_buffers, matches, strip
-
-
-class TextEncoder(Protocol):
-    def encode(self, texts: Texts) -> tuple[Array, Array]:
-        """All the ids, and how many each text has."""
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-
-@dataclass(frozen=True)
-class Sentences:
-    ids: Array  # of all sentences, end to end
-    lengths: Array
-
-    @classmethod
-    def joined(cls, parts: Sequence["Sentences"]) -> Self:
-        return cls(
-            np.concatenate([part.ids for part in parts]),
-            np.concatenate([part.lengths for part in parts]),
-        )
-
-    def __len__(self) -> int:
-        return len(self.lengths)
-
-    @property
-    def ends(self) -> Array:
-        return np.cumsum(self.lengths, dtype=np.int64)
-
-    @property
-    def starts(self) -> Array:
-        return np.asarray(self.ends - self.lengths)
-
-    def owners(self, positions: Array) -> Array:
-        """The sentence that each position in `ids` lies in."""
-        return np.searchsorted(self.ends, positions, side="right")
-
-    def filter(self, keep: Array) -> "Sentences":
-        return Sentences(self.ids[np.repeat(keep, self.lengths)], self.lengths[keep])
-
-    def insert(self, owners: Array, places: Array, ids: Array) -> "Sentences":
-        """With each id put into its owner's sentence, after that many of the present tokens."""
-        return Sentences(
-            np.insert(self.ids, self.starts[owners] + places, ids),
-            self.lengths + np.bincount(owners, minlength=len(self)),
-        )
-
 
 _TITLES = "mr|mrs|ms|dr|prof|rev|st|mt|ft|gen|col|lt|sgt|capt|gov|sen|vs|cf|var|e\\.g|i\\.e"
 _BEFORE_NUMBERS = "nos?|vol|fig|pp?|ca?|approx|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec"
@@ -150,6 +100,52 @@ def _cut(data: Array, offsets: Array, classes: Array) -> tuple[Array, Array]:
     return cuts[:count].copy(), certain[:count].copy()
 
 
+class TextEncoder(Protocol):
+    def encode(self, texts: Texts) -> tuple[Array, Array]:
+        """All the ids, and how many each text has."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+
+@dataclass(frozen=True)
+class Sentences:
+    ids: Array  # of all sentences, end to end
+    lengths: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sentences"]) -> Self:
+        return cls(
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def ends(self) -> Array:
+        return np.cumsum(self.lengths, dtype=np.int64)
+
+    @property
+    def starts(self) -> Array:
+        return np.asarray(self.ends - self.lengths)
+
+    def owners(self, positions: Array) -> Array:
+        """The sentence that each position in `ids` lies in."""
+        return np.searchsorted(self.ends, positions, side="right")
+
+    def filter(self, keep: Array) -> "Sentences":
+        return Sentences(self.ids[np.repeat(keep, self.lengths)], self.lengths[keep])
+
+    def insert(self, owners: Array, places: Array, ids: Array) -> "Sentences":
+        """With each id put into its owner's sentence, after that many of the present tokens."""
+        return Sentences(
+            np.insert(self.ids, self.starts[owners] + places, ids),
+            self.lengths + np.bincount(owners, minlength=len(self)),
+        )
+
+
 Family = Literal["shuffle", "reverse", "hop"]
 
 # The last two count the tokens of its sentence that come before the marker.
@@ -160,6 +156,8 @@ VERB = np.dtype(
 
 @dataclass(frozen=True)
 class Prepared:
+    """What the languages of one family share for one shard."""
+
     family: Family
     sentences: Sentences  # those that stay, without markers
     markers: Array  # the ids of the family's markers

@@ -1,4 +1,4 @@
-"""Rewrite or check one text, exactly as a build would. `topk_assets` exports these names."""
+"""Rewrite, check or restore one text, exactly as a build would. `topk_assets` exports these."""
 
 import difflib
 import re
@@ -9,21 +9,30 @@ from functools import lru_cache
 from pathlib import Path
 
 from topk_assets.engine.errors import TopkError
+from topk_assets.engine.patterns import CLITIC, placeholder_pattern
 from topk_assets.engine.texts import as_texts
 from topk_assets.recipe import Cleaning, VocabularySpec
 from topk_assets.stories.clean import normalize
 from topk_assets.tokens.byte_level import END
-from topk_assets.vocabulary.careful.spelling import INFLECTIONS
+from topk_assets.vocabulary.careful.spelling import (
+    INFLECTIONS,
+    analyze,
+    article_for,
+    match_case,
+    split_clitic,
+)
+from topk_assets.vocabulary.check import Stray
+from topk_assets.vocabulary.dictionary import inflections_of
 from topk_assets.vocabulary.edits import PLACEHOLDERS
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.restore import restore_words
 from topk_assets.vocabulary.rewriter import KEPT, VERDICTS, Rewriter, RewrittenBatch
-from topk_assets.vocabulary.rules import Stray
+from topk_assets.vocabulary.substitutes.choose import NAME_RULE
 from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 
 _DEFAULT_MAX_UNK = VocabularySpec().max_unk
+_ENDING = "|".join(INFLECTIONS)
 _PLACEHOLDER = re.compile(
-    rf"<(UNK|NAME|NUM)_([0-9]{{1,9}})>(?:(?:{'|'.join(INFLECTIONS)})?(?:'(?:s|re|ve|ll|d|m))?(?!\w))?"
+    placeholder_pattern("[0-9]{1,9}") + rf"(?:(?:{_ENDING})?{CLITIC}?(?!\w))?"
 )
 
 
@@ -108,7 +117,7 @@ def rewrite_with(rewriter: Rewriter, original: str) -> Rewrite:
     elif _apply(original, edits) != text:
         edits = _by_difference(original, text, edits)
     n_unk = story["n_unk"] + (original.count("<UNK_") if taken else 0)
-    passages = list[Rewrite]()
+    passages = []
     if rewriter.rules.spec.keep != "stories" and not taken:
         cut = rewriter.rewrite(as_texts([original]))
         verdict = VERDICTS[cut.verdicts[0]]
@@ -117,21 +126,6 @@ def rewrite_with(rewriter: Rewriter, original: str) -> Rewrite:
             passages.append(Rewrite(each["original"], each["text"], own, each["n_unk"], None))
     dropped = None if verdict == KEPT else verdict
     return Rewrite(original, text, tuple(edits), n_unk, dropped, tuple(passages))
-
-
-def restore(text: str, rewrite: Rewrite) -> str:
-    """Put back the words and names that `rewrite` hid, in its text or in a continuation of that.
-
-    >>> lexicon = Lexicon(name="", lemmas=(), forms=frozenset({"a", "an", "i"}), names=frozenset())
-    >>> restore("A <UNK_2> <UNK_1>ed <UNK_3>.", rewrite("I find an otter.", lexicon))
-    'An otter found <UNK_3>.'
-    """
-    edits = [(edit.old, edit.new, edit.rule) for edit in rewrite.edits]
-    known = rewrite.text if text.startswith(rewrite.text) else ""
-    if known and re.match(r"\w", text[len(known) :]):  # it goes on with the last word
-        known = ""
-    start = rewrite.original if known else ""
-    return restore_words(start + text[len(known) :], edits, after=len(start))
 
 
 def check(
@@ -213,3 +207,66 @@ def _by_difference(original: str, text: str, word_edits: list[Edit]) -> list[Edi
             edits.append(Edit(start, start + len(old), old, "".join(after[new_low:new_high]), rule))
         start += len(old)
     return edits
+
+
+_HIDDEN = rf"(?P<placeholder>{placeholder_pattern()})(?P<ending>(?:{_ENDING})\b)?"
+_RESTORABLE = re.compile(rf"(?P<article>\b(?:[Aa]n?) )?(?:{_HIDDEN}|\b(?P<name>[A-Z][a-z]+)\b)")
+_OPENS_SENTENCE = re.compile(r"""(?:\A|[.!?]["']?\s|\n|[,:] ["'])["'(]?\Z""")
+_TAGS = {
+    "s": ("NNS", "VBZ"),
+    "ed": ("VBD",),
+    "ing": ("VBG",),
+    "er": ("JJR", "RBR"),
+    "est": ("JJS", "RBS"),
+}
+
+
+def restore(text: str, rewrite: Rewrite) -> str:
+    """Put back the words and names that `rewrite` hid, in its text or in a continuation of that.
+
+    >>> lexicon = Lexicon(name="", lemmas=(), forms=frozenset({"a", "an", "i"}), names=frozenset())
+    >>> restore("A <UNK_2> <UNK_1>ed <UNK_3>.", rewrite("I find an otter.", lexicon))
+    'An otter found <UNK_3>.'
+    """
+    after = 0
+    rest = text.removeprefix(rewrite.text)
+    if rest != text and not re.match(r"\w", rest):  # it goes on, and not with the last word
+        text, after = rewrite.original + rest, len(rewrite.original)
+
+    written: dict[tuple[str, str], str] = {}  # by placeholder and ending
+    names: dict[str, str] = {}
+    for edit in rewrite.edits:
+        if found := re.match(_HIDDEN, edit.new):
+            word = split_clitic(edit.old.strip())[0]
+            is_word = found["placeholder"].startswith("<UNK")
+            word = word.lower() if is_word and word.istitle() else word
+            written.setdefault((found["placeholder"], found["ending"] or ""), word)
+        elif edit.rule == NAME_RULE:
+            names[split_clitic(edit.new)[0]] = split_clitic(edit.old)[0]
+
+    def put_back(piece: re.Match[str]) -> str:
+        if piece["name"]:
+            word = names.get(piece["name"])
+        else:
+            word = _form(written, piece["placeholder"], piece["ending"] or "")
+        if not word:
+            return piece[0]
+        if article := piece["article"]:
+            return f"{match_case(article[0], article_for(word))} {word}"
+        at = after + piece.start()
+        opens = _OPENS_SENTENCE.search(text, max(at - 4, 0), at)
+        return word[0].upper() + word[1:] if opens else word
+
+    return text[:after] + _RESTORABLE.sub(put_back, text[after:])
+
+
+def _form(written: dict[tuple[str, str], str], placeholder: str, ending: str) -> str | None:
+    """The form as it was written with this ending, or else as the dictionary has it."""
+    if (placeholder, ending) in written:
+        return written[placeholder, ending]
+    word = next((written[key] for key in written if key[0] == placeholder), None)
+    if not word:
+        return None
+    lemma = analyze(word)[0]
+    known = inflections_of(lemma)
+    return next((known[tag][0] for tag in _TAGS.get(ending, ()) if tag in known), lemma + ending)

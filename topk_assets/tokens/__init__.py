@@ -1,1 +1,1 @@
-"""Tokenizers, and the token ids of stories, packed into blocks."""
+"""Tokenizers, and documents as token ids: encoded once, then shuffled, packed or exported."""

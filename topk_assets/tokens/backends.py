@@ -1,9 +1,4 @@
-"""A SentencePiece .model.
-
-A tokenizer.json, run by `tokenizers`.
-
-What the rest of the package needs from a tokenizer library.
-"""
+"""What the package needs from a tokenizer library, and that from `tokenizers` and SentencePiece."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
@@ -15,6 +10,10 @@ from tokenizers import AddedToken, Tokenizer
 from topk_assets.engine.errors import TopkError, missing_extra
 from topk_assets.tokens import byte_level
 from topk_assets.tokens.byte_level import BOS, END, is_placeholder
+
+_USUAL_ENDS = (END, "</s>", "<eos>", "<|end_of_text|>", "[SEP]", BOS)
+_UNWRITABLE = "\U0010ffff\0"  # before a token's name, so that no text spells it
+_SPACE = "▁"
 
 
 class Backend(Protocol):
@@ -49,11 +48,9 @@ def no_end_token(origin: str, token: str | None, special: Iterable[str]) -> Topk
     )
 
 
-_USUAL_ENDS = (END, "</s>", "<eos>", "<|end_of_text|>", "[SEP]", BOS)
-_UNWRITABLE = "\U0010ffff\0"  # before a token's name, so that no text spells it
-
-
 class JsonBackend:
+    """A tokenizer.json."""
+
     def __init__(self, content: bytes, end_token: str | None, origin: str) -> None:
         try:
             self._given = content.decode()
@@ -146,9 +143,6 @@ def _hide(model: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
     return model | {"model": inner, "added_tokens": added}
 
 
-_SPACE = "▁"
-
-
 class SentencePieceBackend:
     can_cut = False  # it normalizes, and puts a space before each text
 
@@ -171,7 +165,8 @@ class SentencePieceBackend:
         controls = [*filter(self.library.is_control, range(self.vocab_size)), named["unk"]]
         if not end_token and self.library.eos_id() >= 0:
             end_token = self.library.id_to_piece(self.library.eos_id())
-        if not end_token or (end_id := self.token_id(end_token)) is None:
+        end_id = self.token_id(end_token) if end_token else None
+        if not end_token or end_id is None:
             raise no_end_token(origin, end_token, map(self.library.id_to_piece, controls))
         self.end_token, self._control_ids = end_token, {*controls, end_id}
         self.controls = {self.library.id_to_piece(n): n for n in sorted(self._control_ids)}
@@ -192,7 +187,7 @@ class SentencePieceBackend:
         return "".join(
             "".join(map(self.library.id_to_piece, run))
             if is_control
-            else self.library.decode([*run])
+            else self.library.decode(list(run))
             for is_control, run in groupby(ids, self._control_ids.__contains__)
         )
 

@@ -1,9 +1,4 @@
-"""A finished blocks folder, read back and checked against its `meta.json`.
-
-Which blocks go to which file of a blocks folder, and the count of those that go to none.
-
-One Parquet file of a blocks folder.
-"""
+"""A blocks folder: which blocks go to which Parquet file, and how those are written and read."""
 
 import json
 import os
@@ -24,54 +19,17 @@ from topk_assets.engine.manifest import BOOKKEEPING
 from topk_assets.engine.texts import Array
 from topk_assets.tokens.packers import Packer, PaddingPacker
 
+FORMAT = "packed-blocks-v1"
+PADDED_FORMAT = "padded-blocks-v1"  # so that a reader which would train on padding refuses them
+_AGAIN = "Build or copy the folder again."
+
+Stamp = tuple[int, int, int]  # changes whenever a file is written or replaced
+Dealt = dict[str, Array]  # the block numbers of each file
+
 COLUMN = "input_ids"
 LENGTH = "length"  # of padded blocks: the tokens before the padding
 ROW_GROUP = 1024
 _TOKENS_AT_ONCE = 1 << 24
-
-
-@dataclass(frozen=True)
-class BlockFile:
-    name: str
-    packer: Packer
-    seq_len: int
-    dtype: np.dtype[Any]
-    numbers: Array
-    pad_id: int | None = None  # for a packer that pads
-
-    def write(self, folder: Path) -> int:
-        """Returns the highest id written."""
-        kind = pa.list_(pa.from_numpy_dtype(self.dtype), self.seq_len)
-        fields = [(COLUMN, kind)]
-        if isinstance(self.packer, PaddingPacker):
-            fields.append((LENGTH, pa.uint32()))
-        step = max(_TOKENS_AT_ONCE // (self.seq_len * ROW_GROUP), 1) * ROW_GROUP
-        highest = 0
-        with pq.ParquetWriter(
-            folder / self.name,
-            pa.schema(fields),
-            compression="zstd",
-            write_statistics=False,
-            write_batch_size=1 << 16,
-        ) as writer:
-            for start in range(0, len(self.numbers), step):
-                numbers = self.numbers[start : start + step]
-                ids, beside = self.packer.take(numbers), {}
-                if isinstance(self.packer, PaddingPacker):
-                    beside[LENGTH] = lengths = self.packer.lengths(numbers).astype(np.uint32)
-                    ids[is_padding(lengths, self.seq_len)] = self.pad_id
-                column = pa.FixedSizeListArray.from_arrays(pa.array(ids.ravel()), self.seq_len)
-                writer.write_table(pa.table({COLUMN: column, **beside}), row_group_size=ROW_GROUP)
-                highest = max(highest, int(ids.max()))
-        return highest
-
-
-def is_padding(lengths: Array, seq_len: int) -> Array:
-    return np.arange(seq_len, dtype=lengths.dtype) >= lengths[:, None]
-
-
-Dealt = dict[str, Array]  # the block numbers of each file
-
 # Readers that give each rank whole files need a multiple of the ranks, so these are powers of two.
 _USUAL_SHARDS = (16, 8, 4, 2)
 MOST_LOST = 0.01  # of the train blocks, to equal shards
@@ -146,7 +104,7 @@ def describe(packer: Packer, dealt: Dealt, seq_len: int, most: int | None) -> di
         filled = sum(int(packer.lengths(numbers).sum()) for numbers in dealt.values())
         counts |= {"padding": room - filled, "fill": round(filled / max(room, 1), 4)}
     each = blocks // max(len(dealt), 1)
-    return counts | {"num_shards": len(dealt), "blocks_per_shard": each, "files": [*dealt]}
+    return counts | {"num_shards": len(dealt), "blocks_per_shard": each, "files": list(dealt)}
 
 
 def _order(blocks: int, seed: int | None) -> Array:
@@ -164,16 +122,49 @@ def _deal(order: Array, split: str, num_shards: int) -> Dealt:
     }
 
 
-FORMAT = "packed-blocks-v1"
-PADDED_FORMAT = "padded-blocks-v1"  # so that a reader which would train on padding refuses them
-_AGAIN = "Build or copy the folder again."
+@dataclass(frozen=True)
+class BlockFile:
+    name: str
+    packer: Packer
+    seq_len: int
+    dtype: np.dtype[Any]
+    numbers: Array
+    pad_id: int | None = None  # for a packer that pads
 
-Stamp = tuple[int, int, int]  # changes whenever a file is written or replaced
+    def write(self, folder: Path) -> int:
+        """Returns the highest id written."""
+        kind = pa.list_(pa.from_numpy_dtype(self.dtype), self.seq_len)
+        fields = [(COLUMN, kind)]
+        if isinstance(self.packer, PaddingPacker):
+            fields.append((LENGTH, pa.uint32()))
+        step = max(_TOKENS_AT_ONCE // (self.seq_len * ROW_GROUP), 1) * ROW_GROUP
+        highest = 0
+        with pq.ParquetWriter(
+            folder / self.name,
+            pa.schema(fields),
+            compression="zstd",
+            write_statistics=False,
+            write_batch_size=1 << 16,
+        ) as writer:
+            for start in range(0, len(self.numbers), step):
+                numbers = self.numbers[start : start + step]
+                ids, beside = self.packer.take(numbers), {}
+                if isinstance(self.packer, PaddingPacker):
+                    beside[LENGTH] = lengths = self.packer.lengths(numbers).astype(np.uint32)
+                    ids[is_padding(lengths, self.seq_len)] = self.pad_id
+                column = pa.FixedSizeListArray.from_arrays(pa.array(ids.ravel()), self.seq_len)
+                writer.write_table(pa.table({COLUMN: column, **beside}), row_group_size=ROW_GROUP)
+                highest = max(highest, int(ids.max()))
+        return highest
+
+
+def is_padding(lengths: Array, seq_len: int) -> Array:
+    return np.arange(seq_len, dtype=lengths.dtype) >= lengths[:, None]
 
 
 @dataclass(frozen=True)
 class BlockFolder:
-    """The folder as it was when opened: reading a shard that has changed since is an error."""
+    """A folder checked against its `meta.json`. Reading a shard that has changed since fails."""
 
     path: Path
     meta: dict[str, Any]
@@ -325,7 +316,8 @@ class BlockFolder:
         # Not `to_numpy`, which imports pandas if it is installed: a second's wait.
         blocks = np.from_dlpack(ids).reshape(-1, self.seq_len)
         blocks.flags.writeable = False
-        if (highest := blocks.max(initial=0)) >= self.vocab_size:
+        highest = blocks.max(initial=0)
+        if highest >= self.vocab_size:
             raise TopkError(
                 f"{file} holds id {highest}, but meta.json says the vocabulary has "
                 f"{self.vocab_size:,} tokens.\n{_AGAIN}"

@@ -1,23 +1,13 @@
-"""Characters so recent that gigatoken and a tokenizer's own library can disagree on them.
-
-Each has its own Unicode tables: one splits at a new letter that the other keeps in its word.
-
-Byte-level tokenizers as `tokenizers` holds them, and where their text may be cut.
-
-The end token, the pad token and the placeholder tokens.
-"""
+"""Byte-level tokenizers: their reserved tokens, their splits, and where their text may be cut."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
-from unicodedata import ucd_3_2_0
 
-import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.engine.texts import Array, Texts, buffers, from_buffers, matches
+from topk_assets.engine.patterns import placeholder_pattern
 
 END = "<|endoftext|>"
 BOS = "<|bos|>"  # nanochat's, which also ends
@@ -25,7 +15,7 @@ BOS = "<|bos|>"  # nanochat's, which also ends
 PAD = "<|topk_pad|>"
 RESERVED = {"UNK": 64, "NAME": 16, "NUM": 8}
 
-PLACEHOLDER = re.compile(r" ?<(UNK|NAME|NUM)_([0-9]+)>")
+PLACEHOLDER = re.compile(f" ?{placeholder_pattern()}")
 
 
 def placeholder_tokens(reserved: Mapping[str, int]) -> list[str]:
@@ -65,6 +55,7 @@ _STAND_INS = iter(range(256, 512))
 ALPHABET = "".join(chr(n if n in _VISIBLE else next(_STAND_INS)) for n in range(256))
 _BYTE_OF = {ord(character): n for n, character in enumerate(ALPHABET)}
 
+# Tokenizer files hold these, and are recognized by them, so each is spelled out in full.
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 NANOCHAT = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,2}"
@@ -185,28 +176,3 @@ def can_cut(model: Mapping[str, Any]) -> bool:
         }:
             return pattern in SAME_SPLIT.values() or _COMPOUNDS.sub("", pattern, 1) == WORDS
     return False
-
-
-# Unassigned in RE2's tables, which are no newer than those of any library that splits text here.
-_UNASSIGNED = r"[^\pL\pM\pN\pP\pS\pZ\p{Cc}\p{Cf}\p{Co}]"
-# That takes a millisecond to compile, which Latin letters and common punctuation are spared.
-_BEYOND_LATIN = r"[^\x00-\x{2ff}\x{2000}-\x{205f}]"
-
-
-def has_recent(texts: Texts, *, is_normalized: bool) -> Array:
-    """Which texts hold such a character."""
-    pattern = f"{_UNASSIGNED}|{_recent_marks()}" if is_normalized else _UNASSIGNED
-    data, offsets = buffers(texts)
-    data = data[offsets[0] : offsets[-1]]
-    beyond_ascii = data[data > 127]  # whole characters, and far fewer to search than the texts
-    joined = from_buffers(beyond_ascii, np.array([0, len(beyond_ascii)], np.int64))
-    if matches(joined, _BEYOND_LATIN)[0] and matches(joined, pattern)[0]:
-        return matches(texts, pattern)
-    return np.zeros(len(texts), np.bool_)
-
-
-@cache
-def _recent_marks() -> str:
-    """The normalizers of `tokenizers` have far older tables, so they order fewer marks."""
-    old = (each for each in map(chr, range(1 << 16)) if ucd_3_2_0.category(each)[0] == "M")
-    return rf"[^\PM{literal(''.join(old))}]"

@@ -1,73 +1,36 @@
-"""How well a tokenizer fits held-out stories: the fields of `tokenizer_stats.json`.
-
-Encode columns of documents into token ids.
+"""Encode columns of documents into token ids.
 
 gigatoken does the work where it can, about 100 times faster than `tokenizers`; else each distinct
 chunk is encoded once. The tokenizer's own library has the last word: it encodes the first
 documents of every file or stream too, and a difference is an error.
-
-Encode each distinct chunk of text once, and copy its ids wherever it occurs.
-
-This is the quick path for tokenizers whose text can be cut, but whose pattern gigatoken lacks.
 """
 
 import importlib.util
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
+from unicodedata import ucd_3_2_0
 
 import numpy as np
 import pyarrow.compute as pc
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.scan import CROWDED, LEAD, LETTER, Scanner, classify
-from topk_assets.engine.texts import Array, Texts, as_texts, compiled, matches
+from topk_assets.engine.texts import (
+    Array,
+    Texts,
+    as_texts,
+    buffers,
+    compiled,
+    from_buffers,
+    matches,
+)
 from topk_assets.engine.workers import reused
 from topk_assets.tokens.backends import Backend
-from topk_assets.tokens.byte_level import has_recent, literal
+from topk_assets.tokens.byte_level import literal
 from topk_assets.tokens.files import TokenizerFiles
 from topk_assets.tokens.train import SPACE_AFTER_WHITESPACE
-
-_MOST_IDS = 1 << 23  # remembered; only text without spaces reaches this before CROWDED
-
-
-class ByChunk:
-    """Not for texts that match `counts.SPACE_AFTER_WHITESPACE`."""
-
-    # Chunk n has _ids[_starts[n]:_starts[n + 1]]. Chunk 0 is the empty one between texts.
-    _starts: Array
-    _ids: Array
-
-    def __init__(self, backend: Backend) -> None:
-        self._backend, self._classes = backend, classify(LETTER, (LEAD, " "))
-        self._forget()
-
-    def __call__(self, texts: Texts) -> tuple[Array, Array]:
-        if len(self._scanner) > CROWDED or len(self._ids) > _MOST_IDS:
-            self._forget()
-        scan = self._scanner.scan(texts)
-        new = self._backend.encode(self._scanner.tokens(len(self._starts) - 1).to_pylist())
-        ends = len(self._ids) + np.cumsum(np.fromiter(map(len, new), np.int64))
-        self._starts = np.concatenate([self._starts, ends])
-        self._ids = np.concatenate([self._ids, np.fromiter(chain.from_iterable(new), np.uint32)])
-        lengths = np.add.reduceat(np.diff(self._starts)[scan.ids], scan.bounds[:-1])
-        ids = np.empty(lengths.sum(), np.uint32)
-        _copy(scan.ids, self._starts, self._ids, ids)
-        return ids, lengths
-
-    def _forget(self) -> None:
-        self._scanner = Scanner(self._classes)
-        self._starts, self._ids = np.zeros(2, np.int64), np.zeros(0, np.uint32)
-
-
-@compiled
-def _copy(chunks: Array, starts: Array, known: Array, ids: Array) -> None:
-    written = 0
-    for chunk in chunks:
-        for at in range(starts[chunk], starts[chunk + 1]):
-            ids[written] = known[at]
-            written += 1
-
 
 _CHECKED_DOCUMENTS = 16
 _CHECKED_CHARACTERS = 10_000
@@ -100,7 +63,8 @@ class Encoder:
             self.why_slow = None
 
     def token_id(self, token: str) -> int:
-        if (found := self._backend.token_id(token)) is None:
+        found = self._backend.token_id(token)
+        if found is None:
             raise TopkError(f"{self._origin} has no token {token!r}. Name one of its tokens.")
         return found
 
@@ -121,7 +85,8 @@ class Encoder:
         return np.insert(ids, np.cumsum(lengths), self.end_id), lengths + 1
 
     def encode(self, texts: Texts) -> Encoded:
-        if not self._needs_library or not (is_slow := self._needs_library(texts)).any():
+        is_slow = self._needs_library(texts) if self._needs_library else None
+        if is_slow is None or not is_slow.any():
             return self._encode_quickly(texts)
         parts = (
             self._encode_quickly(texts.filter(~is_slow)),
@@ -142,7 +107,8 @@ class Encoder:
         """Returns why it cannot be used, if so."""
         if not has_gigatoken():
             return "gigatoken is not installed"
-        if (model := self._backend.to_json()) is None:
+        model = self._backend.to_json()
+        if model is None:
             return "this tokenizer has no tokenizer.json for gigatoken to run"
         import gigatoken
 
@@ -182,6 +148,7 @@ encoder_for = reused(Encoder)  # making one takes up to a second
 
 
 def evaluate(encoder: Encoder, texts: list[str], forms: Collection[str]) -> dict[str, Any]:
+    """How well a tokenizer fits held-out stories: the fields of `tokenizer_stats.json`."""
     if not texts:
         return {"vocab_size": encoder.vocab_size}
     ids, lengths = encoder.encode(as_texts(texts))
@@ -196,3 +163,75 @@ def evaluate(encoder: Encoder, texts: list[str], forms: Collection[str]) -> dict
         whole = int((encoder.encode(as_texts([f" {form}" for form in forms]))[1] == 1).sum())
         stats["lexicon_forms_single_token"] = round(whole / len(forms), 4)
     return stats
+
+
+_MOST_IDS = 1 << 23  # remembered; only text without spaces reaches this before CROWDED
+
+
+class ByChunk:
+    """Encodes each distinct chunk once, and copies its ids wherever it occurs.
+
+    For tokenizers whose text can be cut, and not for texts that match SPACE_AFTER_WHITESPACE.
+    """
+
+    # Chunk n has _ids[_starts[n]:_starts[n + 1]]. Chunk 0 is the empty one between texts.
+    _starts: Array
+    _ids: Array
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._classes = backend, classify(LETTER, (LEAD, " "))
+        self._forget()
+
+    def __call__(self, texts: Texts) -> tuple[Array, Array]:
+        if len(self._scanner) > CROWDED or len(self._ids) > _MOST_IDS:
+            self._forget()
+        scan = self._scanner.scan(texts)
+        new = self._backend.encode(self._scanner.tokens(len(self._starts) - 1).to_pylist())
+        ends = len(self._ids) + np.cumsum(np.fromiter(map(len, new), np.int64))
+        self._starts = np.concatenate([self._starts, ends])
+        self._ids = np.concatenate([self._ids, np.fromiter(chain.from_iterable(new), np.uint32)])
+        lengths = np.add.reduceat(np.diff(self._starts)[scan.ids], scan.bounds[:-1])
+        ids = np.empty(lengths.sum(), np.uint32)
+        _copy(scan.ids, self._starts, self._ids, ids)
+        return ids, lengths
+
+    def _forget(self) -> None:
+        self._scanner = Scanner(self._classes)
+        self._starts, self._ids = np.zeros(2, np.int64), np.zeros(0, np.uint32)
+
+
+@compiled
+def _copy(chunks: Array, starts: Array, known: Array, ids: Array) -> None:
+    written = 0
+    for chunk in chunks:
+        for at in range(starts[chunk], starts[chunk + 1]):
+            ids[written] = known[at]
+            written += 1
+
+
+# Unassigned in RE2's tables, which are no newer than those of any library that splits text here.
+_UNASSIGNED = r"[^\pL\pM\pN\pP\pS\pZ\p{Cc}\p{Cf}\p{Co}]"
+# That takes a millisecond to compile, which Latin letters and common punctuation are spared.
+_BEYOND_LATIN = r"[^\x00-\x{2ff}\x{2000}-\x{205f}]"
+
+
+def has_recent(texts: Texts, *, is_normalized: bool) -> Array:
+    """Which texts hold a character so recent that gigatoken and a library can disagree on it.
+
+    Each has its own Unicode tables: one splits at a new letter that the other keeps in its word.
+    """
+    pattern = f"{_UNASSIGNED}|{_recent_marks()}" if is_normalized else _UNASSIGNED
+    data, offsets = buffers(texts)
+    data = data[offsets[0] : offsets[-1]]
+    beyond_ascii = data[data > 127]  # whole characters, and far fewer to search than the texts
+    joined = from_buffers(beyond_ascii, np.array([0, len(beyond_ascii)], np.int64))
+    if matches(joined, _BEYOND_LATIN)[0] and matches(joined, pattern)[0]:
+        return matches(texts, pattern)
+    return np.zeros(len(texts), np.bool_)
+
+
+@cache
+def _recent_marks() -> str:
+    """The normalizers of `tokenizers` have far older tables, so they order fewer marks."""
+    old = (each for each in map(chr, range(1 << 16)) if ucd_3_2_0.category(each)[0] == "M")
+    return rf"[^\PM{literal(''.join(old))}]"

@@ -20,10 +20,15 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.engine.manifest import fingerprint
 from topk_assets.recipe import TokenizerSpec
 from topk_assets.tokens import byte_level
-from topk_assets.tokens import tiktoken as pickles
 from topk_assets.tokens.backends import Backend, JsonBackend, SentencePieceBackend
 from topk_assets.tokens.byte_level import END, PAD
-from topk_assets.tokens.tiktoken import Ranks, TiktokenBackend, import_tiktoken, write_token_bytes
+from topk_assets.tokens.tiktoken import (
+    MOST_BYTES,
+    Ranks,
+    TiktokenBackend,
+    import_tiktoken,
+    write_token_bytes,
+)
 
 JSON_FILE, PICKLE_FILE, PIECES_FILE = "tokenizer.json", "tokenizer.pkl", "tokenizer.model"
 CONFIG_FILE, TOKEN_BYTES_FILE = "tokenizer_config.json", "token_bytes.pt"
@@ -145,15 +150,45 @@ def _find(spec: TokenizerSpec) -> TokenizerFiles:
         model = Ranks.named(spec.path.removeprefix("tiktoken:")).to_pickle()
         files = TokenizerFiles(model, spec.eos_token or "", PICKLE_FILE, origin=spec.path)
     elif (found := _HUB_ID.fullmatch(spec.path)) and not os.path.exists(path.parts[0]):
-        from topk_assets.tokens.hub import download
-
-        file = download(found[1], spec.revision or found[2], names, CONFIG_FILE)
+        file = _download(found[1], spec.revision or found[2], names)
         return replace(_read(file, [file.name], spec.eos_token), commit=file.parent.name)
     else:
         files = _read(path, names, spec.eos_token)
     if spec.revision:
         raise TopkError(f"{spec.path} is not on the Hub. Remove tokenizer.revision.")
     return files
+
+
+def _download(repo: str, revision: str | None, models: Sequence[str]) -> Path:
+    """The first of `models` that the repo has, with its config beside it if there is one.
+
+    It lies in the client's cache, in a folder named after the commit.
+    """
+    # The client is slow to import, and most tokenizers are local.
+    from huggingface_hub import HfApi, constants, hf_hub_download, try_to_load_from_cache
+
+    from topk_assets.engine.hub_client import call_hub
+
+    if constants.HF_HUB_OFFLINE:
+        for name in models:
+            cached = try_to_load_from_cache(repo, name, revision=revision)
+            if isinstance(cached, str):
+                return Path(cached)
+    doing = f"fetch the tokenizer {repo}, which is not a local path, from the Hub"
+    info = call_hub(lambda: HfApi().model_info(repo, revision=revision), doing)
+    listed = {file.rfilename for file in info.siblings or ()}
+    model = next((name for name in models if name in listed), None)
+    if model is None:
+        raise TopkError(
+            f"The Hub repo {repo} has no {' or '.join(models)}.\nName a repo with a tokenizer."
+        )
+
+    def fetch(name: str) -> str:
+        return call_hub(lambda: hf_hub_download(repo, name, revision=info.sha), doing)
+
+    if CONFIG_FILE in listed:
+        fetch(CONFIG_FILE)
+    return Path(fetch(model))
 
 
 def _read(path: Path, names: Sequence[str], end_token: str | None) -> TokenizerFiles:
@@ -164,7 +199,7 @@ def _read(path: Path, names: Sequence[str], end_token: str | None) -> TokenizerF
             name = next((name for name in names if (path / name).exists()), name)
             file = path / name
         with file.open("rb") as opened:
-            content = opened.read(pickles.MOST_BYTES + 1 if name == PICKLE_FILE else -1)
+            content = opened.read(MOST_BYTES + 1 if name == PICKLE_FILE else -1)
         model = content.decode() if name == JSON_FILE else content
         config = _read_config(file.with_name(CONFIG_FILE)) if file.name == name else {}
     except (OSError, ValueError) as error:

@@ -1,10 +1,7 @@
-"""A tokenizer.pkl, run by tiktoken.
+"""A tokenizer.pkl: a pickled `tiktoken.Encoding`, as nanochat saves it.
 
-nanochat's token_bytes.pt, from which it computes bits per byte. Written without torch.
-
-A tiktoken encoding as plain data: from a pickle or a name, to a pickle or a tokenizer.json.
-
-tokenizer.pkl, a pickled `tiktoken.Encoding`, read as data and written without tiktoken.
+The pickle is read as plain data, so nothing in it runs, and written without tiktoken. Beside it
+goes token_bytes.pt, from which nanochat computes bits per byte. That is written without torch.
 """
 
 import functools
@@ -40,58 +37,8 @@ from topk_assets.tokens.byte_level import (
 )
 
 MOST_BYTES = 32 << 20  # 200,000 tokens take about 4 MB, and 13 MB in protocol 0
-
-
-def write_state(state: dict[str, Any]) -> bytes:
-    pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=3)
-    pickler.fast = True  # no memo, whose bytes would depend on which strings are one object
-    pickler.dump(state)
-    start, body = buffer.getvalue()[:2], buffer.getvalue()[2:-1]
-    new = pickle.GLOBAL + b"tiktoken.core\nEncoding\n" + pickle.EMPTY_TUPLE + pickle.NEWOBJ
-    return start + new + body + pickle.BUILD + pickle.STOP
-
-
-def read_state(data: bytes) -> object:
-    """The encoding's state. Raises ValueError for anything else."""
-    if len(data) > MOST_BYTES:
-        raise ValueError(f"it is larger than {MOST_BYTES >> 20} MB")
-    unpickler = _Unpickler(data)
-    try:
-        found = unpickler.load()
-    except Exception as error:  # noqa: BLE001 - pickle documents that damage can raise anything
-        raise ValueError(f"{str(error) or 'it is damaged':.120}") from None
-    if not isinstance(found, unpickler.encoding):
-        raise ValueError("it holds something else")
-    return vars(found).get("state")
-
-
-# The unpickler in C allocates a memo as long as any index says, which is gigabytes for one bad bit.
-class _Unpickler(pickle._Unpickler):
-    """Gives a stand-in for each global that an encoding names, and imports nothing."""
-
-    def __init__(self, data: bytes) -> None:
-        super().__init__(io.BytesIO(data))
-
-        class Encoding:  # new for each file, since a pickle can set attributes on what it names
-            def __setstate__(self, state: object) -> None:
-                self.state = state
-
-        self.encoding = Encoding
-        self._allowed = {
-            "tiktoken.core.Encoding": Encoding,
-            # Bytes before protocol 3, and objects before protocol 2.
-            "_codecs.encode": functools.cache(lambda text, codec: str.encode(text, "latin-1")),
-            "copy_reg._reconstructor": lambda kind, base, state: Encoding(),
-            "__builtin__.object": None,
-        }
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (asked := f"{module}.{name}") not in self._allowed:
-            raise pickle.UnpicklingError(f"it asks for {asked[:60]!r}, which was not run")
-        return self._allowed[asked]
-
-
 _MOST_IDS, _LONGEST_PATTERN, _LONGEST_CONVERTED = 1 << 24, 10_000, 1024
+_THREADED_FROM = 20_000  # characters a text; below this, threads cost more than they save
 
 
 @dataclass(frozen=True)
@@ -104,7 +51,8 @@ class Ranks:
     @classmethod
     def named(cls, name: str) -> "Ranks":
         tiktoken = import_tiktoken()
-        if name not in (names := tiktoken.list_encoding_names()):
+        names = tiktoken.list_encoding_names()
+        if name not in names:
             raise TopkError(f"tiktoken has no encoding {name[:60]!r}.\nIt has {', '.join(names)}.")
         try:
             found = tiktoken.get_encoding(name)
@@ -180,107 +128,6 @@ class Ranks:
         return str(converted.to_str(pretty=True))
 
 
-def import_tiktoken() -> Any:
-    try:
-        import tiktoken
-    except ImportError:
-        raise missing_extra("A tiktoken or rustbpe tokenizer", "tiktoken") from None
-    return tiktoken
-
-
-def pattern_with_placeholders(reserved: Mapping[str, int]) -> str:
-    """nanochat's pattern, with each placeholder a piece of its own and an end to the text before.
-
-    tiktoken looks a piece up whole before it merges, so even `encode_ordinary` gives one token.
-    """
-    kinds = "|".join(f"{kind}_(?:{_up_to(count)})" for kind, count in reserved.items() if count)
-    one, symbol = f"<(?:{kinds})>", r"[^\s\p{L}\p{N}]"
-    pattern = NANOCHAT.replace(f"{symbol}++", f"(?:(?!{one}){symbol})++")
-    return f" ?{one}|" + pattern.replace(r"\s+(?!\S)", rf"\s+?(?= ?{one})|\s+(?!\S)")
-
-
-def _up_to(count: int) -> str:
-    """A pattern for the numbers from 1 to `count`.
-
-    >>> _up_to(64)
-    '64|[1-9][0-9]{0,0}|[1-5][0-9]{1}|6[0-3][0-9]{0}'
-    """
-    digits = str(count)
-    choices = [digits, f"[1-9][0-9]{{0,{len(digits) - 2}}}"] if count > 9 else [digits]
-    for at, digit in enumerate(map(int, digits)):
-        if digit > (lowest := int(at == 0)):
-            choices.append(f"{digits[:at]}[{lowest}-{digit - 1}][0-9]{{{len(digits) - at - 1}}}")
-    return "|".join(choices)
-
-
-def _last_merge(token: bytes, ranks: Mapping[bytes, int]) -> list[bytes]:
-    """The two parts that tiktoken always makes this token from; more or fewer if it never does."""
-    parts = [token[at : at + 1] for at in range(len(token))]
-    while len(parts) > 2:
-        found = [ranks.get(left + right, math.inf) for left, right in pairwise(parts)]
-        if (lowest := min(found)) == math.inf:
-            break
-        at = found.index(lowest)
-        parts[at : at + 2] = [parts[at] + parts[at + 1]]
-    return parts
-
-
-def _check(text: str, ranks: dict[Any, Any], special: dict[Any, Any]) -> None:
-    """Refuse what would make tiktoken panic."""
-    for table, kind in ((ranks, bytes), (special, str)):
-        for token, n in table.items():
-            if not (token and type(token) is kind and type(n) is int and 0 <= n < _MOST_IDS):
-                raise ValueError("a token or its id is not valid")
-    if len(ids := set(ranks.values())) < len(ranks) or not ids.isdisjoint(special.values()):
-        raise ValueError("two tokens have the same id")
-    if not all(bytes([byte]) in ranks for byte in range(256)):
-        raise ValueError("a byte has no token")
-    if len(text) > _LONGEST_PATTERN:
-        raise ValueError("its name or split pattern is too long")
-    "".join([text, *special]).encode()  # a lone surrogate raises a ValueError
-
-
-def write_token_bytes(ranks: Ranks, path: Path) -> None:
-    """An int32 tensor of each token's length; 0 for a special token or an unused id."""
-    ids = list(ranks.mergeable_ranks.values())
-    lengths = np.zeros(max([*ids, *ranks.special_tokens.values()]) + 1, "<i4")
-    lengths[ids] = list(map(len, ranks.mergeable_ranks))
-    records = {
-        "data.pkl": _pickled_tensor(len(lengths)),
-        "byteorder": b"little",
-        "data/0": lengths.tobytes(),
-        "version": b"3\n",
-    }
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in records.items():
-            archive.writestr(zipfile.ZipInfo(f"token_bytes/{name}"), content)  # with a fixed date
-
-
-def _pickled_tensor(size: int) -> bytes:
-    """The call by which `torch.load` makes a vector from the record `data/0`."""
-
-    def values(*items: object) -> bytes:
-        return b"".join(pickle.dumps(item, 2)[2:-1] for item in items)  # without header and STOP
-
-    def named(module: str, name: str) -> bytes:
-        return pickle.GLOBAL + f"{module}\n{name}\n".encode()
-
-    def grouped(*parts: bytes) -> bytes:
-        return pickle.MARK + b"".join(parts) + pickle.TUPLE
-
-    storage = grouped(values("storage"), named("torch", "IntStorage"), values("0", "cpu", size))
-    offset, shape, stride, requires_grad = 0, (size,), (1,), False
-    hooks = named("collections", "OrderedDict") + grouped() + pickle.REDUCE
-    arguments = grouped(
-        storage, pickle.BINPERSID, values(offset, shape, stride, requires_grad), hooks
-    )
-    call = named("torch._utils", "_rebuild_tensor_v2") + arguments + pickle.REDUCE
-    return pickle.PROTO + b"\x02" + call + pickle.STOP
-
-
-_THREADED_FROM = 20_000  # characters a text; below this, threads cost more than they save
-
-
 class TiktokenBackend:
     """Text encodes to a special token only if it is a placeholder or one of `markers`."""
 
@@ -301,7 +148,8 @@ class TiktokenBackend:
                 f"tiktoken cannot run {origin}: {error!s:.200}.\nGive an undamaged tokenizer.pkl."
             ) from None
         self.end_token = end_token or (names[special[BOS]] if BOS in special else END)
-        if (end_id := self.token_id(self.end_token)) is None:
+        end_id = self.token_id(self.end_token)
+        if end_id is None:
             raise no_end_token(origin, self.end_token, special)
         self.end_token = names.get(end_id, self.end_token)
         self._origin, self._markers = origin, markers
@@ -358,3 +206,155 @@ class TiktokenBackend:
                 f"{self._origin}: {error!s:.200}.\nRemove that text, or use another tokenizer."
             ) from None
         return ids
+
+
+def import_tiktoken() -> Any:
+    try:
+        import tiktoken
+    except ImportError:
+        raise missing_extra("A tiktoken or rustbpe tokenizer", "tiktoken") from None
+    return tiktoken
+
+
+def pattern_with_placeholders(reserved: Mapping[str, int]) -> str:
+    """nanochat's pattern, with each placeholder a piece of its own and an end to the text before.
+
+    tiktoken looks a piece up whole before it merges, so even `encode_ordinary` gives one token.
+    """
+    kinds = "|".join(f"{kind}_(?:{_up_to(count)})" for kind, count in reserved.items() if count)
+    one, symbol = f"<(?:{kinds})>", r"[^\s\p{L}\p{N}]"
+    pattern = NANOCHAT.replace(f"{symbol}++", f"(?:(?!{one}){symbol})++")
+    return f" ?{one}|" + pattern.replace(r"\s+(?!\S)", rf"\s+?(?= ?{one})|\s+(?!\S)")
+
+
+def _up_to(count: int) -> str:
+    """A pattern for the numbers from 1 to `count`.
+
+    >>> _up_to(64)
+    '64|[1-9][0-9]{0,0}|[1-5][0-9]{1}|6[0-3][0-9]{0}'
+    """
+    digits = str(count)
+    choices = [digits, f"[1-9][0-9]{{0,{len(digits) - 2}}}"] if count > 9 else [digits]
+    for at, digit in enumerate(map(int, digits)):
+        lowest = 1 if at == 0 else 0
+        if digit > lowest:
+            choices.append(f"{digits[:at]}[{lowest}-{digit - 1}][0-9]{{{len(digits) - at - 1}}}")
+    return "|".join(choices)
+
+
+def _last_merge(token: bytes, ranks: Mapping[bytes, int]) -> list[bytes]:
+    """The two parts that tiktoken always makes this token from; more or fewer if it never does."""
+    parts = [token[at : at + 1] for at in range(len(token))]
+    while len(parts) > 2:
+        found = [ranks.get(left + right, math.inf) for left, right in pairwise(parts)]
+        lowest = min(found)
+        if lowest == math.inf:
+            break
+        at = found.index(lowest)
+        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+    return parts
+
+
+def _check(text: str, ranks: dict[Any, Any], special: dict[Any, Any]) -> None:
+    """Refuse what would make tiktoken panic."""
+    for table, kind in ((ranks, bytes), (special, str)):
+        for token, n in table.items():
+            if not (token and type(token) is kind and type(n) is int and 0 <= n < _MOST_IDS):
+                raise ValueError("a token or its id is not valid")
+    ids = set(ranks.values())
+    if len(ids) < len(ranks) or not ids.isdisjoint(special.values()):
+        raise ValueError("two tokens have the same id")
+    if not all(bytes([byte]) in ranks for byte in range(256)):
+        raise ValueError("a byte has no token")
+    if len(text) > _LONGEST_PATTERN:
+        raise ValueError("its name or split pattern is too long")
+    "".join([text, *special]).encode()  # a lone surrogate raises a ValueError
+
+
+def write_state(state: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer, protocol=3)
+    pickler.fast = True  # no memo, whose bytes would depend on which strings are one object
+    pickler.dump(state)
+    start, body = buffer.getvalue()[:2], buffer.getvalue()[2:-1]
+    new = pickle.GLOBAL + b"tiktoken.core\nEncoding\n" + pickle.EMPTY_TUPLE + pickle.NEWOBJ
+    return start + new + body + pickle.BUILD + pickle.STOP
+
+
+def read_state(data: bytes) -> object:
+    """The encoding's state. Raises ValueError for anything else."""
+    if len(data) > MOST_BYTES:
+        raise ValueError(f"it is larger than {MOST_BYTES >> 20} MB")
+    unpickler = _Unpickler(data)
+    try:
+        found = unpickler.load()
+    except Exception as error:  # noqa: BLE001 - pickle documents that damage can raise anything
+        raise ValueError(f"{str(error) or 'it is damaged':.120}") from None
+    if not isinstance(found, unpickler.encoding):
+        raise ValueError("it holds something else")
+    return vars(found).get("state")
+
+
+# The unpickler in C allocates a memo as long as any index says, which is gigabytes for one bad bit.
+class _Unpickler(pickle._Unpickler):
+    """Gives a stand-in for each global that an encoding names, and imports nothing."""
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(io.BytesIO(data))
+
+        class Encoding:  # new for each file, since a pickle can set attributes on what it names
+            def __setstate__(self, state: object) -> None:
+                self.state = state
+
+        self.encoding = Encoding
+        self._allowed = {
+            "tiktoken.core.Encoding": Encoding,
+            # Bytes before protocol 3, and objects before protocol 2.
+            "_codecs.encode": functools.cache(lambda text, codec: str.encode(text, "latin-1")),
+            "copy_reg._reconstructor": lambda kind, base, state: Encoding(),
+            "__builtin__.object": None,
+        }
+
+    def find_class(self, module: str, name: str) -> Any:
+        asked = f"{module}.{name}"
+        if asked not in self._allowed:
+            raise pickle.UnpicklingError(f"it asks for {asked[:60]!r}, which was not run")
+        return self._allowed[asked]
+
+
+def write_token_bytes(ranks: Ranks, path: Path) -> None:
+    """An int32 tensor of each token's length; 0 for a special token or an unused id."""
+    ids = list(ranks.mergeable_ranks.values())
+    lengths = np.zeros(max([*ids, *ranks.special_tokens.values()]) + 1, "<i4")
+    lengths[ids] = list(map(len, ranks.mergeable_ranks))
+    records = {
+        "data.pkl": _pickled_tensor(len(lengths)),
+        "byteorder": b"little",
+        "data/0": lengths.tobytes(),
+        "version": b"3\n",
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in records.items():
+            archive.writestr(zipfile.ZipInfo(f"token_bytes/{name}"), content)  # with a fixed date
+
+
+def _pickled_tensor(size: int) -> bytes:
+    """The call by which `torch.load` makes a vector from the record `data/0`."""
+
+    def values(*items: object) -> bytes:
+        return b"".join(pickle.dumps(item, 2)[2:-1] for item in items)  # without header and STOP
+
+    def named(module: str, name: str) -> bytes:
+        return pickle.GLOBAL + f"{module}\n{name}\n".encode()
+
+    def grouped(*parts: bytes) -> bytes:
+        return pickle.MARK + b"".join(parts) + pickle.TUPLE
+
+    storage = grouped(values("storage"), named("torch", "IntStorage"), values("0", "cpu", size))
+    offset, shape, stride, requires_grad = 0, (size,), (1,), False
+    hooks = named("collections", "OrderedDict") + grouped() + pickle.REDUCE
+    arguments = grouped(
+        storage, pickle.BINPERSID, values(offset, shape, stride, requires_grad), hooks
+    )
+    call = named("torch._utils", "_rebuild_tensor_v2") + arguments + pickle.REDUCE
+    return pickle.PROTO + b"\x02" + call + pickle.STOP

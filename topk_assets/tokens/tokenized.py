@@ -1,13 +1,7 @@
-"""Seeded shuffles of more documents than memory holds.
+"""Documents as token ids, in memory and on disk: encoded once, and shuffled by a seed.
 
-`in_piles` deals documents into random piles on disk and shuffles each, in two passes whatever the
-size. `as_a_list` gives the order of a shuffled list, which defines the impossible languages.
-It works out each document's place from the lengths alone, then fills the output a window at a time.
-The window grows with the number of documents, so the passes depend only on their mean length.
-
-Story files, each encoded once by a worker and cached under its digest and the tokenizer's.
-
-Documents as token ids: a batch in memory, and a file of them on disk.
+A worker encodes each story file, and caches it under its digest and the tokenizer's. Both shuffles
+work on more documents than memory holds.
 """
 
 import logging
@@ -32,7 +26,15 @@ from topk_assets.engine.workers import Workers
 from topk_assets.tokens.encode import Encoder, encoder_for
 from topk_assets.tokens.files import TokenizerFiles
 
+log = logging.getLogger(__name__)
+
+CACHE = "token-ids"  # in a store's cache
+ENCODING_VERSION = 1  # raise it when the same stories and tokenizer can give other ids
+
 _LENGTH = np.dtype(np.uint32)
+TOKENS_AT_ONCE = 1 << 23
+_WINDOW_TOKENS_A_DOCUMENT = 4
+_SMALLEST_WINDOW = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -108,12 +110,6 @@ def offsets_of(lengths: Array) -> Array:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
-log = logging.getLogger(__name__)
-
-CACHE = "token-ids"  # in a store's cache
-ENCODING_VERSION = 1  # raise it when the same stories and tokenizer can give other ids
-
-
 def cache_key(sha256: str, tokenizer_fingerprint: str) -> str:
     """Each cached file's name is this, or starts with this and a dot."""
     return fingerprint(ENCODING_VERSION, sha256, tokenizer_fingerprint)
@@ -143,7 +139,8 @@ def _find_or_encode(
 ) -> tuple[TokenFile, bool]:
     stories, key = task
     encoder = encoder_for(TokenizerFiles.read(tokenizer))
-    if _is_whole(cached := TokenFile(cache / key, encoder.dtype)):
+    cached = TokenFile(cache / key, encoder.dtype)
+    if _is_whole(cached):
         return cached, False
     # Aside, since a task may run twice at once, and two story files may have the same bytes.
     aside = TokenFile(into / f".{uuid.uuid4().hex}", encoder.dtype).write(_encode(encoder, stories))
@@ -194,17 +191,13 @@ def _checksum(file: TokenFile) -> bytes:
     return hasher.digest()
 
 
-TOKENS_AT_ONCE = 1 << 23
-_WINDOW_TOKENS_A_DOCUMENT = 4
-_SMALLEST_WINDOW = 1 << 24
-
-
 def in_order(files: Iterable[TokenFile]) -> Iterator[Tokenized]:
     for file in files:
         yield from file.batches(TOKENS_AT_ONCE)
 
 
 def in_piles(files: Sequence[TokenFile], seed: int, scratch: Path) -> Iterator[Tokenized]:
+    """Deals the documents into random piles on disk and shuffles each: two passes at any size."""
     random = np.random.default_rng(seed)
     count = -(-sum(file.tokens for file in files) // TOKENS_AT_ONCE)
     piles = [TokenFile(scratch / f"pile-{n}", files[0].dtype).write([]) for n in range(count)]
@@ -221,7 +214,11 @@ def in_piles(files: Sequence[TokenFile], seed: int, scratch: Path) -> Iterator[T
 
 
 def as_a_list(files: Sequence[TokenFile], out: TokenFile, *, seed: int, end_id: int) -> TokenFile:
-    """The documents in the order of `default_rng(seed).shuffle`, each with `end_id` added."""
+    """The documents in the order of `default_rng(seed).shuffle`, each with `end_id` added.
+
+    Each one's place is worked out from the lengths alone, and the output filled a window at a time.
+    The window grows with the number of documents, so the passes depend only on their mean length.
+    """
     counts = [file.documents for file in files]
     total = sum(file.tokens for file in files) + sum(counts)
     out.write([])

@@ -42,7 +42,8 @@ class Tokenizer:
             else model_path
         )
         spec = TokenizerSpec.from_settings(name, origin="The tokenizer's name")
-        if (files := TokenizerFiles.given(spec)) is None:
+        files = TokenizerFiles.given(spec)
+        if files is None:
             raise _BadValue(f"A build trains `{spec.kind}`. Give that build's tokenizer folder.")
         self.__setstate__(files)
 
@@ -131,7 +132,8 @@ class Tokenizer:
         return [self.decode(ids, skip_special_tokens) for ids in batch_ids]
 
     def encode_special_id(self, name: str) -> int:
-        if (found := self._backend.token_id(_checked(name, "The name"))) is None:
+        found = self._backend.token_id(_checked(name, "The name"))
+        if found is None:
             known = ", ".join(islice(self._backend.controls, 12))
             raise _BadValue(f"{self.model_path} has no token {name!r}. Special ones: {known}.")
         return found
@@ -159,7 +161,8 @@ class Tokenizer:
                 f"Cannot use the config {config_path}: {getattr(error, 'strerror', error)}.\n"
                 "Give a file that save_config wrote."
             ) from None
-        if differing := [k for k, own in tokenizer._config().items() if saved.get(k, own) != own]:
+        differing = [key for key, own in tokenizer._config().items() if saved.get(key, own) != own]
+        if differing:
             raise _BadValue(
                 f"{config_path} was saved by another tokenizer than {tokenizer.model_path}: "
                 f"mismatch in {', '.join(differing)}.\nLoad the tokenizer that saved it."

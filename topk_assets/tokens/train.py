@@ -1,25 +1,9 @@
-"""nanochat's tokenizer: the ranks that `rustbpe` trains, as a tiktoken encoding.
+"""Train a tokenizer from counted chunks: runs of non-space, each with the space before it.
 
-rustbpe takes only text, and holds every distinct word in memory. So the merges are learnt from
-the counts by its rule, and the tests hold them equal to its own.
-
-One token for each word. Whatever has no token is spelled in bytes, so no text is lost.
-
-Byte-level BPE, learnt from word counts. The ids are those of `tokenizers.BpeTrainer`.
-
-That trainer takes no counts, only text, at 160 µs a story; gigatoken's has no minimum
-frequency. So shards are counted in parallel by the compiled scan, and the merges are learnt
-from the counts, in time that depends on the distinct words alone.
-
-Learn BPE merges from counted words: merge the most frequent pair, again and again.
-
-The words lie end to end in a linked list, and each pair has a list of its places, so a merge costs
-only as much as the places that it changes. A new pair always holds the newest token, so two arrays
-find it where others need a hash table.
-
-What every trainer learns from: the corpus's chunks of text, counted in bounded memory.
-
-A chunk is a run of non-space with the space before it, so that no pre-token spans two.
+No pre-token spans two chunks. So shards are counted in parallel and in bounded memory, and training
+takes time that depends on the distinct words alone. The libraries' trainers take only text:
+`tokenizers` needs 160 µs a story, and rustbpe holds every distinct word in memory. The tests hold
+our ids equal to theirs.
 """
 
 import heapq
@@ -37,7 +21,6 @@ from tokenizers import AddedToken, Tokenizer
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.scan import CROWDED, LEAD, LETTER, Scanner, classify
 from topk_assets.engine.texts import WHITESPACE, Array, Texts, as_texts, buffers, compiled, matches
-from topk_assets.tokens import byte_level
 from topk_assets.tokens.byte_level import (
     ALPHABET,
     BOS,
@@ -53,16 +36,22 @@ from topk_assets.tokens.byte_level import (
     spell,
     splitter,
     unspell,
+    words_pattern,
 )
 from topk_assets.tokens.tiktoken import Ranks, pattern_with_placeholders
 
 MOST_CHUNKS = 200_000  # TinyStories has far fewer; on open text this bounds time and memory
 MOST_BYTES = 32 << 20  # the same for text without spaces, whose chunks are long
+MIN_FREQUENCY = 2
 
 # What `\s` means in a split pattern: Python adds the four ASCII separators.
 _SPACES = "".join(space for space in WHITESPACE if not "\x1c" <= space <= "\x1f")
 # The one place where cutting before a run of plain spaces is not a CUT.
 SPACE_AFTER_WHITESPACE = f"[{literal(WHITESPACE.replace(' ', ''))}] "
+
+
+_ROLES = ("user", "assistant", "python", "output")
+CONTROLS = (BOS, *(f"<|{role}_{edge}|>" for role in _ROLES for edge in ("start", "end")))
 
 
 @dataclass(frozen=True)
@@ -153,6 +142,72 @@ def count_chunks(batches: Iterable[Texts], *, at_line_breaks: bool = True) -> Co
     return collected()
 
 
+def train_bpe(chunks: Counts, vocab_size: int, added: Sequence[AddedToken]) -> Tokenizer:
+    """As `tokenizers.BpeTrainer`: the added tokens, the 256 bytes, then the merges."""
+    alphabet, most = "".join(sorted(ALPHABET)), room_left(vocab_size, len(added))
+    merges = learn_merges(chunks.pre_tokens(splitter(GPT2)), alphabet, most, MIN_FREQUENCY)
+    tokens = [*(token.content for token in added), *alphabet, *map("".join, merges)]
+    return assemble({token: n for n, token in enumerate(tokens)}, merges, GPT2, added)
+
+
+def train_word(
+    chunks: Counts,
+    held_out: Counts,
+    allowed: Collection[str],
+    vocab_size: int | None,
+    added: Sequence[AddedToken],
+) -> Tokenizer:
+    """The added tokens, the 256 bytes, the allowed words, then what else is frequent.
+
+    A word without a token is spelled in bytes. `held_out` adds only its spellings of allowed words.
+    """
+    allowed = [word for word in allowed if re.fullmatch(r"\S+", word)]
+    folded = set(map(_fold, allowed))
+    compounds = {word for word in folded if not word.removesuffix("'t").isalpha()}
+    pattern = words_pattern(list(compounds | {c.replace("'", "’") for c in compounds}))
+    trained, unseen = (each.pre_tokens(splitter(pattern)).to_dict() for each in (chunks, held_out))
+    written = (unspell(piece).decode().removeprefix(" ") for piece in (*trained, *unseen))
+    spellings = {
+        *allowed,
+        *(word[0].upper() + word[1:] for word in allowed),
+        *(word for word in written if _fold(word) in folded),
+    }
+    words = [spell(f"{space}{word}".encode()) for word in sorted(spellings) for space in (" ", "")]
+    required = dict.fromkeys([*(token.content for token in added), *ALPHABET, *words])
+    if vocab_size is not None and vocab_size < len(required):
+        raise TopkError(
+            f"A vocabulary of {vocab_size:,} cannot hold the 256 bytes, the {len(added):,} "
+            f"reserved tokens and {len(words):,} spellings of allowed words.\n"
+            f"Set tokenizer.vocab_size (--vocab-size) to {len(required):,} or more, "
+            "or leave it out."
+        )
+    frequent = sorted(trained, key=lambda piece: (-trained[piece], piece))
+    tokens = [*required, *(piece for piece in frequent if piece not in required)][:vocab_size]
+    vocab = {token: n for n, token in enumerate(tokens)}
+    return assemble(vocab, [], pattern, added, whole_words=True)
+
+
+def _fold(word: str) -> str:
+    return word.lower().replace("’", "'")
+
+
+def train_rustbpe(chunks: Counts, vocab_size: int, reserved: Mapping[str, int]) -> Ranks:
+    """As nanochat: the 256 bytes, then the merges, the placeholders and the control tokens.
+
+    The pad token follows, beyond `vocab_size`.
+    """
+    placeholders = placeholder_tokens(reserved)
+    most = room_left(vocab_size, len(placeholders) + len(CONTROLS))
+    merges = learn_merges(chunks.pre_tokens(splitter(NANOCHAT)), ALPHABET, most, min_frequency=1)
+    tokens = [*map(unspell, [*ALPHABET, *map("".join, merges)]), *map(str.encode, placeholders)]
+    return Ranks(
+        "rustbpe",
+        pattern_with_placeholders(reserved) if placeholders else NANOCHAT,
+        {token: n for n, token in enumerate(tokens)},
+        {token: n for n, token in enumerate([*CONTROLS, PAD], len(tokens))},
+    )
+
+
 _NONE = -1
 _LEFT, _RIGHT, _COUNT, _FIRST, _LAST = range(5)  # of a pair; the last two are rows of `places`
 _AT, _NEXT = range(2)  # of a place; row 0 ends a list
@@ -161,7 +216,14 @@ _AT, _NEXT = range(2)  # of a place; row 0 ends a list
 def learn_merges(
     words: Counts, alphabet: str, most: int, min_frequency: int
 ) -> list[tuple[str, str]]:
-    """A tie goes to the pair with the lowest ids. The 256 of `alphabet` have the first."""
+    """Merge the most frequent pair, again and again. A tie goes to the lowest ids.
+
+    The 256 of `alphabet` have the first ids.
+
+    The words lie end to end in a linked list, and each pair has a list of its places, so a merge
+    costs only as much as the places that it changes. A new pair always holds the newest token, so
+    two arrays find it where others need a hash table.
+    """
     id_of = np.zeros(max(map(ord, alphabet)) + 1, np.int32)
     id_of[[ord(character) for character in alphabet]] = np.arange(len(alphabet))
     spelled = "".join(words.chunks.to_pylist()).encode("utf-32-le")
@@ -187,18 +249,6 @@ def learn_merges(
         merges.append((tokens[left], tokens[right]))
         tokens.append(tokens[left] + tokens[right])
     return merges
-
-
-@compiled
-def _note(pairs: Array, places: Array, row: int, pair: int, at: int, weight: int) -> None:
-    """Append to the pair's places, which keeps them in order: `aaa` merges from the left."""
-    places[row, _AT] = at
-    if pairs[pair, _LAST]:
-        places[pairs[pair, _LAST], _NEXT] = row
-    else:
-        pairs[pair, _FIRST] = row
-    pairs[pair, _LAST] = row
-    pairs[pair, _COUNT] += weight
 
 
 @compiled
@@ -259,76 +309,13 @@ def _merge(
     return len(merged)
 
 
-MIN_FREQUENCY = 2
-
-
-def train_bpe(chunks: Counts, vocab_size: int, added: Sequence[AddedToken]) -> Tokenizer:
-    """The added tokens come first, then the 256 bytes, then the merges."""
-    alphabet, most = "".join(sorted(ALPHABET)), room_left(vocab_size, len(added))
-    merges = learn_merges(chunks.pre_tokens(splitter(GPT2)), alphabet, most, MIN_FREQUENCY)
-    tokens = [*(token.content for token in added), *alphabet, *map("".join, merges)]
-    return assemble({token: n for n, token in enumerate(tokens)}, merges, GPT2, added)
-
-
-def train_word(
-    chunks: Counts,
-    held_out: Counts,
-    allowed: Collection[str],
-    vocab_size: int | None,
-    added: Sequence[AddedToken],
-) -> Tokenizer:
-    """The added tokens, the 256 bytes, the allowed words, then what else is frequent.
-
-    `held_out` adds only its spellings of allowed words.
-    """
-    allowed = [word for word in allowed if re.fullmatch(r"\S+", word)]
-    folded = set(map(_fold, allowed))
-    compounds = {word for word in folded if not word.removesuffix("'t").isalpha()}
-    pattern = byte_level.words_pattern([*compounds | {c.replace("'", "’") for c in compounds}])
-    trained, unseen = (
-        each.pre_tokens(byte_level.splitter(pattern)).to_dict() for each in (chunks, held_out)
-    )
-    written = (unspell(piece).decode().removeprefix(" ") for piece in (*trained, *unseen))
-    spellings = {
-        *allowed,
-        *(word[0].upper() + word[1:] for word in allowed),
-        *(word for word in written if _fold(word) in folded),
-    }
-    words = [spell(f"{space}{word}".encode()) for word in sorted(spellings) for space in (" ", "")]
-    required = dict.fromkeys([*(token.content for token in added), *ALPHABET, *words])
-    if vocab_size is not None and vocab_size < len(required):
-        raise TopkError(
-            f"A vocabulary of {vocab_size:,} cannot hold the 256 bytes, the {len(added):,} "
-            f"reserved tokens and {len(words):,} spellings of allowed words.\n"
-            f"Set tokenizer.vocab_size (--vocab-size) to {len(required):,} or more, "
-            "or leave it out."
-        )
-    frequent = sorted(trained, key=lambda piece: (-trained[piece], piece))
-    tokens = [*required, *(piece for piece in frequent if piece not in required)][:vocab_size]
-    vocab = {token: n for n, token in enumerate(tokens)}
-    return byte_level.assemble(vocab, [], pattern, added, whole_words=True)
-
-
-def _fold(word: str) -> str:
-    return word.lower().replace("’", "'")
-
-
-_ROLES = ("user", "assistant", "python", "output")
-CONTROLS = (BOS, *(f"<|{role}_{edge}|>" for role in _ROLES for edge in ("start", "end")))
-
-
-def train_rustbpe(chunks: Counts, vocab_size: int, reserved: Mapping[str, int]) -> Ranks:
-    """The 256 bytes come first, then the merges, the placeholders and the control tokens.
-
-    The pad token follows, beyond `vocab_size`.
-    """
-    placeholders = placeholder_tokens(reserved)
-    most = room_left(vocab_size, len(placeholders) + len(CONTROLS))
-    merges = learn_merges(chunks.pre_tokens(splitter(NANOCHAT)), ALPHABET, most, min_frequency=1)
-    tokens = [*map(unspell, [*ALPHABET, *map("".join, merges)]), *map(str.encode, placeholders)]
-    return Ranks(
-        "rustbpe",
-        pattern_with_placeholders(reserved) if placeholders else NANOCHAT,
-        {token: n for n, token in enumerate(tokens)},
-        {token: n for n, token in enumerate([*CONTROLS, PAD], len(tokens))},
-    )
+@compiled
+def _note(pairs: Array, places: Array, row: int, pair: int, at: int, weight: int) -> None:
+    """Append to the pair's places, which keeps them in order: `aaa` merges from the left."""
+    places[row, _AT] = at
+    if pairs[pair, _LAST]:
+        places[pairs[pair, _LAST], _NEXT] = row
+    else:
+        pairs[pair, _FIRST] = row
+    pairs[pair, _LAST] = row
+    pairs[pair, _COUNT] += weight

@@ -1,9 +1,7 @@
-"""Lemmas and inflections of lowercase English words, from lemminflect's tables.
+"""What both rule sets know of English: marks, pronouns, and lemminflect's lemmas and inflections.
 
-The tables are read here, and each entry parsed when asked for: lemminflect's own loader takes
+Its tables are read here, and each entry parsed when asked for: lemminflect's own loader takes
 0.6 s in every worker, and imports spaCy if that is installed. A test compares every entry.
-
-Facts about English that both rule sets use.
 """
 
 import csv
@@ -49,14 +47,12 @@ _AUXILIARIES: dict[str, Readings] = {
         "VBZ": ("is",),
     },
     "dare": {"VB": ("dare",)},
-    **{
-        modal: {"VB": (modal,), "VBD": (past,)}
-        for modal, past in zip(
-            ("can", "may", "will", "shall", "must", "ought"),
-            ("could", "might", "would", "should", "must", "ought"),
-            strict=True,
-        )
-    },
+    "can": {"VB": ("can",), "VBD": ("could",)},
+    "may": {"VB": ("may",), "VBD": ("might",)},
+    "will": {"VB": ("will",), "VBD": ("would",)},
+    "shall": {"VB": ("shall",), "VBD": ("should",)},
+    "must": {"VB": ("must",), "VBD": ("must",)},
+    "ought": {"VB": ("ought",), "VBD": ("ought",)},
 }
 
 

@@ -8,25 +8,27 @@ import json
 from collections.abc import Iterable
 from itertools import groupby
 
-from topk_assets.vocabulary.careful.check import find_strays, is_one_word
+from topk_assets.engine.patterns import CLITICS, PLACEHOLDER_KINDS
 from topk_assets.vocabulary.careful.spelling import INFLECTIONS, NEGATED
+from topk_assets.vocabulary.check import Allowed, find_strays, is_one_word
 from topk_assets.vocabulary.dictionary import SYMBOLS
-from topk_assets.vocabulary.lexicon import Lexicon
 
 JOINTS = "'’-.,"  # one of these alone does not part two words, or two numbers
 LONGEST_PLACEHOLDER = "<NAME_9999>"
 
-_RULES = r"""
+_ENDINGS = " | ".join(f'"{case(each[1:])}"' for case in (str.lower, str.upper) for each in CLITICS)
+_KINDS = " | ".join(f'"{kind}"' for kind in PLACEHOLDER_KINDS)
+_RULES = rf"""
 text ::= mark* (word after-word)?
 after-word ::= (gap word)* mark*
 gap ::= divider mark* | joint mark+
 mark ::= divider | joint
-clitic ::= ("'" | "’") ("s" | "re" | "ve" | "ll" | "d" | "m" | "S" | "RE" | "VE" | "LL" | "D" | "M")
+clitic ::= ("'" | "’") ({_ENDINGS})
 number ::= [0-9] ([0-9] ([0-9] [0-9]?)?)? ("." [0-9] [0-9]? | "st" | "nd" | "rd" | "th" | "s")?
 """
 
 
-def gbnf(lexicon: Lexicon, *, placeholders: bool, root: str = "text") -> str:
+def gbnf(lexicon: Allowed, *, placeholders: bool, root: str = "text") -> str:
     """With `root="after-word"`, it accepts what may follow any word without changing that word."""
     allowed = spellings(lexicon)
     # The check divides at every hyphen, so a word that needs its own cannot be part of another.
@@ -48,15 +50,16 @@ def gbnf(lexicon: Lexicon, *, placeholders: bool, root: str = "text") -> str:
         rules["whole"] = _any_of(wholes)
     if placeholders:
         parts.append(f"placeholder ({_any_of(INFLECTIONS)})? clitic?")
-        rules["placeholder"] = '"<" ("UNK" | "NAME" | "NUM") "_" [1-9] ([0-9] ([0-9] [0-9]?)?)? ">"'
+        rules["placeholder"] = f'"<" ({_KINDS}) "_" [1-9] ([0-9] ([0-9] [0-9]?)?)? ">"'
     rules = {"word": " | ".join(words), "part": " | ".join(parts), **rules}
     # One rule under the root, so that llguidance compiles it all into a single automaton.
     return f"root ::= {root}{_RULES}" + "".join(f"{n} ::= {body}\n" for n, body in rules.items())
 
 
-def spellings(lexicon: Lexicon) -> set[str]:
+def spellings(lexicon: Allowed) -> set[str]:
     """The forms, names and negations, in each usual case and with either apostrophe.
 
+    >>> from topk_assets import Lexicon
     >>> sorted(spellings(Lexicon(name="", lemmas=(), forms={"go"}, names={"Jo"})))
     ['GO', 'Go', 'JO', 'Jo', 'go']
     """
@@ -69,7 +72,7 @@ def spellings(lexicon: Lexicon) -> set[str]:
     }
 
 
-def _is_allowed(word: str, lexicon: Lexicon) -> bool:
+def _is_allowed(word: str, lexicon: Allowed) -> bool:
     return is_one_word(word) and not any(find_strays(word, lexicon))
 
 
@@ -86,7 +89,8 @@ def _any_of(words: Iterable[str]) -> str:
         while shared < len(first) and first[shared] == last[shared]:
             shared += 1
         branch = json.dumps(first[:shared], ensure_ascii=False)
-        if endings := [word[shared:] for word in alike if word[shared:]]:
+        endings = [word[shared:] for word in alike if word[shared:]]
+        if endings:
             branch += f" ({_any_of(endings)})" + ("?" if shared == len(first) else "")
         branches.append(branch)
     return " | ".join(branches)

@@ -1,8 +1,6 @@
-"""Count every token of a corpus by what comes just before it. Lexicons are chosen from this.
+"""The words that stories may use, from `lexicon.json`, a word list or the census of a corpus.
 
-The words that stories may use, and `lexicon.json`.
-
-A plain word list, such as Basic English.
+A census counts every token by what comes just before it. A rule set chooses its lexicon from one.
 """
 
 import codecs
@@ -21,49 +19,13 @@ import pydantic
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path
+from topk_assets.engine.patterns import CLITIC
 from topk_assets.engine.scan import Scanner
 from topk_assets.engine.texts import Array, Texts, as_texts, compiled, matches
 from topk_assets.recipe import WORD_PATTERN
 from topk_assets.vocabulary.careful.spelling import forms_of
 from topk_assets.vocabulary.dictionary import known_words, word_set
-
-
-def read_text(path: str, what: str) -> str:
-    try:
-        content = local_path(path).read_bytes()
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except OSError as error:
-        raise TopkError(f"Cannot read the {what} {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise TopkError(f"{path} is not UTF-8 at byte {error.start:,}. Save it as UTF-8.") from None
-
-
-def read_word_list(path: str) -> tuple[str, ...]:
-    """Words divided by whitespace, commas or semicolons. `#` starts a comment."""
-    text = read_text(path, "word list")
-    words = []
-    for number, line in enumerate(text.replace("’", "'").splitlines(), start=1):
-        for word in re.findall(r'[^\s,;"]+', line.partition("#")[0]):
-            if not re.fullmatch(WORD_PATTERN, word):
-                raise TopkError(
-                    f"{path}, line {number}: {word!r:.60} is not a word.\n"
-                    "A word list holds only words. A lexicon's file name must end in .json."
-                )
-            words.append(word.lower())
-    if not words:
-        raise TopkError(f"The word list {path} is empty. Give one word a line.")
-    return tuple(sorted(set(words)))
-
-
-def with_inflections(words: Iterable[str]) -> frozenset[str]:
-    """For when there is no corpus to show which forms are in use.
-
-    >>> sorted(with_inflections(["a", "go", "we"]))
-    ['a', 'an', 'go', 'goes', 'going', 'gone', 'our', 'ours', 'ourselves', 'us', 'we', 'went']
-    """
-    return frozenset(form for word in words for form in forms_of(word))
-
+from topk_assets.vocabulary.grammar import gbnf
 
 LEXICON_FILE = "lexicon.json"
 _LEFT_OUT_SHOWN = 40
@@ -86,8 +48,6 @@ class Lexicon(pydantic.BaseModel, frozen=True):
 
     def grammar(self, *, placeholders: bool = False) -> str:
         """A GBNF grammar, for vLLM or llama.cpp, of text that is inside this vocabulary."""
-        from topk_assets.vocabulary.grammar import gbnf  # which imports this module
-
         return gbnf(self, placeholders=placeholders)
 
     @classmethod
@@ -152,9 +112,45 @@ def chosen_lexicon(
     )
 
 
+def read_word_list(path: str) -> tuple[str, ...]:
+    """Words divided by whitespace, commas or semicolons. `#` starts a comment."""
+    text = read_text(path, "word list")
+    words = []
+    for number, line in enumerate(text.replace("’", "'").splitlines(), start=1):
+        for word in re.findall(r'[^\s,;"]+', line.partition("#")[0]):
+            if not re.fullmatch(WORD_PATTERN, word):
+                raise TopkError(
+                    f"{path}, line {number}: {word!r:.60} is not a word.\n"
+                    "A word list holds only words. A lexicon's file name must end in .json."
+                )
+            words.append(word.lower())
+    if not words:
+        raise TopkError(f"The word list {path} is empty. Give one word a line.")
+    return tuple(sorted(set(words)))
+
+
+def with_inflections(words: Iterable[str]) -> frozenset[str]:
+    """For when there is no corpus to show which forms are in use.
+
+    >>> sorted(with_inflections(["a", "go", "we"]))
+    ['a', 'an', 'go', 'goes', 'going', 'gone', 'our', 'ours', 'ourselves', 'us', 'we', 'went']
+    """
+    return frozenset(form for word in words for form in forms_of(word))
+
+
+def read_text(path: str, what: str) -> str:
+    try:
+        content = local_path(path).read_bytes()
+        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except OSError as error:
+        raise TopkError(f"Cannot read the {what} {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise TopkError(f"{path} is not UTF-8 at byte {error.start:,}. Save it as UTF-8.") from None
+
+
 # Past this many distinct words, the rarest are only counted.
 _WORDS_RANKED = 50_000
-_CLITIC = "(n't|'(s|re|ve|ll|d|m))$"
 # The dictionary has only nouns, verbs, adjectives and adverbs.
 _CLOSED_CLASSES = word_set(
     "a an and as at because but for from he her him his i if into it its me my of or our she than "
@@ -216,7 +212,7 @@ class Census:
         """In lowercase and without a clitic."""
         low = pc.utf8_lower(self.tokens)
         is_odd = pc.invert(pc.ascii_is_alpha(low))
-        stems = pc.replace_substring_regex(low.filter(is_odd), _CLITIC, "")
+        stems = pc.replace_substring_regex(low.filter(is_odd), f"(n't|{CLITIC})$", "")
         return pc.replace_with_mask(low, is_odd, stems)
 
 
@@ -228,7 +224,8 @@ def take_census(batches: Iterable[Texts], classes: Array, contexts: Contexts) ->
     counts = np.zeros(moves.shape, np.int64)
     for batch in batches:
         ids = scanner.scan(batch).ids
-        if len(new := scanner.tokens(len(moves))):
+        new = scanner.tokens(len(moves))
+        if len(new):
             cue = pc.index_in(pc.utf8_lower(new), cues).fill_null(len(cues))
             moves = np.vstack([moves, move_of_cue[_numbers(cue)]])
             counts.resize(moves.shape, refcheck=False)  # in place, with zeros

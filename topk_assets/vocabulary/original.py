@@ -1,14 +1,7 @@
-"""The original rewrite: names and other words become placeholders; modifiers are cut.
+"""`rules: original`: exactly the data of the research script, its faults included.
 
-The original top-k lexicon. Ties go to the word that the corpus used first.
-
-What the original rules count as outside the vocabulary.
-
-The original's passes over whole texts, before and after the words are edited.
-
-Each has an RE2 pattern that finds at least the texts that it would change, so most skip it.
-
-The word lists of the original rules. Changing one changes the data.
+Names and other words become placeholders, and modifiers are cut. In the lexicon, a tie goes to the
+word that the corpus used first. Changing any list or pattern here changes the data.
 """
 
 import re
@@ -21,9 +14,11 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
+from topk_assets.engine.patterns import CLITICS, placeholder_pattern
 from topk_assets.engine.scan import JOINER, LETTER, SINGLE, SKIP, classify
 from topk_assets.engine.texts import Array, Texts, change_where, matches
 from topk_assets.recipe import VocabularySpec
+from topk_assets.vocabulary.check import Stray
 from topk_assets.vocabulary.dictionary import (
     PRONOUN_FORMS,
     SYMBOLS,
@@ -33,9 +28,9 @@ from topk_assets.vocabulary.dictionary import (
 )
 from topk_assets.vocabulary.edits import Change, Outcome, SpanEdit
 from topk_assets.vocabulary.lexicon import Census, Contexts, Lexicon, chosen_lexicon
-from topk_assets.vocabulary.rules import Fate, Rules, Story, Stray, Word
+from topk_assets.vocabulary.rules import Fate, Rules, Story, Word
 
-CLITICS = ("n't", "'s", "'re", "'ve", "'ll", "'d", "'m")
+ENDINGS = ("n't", *CLITICS)
 NEVER_NAMES = word_set(
     "bye dr goodbye hello hey hi i miss mr mrs ms oh ok okay oops ouch please sir sorry thanks "
     "tv wow yay yes"
@@ -69,99 +64,6 @@ AMERICAN_LETTERS = {
     "yse": "yze",
     "ll": "l",
 }
-
-
-MAY_NEED_CLEANING = r"""[^A-Za-z0-9 \n.,;:!?'"()\-]| \n|\n\n\n"""
-MAY_NEED_MENDING = r"(?i)\ba [aeiou]|\ban ([b-df-hj-np-tv-z]|uni|use|one)| [,.!?]"
-
-_BROKEN_QUOTE = re.compile("â€[œ\x9d™˜”“]?|†")
-_STRAY_SYMBOL = re.compile(rf"[^\w\s<>{re.escape(''.join(sorted(SYMBOLS)))}]")
-_BLANK_LINES = re.compile(r"\n\n\n+")
-_TRAILING_SPACE = re.compile(r"(?<![ \t])[ \t]+\n")
-_ARTICLE_AND_WORD = re.compile(r"\b([aA])n? ([A-Za-z]+)")
-_SPACE_BEFORE_MARK = re.compile(r"(?<=\w) (?=[,.!?])")
-
-
-def clean(text: str) -> str:
-    """Mend broken quotation marks, delete other symbols, and tidy line ends.
-
-    >>> clean("â€œ2 + 2,† it`s said")
-    '"2  2," it\\'s said'
-    """
-    text = _BROKEN_QUOTE.sub('"', text).replace("`", "'").replace("´", "'")
-    text = _BLANK_LINES.sub("\n\n", _STRAY_SYMBOL.sub("", text))
-    return _TRAILING_SPACE.sub("\n", text)
-
-
-def mend(text: str) -> str:
-    """Fit every article to the first letter of the next word, and close up punctuation.
-
-    >>> mend("a apple for an hour .")
-    'an apple for a hour.'
-    """
-    return _SPACE_BEFORE_MARK.sub("", _ARTICLE_AND_WORD.sub(_fit_article, text))
-
-
-def _fit_article(found: re.Match[str]) -> str:
-    article, word = found.groups()
-    takes_an = word[0] in "aeiouAEIOU" and word[:3].lower() not in ("uni", "use", "one")
-    return f"{article}n {word}" if takes_an else f"{article} {word}"
-
-
-_PART = r"[A-Za-z]+(?:['’][A-Za-z]+)*"
-_PIECE = re.compile(
-    rf"""  <(?:NAME|NUM|UNK)_\d+> (?:['’]s\b)?
-         | (?P<ordinal>\d+) (?:st|nd|rd|th|s)\b
-         | (?P<number>\d+ (?:,\d{{3}})* (?:\.\d+)?)
-         | (?P<word>{_PART} (?:-{_PART})* ['’]?)
-         | (?P<symbol>\S)""",
-    re.VERBOSE,
-)
-_SMALL_NUMBER = re.compile(r"\d{1,4}(\.\d{1,2})?")
-
-
-def stem_of(word: str) -> str:
-    """The word without its clitic, as far as these rules get it right.
-
-    >>> [stem_of(word) for word in ("dog's", "dogs'", "won't", "can't", "Won't", "DON'T")]
-    ['dog', 'dogs', 'will', 'ca', 'Woill', "DON'T"]
-    """
-    word = word.replace("’", "'")
-    match word.lower():
-        case "won't":
-            return f"{word[:2]}ill" if word[0] == "W" else "will"
-        case "can't" | "shan't":
-            return word[:-3]
-    if word.endswith("s'"):
-        return word[:-1]
-    clitic = next((c for c in CLITICS if word.endswith(c) and word != c), "")
-    return word.removesuffix(clitic)
-
-
-def find_strays(text: str, lexicon: Lexicon) -> Iterator[Stray]:
-    for piece in _PIECE.finditer(text):
-        match piece.lastgroup:
-            case "ordinal" | "number" if not _SMALL_NUMBER.fullmatch(piece[piece.lastgroup]):
-                yield Stray("number", piece[0])
-            case "symbol" if piece[0] not in SYMBOLS:
-                yield Stray("symbol", piece[0])
-            case "word":
-                for part in piece[0].split("-"):
-                    if kind := fault_of(part, lexicon):
-                        yield Stray(kind, part)
-
-
-def fault_of(word: str, lexicon: Lexicon) -> str | None:
-    """Why a word without hyphens is not allowed, if it is not."""
-    if not (word.islower() or word.isupper() or word == word.capitalize()):
-        return "case"
-    stem = stem_of(word)
-    if not lexicon.names.isdisjoint((word, word.rstrip("'’"), stem)):
-        return None
-    form = stem.lower().removesuffix("'")
-    if form.isalpha() and form in lexicon.forms:
-        return None
-    return "name" if word[0].isupper() else "word"
 
 
 OPENING, INSIDE = range(2)
@@ -212,7 +114,7 @@ def _count_words(census: Census) -> tuple[Counter[str], set[str]]:
     capitals_inside: Counter[str] = Counter()
     for token, counts in census.rows():
         word = token.lower()
-        word = word.removesuffix(next(filter(word.endswith, CLITICS), ""))
+        word = word.removesuffix(next(filter(word.endswith, ENDINGS), ""))
         if token.isascii() and word.isalpha():
             uses[word] += sum(counts)
             if token[0].isupper():
@@ -295,9 +197,7 @@ class OriginalRules(Rules[OriginalWord]):
 
     def decide(self, story: Story[OriginalWord], asked: Sequence[int]) -> list[SpanEdit]:
         capitalized = {name.key for at in asked if (name := story.words[at].as_name)}
-        names = (
-            self._find_names(str(story.raw, "utf-8"), capitalized) if capitalized else capitalized
-        )
+        names = self._find_names(str(story.raw, "utf-8"), capitalized) if capitalized else set()
         edits = []
         for at in asked:
             word, start = story.words[at], story.starts[at]
@@ -383,3 +283,98 @@ def _cut(story: Story[OriginalWord], at: int) -> SpanEdit:
     if word.is_adjective and intensified and _one_space_after(story, at - 1):
         start = story.starts[at - 1]
     return start, end, _CUT_ADVERB if word.is_adverb else _CUT_ADJECTIVE
+
+
+# For RE2. Each finds at least the texts that its pass would change, so most texts skip the pass.
+MAY_NEED_CLEANING = r"""[^A-Za-z0-9 \n.,;:!?'"()\-]| \n|\n\n\n"""
+MAY_NEED_MENDING = r"(?i)\ba [aeiou]|\ban ([b-df-hj-np-tv-z]|uni|use|one)| [,.!?]"
+
+_BROKEN_QUOTE = re.compile("â€[œ\x9d™˜”“]?|†")
+_STRAY_SYMBOL = re.compile(rf"[^\w\s<>{re.escape(''.join(sorted(SYMBOLS)))}]")
+_BLANK_LINES = re.compile(r"\n\n\n+")
+_TRAILING_SPACE = re.compile(r"(?<![ \t])[ \t]+\n")
+_ARTICLE_AND_WORD = re.compile(r"\b([aA])n? ([A-Za-z]+)")
+_SPACE_BEFORE_MARK = re.compile(r"(?<=\w) (?=[,.!?])")
+
+
+def clean(text: str) -> str:
+    """Mend broken quotation marks, delete other symbols, and tidy line ends.
+
+    >>> clean("â€œ2 + 2,† it`s said")
+    '"2  2," it\\'s said'
+    """
+    text = _BROKEN_QUOTE.sub('"', text).replace("`", "'").replace("´", "'")
+    text = _BLANK_LINES.sub("\n\n", _STRAY_SYMBOL.sub("", text))
+    return _TRAILING_SPACE.sub("\n", text)
+
+
+def mend(text: str) -> str:
+    """Fit every article to the first letter of the next word, and close up punctuation.
+
+    >>> mend("a apple for an hour .")
+    'an apple for a hour.'
+    """
+    return _SPACE_BEFORE_MARK.sub("", _ARTICLE_AND_WORD.sub(_fit_article, text))
+
+
+def _fit_article(found: re.Match[str]) -> str:
+    article, word = found.groups()
+    takes_an = word[0] in "aeiouAEIOU" and word[:3].lower() not in ("uni", "use", "one")
+    return f"{article}n {word}" if takes_an else f"{article} {word}"
+
+
+_PART = r"[A-Za-z]+(?:['’][A-Za-z]+)*"
+_PLACEHOLDER = placeholder_pattern(r"\d+")
+_PIECE = re.compile(
+    rf"""  {_PLACEHOLDER} (?:['’]s\b)?
+         | (?P<ordinal>\d+) (?:st|nd|rd|th|s)\b
+         | (?P<number>\d+ (?:,\d{{3}})* (?:\.\d+)?)
+         | (?P<word>{_PART} (?:-{_PART})* ['’]?)
+         | (?P<symbol>\S)""",
+    re.VERBOSE,
+)
+_SMALL_NUMBER = re.compile(r"\d{1,4}(\.\d{1,2})?")
+
+
+def stem_of(word: str) -> str:
+    """The word without its clitic, as far as these rules get it right.
+
+    >>> [stem_of(word) for word in ("dog's", "dogs'", "won't", "can't", "Won't", "DON'T")]
+    ['dog', 'dogs', 'will', 'ca', 'Woill', "DON'T"]
+    """
+    word = word.replace("’", "'")
+    match word.lower():
+        case "won't":
+            return f"{word[:2]}ill" if word[0] == "W" else "will"
+        case "can't" | "shan't":
+            return word[:-3]
+    if word.endswith("s'"):
+        return word[:-1]
+    clitic = next((c for c in ENDINGS if word.endswith(c) and word != c), "")
+    return word.removesuffix(clitic)
+
+
+def find_strays(text: str, lexicon: Lexicon) -> Iterator[Stray]:
+    for piece in _PIECE.finditer(text):
+        match piece.lastgroup:
+            case "ordinal" | "number" if not _SMALL_NUMBER.fullmatch(piece[piece.lastgroup]):
+                yield Stray("number", piece[0])
+            case "symbol" if piece[0] not in SYMBOLS:
+                yield Stray("symbol", piece[0])
+            case "word":
+                for part in piece[0].split("-"):
+                    if kind := fault_of(part, lexicon):
+                        yield Stray(kind, part)
+
+
+def fault_of(word: str, lexicon: Lexicon) -> str | None:
+    """Why a word without hyphens is not allowed, if it is not."""
+    if not (word.islower() or word.isupper() or word == word.capitalize()):
+        return "case"
+    stem = stem_of(word)
+    if not lexicon.names.isdisjoint((word, word.rstrip("'’"), stem)):
+        return None
+    form = stem.lower().removesuffix("'")
+    if form.isalpha() and form in lexicon.forms:
+        return None
+    return "name" if word[0].isupper() else "word"

@@ -1,9 +1,8 @@
 """Passages: the longest runs of whole sentences that meet the cap on <UNK>s.
 
-The longest run of a story is taken first, then the longest of what is left on each side. A run that
-opens on a pronoun or a conjunction counts as a little shorter than it is.
-
-Cut scanned stories into sentences. A quotation is never cut, so it lies within one.
+Scanned stories are first cut into sentences, and never inside a quotation. The longest run of a
+story is then taken, and the longest of what is left on each side. A run that opens on a pronoun or
+a conjunction counts as a little shorter than it is.
 """
 
 from functools import lru_cache
@@ -14,7 +13,7 @@ import numpy as np
 from topk_assets.engine.scan import Scan
 from topk_assets.engine.texts import Array, Texts, buffers, compiled, from_spans
 from topk_assets.recipe import VocabularySpec
-from topk_assets.vocabulary.careful import tables as grammar
+from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.dictionary import word_set
 from topk_assets.vocabulary.edits import Edits, Outcome
@@ -43,7 +42,7 @@ class Sentences(NamedTuple):
 
 def find_sentences(scan: Scan, table: WordTable[Any]) -> Sentences:
     roles, used = np.zeros(len(table.sizes), np.uint8), distinct(scan.ids)
-    roles[used] = [*map(_role, table.spellings(used).to_pylist())]
+    roles[used] = [_role(token) for token in table.spellings(used).to_pylist()]
     found = _cut(roles[scan.ids], scan.starts, scan.starts + table.sizes[scan.ids], scan.bounds)
     return Sentences(*np.ascontiguousarray(found.T))
 
@@ -53,10 +52,10 @@ def _role(token: str) -> int:
     low = split_clitic(token.lower())[0]
     if not token[:1].isalnum():
         return _MARKS.get(token, MARK)
-    if low in grammar.TITLES:
+    if low in english.TITLES:
         return TITLE
     if token[0].islower():
-        return SPEECH if low in grammar.SPEECH_VERBS else LOWER
+        return SPEECH if low in english.SPEECH_VERBS else LOWER
     return LEANING if low in _LEANS else CAPITAL
 
 

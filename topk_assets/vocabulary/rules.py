@@ -1,13 +1,13 @@
 """What a rule set is: how it cuts text, chooses a lexicon, judges words and edits a story.
 
-The word table: each distinct token is judged once, in Python, and looked up ever after.
+It judges each distinct token once, in Python. The `WordTable` looks the judgement up ever after.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +15,11 @@ import pyarrow as pa
 from topk_assets.engine.scan import CROWDED, EDGE, Scan, Scanner
 from topk_assets.engine.texts import Array, Texts, buffers
 from topk_assets.recipe import VocabularySpec
+from topk_assets.vocabulary.check import Stray
 from topk_assets.vocabulary.edits import Change, Outcome, SpanEdit
 from topk_assets.vocabulary.lexicon import Census, Contexts, Lexicon, with_symbols
 
 ANY_TOKEN = 1  # the trait that every token has
-_UNHEARD = 0xFF  # as the traits of a token with no `Word`: any might be true of it
 
 
 class Fate(IntEnum):
@@ -54,6 +54,64 @@ class Word:
 
 AnyWord = TypeVar("AnyWord", bound=Word)
 
+
+@dataclass(slots=True)
+class Story(Generic[AnyWord]):
+    """One story's tokens. The first and the last are empty words, which stand for its edges."""
+
+    raw: memoryview
+    words: Sequence[AnyWord]
+    starts: Sequence[int]  # of each word in `raw`
+    landmarks: Sequence[int]
+
+
+class Rules(Generic[AnyWord]):
+    contexts: ClassVar[Contexts]
+
+    def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
+        self.lexicon, self.spec = with_symbols(lexicon, spec.symbols), spec
+
+    @staticmethod
+    def character_classes() -> Array:
+        raise NotImplementedError
+
+    @staticmethod
+    def choose_lexicon(census: Census, spec: VocabularySpec, name: str) -> Lexicon:
+        raise NotImplementedError
+
+    def find_strays(self, chunk: str) -> list[Stray]:
+        """What is outside the vocabulary in a run of text without whitespace."""
+        raise NotImplementedError
+
+    def judge(self, token: str) -> AnyWord:
+        raise NotImplementedError
+
+    def find_unheard(self, tokens: Texts) -> Array:
+        """Some of those that `judge` would make an <UNK> of, with the token itself as its key."""
+        return np.zeros(len(tokens), np.bool_)
+
+    def decide(self, story: Story[AnyWord], asked: Sequence[int], /) -> list[SpanEdit]:
+        """The edits for the words at these positions, whose fate is ASK."""
+        raise NotImplementedError
+
+    def screen(self, texts: Texts) -> dict[int, str]:
+        """The texts to drop whatever their words are, by row, with the reason."""
+        return {}
+
+    def stray_symbols(self, text: str) -> str:
+        """Those for which `screen` drops a text as `symbol`, each once."""
+        return ""
+
+    def prepare(self, texts: Texts) -> Texts:
+        """A pass over whole texts before their words are edited."""
+        return texts
+
+    def polish(self, stories: pa.RecordBatch) -> pa.RecordBatch:
+        """A pass over whole stories after their words are edited."""
+        return stories
+
+
+_UNHEARD = 0xFF  # as the traits of a token with no `Word`: any might be true of it
 
 # The table's columns, each with what it holds for a token that is not judged yet.
 _COLUMNS: dict[str, Any] = {
@@ -126,7 +184,8 @@ class WordTable(Generic[AnyWord]):
         return scan, changed, changed[self["fate"][scan.ids[changed]] == Fate.UNJUDGED]
 
     def _make_room(self) -> None:
-        if more := len(self._scanner) - len(self._words):
+        more = len(self._scanner) - len(self._words)
+        if more:
             self._words = np.append(self._words, np.empty(more, object))
             for name, unjudged in _COLUMNS.items():
                 self._columns[name] = np.append(self[name], np.full(more, unjudged))
@@ -146,7 +205,7 @@ class WordTable(Generic[AnyWord]):
         words = [self._judge(token) for token in self.spellings(ids).to_pylist()]
         self._words[ids] = np.fromiter(words, object, len(words))
         for name, column in self._columns.items():
-            column[ids] = [*map(attrgetter(name), words)]
+            column[ids] = list(map(attrgetter(name), words))
 
     def _forget(self) -> None:
         self._scanner, self._words = Scanner(self._classes), np.empty(0, object)
@@ -158,66 +217,3 @@ class WordTable(Generic[AnyWord]):
 def distinct(ids: Array) -> Array:
     """`np.unique`, without its sort."""
     return np.flatnonzero(np.bincount(ids))
-
-
-@dataclass(slots=True)
-class Story(Generic[AnyWord]):
-    """One story's tokens. The first and the last are empty words, which stand for its edges."""
-
-    raw: memoryview
-    words: Sequence[AnyWord]
-    starts: Sequence[int]  # of each word in `raw`
-    landmarks: Sequence[int]
-
-
-class Stray(NamedTuple):
-    """Something outside the vocabulary."""
-
-    kind: str  # word, name, number, case or symbol
-    text: str
-
-
-class Rules(Generic[AnyWord]):
-    contexts: ClassVar[Contexts]
-
-    def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
-        self.lexicon, self.spec = with_symbols(lexicon, spec.symbols), spec
-
-    @staticmethod
-    def character_classes() -> Array:
-        raise NotImplementedError
-
-    @staticmethod
-    def choose_lexicon(census: Census, spec: VocabularySpec, name: str) -> Lexicon:
-        raise NotImplementedError
-
-    def find_strays(self, chunk: str) -> list[Stray]:
-        """What is outside the vocabulary in a run of text without whitespace."""
-        raise NotImplementedError
-
-    def judge(self, token: str) -> AnyWord:
-        raise NotImplementedError
-
-    def find_unheard(self, tokens: Texts) -> Array:
-        """Some of those that `judge` would make an <UNK> of, with the token itself as its key."""
-        return np.zeros(len(tokens), np.bool_)
-
-    def decide(self, story: Story[AnyWord], asked: Sequence[int], /) -> list[SpanEdit]:
-        """The edits for the words at these positions, whose fate is ASK."""
-        raise NotImplementedError
-
-    def screen(self, texts: Texts) -> dict[int, str]:
-        """The texts to drop whatever their words are, by row, with the reason."""
-        return {}
-
-    def stray_symbols(self, text: str) -> str:
-        """Those for which `screen` drops a text as `symbol`, each once."""
-        return ""
-
-    def prepare(self, texts: Texts) -> Texts:
-        """A pass over whole texts before their words are edited."""
-        return texts
-
-    def polish(self, stories: pa.RecordBatch) -> pa.RecordBatch:
-        """A pass over whole stories after their words are edited."""
-        return stories

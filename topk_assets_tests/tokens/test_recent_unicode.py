@@ -9,8 +9,8 @@ from tokenizers import AddedToken, normalizers
 
 from topk_assets.engine.texts import as_texts
 from topk_assets.tokens import byte_level
-from topk_assets.tokens.byte_level import ALPHABET, END, GPT2, has_recent, unspell
-from topk_assets.tokens.encode import Encoder
+from topk_assets.tokens.byte_level import ALPHABET, END, GPT2, unspell
+from topk_assets.tokens.encode import Encoder, has_recent
 from topk_assets.tokens.files import PICKLE_FILE, TokenizerFiles
 from topk_assets.tokens.tiktoken import Ranks
 

@@ -1,1 +1,1 @@
-"""`rules: careful`, the default: a word is deleted only where the sentence stays sound."""
+"""`rules: careful`, the default, which breaks no sentence. See docs/reference/rules.md."""

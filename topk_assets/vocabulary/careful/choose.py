@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import VocabularySpec
-from topk_assets.vocabulary.careful import tables as grammar
+from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import (
     americanize,
     candidates_of,
@@ -27,8 +27,8 @@ from topk_assets.vocabulary.lexicon import Census, Contexts, Lexicon, chosen_lex
 OPENING, INSIDE, AFTER_DETERMINER, AFTER_TITLE = range(4)
 
 # A verb follows the other determiners as readily as a noun: "no one spoke", "the two drove".
-_NOUN_CUES = grammar.ARTICLES | {"the"} | grammar.POSSESSIVES - {"her"}
-_CLOSED_CLASS = grammar.FUNCTION_WORDS - {"home", "right", "please"}
+_NOUN_CUES = english.ARTICLES | {"the"} | english.POSSESSIVES - {"her"}
+_CLOSED_CLASS = english.FUNCTION_WORDS - {"home", "right", "please"}
 _COMMON_SHARE = 1 / 10_000  # of all words
 _NOUN_SHARE = 0.3
 _NEVER_NOUNS = ("best", "better", "more", "most", "worse", "worst")
@@ -38,8 +38,8 @@ CONTEXTS = Contexts(
     usual_move=(INSIDE,) * 4,
     moves={
         **dict.fromkeys(_NOUN_CUES, (AFTER_DETERMINER,) * 4),
-        **dict.fromkeys(grammar.TITLES, (AFTER_TITLE,) * 4),
-        **dict.fromkeys(grammar.SENTENCE_ENDS | grammar.QUOTES, (OPENING,) * 4),
+        **dict.fromkeys(english.TITLES, (AFTER_TITLE,) * 4),
+        **dict.fromkeys(english.SENTENCE_ENDS | english.QUOTES, (OPENING,) * 4),
         ".": (OPENING, OPENING, OPENING, INSIDE),
     },
 )
@@ -59,17 +59,20 @@ def choose_lexicon(
 ) -> Lexicon:
     """The top k lemmas, or those of a word list."""
     usage = _count(census)
-    if listed and spec.exact_forms:
-        return _exactly(listed, usage, census, spec, name)
     excluded = {word.lower() for word in spec.exclude}
+    if listed and spec.exact_forms:
+        exact = {word.lower() for word in (*listed, *spec.include)} - excluded
+        ranked = _rank(Counter({form: usage.uses[form] for form in exact}))
+        return _with_names(ranked, exact, usage, census, spec, name)
     forms_by_lemma: dict[str, set[str]] = defaultdict(set)
-    for form in usage.uses.keys() - grammar.FRAGMENTS - excluded:
+    for form in usage.uses.keys() - english.FRAGMENTS - excluded:
         forms_by_lemma[_settle(form, usage)].add(form)
     wanted = {form_of(word) for word in (*spec.include, *(listed or ()))}
     for word in wanted:
         forms_by_lemma[_lemma_of_listed(word, usage)].add(word)
     for word in spec.include:
-        if (lemma := _lemma_of_listed(form_of(word), usage)) in excluded:
+        lemma = _lemma_of_listed(form_of(word), usage)
+        if lemma in excluded:
             raise TopkError(
                 f"`include` has {word!r}, but `exclude` has its lemma {lemma!r}. Remove one."
             )
@@ -90,18 +93,10 @@ def choose_lexicon(
     forms = set(lemmas).union(*(forms_by_lemma[lemma] for lemma in lemmas))
     if "a" in forms:
         forms.add("an")  # a deletion may call for it
-    return _described(lemmas, forms - excluded, usage, census, spec, name)
+    return _with_names(lemmas, forms - excluded, usage, census, spec, name)
 
 
-def _exactly(
-    listed: Sequence[str], usage: _Usage, census: Census, spec: VocabularySpec, name: str
-) -> Lexicon:
-    forms = {word.lower() for word in (*listed, *spec.include)} - {*map(str.lower, spec.exclude)}
-    ranked = _rank(Counter({form: usage.uses[form] for form in forms}))
-    return _described(ranked, forms, usage, census, spec, name)
-
-
-def _described(
+def _with_names(
     lemmas: list[str],
     forms: set[str],
     usage: _Usage,
@@ -148,7 +143,7 @@ def _count(census: Census) -> _Usage:
     for form, spellings in capitalized.items():
         total = spellings.total()
         mostly = total >= max(3, 0.8 * usage.uses[form]) and capitalized_inside[form] >= 0.3 * total
-        if mostly and form not in grammar.NEVER_NAMES and form not in grammar.FUNCTION_WORDS:
+        if mostly and form not in english.NEVER_NAMES and form not in english.FUNCTION_WORDS:
             usage.names[_rank(spellings)[0]] = total
             usage.uses[form] -= total
     for form in list(usage.uses):
@@ -165,7 +160,7 @@ def _settle(form: str, usage: _Usage) -> str:
         stems = (stem for stem in regular_stems(form) if usage.uses[stem])
         return next((stem for stem in stems if candidates_of(stem) <= {stem}), form)
     if len(candidates) == 1:
-        return max(spellings_of(candidates.pop()), key=lambda spelling: usage.uses[spelling])
+        return _usual_spelling(candidates.pop(), usage)
     is_noun = usage.after_determiner[form] >= max(_NOUN_SHARE * usage.uses[form], 1)
     if form.endswith("ing"):  # "buildings" shows a noun; "the living room" does not
         is_noun = is_noun and usage.uses[form + "s"] > 0
@@ -177,13 +172,14 @@ def _settle(form: str, usage: _Usage) -> str:
     def evidence(lemma: str) -> int:
         return sum(usage.uses[other] for other in forms_of(lemma) if other != form)
 
-    lemma = min(candidates, key=lambda lemma: (-evidence(lemma), lemma))
-    return max(spellings_of(lemma), key=lambda spelling: usage.uses[spelling])
+    return _usual_spelling(min(candidates, key=lambda lemma: (-evidence(lemma), lemma)), usage)
 
 
 def _lemma_of_listed(word: str, usage: _Usage) -> str:
     """Whoever lists "saw" is not asking for "see", but whoever lists "cats" means "cat"."""
     word = americanize(word)  # as the corpus was counted
-    if word not in candidates_of(word):
-        return _settle(word, usage)
-    return max(spellings_of(word), key=lambda spelling: usage.uses[spelling])
+    return _usual_spelling(word, usage) if word in candidates_of(word) else _settle(word, usage)
+
+
+def _usual_spelling(lemma: str, usage: _Usage) -> str:
+    return max(spellings_of(lemma), key=lambda spelling: usage.uses[spelling])

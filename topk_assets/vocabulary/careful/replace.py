@@ -1,22 +1,17 @@
-"""Articles, capitals and spaces, mended beside an edit and nowhere else.
-
-Words that are respelled in one sense only: "keep mum" is no mom, and "a mummy" no mommy.
-
-Numbers are judged whole, with their thousands commas and decimal point.
-
-A capitalized word is a name only if the story shows it capitalized for no other reason.
-"""
+"""Hide names and numbers. Mend articles, capitals and spaces beside an edit, and nowhere else."""
 
 import re
 from collections.abc import Sequence
 
-from topk_assets.vocabulary.careful import tables as grammar
-from topk_assets.vocabulary.careful.check import NUMBER_JOINT, fault_of
+from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import article_for, match_case, split_clitic
 from topk_assets.vocabulary.careful.words import EditedStory
+from topk_assets.vocabulary.check import NUMBER_JOINT, fault_of
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Fate
+
+_JOINT = re.compile(NUMBER_JOINT)
 
 
 def hide_titled_names(story: EditedStory, titles: Sequence[int]) -> set[str]:
@@ -26,7 +21,7 @@ def hide_titled_names(story: EditedStory, titles: Sequence[int]) -> set[str]:
         name_at = at + 1 + (story.words[at + 1].text == ".")
         title, name = story.words[at], story.words[name_at]
         is_name = name.as_name or (
-            name.fate is Fate.KEEP and name.low not in grammar.FUNCTION_WORDS
+            name.fate is Fate.KEEP and name.low not in english.FUNCTION_WORDS
         )
         if is_name and name.text[:1].isupper() and name_at not in story.settled:
             stem, clitic = split_clitic(name.text)
@@ -38,6 +33,7 @@ def hide_titled_names(story: EditedStory, titles: Sequence[int]) -> set[str]:
 
 
 def hide_names(story: EditedStory, capitalized: Sequence[int], known: set[str]) -> None:
+    """A word is a name only if the story shows it capitalized for no other reason."""
     changes = [(at, change) for at in capitalized if (change := story.words[at].as_name)]
     for at, change in changes:
         if change.key not in known and _shows_a_name(story, at):
@@ -51,9 +47,9 @@ def _shows_a_name(story: EditedStory, at: int) -> bool:
     words = story.words
     previous = words[at - 1]
     if story.opens_sentence(at):
-        return previous.text in grammar.QUOTES and words[at - 2].low in ("named", "name")
+        return previous.text in english.QUOTES and words[at - 2].low in ("named", "name")
     if previous.text == ",":  # speech without quotation marks
-        return words[at - 2].low not in grammar.SPEECH_VERBS
+        return words[at - 2].low not in english.SPEECH_VERBS
     if previous.low in ("said", "says"):  # after a speaker, speech follows; after speech, a speaker
         return not words[at - 2].is_word
     if previous.text == '"':  # the mark may be an opening one with its space on the wrong side
@@ -61,10 +57,8 @@ def _shows_a_name(story: EditedStory, at: int) -> bool:
     return previous.is_word or previous.text in ("'", ".")
 
 
-_JOINT = re.compile(NUMBER_JOINT)
-
-
 def hide_number(story: EditedStory, at: int, lexicon: Lexicon) -> None:
+    """A number is judged whole, with its thousands commas and decimal point."""
     last = at
     while _continues(story, last):
         last += 2
@@ -90,6 +84,7 @@ def _continues(story: EditedStory, at: int) -> bool:
 
 
 def hide_unless_mother(story: EditedStory, at: int) -> None:
+    """These are respelled in one sense only: "keep mum" is no mom, and "a mummy" no mommy."""
     word, previous = story.words[at], story.words[at - 1]
     stem, clitic = split_clitic(word.low)
     if stem == "mum":
@@ -98,7 +93,7 @@ def hide_unless_mother(story: EditedStory, at: int) -> None:
         is_mother = previous.low not in ("a", "the")
     else:
         is_mother = (
-            previous.is_possessive or not previous.is_word or previous.low in grammar.SPEECH_VERBS
+            previous.is_possessive or not previous.is_word or previous.low in english.SPEECH_VERBS
         )
     if not is_mother:
         story.replace(at, at, Change(Outcome.UNK, "hide_word", clitic, stem))
@@ -106,7 +101,7 @@ def hide_unless_mother(story: EditedStory, at: int) -> None:
 
 def mend_article_before_cut(story: EditedStory, before: int, after: int) -> None:
     words = story.words
-    if words[before].low in grammar.ARTICLES and words[after].is_word and before not in story.edits:
+    if words[before].low in english.ARTICLES and words[after].is_word and before not in story.edits:
         is_hidden, change = story.becomes_placeholder(after), story.settled.get(after)
         following = (change and change.text) or words[after].text
         set_article(story, before, "a" if is_hidden else article_for(following))
@@ -114,7 +109,7 @@ def mend_article_before_cut(story: EditedStory, before: int, after: int) -> None
 
 def mend_article_before_placeholder(story: EditedStory, at: int) -> None:
     """ "An" would give away how the hidden word starts."""
-    following = at + 1 + (story.words[at + 1].text in grammar.QUOTES)
+    following = at + 1 + (story.words[at + 1].text in english.QUOTES)
     if story.has_articles and story.becomes_placeholder(following):
         set_article(story, at, "a")
 

@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from topk_assets.engine.patterns import placeholder_pattern
 from topk_assets.engine.scan import JOINER, LETTER, SINGLE, SKIP, alphanumerics, classify
 from topk_assets.engine.texts import WHITESPACE, Array, Texts, contains_byte
 from topk_assets.recipe import VocabularySpec
-from topk_assets.vocabulary.careful import check, choose
-from topk_assets.vocabulary.careful import tables as grammar
+from topk_assets.vocabulary.careful import choose, english
 from topk_assets.vocabulary.careful.delete import (
     delete_adjectives,
     delete_adverbs,
@@ -34,16 +34,17 @@ from topk_assets.vocabulary.careful.words import (
     find_unheard,
     judge,
 )
+from topk_assets.vocabulary.check import COMBINING_MARKS, Stray, find_strays
 from topk_assets.vocabulary.dictionary import SYMBOLS
 from topk_assets.vocabulary.edits import SpanEdit
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rules import Rules, Story, Stray
+from topk_assets.vocabulary.rules import Rules, Story
 from topk_assets.vocabulary.substitutes.choose import Names, apply_substitutes, choose_substitutes
 from topk_assets.vocabulary.substitutes.options import Options
 from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 
-_HARMLESS = "".join(sorted({*SYMBOLS, *PLAIN_QUOTES, "&"})) + check.COMBINING_MARKS
-_RESERVED = re.compile(r"<(UNK|NAME|NUM)_\d+>|<\|endoftext\|>")
+_HARMLESS = "".join(sorted({*SYMBOLS, *PLAIN_QUOTES, "&"})) + COMBINING_MARKS
+_RESERVED = re.compile(placeholder_pattern(r"\d+") + r"|<\|endoftext\|>")
 # "â€" is what is left of a quotation mark that ftfy could not repair.
 _SYMBOL = re.compile(rf"[^\w\s{re.escape(_HARMLESS)}]|_|â(?=€)")
 _SUSPECT_BYTES = np.array([byte > 127 or bool(_SYMBOL.match(chr(byte))) for byte in range(256)])
@@ -63,7 +64,7 @@ class CarefulRules(Rules[CarefulWord]):
         self._names = Names(tables, self.lexicon) or None
         self._in_sentences = spec.keep == "sentences"
         self._has_some = "some" in lexicon.forms
-        self._has_articles = lexicon.forms >= grammar.ARTICLES
+        self._has_articles = lexicon.forms >= english.ARTICLES
 
     @staticmethod
     @cache
@@ -71,13 +72,13 @@ class CarefulRules(Rules[CarefulWord]):
         return classify(
             SINGLE,
             (LETTER, alphanumerics()),
-            (LETTER, check.COMBINING_MARKS),
+            (LETTER, COMBINING_MARKS),
             (JOINER, "'`´-"),
             (SKIP, WHITESPACE.replace("\n", "")),
         )
 
     def find_strays(self, chunk: str) -> list[Stray]:
-        return list(check.find_strays(chunk, self.lexicon))
+        return list(find_strays(chunk, self.lexicon))
 
     def screen(self, texts: Texts) -> dict[int, str]:
         suspects = np.flatnonzero(contains_byte(texts, _SUSPECT_BYTES))
@@ -88,7 +89,7 @@ class CarefulRules(Rules[CarefulWord]):
         }
 
     def stray_symbols(self, text: str) -> str:
-        return "".join(sorted({*_SYMBOL.findall(text)} - {*self.lexicon.symbols}))
+        return "".join(sorted(set(_SYMBOL.findall(text)) - set(self.lexicon.symbols)))
 
     def judge(self, token: str) -> CarefulWord:
         word = judge(token, self.lexicon, self.spec)
@@ -96,7 +97,7 @@ class CarefulRules(Rules[CarefulWord]):
             self._options.describe(word)
         if may_follow_deleted_adjective(word):
             word.traits |= _MAY_FOLLOW_DELETED
-        if word.change or word.text in grammar.QUOTES:
+        if word.change or word.text in english.QUOTES:
             word.traits |= _MAY_CHANGE_ARTICLE
         if word.kind == "adjective" and not (self._options and self._options.may_replace(word)):
             word.asks_before = _MAY_FOLLOW_DELETED
@@ -118,7 +119,8 @@ class CarefulRules(Rules[CarefulWord]):
                 capitalized.append(at)
             if word.has_substitutes:
                 replaceable.append(at)
-            if not (kind := word.kind):
+            kind = word.kind
+            if not kind:
                 continue
             if kind == "adjective" or kind == "adverb":
                 modifiers.append(at)

@@ -1,27 +1,22 @@
-"""Which lemmas a form can belong to, and which forms a lemma has.
-
-The shape of a word: contractions, British spellings, numbers, and "a" or "an".
-"""
+"""The shape of a word: its clitic, its American spelling, "a" or "an", its lemma and its forms."""
 
 import re
 from functools import lru_cache
 
-from topk_assets.vocabulary.careful.tables import IRREGULAR_LEMMAS, MOSTLY_NOUNS, OWN_LEMMAS
+from topk_assets.engine.patterns import CLITIC
+from topk_assets.vocabulary.careful.english import IRREGULAR_LEMMAS, MOSTLY_NOUNS, OWN_LEMMAS
 from topk_assets.vocabulary.dictionary import Readings, inflections_of, lemmas_of
 
+_TAKE_NOT = "are could did do does had has have is might must need should was were would"
 NEGATED = {
     "ain't": "be",
     "can't": "can",
     "cannot": "can",
     "shan't": "shall",
     "won't": "will",
-    **{
-        f"{verb}n't": verb
-        for verb in ("are", "could", "did", "do", "does", "had", "has", "have", "is")
-    },
-    **{f"{verb}n't": verb for verb in ("might", "must", "need", "should", "was", "were", "would")},
+    **{f"{verb}n't": verb for verb in _TAKE_NOT.split()},
 }
-_CLITIC = re.compile(r"(?<=\w)'(s|re|ve|ll|d|m)$", re.IGNORECASE)
+_CLITIC = re.compile(rf"(?<=\w){CLITIC}$", re.IGNORECASE)
 SMALL_NUMBER = re.compile(r"[0-9]{1,4}(\.[0-9]{1,2}|st|nd|rd|th|s)?")
 
 _AMERICAN_WORDS = {
@@ -69,8 +64,8 @@ def split_clitic(word: str) -> tuple[str, str]:
     >>> [split_clitic(word) for word in ("Tom's", "we'll", "o'clock", "don't")]
     [('Tom', "'s"), ('we', "'ll"), ("o'clock", ''), ("don't", '')]
     """
-    at = found.start() if "'" in word and (found := _CLITIC.search(word)) else len(word)
-    return word[:at], word[at:]
+    found = _CLITIC.search(word) if "'" in word else None
+    return (word[: found.start()], word[found.start() :]) if found else (word, "")
 
 
 def form_of(word: str) -> str:
@@ -180,9 +175,8 @@ def analyze(form: str) -> tuple[str, str]:
     if not others or others[0] in spellings_of(form):
         return spellings_of(form)[0], ""
     tags = (tag for tag, forms in inflections_of(others[0]).items() if form in forms)
-    return spellings_of(others[0])[0], next(
-        (_SUFFIXES[tag] for tag in tags if tag in _SUFFIXES), ""
-    )
+    ending = next((_SUFFIXES[tag] for tag in tags if tag in _SUFFIXES), "")
+    return spellings_of(others[0])[0], ending
 
 
 def _pasts_of(verb: str) -> set[str]:

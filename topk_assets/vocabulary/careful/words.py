@@ -1,21 +1,16 @@
-"""A story being edited: the decisions so far, and questions about a word's surroundings.
-
-What the careful rules know about a token before they see it in a sentence.
-"""
+"""What the careful rules know: of a token alone, and of a story while they edit it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
 from topk_assets.engine.texts import Array, Texts, matches
 from topk_assets.recipe import VocabularySpec
-from topk_assets.vocabulary.careful import tables as grammar
-from topk_assets.vocabulary.careful import tables as modifiers
-from topk_assets.vocabulary.careful.check import COMBINING_MARKS, fault_of
+from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import (
     MAY_BE_BRITISH,
     RESPELLED,
@@ -25,13 +20,11 @@ from topk_assets.vocabulary.careful.spelling import (
     split_clitic,
     with_ize,
 )
+from topk_assets.vocabulary.check import COMBINING_MARKS, fault_of
 from topk_assets.vocabulary.dictionary import known_words, lemmas_of
 from topk_assets.vocabulary.edits import PLACEHOLDERS, Change, Outcome, SpanEdit
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Fate, Story, Word
-
-if TYPE_CHECKING:
-    from topk_assets.vocabulary.substitutes.options import Option
 
 PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
 _AND = Change(Outcome.RESPELLED, "spell_out", "and")
@@ -41,6 +34,39 @@ _STRAIGHTEN = str.maketrans(PLAIN_QUOTES)
 # Which rule is asked about a word; a homonym is British in only one of its senses. These are
 # strings because looking up an Enum's member costs 80 ns in Python 3.11, and the rules do it often.
 Kind = Literal["adjective", "adverb", "title", "number", "article", "homonym", "ampersand"]
+
+
+class Frame(NamedTuple):
+    """The neighbours beside which a substitute holds, or does not."""
+
+    forbids: bool
+    neighbours: tuple[tuple[int, frozenset[str]], ...]  # an offset, and what may stand there
+    in_story: frozenset[str]  # if it has any, the story must have one of them
+
+
+@dataclass(slots=True, frozen=True)
+class Option:
+    """A substitute that an unknown word may get, if its sentence allows."""
+
+    candidate: str
+    pos: str
+    is_broader: bool
+    is_trusted: bool  # its row has no part of speech, so it holds wherever the word stands
+    frames: tuple[Frame, ...]
+    modifier: tuple[str, ...]  # in a phrase, the words before the unknown one
+    rest: tuple[str, ...]  # and those after it
+    tags: frozenset[str]  # what the unknown form may be
+    changes: dict[str, Change]  # for those of the tags whose result is in the lexicon
+    forms: frozenset[str]  # of the candidate's head word
+    is_mass: bool
+
+    @property
+    def is_set_phrase(self) -> bool:
+        return self.pos == "other" and bool(self.modifier or self.rest)
+
+    def span(self, at: int) -> range:
+        """The positions that it replaces, if the unknown word is at this one."""
+        return range(at - len(self.modifier), at + len(self.rest) + 1)
 
 
 @dataclass(slots=True, eq=False)
@@ -63,23 +89,8 @@ class CarefulWord(Word):
     is_inflected_verb: bool = False
     # These are filled in only if there are substitutes.
     marks: frozenset[str] = frozenset()  # what frames can ask for
-    options: tuple["Option", ...] = ()
+    options: tuple[Option, ...] = ()
     has_substitutes: bool = False  # some form of its lemma has options
-
-
-def find_unheard(tokens: Texts, lexicon: Lexicon) -> Array:
-    """Plain words about which no rule has anything to say."""
-    is_plain = np.asarray(pc.and_(pc.ascii_is_alpha(tokens), pc.ascii_is_lower(tokens)))
-    is_heard = map(_words_heard_of(lexicon.forms, lexicon.names).__contains__, tokens.to_pylist())
-    return np.asarray(is_plain & ~matches(tokens, MAY_BE_BRITISH) & ~np.fromiter(is_heard, bool))
-
-
-@lru_cache(maxsize=8)
-def _words_heard_of(*own: frozenset[str]) -> frozenset[str]:
-    tables = (*vars(grammar).values(), *vars(modifiers).values())
-    return frozenset(known_words()).union(
-        *(t for t in tables if isinstance(t, frozenset)), grammar.IRREGULAR_LEMMAS, RESPELLED, *own
-    )
 
 
 def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
@@ -109,19 +120,17 @@ def _describe(word: CarefulWord) -> None:
     low = word.low
     stem, clitic = split_clitic(low)
     parts = lemmas_of(stem)
-    is_open_class = low not in grammar.FUNCTION_WORDS
+    is_open_class = low not in english.FUNCTION_WORDS
     word.is_word = True
-    word.is_adjective = (
-        americanize(low) in modifiers.DESCRIPTIVE or low in modifiers.OTHER_ADJECTIVES
-    )
+    word.is_adjective = americanize(low) in english.DESCRIPTIVE or low in english.OTHER_ADJECTIVES
     word.is_landmark = word.is_adjective
-    word.is_adverb = low in modifiers.MANNER_ADVERBS or low in modifiers.SENTENCE_ADVERBS
-    word.is_noun = "NOUN" in parts and is_open_class and low not in modifiers.MOSTLY_VERBS
-    word.is_verb = "VERB" in parts and (is_open_class or low in grammar.AUXILIARIES)
+    word.is_adverb = low in english.MANNER_ADVERBS or low in english.SENTENCE_ADVERBS
+    word.is_noun = "NOUN" in parts and is_open_class and low not in english.MOSTLY_VERBS
+    word.is_verb = "VERB" in parts and (is_open_class or low in english.AUXILIARIES)
     word.can_be_modifier = "ADJ" in parts or "ADV" in parts or word.is_adjective or word.is_adverb
-    word.is_limiter = low in grammar.LIMITERS or low.endswith("n't")
-    word.is_possessive = low in grammar.POSSESSIVES or (
-        clitic == "'s" and stem not in grammar.FUNCTION_WORDS and stem != "let"
+    word.is_limiter = low in english.LIMITERS or low.endswith("n't")
+    word.is_possessive = low in english.POSSESSIVES or (
+        clitic == "'s" and stem not in english.FUNCTION_WORDS and stem != "let"
     )
     word.is_plain_verb = word.is_verb and parts["VERB"][0] == stem
     word.is_inflected_verb = word.is_verb and not word.is_plain_verb
@@ -135,7 +144,7 @@ def _judge_stranger(
     if fault == "number":
         word.fate, word.change = Fate.REPLACE, Change(Outcome.NUM, "hide_number", clitic, stem)
         return
-    closed = form in grammar.NEVER_NAMES or form in grammar.FUNCTION_WORDS or form.endswith("n't")
+    closed = form in english.NEVER_NAMES or form in english.FUNCTION_WORDS or form.endswith("n't")
     if stem[0].isupper() and not stem.isupper() and not closed:
         word.as_name = Change(Outcome.NAME, "hide_name", clitic, stem)
 
@@ -150,23 +159,38 @@ def _judge_stranger(
     lemma, ending = analyze(american)
     ending = ending if spec.keep_inflection else ""
     word.fate, word.change = Fate.HIDE, Change(Outcome.UNK, "hide_word", ending + clitic, lemma)
-    if word.low in grammar.TITLES:
+    if word.low in english.TITLES:
         word.kind = "title"
-    elif spec.delete and (word.is_adverb or word.low in modifiers.DEGREE_ADVERBS):
+    elif spec.delete and (word.is_adverb or word.low in english.DEGREE_ADVERBS):
         word.kind = "adverb"
-    elif spec.delete and american in modifiers.DESCRIPTIVE and plain.islower() and not clitic:
+    elif spec.delete and american in english.DESCRIPTIVE and plain.islower() and not clitic:
         word.kind = "adjective"
-    elif spec.delete and word.low in modifiers.INTENSIFIERS:
+    elif spec.delete and word.low in english.INTENSIFIERS:
         word.kind = "adverb"
+
+
+def find_unheard(tokens: Texts, lexicon: Lexicon) -> Array:
+    """Plain words about which no rule has anything to say."""
+    is_plain = np.asarray(pc.and_(pc.ascii_is_alpha(tokens), pc.ascii_is_lower(tokens)))
+    is_heard = map(_words_heard_of(lexicon.forms, lexicon.names).__contains__, tokens.to_pylist())
+    return np.asarray(is_plain & ~matches(tokens, MAY_BE_BRITISH) & ~np.fromiter(is_heard, bool))
+
+
+@lru_cache(maxsize=8)
+def _words_heard_of(*own: frozenset[str]) -> frozenset[str]:
+    lists = [words for words in vars(english).values() if isinstance(words, frozenset)]
+    return frozenset(known_words()).union(*lists, english.IRREGULAR_LEMMAS, RESPELLED, *own)
 
 
 # How far a rule looks along a sentence, in tokens. It keeps time linear in a document's length.
 REACH = 60
-_CLAUSE_STARTS = grammar.SENTENCE_ENDS | {"but"}
+_CLAUSE_STARTS = english.SENTENCE_ENDS | {"but"}
 _UNCHANGED = Change(Outcome.MENDED, "")
 
 
 class EditedStory:
+    """The decisions so far, and questions about a word's surroundings."""
+
     def __init__(
         self, story: Story[CarefulWord], has_articles: bool, has_some: bool, in_sentences: bool
     ) -> None:
@@ -176,7 +200,7 @@ class EditedStory:
         self.in_sentences = in_sentences  # each is kept alone, so none need agree with another
         self.spared: set[int] = set()  # positions that no rule may delete
         self._places: dict[CarefulWord, list[int]] = {}
-        # Kept by `contrast`: where an adjective precedes each word, and the lists ending there.
+        # For contrasts: where an adjective precedes each word, and the lists ending there.
         self.described: dict[str, list[int]] | None = None
         self.phrases: dict[str, set[frozenset[str]]] = {}
         self.edits: dict[int, SpanEdit] = {}  # by first token, so a token is never edited twice
@@ -229,13 +253,13 @@ class EditedStory:
 
     def ends_sentence(self, at: int) -> bool:
         text = self.words[at].text
-        is_title_dot = text == "." and self.words[at - 1].low in grammar.TITLES
-        return text in grammar.SENTENCE_ENDS and not is_title_dot
+        is_title_dot = text == "." and self.words[at - 1].low in english.TITLES
+        return text in english.SENTENCE_ENDS and not is_title_dot
 
     def opens_sentence(self, at: int) -> bool:
         """Whether this is the first word of a sentence or a quotation."""
         before = at - 1
-        while self.words[before].text in grammar.QUOTES:
+        while self.words[before].text in english.QUOTES:
             if self.touches_next(before) or not self.touches_next(before - 1):
                 return True
             before -= 1
@@ -258,6 +282,6 @@ class EditedStory:
     def sentence_after(self, at: int) -> Sequence[CarefulWord]:
         words = self.words
         for after in range(at + 1, at + REACH):
-            if words[after].text in grammar.SENTENCE_ENDS:
+            if words[after].text in english.SENTENCE_ENDS:
                 break
         return words[at + 1 : after]

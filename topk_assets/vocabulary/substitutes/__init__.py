@@ -1,1 +1,1 @@
-"""Replacing a word that the lexicon lacks with one that it has."""
+"""Words that can stand in for others: the tables, and the rules that apply them."""

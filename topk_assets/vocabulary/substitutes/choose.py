@@ -1,22 +1,21 @@
-"""Give an unknown name one of the lexicon's, which the story lacks and which takes its pronoun.
+"""Choose a story's substitutes.
 
-Give an unknown word a substitute, if each of its places in the story can have one.
+An unknown word gets one if each of its places in the story can have one. An unknown name gets one
+of the lexicon's names, which the story lacks and which takes its pronoun.
 """
 
 import zlib
 from collections.abc import Sequence, Set
 
-from topk_assets.vocabulary.careful import tables as grammar
-from topk_assets.vocabulary.careful import tables as modifiers
+from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.replace import mend_capital, set_article
 from topk_assets.vocabulary.careful.spelling import article_for, match_case, split_clitic
-from topk_assets.vocabulary.careful.words import REACH, EditedStory
+from topk_assets.vocabulary.careful.words import REACH, EditedStory, Option
 from topk_assets.vocabulary.dictionary import word_set
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.substitutes.fit import noun_tag, opener_of, verb_tag
-from topk_assets.vocabulary.substitutes.options import Option
-from topk_assets.vocabulary.substitutes.table import Tables, hold
+from topk_assets.vocabulary.substitutes.table import Tables, frames_hold
 
 Chosen = dict[int, tuple[Option, Change]]  # by position
 
@@ -29,7 +28,8 @@ _GET = word_set("get gets getting got")
 
 
 def choose_substitutes(story: EditedStory, unknown: Sequence[int]) -> Chosen:
-    words, by_lemma = story.words, dict[str, list[int]]()
+    words = story.words
+    by_lemma: dict[str, list[int]] = {}
     for at in unknown:
         if at not in story.settled and (change := words[at].change):
             by_lemma.setdefault(change.key, []).append(at)
@@ -57,15 +57,16 @@ def apply_substitutes(story: EditedStory, chosen: Chosen) -> None:
         if first in cut_from:  # now, since a capital that is mended later ends at the first word
             mend_capital(story, cut_from[first], first)
         story.replace(first, span[-1], story.settled[first])
-        if option.is_mass and words[opener := opener_of(story, first)].low in grammar.ARTICLES:
-            set_article(story, opener, "some")
-        elif words[first - 1].low in grammar.ARTICLES:
+        if option.is_mass and words[opener_of(story, first)].low in english.ARTICLES:
+            set_article(story, opener_of(story, first), "some")
+        elif words[first - 1].low in english.ARTICLES:
             set_article(story, first - 1, article_for(change.text))
 
 
 def _for_lemma(story: EditedStory, places: list[int], used: set[str], chosen: Chosen) -> Chosen:
     """For all places or none, unless each sentence will stand alone."""
-    words, best = story.words, dict[int, tuple[Option, Change]]()
+    words = story.words
+    best: Chosen = {}
     nouns = [each.candidate for at in places for each in words[at].options if each.pos == "noun"]
     for noun in dict.fromkeys(nouns or [""]):
         found = _where_possible(story, places, noun, used, chosen)
@@ -110,13 +111,13 @@ def _fit(
     if (option.rest or option.modifier) and not _has_phrase(story, at, option):
         return None
     words, span = story.words, option.span(at)
-    if option.frames and not hold(option.frames, words, span, used):
+    if option.frames and not frames_hold(option.frames, words, span, used):
         return None
     if not (story.spared.isdisjoint(span) and story.settled.keys().isdisjoint(span)):
         return None
     if not option.forms.isdisjoint(used) and _would_merge(story, at, option, chosen):
         return None
-    if not story.has_articles and words[span[0] - 1].low in grammar.ARTICLES:
+    if not story.has_articles and words[span[0] - 1].low in english.ARTICLES:
         return None
     following = words[at + 1].options
     if following and any(o.pos == "noun" and o.modifier == (words[at].low,) for o in following):
@@ -201,7 +202,7 @@ def _is_adjective(story: EditedStory, at: int, option: Option) -> bool:
     if word.is_noun and option.tags & _COMPARED:
         return following.low == "than"  # "a stranger", "the cooler"
     if "DET" in previous.marks or previous.is_adjective:
-        if word.low in modifiers.ALSO_NOUNS and following.is_inflected_verb:
+        if word.low in english.ALSO_NOUNS and following.is_inflected_verb:
             return False  # "the giant saw"
         is_list = following.text == "," and "ADJ" in words[at + 2].marks
         return following.is_noun or following.is_adjective or is_list
@@ -211,7 +212,7 @@ def _is_adjective(story: EditedStory, at: int, option: Option) -> bool:
     return "DEGREE" in previous.marks or "BE" in link.marks or link.low in _GET
 
 
-RULE = "substitute_name"
+NAME_RULE = "substitute_name"
 
 _HE = word_set("he him his himself he's he'd he'll")
 _SHE = word_set("she her hers herself she's she'd she'll")
@@ -235,12 +236,11 @@ class Names:
             pronoun: sorted(name for name in lexicon.names if self._pronouns.get(name) == pronoun)
             for pronoun in ("he", "she")
         }
-        self._mapped = {
-            entry.word.lower(): names
-            for entry in reversed(tables.entries)
-            if (names := [n for n in map(str.capitalize, entry.synonyms) if n in lexicon.names])
-            and not entry.pos
-        }
+        self._mapped: dict[str, list[str]] = {}
+        for entry in tables.entries:
+            names = [name for name in map(str.capitalize, entry.synonyms) if name in lexicon.names]
+            if names and not entry.pos:
+                self._mapped.setdefault(entry.word.lower(), names)
 
     def __bool__(self) -> bool:
         return bool(self._pronouns or self._mapped)
@@ -251,7 +251,8 @@ class Names:
         return {key for key in keys if key.lower() in self._mapped}
 
     def substitute(self, story: EditedStory, capitalized: Sequence[int]) -> None:
-        words, by_name = story.words, dict[str, list[int]]()
+        words = story.words
+        by_name: dict[str, list[int]] = {}
         for at in capitalized:
             if (change := story.settled.get(at)) and change.outcome is Outcome.NAME:
                 by_name.setdefault(split_clitic(words[at].text)[0], []).append(at)
@@ -267,7 +268,7 @@ class Names:
                 used.add(new.lower())
                 for at in places:
                     text = new + split_clitic(words[at].text)[1]
-                    story.replace(at, at, Change(Outcome.SUBSTITUTED, RULE, text))
+                    story.replace(at, at, Change(Outcome.SUBSTITUTED, NAME_RULE, text))
 
     def _offered(self, story: EditedStory, name: str, places: Sequence[int]) -> list[str]:
         """Each name starts at its own place in the list, so that no one name takes over."""
@@ -282,8 +283,8 @@ class Names:
 def _stands_alone(story: EditedStory, at: int) -> bool:
     """Not "the Zork", "Mr. Zork" or "Zork Smith"."""
     previous, following = story.words[at - 1], story.words[at + 1]
-    is_titled = story.words[at - 1 - (previous.text == ".")].low in grammar.TITLES
-    follows_name = previous.text[:1].isupper() and previous.low not in grammar.FUNCTION_WORDS
+    is_titled = story.words[at - 1 - (previous.text == ".")].low in english.TITLES
+    follows_name = previous.text[:1].isupper() and previous.low not in english.FUNCTION_WORDS
     has_surname = following.text[:1].isupper() and following.text != "I"
     is_common = previous.low in ("a", "an", "the")
     return not (is_titled or is_common or has_surname or (follows_name and previous.as_name))
@@ -312,7 +313,7 @@ def _is_introduced(story: EditedStory, at: int) -> bool:
     if verb.low == "called":
         phrase = story.words[max(at - 1 - _LONGEST_NOUN_PHRASE, 0) : at - 2]
         return noun.is_noun and any(word.low in ("a", "an") for word in phrase)
-    return verb.low == "named" and noun.is_word and noun.low not in grammar.FUNCTION_WORDS
+    return verb.low == "named" and noun.is_word and noun.low not in english.FUNCTION_WORDS
 
 
 def _next_pronoun(story: EditedStory, at: int, known: Set[str]) -> str | None:

@@ -1,30 +1,25 @@
-"""Which form of a verb stands here, if it is surely a verb.
+"""The form that a substitute for a noun or a verb takes in its sentence, if it fits there."""
 
-Whether a noun's substitute fits where the noun stands.
-"""
-
-from topk_assets.vocabulary.careful import tables as grammar
-from topk_assets.vocabulary.careful import tables as modifiers
-from topk_assets.vocabulary.careful.words import CarefulWord, EditedStory
+from topk_assets.vocabulary.careful import english
+from topk_assets.vocabulary.careful.words import CarefulWord, EditedStory, Option
 from topk_assets.vocabulary.dictionary import word_set
-from topk_assets.vocabulary.substitutes.options import Option
 
 _COUNTERS = word_set(
     "another both each every few many one two three four five six seven eight nine ten several "
     "these those"
 )
 _OPENERS = _COUNTERS | word_set("all any more much no")
-_DEFINITE = grammar.POSSESSIVES | word_set("the this that these those")
+_DEFINITE = english.POSSESSIVES | word_set("the this that these those")
 _PLURAL_AGREEMENT = word_set("are aren't have one ones them they they're were weren't")
 _SIZES = word_set(
     "baby big enormous giant huge large little long round short small tall tiny whole"
 )
 _PLAIN_MODIFIERS = word_set("baby favorite friend little mama mommy other own pet same")
 # A noun with no determiner after one of these is about the whole class.
-_ATTITUDES = modifiers.WARNINGS | word_set(
+_ATTITUDES = english.WARNINGS | word_set(
     "about allergic enjoy enjoyed enjoys favorite like liked likes love loved loves prefer"
 )
-_PARTICULAR = modifiers.TAKES_OBJECTS | word_set("of with were some")
+_PARTICULAR = english.TAKES_OBJECTS | word_set("of with were some")
 _GENERAL_VERBS = word_set("can can't cannot does doesn't has is must needs never should would")
 _COMMON_VERBS = word_set("buy catch drink find have help like love pick play see sell share watch")
 # "Watched the bee fly away" has no "bee fly".
@@ -34,8 +29,8 @@ _SELDOM_NOUNS = word_set("close cut fit free helps high hit leave let put rise s
 _GREETINGS = word_set("bye goodbye hello hey hi please sorry thanks worry you")
 _NO_ADDRESS = word_set("animal creature man person thing woman")
 _VERBS_IN_S = (
-    modifiers.MOSTLY_VERBS
-    | grammar.SPEECH_VERBS
+    english.MOSTLY_VERBS
+    | english.SPEECH_VERBS
     | word_set("eats falls flies jumps likes lives looks loves runs seems sits smiles stops tries")
 )
 
@@ -100,7 +95,7 @@ def _describes(word: CarefulWord) -> bool:
         word.is_adjective
         or is_only_adjective
         or low in _PLAIN_MODIFIERS
-        or low in modifiers.INTENSIFIERS
+        or low in english.INTENSIFIERS
     )
 
 
@@ -117,7 +112,7 @@ def _clashes(adjectives: set[str], candidate: list[str]) -> bool:
 
 
 def _is_before_verb(word: CarefulWord) -> bool:
-    return "SUBJ" in word.marks or word.low in grammar.MODALS or word.low in ("to", "will")
+    return "SUBJ" in word.marks or word.low in english.MODALS or word.low in ("to", "will")
 
 
 def _modifies(word: CarefulWord, following: CarefulWord, tag: str) -> bool:
@@ -147,7 +142,7 @@ def _can_be_mass(story: EditedStory, opener_at: int, at: int, tag: str) -> bool:
         return False  # "apples and food" says that apples are none
     if any(word.low in _SIZES for word in words[opener_at + 1 : at]):
         return False
-    if opener.low in grammar.ARTICLES:
+    if opener.low in english.ARTICLES:
         return story.has_some and words[opener_at - 1].low not in ("like", "such", "what", "of")
     if tag == "NNS":
         nearby = words[max(opener_at - 3, 0) : at + 14]
@@ -169,7 +164,7 @@ def _is_listed(story: EditedStory, opener_at: int, at: int) -> bool:
 
 def _stands_for_its_kind(story: EditedStory, opener_at: int, at: int, tag: str) -> bool:
     """ "An owl can fly", or in a list of kinds: "a bear and an animal"."""
-    is_indefinite = story.words[opener_at].low in grammar.ARTICLES
+    is_indefinite = story.words[opener_at].low in english.ARTICLES
     if is_indefinite and story.words[at + 1].low in _GENERAL_VERBS:
         return True
     return (is_indefinite or tag == "NNS") and _is_listed(story, opener_at, at)
@@ -184,7 +179,7 @@ def _is_particular(story: EditedStory, opener_at: int, is_singular: bool, option
     before = story.unlimited_before(opener_at + 1)
     if before is None or earlier.low in ("called", "named"):
         return False
-    if opener.low in grammar.ARTICLES or opener.low in _COUNTERS:
+    if opener.low in english.ARTICLES or opener.low in _COUNTERS:
         return True
     if is_singular and not option.is_mass:
         return False  # "some grass" is not "some plant"
@@ -196,8 +191,8 @@ _PASSED_OVER = word_set(
     "then"
 )
 _HAVE = word_set("had has have having hadn't hasn't haven't i've we've you've they've")
-_PASSIVE = grammar.LINKING_VERBS | word_set("get gets getting got isn't wasn't aren't weren't")
-_BEFORE_PLAIN = grammar.MODALS | word_set(
+_PASSIVE = english.LINKING_VERBS | word_set("get gets getting got isn't wasn't aren't weren't")
+_BEFORE_PLAIN = english.MODALS | word_set(
     "can't cannot couldn't did didn't do does doesn't don't i'll let's please shall shouldn't to "
     "we'll will won't would wouldn't you'll"
 )

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
-from topk_assets.vocabulary.careful.check import fault_of
 from topk_assets.vocabulary.careful.spelling import (
     americanize,
     analyze,
@@ -14,12 +12,13 @@ from topk_assets.vocabulary.careful.spelling import (
     regular_stems,
     split_clitic,
 )
-from topk_assets.vocabulary.careful.words import CarefulWord
+from topk_assets.vocabulary.careful.words import CarefulWord, Option
+from topk_assets.vocabulary.check import fault_of
 from topk_assets.vocabulary.dictionary import inflections_of, word_set
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Fate
-from topk_assets.vocabulary.substitutes.table import Entry, Frame, marks_of, parse_frames
+from topk_assets.vocabulary.substitutes.table import Entry, marks_of, parse_frames
 
 # These take no "a" and no plural.
 MASS_NOUNS = word_set(
@@ -34,29 +33,6 @@ _TAGS = {
     "other": ("RB",),
 }
 _PLAIN = ("NN", "VB", "JJ", "RB")
-
-
-@dataclass(slots=True, frozen=True)
-class Option:
-    candidate: str
-    pos: str
-    is_broader: bool
-    is_trusted: bool  # its row has no part of speech, so it holds wherever the word stands
-    frames: tuple[Frame, ...]
-    modifier: tuple[str, ...]  # in a phrase, the words before the unknown one
-    rest: tuple[str, ...]  # and those after it
-    tags: frozenset[str]  # what the unknown form may be
-    changes: dict[str, Change]  # for those of the tags whose result is in the lexicon
-    forms: frozenset[str]  # of the candidate's head word
-    is_mass: bool
-
-    @property
-    def is_set_phrase(self) -> bool:
-        return self.pos == "other" and bool(self.modifier or self.rest)
-
-    def span(self, at: int) -> range:
-        """The positions that it replaces, if the unknown word is at this one."""
-        return range(at - len(self.modifier), at + len(self.rest) + 1)
 
 
 class Options:

@@ -1,6 +1,6 @@
 """Tables of substitutes: ours, which are model-written, and the user's own.
 
-Frames: the neighbours beside which a substitute holds. See docs/how-to/keep-more-text.md.
+A row's frames name the neighbours beside which it holds. See docs/how-to/keep-more-text.md.
 """
 
 import csv
@@ -13,108 +13,11 @@ from typing import NamedTuple
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import WORD_PATTERN, VocabularySpec
-from topk_assets.vocabulary.careful import tables as grammar
-from topk_assets.vocabulary.careful import tables as modifiers
+from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import split_clitic
-from topk_assets.vocabulary.careful.words import CarefulWord
+from topk_assets.vocabulary.careful.words import CarefulWord, Frame
 from topk_assets.vocabulary.dictionary import word_set
 from topk_assets.vocabulary.lexicon import read_text
-
-_OBJECTS = word_set(
-    "me you him her it us them myself yourself himself herself itself ourselves themselves "
-    "everyone someone anyone everything something anything nothing"
-)
-_LISTED = {
-    "DET": grammar.DETERMINERS,
-    "SUBJ": grammar.SUBJECTS - {"there"},
-    "OBJ": _OBJECTS,
-    "NP": grammar.DETERMINERS | _OBJECTS | word_set("all both each every lots more"),
-    "PREP": grammar.PREPOSITIONS,
-    "CONJ": grammar.CONJUNCTIONS,
-    "BE": grammar.LINKING_VERBS,
-    "DEGREE": modifiers.INTENSIFIERS | modifiers.GRADERS - {"this", "that", "little"},
-    "WH": word_set("how what when where who why"),
-    "END": grammar.SENTENCE_ENDS | {";"},
-    "COMMA": frozenset(","),
-    "QUOTE": frozenset("\"'"),
-}
-CLASSES = frozenset({*_LISTED, "NAME", "NOUN", "VERB", "ING", "ADJ", "ANY"})
-_FARTHEST = 4
-
-
-class Frame(NamedTuple):
-    forbids: bool
-    neighbours: tuple[tuple[int, frozenset[str]], ...]  # an offset, and what may stand there
-    in_story: frozenset[str]  # if it has any, the story must have one of them
-
-
-def parse_frames(text: str) -> tuple[Frame, ...]:
-    """
-    >>> parse_frames("! _ up")
-    (Frame(forbids=True, neighbours=((1, frozenset({'up'})),), in_story=frozenset()),)
-    """
-    return tuple(_parse(each.strip()) for each in text.split("|") if each.strip())
-
-
-def hold(
-    frames: Sequence[Frame], words: Sequence[CarefulWord], span: range, story: Set[str]
-) -> bool:
-    """None that forbids may match, and of the others, if there are any, one must."""
-    is_needed = is_met = False
-    for forbids, neighbours, in_story in frames:
-        for offset, wanted in neighbours:
-            if wanted.isdisjoint(words[(span[-1] if offset > 0 else span[0]) + offset].marks):
-                matches = False
-                break
-        else:
-            matches = not (in_story and in_story.isdisjoint(story))
-        if forbids and matches:
-            return False
-        is_needed, is_met = is_needed or not forbids, is_met or matches
-    return is_met or not is_needed
-
-
-def marks_of(word: CarefulWord) -> frozenset[str]:
-    """The word, and each class that it is in. A story's edge is not ANY, so no frame passes it."""
-    stem, clitic = split_clitic(word.low)
-    is_open = word.is_word and stem not in grammar.FUNCTION_WORDS
-    is_name = is_open and word.text[0].isupper()
-    described = {
-        "DET": word.is_possessive,
-        "NP": word.is_possessive or is_name,
-        "SUBJ": is_name and not clitic,
-        "BE": clitic in ("'m", "'re") or (clitic == "'s" and not is_open),
-        "NAME": is_name,
-        "NOUN": word.is_noun,
-        "VERB": word.is_plain_verb,
-        "ING": word.is_verb and stem.endswith("ing") and not word.is_plain_verb,
-        "ADJ": word.is_adjective or (is_open and word.can_be_modifier and not word.is_adverb),
-        "ANY": bool(word.text),
-    }
-    listed = (name for name, members in _LISTED.items() if word.low in members)
-    return frozenset({word.low, *listed, *(name for name, is_in in described.items() if is_in)})
-
-
-def _parse(frame: str) -> Frame:
-    forbids, parts = frame.startswith("!"), re.sub(r"\s*/\s*", "/", frame).removeprefix("!").split()
-    if not all(word for part in parts for word in part.removeprefix("~").split("/")):
-        raise ValueError(f"the frame {frame!r} has a / or ~ without its word")
-    in_story = frozenset(w for part in parts if part[0] == "~" for w in part[1:].lower().split("/"))
-    parts = [part for part in parts if part[0] != "~"] or ["_"]
-    if parts.count("_") != 1:
-        raise ValueError(f"the frame {frame!r} needs one _ for the word itself")
-    here = parts.index("_")
-    if max(here, len(parts) - 1 - here) > _FARTHEST:
-        raise ValueError(f"the frame {frame!r} reaches more than {_FARTHEST} words from _")
-    places = {n - here: frozenset(part.split("/")) for n, part in enumerate(parts) if n != here}
-    if unknown := {w for each in places.values() for w in each if w != w.lower()} - CLASSES:
-        raise ValueError(f"{min(unknown)} is none of {', '.join(sorted(CLASSES))}")
-    for offset, wanted in places.items():
-        if "END" in wanted and offset + (1 if offset > 0 else -1) in places:
-            raise ValueError(f"the frame {frame!r} goes on past an END")
-    # The nearest first, so that matching stops at the edge of a story.
-    return Frame(forbids, tuple(sorted(places.items(), key=lambda at: abs(at[0]))), in_story)
-
 
 FOLDER = Path(__file__).with_name("tables")
 _OURS = ("nouns.csv", "verbs.csv", "modifiers.csv")
@@ -158,8 +61,8 @@ def read_table(path: str) -> list[Entry]:
     columns: Sequence[str] = ("word", "synonyms")
     for at, (number, row) in enumerate(rows):
         names = [_OTHER_NAMES.get(cell.lower(), cell.lower()) for cell in row]
-        if "word" in names and {"synonyms", "broader"} & {*names}:
-            if unknown := {*names} - {*_COLUMNS, *_IGNORED_COLUMNS}:
+        if "word" in names and {"synonyms", "broader"} & set(names):
+            if unknown := set(names) - {*_COLUMNS, *_IGNORED_COLUMNS}:
                 raise _mistake(path, number, f"the column {min(unknown)!r:.60} is unknown")
             columns, rows = names, rows[at + 1 :]
             break
@@ -200,7 +103,8 @@ def _entry(columns: Sequence[str], row: Sequence[str]) -> Entry:
             raise ValueError(f"{phrase!r:.60} is not a word")
     if not (synonyms or broader):
         raise ValueError(f"{cells['word']!r:.60} has no substitute")
-    if (pos := cells["pos"].lower()) not in _PARTS_OF_SPEECH:
+    pos = cells["pos"].lower()
+    if pos not in _PARTS_OF_SPEECH:
         raise ValueError(f"{pos!r:.60} is none of {', '.join(_PARTS_OF_SPEECH[:-1])}")
     if len(cells["word"].split()) > (5 if pos else 1):
         raise ValueError("only a row with a `pos` can be for a phrase, and of five words at most")
@@ -225,3 +129,94 @@ def pronouns() -> tuple[tuple[str, str], ...]:
     """Common names, each with he or she."""
     rows = csv.DictReader((FOLDER / "names.csv").read_text("utf-8").splitlines())
     return tuple((row["name"], row["pronoun"]) for row in rows)
+
+
+_OBJECTS = word_set(
+    "me you him her it us them myself yourself himself herself itself ourselves themselves "
+    "everyone someone anyone everything something anything nothing"
+)
+_LISTED = {
+    "DET": english.DETERMINERS,
+    "SUBJ": english.SUBJECTS - {"there"},
+    "OBJ": _OBJECTS,
+    "NP": english.DETERMINERS | _OBJECTS | word_set("all both each every lots more"),
+    "PREP": english.PREPOSITIONS,
+    "CONJ": english.CONJUNCTIONS,
+    "BE": english.LINKING_VERBS,
+    "DEGREE": english.INTENSIFIERS | english.GRADERS - {"this", "that", "little"},
+    "WH": word_set("how what when where who why"),
+    "END": english.SENTENCE_ENDS | {";"},
+    "COMMA": frozenset(","),
+    "QUOTE": frozenset("\"'"),
+}
+CLASSES = frozenset({*_LISTED, "NAME", "NOUN", "VERB", "ING", "ADJ", "ANY"})
+_FARTHEST = 4
+
+
+def parse_frames(text: str) -> tuple[Frame, ...]:
+    """
+    >>> parse_frames("! _ up")
+    (Frame(forbids=True, neighbours=((1, frozenset({'up'})),), in_story=frozenset()),)
+    """
+    return tuple(_parse_frame(each.strip()) for each in text.split("|") if each.strip())
+
+
+def _parse_frame(frame: str) -> Frame:
+    forbids, parts = frame.startswith("!"), re.sub(r"\s*/\s*", "/", frame).removeprefix("!").split()
+    if not all(word for part in parts for word in part.removeprefix("~").split("/")):
+        raise ValueError(f"the frame {frame!r} has a / or ~ without its word")
+    in_story = frozenset(w for part in parts if part[0] == "~" for w in part[1:].lower().split("/"))
+    parts = [part for part in parts if part[0] != "~"] or ["_"]
+    if parts.count("_") != 1:
+        raise ValueError(f"the frame {frame!r} needs one _ for the word itself")
+    here = parts.index("_")
+    if max(here, len(parts) - 1 - here) > _FARTHEST:
+        raise ValueError(f"the frame {frame!r} reaches more than {_FARTHEST} words from _")
+    places = {n - here: frozenset(part.split("/")) for n, part in enumerate(parts) if n != here}
+    unknown = {w for each in places.values() for w in each if w != w.lower()} - CLASSES
+    if unknown:
+        raise ValueError(f"{min(unknown)} is none of {', '.join(sorted(CLASSES))}")
+    for offset, wanted in places.items():
+        if "END" in wanted and offset + (1 if offset > 0 else -1) in places:
+            raise ValueError(f"the frame {frame!r} goes on past an END")
+    # The nearest first, so that matching stops at the edge of a story.
+    return Frame(forbids, tuple(sorted(places.items(), key=lambda at: abs(at[0]))), in_story)
+
+
+def frames_hold(
+    frames: Sequence[Frame], words: Sequence[CarefulWord], span: range, story: Set[str]
+) -> bool:
+    """None that forbids may match, and of the others, if there are any, one must."""
+    is_needed = is_met = False
+    for forbids, neighbours, in_story in frames:
+        for offset, wanted in neighbours:
+            if wanted.isdisjoint(words[(span[-1] if offset > 0 else span[0]) + offset].marks):
+                matches = False
+                break
+        else:
+            matches = not (in_story and in_story.isdisjoint(story))
+        if forbids and matches:
+            return False
+        is_needed, is_met = is_needed or not forbids, is_met or matches
+    return is_met or not is_needed
+
+
+def marks_of(word: CarefulWord) -> frozenset[str]:
+    """The word, and each class that it is in. A story's edge is not ANY, so no frame passes it."""
+    stem, clitic = split_clitic(word.low)
+    is_open = word.is_word and stem not in english.FUNCTION_WORDS
+    is_name = is_open and word.text[0].isupper()
+    described = {
+        "DET": word.is_possessive,
+        "NP": word.is_possessive or is_name,
+        "SUBJ": is_name and not clitic,
+        "BE": clitic in ("'m", "'re") or (clitic == "'s" and not is_open),
+        "NAME": is_name,
+        "NOUN": word.is_noun,
+        "VERB": word.is_plain_verb,
+        "ING": word.is_verb and stem.endswith("ing") and not word.is_plain_verb,
+        "ADJ": word.is_adjective or (is_open and word.can_be_modifier and not word.is_adverb),
+        "ANY": bool(word.text),
+    }
+    listed = (name for name, members in _LISTED.items() if word.low in members)
+    return frozenset({word.low, *listed, *(name for name, is_in in described.items() if is_in)})

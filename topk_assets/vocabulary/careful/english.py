@@ -1,6 +1,7 @@
-"""The words that may be deleted, and the words that cannot do without them.
+"""The closed lists of English words that the careful rules ask about.
 
-Closed classes of words. The dictionary calls most of them nouns, or does not know them.
+First come the function words, which the dictionary mostly calls nouns or does not know. Then come
+the modifiers that may be deleted, and the words that cannot do without them.
 """
 
 from topk_assets.vocabulary.dictionary import PRONOUN_FORMS, word_set
