@@ -1,6 +1,9 @@
 """The graph of a recipe. Each asset is declared in one file here, beside its work.
 
-The steps of a study.
+    source ─► lexicon ─► stories ─► tokenizer ─► blocks512 ─► model ─► scores
+
+`blocks.py` is a good one to read first, and `run.py` builds them. Every asset is a `Step` of
+`engine/graph.py`, and `definitions/` shows it to Dagster.
 """
 
 from topk_assets.assets import hub
@@ -8,12 +11,13 @@ from topk_assets.assets.blocks import Blocks
 from topk_assets.assets.draw import DrawStep
 from topk_assets.assets.export import Export
 from topk_assets.assets.languages import Perturbations, PerturbedBlocks, SentenceBlocks
-from topk_assets.assets.lexicon import LexiconStep, SourceRows, WeightedSample
+from topk_assets.assets.lexicon import LexiconStep
 from topk_assets.assets.mirror import Mirror
 from topk_assets.assets.mix import MixedStories
 from topk_assets.assets.models import Models, ScoresStep
 from topk_assets.assets.recipe_inputs import AllSources, GivenFiles
 from topk_assets.assets.report import Report, StudyReport
+from topk_assets.assets.samples import SourceRows, WeightedSample
 from topk_assets.assets.source import IdSource, MixedSource, OnlySource
 from topk_assets.assets.stories import ShardedStories, Stories
 from topk_assets.assets.study import (
@@ -32,48 +36,10 @@ from topk_assets.engine.graph import Role, Step, with_upstream
 from topk_assets.recipe import Recipe
 
 
-def study_steps(recipe: Recipe) -> list[Step]:
-    given, source = GivenFiles(recipe), OnlySource(recipe)
-    counts, all_sources = WordCounts(recipe, source), AllSources(recipe, [source], given)
-    lexicons: dict[str, LexiconStep | None] = dict.fromkeys(recipe.arms)
-    for place, arm in recipe.arms.items():
-        if arm.vocabulary:
-            lexicons[place] = widest = LexiconStep(arm, given, Counted(counts))
-            widest.place, widest.inputs = place, [counts]
-    draw = DrawStep(recipe, source, StudyTokenizer(recipe, given, source, widest), lexicons)
-    arms = [
-        step for place, arm in recipe.arms.items() for step in _arm(place, arm, all_sources, draw)
-    ]
-    study = Study(recipe, counts, [step for step in arms if step.role is Role.PRODUCT])
-    every_length = [AllBlocks(study, seq_len) for seq_len in recipe.blocks.seq_len]
-    scores = ScoresStep(Models(recipe, [blocks[0] for blocks in study.blocks.values()], study))
-    sweep = Sweep(recipe, source, given.guards)
-    return [*every_length, *arms, scores, StudyReport(study, scores), sweep]
-
-
-def _arm(place: str, recipe: Recipe, all_sources: AllSources, draw: DrawStep) -> list[Step]:
-    stories = ArmStories(recipe, all_sources, draw, lexicon := draw.lexicons[place])
-    tokenizer = ArmTokenizer(recipe, draw.tokenizer, lexicon)
-    tokens = Tokens(stories, tokenizer)
-    blocks = [ArmBlocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]
-    ends: list[Step] = [
-        *blocks,
-        *(Export(recipe, tokens, format) for format in recipe.exports),
-        Report(recipe, stories, tokenizer),
-        hub.repos(recipe, all_sources, stories, tokenizer, blocks),
-    ]
-    shared = {draw, *draw.upstream}
-    own = [step for step in with_upstream(ends) if step not in shared]
-    own += [Mirror(recipe, own)] if recipe.mirror else []
-    for step in own:
-        step.place = place
-    return own
-
-
 def steps(recipe: Recipe) -> list[Step]:
     """Every asset of the recipe, each after those that it depends on. Nothing is opened."""
     if recipe.study:
-        return with_upstream(study_steps(recipe))
+        return with_upstream(_study(recipe))
     every = with_upstream(_from_ids(recipe) if recipe.reads_ids else _from_text(recipe))
     return [*every, Mirror(recipe, every)] if recipe.mirror else every
 
@@ -132,3 +98,43 @@ def _languages(
     if not recipe.perturbations:
         return []
     return [Perturbations(PerturbedBlocks(recipe, all_sources, corpus, tokenizer))]
+
+
+def _study(recipe: Recipe) -> list[Step]:
+    given, source = GivenFiles(recipe), OnlySource(recipe)
+    counts, all_sources = WordCounts(recipe, source), AllSources(recipe, [source], given)
+    lexicons: dict[str, LexiconStep | None] = dict.fromkeys(recipe.arms)
+    for place, arm in recipe.arms.items():
+        if arm.vocabulary:
+            lexicons[place] = widest = LexiconStep(arm, given, Counted(counts))
+            widest.place, widest.inputs = place, [counts]
+    draw = DrawStep(recipe, source, StudyTokenizer(recipe, given, source, widest), lexicons)
+    arms = [
+        step for place, arm in recipe.arms.items() for step in _arm(place, arm, all_sources, draw)
+    ]
+    study = Study(recipe, counts, [step for step in arms if step.role is Role.PRODUCT])
+    every_length = [AllBlocks(study, seq_len) for seq_len in recipe.blocks.seq_len]
+    scores = ScoresStep(Models(recipe, [blocks[0] for blocks in study.blocks.values()], study))
+    sweep = Sweep(recipe, source, given.guards)
+    return [*every_length, *arms, scores, StudyReport(study, scores), sweep]
+
+
+def _arm(place: str, recipe: Recipe, all_sources: AllSources, draw: DrawStep) -> list[Step]:
+    lexicon = draw.lexicons[place]
+    stories = ArmStories(recipe, all_sources, draw, lexicon)
+    tokenizer = ArmTokenizer(recipe, draw.tokenizer, lexicon)
+    tokens = Tokens(stories, tokenizer)
+    blocks = [ArmBlocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]
+    ends: list[Step] = [
+        *blocks,
+        *(Export(recipe, tokens, format) for format in recipe.exports),
+        Report(recipe, stories, tokenizer),
+        hub.repos(recipe, all_sources, stories, tokenizer, blocks),
+    ]
+    shared = {draw, *draw.upstream}
+    own = [step for step in with_upstream(ends) if step not in shared]
+    if recipe.mirror:
+        own.append(Mirror(recipe, own))
+    for step in own:
+        step.place = place
+    return own

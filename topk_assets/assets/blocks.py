@@ -1,15 +1,16 @@
-"""`blocksN`: the stories' tokens, packed into blocks, shuffled and dealt into equal files.
+"""`blocks512`, or any other length: the kept stories as shuffled blocks of tokens.
 
-Each file gathers its blocks from the cached token files, so the tokens are never in memory: only
-the shuffled order is, at 8 bytes a block.
+1. Each story is encoded, with an end token after it. The ids are cached for every length.
+2. A packer cuts them into blocks of `seq_len`, as `blocks.packing` says.
+3. The train blocks are shuffled and dealt into files of equal size. Validation stays in order.
 
-A step that is a blocks folder, whether of stories or of sentences.
+    blocks512/train-*.parquet, validation-*.parquet, meta.json, tokenizer/
+
+Each file gathers its blocks from the cached ids, so only the shuffled order is in memory, at
+8 bytes a block. `block_folder.py` has the checks and the summary, which `languages.py` shares.
 """
 
 import json
-import shlex
-import sys
-import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -17,285 +18,140 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from topk_assets.assets.block_folder import EQUAL_SHARDS, IDS_IN_RANGE, BlockFolderStep
 from topk_assets.assets.leaks import LEAK_FIGURES
-from topk_assets.assets.recipe_inputs import AllSources
-from topk_assets.assets.source import SourceStep
 from topk_assets.assets.stories import rows_in
-from topk_assets.assets.tokenizer import TokenizerStep, Tokens
-from topk_assets.engine.errors import TopkError, install_command
-from topk_assets.engine.graph import Build, Check, Markdown, Metadata, Role, Step
+from topk_assets.assets.tokenizer import Tokens
+from topk_assets.engine.graph import Build
 from topk_assets.engine.manifest import Draft, FileRecord, seal
 from topk_assets.engine.progress import track
 from topk_assets.engine.story_files import SPLITS
-from topk_assets.models import has_extra
-from topk_assets.recipe import SAMPLE_FOLDER, Recipe
-from topk_assets.recipe.parsing import nearest
-from topk_assets.report.show import wrapped
-from topk_assets.tokens import blocks as dealing
-from topk_assets.tokens.blocks import COLUMN, FORMAT, LENGTH, PADDED_FORMAT, BlockFile
+from topk_assets.recipe import Recipe
+from topk_assets.tokens.blocks import (
+    COLUMN,
+    FORMAT,
+    PADDED_FORMAT,
+    BlockFile,
+    deal_train,
+    deal_validation,
+    describe,
+)
 from topk_assets.tokens.encode import id_type
-from topk_assets.tokens.files import JSON_FILE, TokenizerFiles
+from topk_assets.tokens.files import TokenizerFiles
 from topk_assets.tokens.packers import PACKERS
-from topk_assets.tokens.tokenized import ENCODING_VERSION, TokenFile
+from topk_assets.tokens.tokenized import TokenFile
 from topk_assets.tokens.tokenizer import Tokenizer
 
 _FACTS = ("stories", "sentences", "tokens", "blocks", "blocks_dropped", "blocks_left_out", "fill")
-_CHARACTERS_SHOWN = 4800
-_FEW_VALIDATION_BLOCKS = 8
-_LEAST_FILL = 0.9
-
-EQUAL_SHARDS = Check(
-    "equal_shards",
-    "Every train shard holds the same number of blocks.",
-    ("smallest_shard", "largest_shard"),
-    lambda facts: facts["smallest_shard"] == facts["largest_shard"],
-)
-IDS_IN_RANGE = Check(
-    "ids_in_range",
-    "Every id is below the tokenizer's vocabulary size.",
-    ("highest_id", "vocab_size"),
-    lambda facts: facts["highest_id"] < facts["vocab_size"],
-)
-
-
-class BlockFolderStep(Step):
-    version = 1
-    kinds = ("python", "parquet")
-    checks: Sequence[Check] = (EQUAL_SHARDS, IDS_IN_RANGE)
-    role = Role.PRODUCT
-    stays_unlisted = True
-    unit = "stories"  # what its documents are
-    shown_unit = ""  # in the summary, if that differs from the stored name
-
-    def __init__(
-        self,
-        recipe: Recipe,
-        all_sources: AllSources,
-        tokenizer: TokenizerStep,
-        name: str,
-        seq_len: int,
-        seed: int,
-    ) -> None:
-        if (packing := recipe.blocks.packing) not in PACKERS:
-            raise TopkError(
-                f"The recipe {recipe.name} cannot be used:\n"
-                f"  blocks.packing: {packing!r} is not a choice. {nearest(packing, PACKERS)}"
-            )
-        self.recipe, self.all_sources, self.tokenizer = recipe, all_sources, tokenizer
-        self.name, self.seq_len, self.seed = name, seq_len, seed
-        self.settings = ENCODING_VERSION, recipe.num_shards, packing, seed
-        self.description = (
-            f"Start here: this builds all it needs. Shuffled blocks of {seq_len} tokens."
-        )
-        self.columns = [(COLUMN, f"fixed_size_list[{seq_len}]", "The token ids of one block")]
-        self.is_padded = hasattr(PACKERS[packing], "lengths")
-        if self.is_padded:
-            self.columns = [*self.columns, (LENGTH, "uint32", "Its tokens before the padding")]
-
-    def most_blocks(self, build: Build) -> int | None:
-        """A number of train blocks to keep, rounded down to equal shards. None keeps them all.
-
-        What decides it must be in the step's fingerprint.
-        """
-        return None
-
-    def write(
-        self,
-        build: Build,
-        files: Mapping[str, Sequence[TokenFile]],
-        model: TokenizerFiles,
-        *,
-        shuffle: bool,
-        layout: str,
-        counts: Mapping[str, dict[str, int]],
-        described: Mapping[str, Any],
-    ) -> Draft:
-        """`layout` says how the documents stand in `files`. The last two go into meta.json."""
-        (draft := build.store.scratch()).joinpath(self.name).mkdir()
-        folder, tokenizer = draft / self.name, build.facts(self.tokenizer)
-        model.write(folder / "tokenizer")
-        vocab_size = described.get("vocab_size", tokenizer["vocab_size"])
-        dtype, splits, every = id_type(vocab_size), {}, list[BlockFile]()
-        pad_id = Tokenizer(folder / "tokenizer").pad_id if self.is_padded else None
-        for split in SPLITS:
-            packer = PACKERS[self.recipe.blocks.packing](files[split], self.seq_len)
-            tokens = sum(file.tokens for file in files[split])
-            if split == "train":
-                dealt = dealing.deal_train(
-                    packer,
-                    num_shards=self.recipe.num_shards,
-                    seed=self.seed if shuffle else None,
-                    most=(most := self.most_blocks(build)),
-                    subject=f"In {self.name}, {tokens:,} training tokens",
-                )
-            else:
-                dealt, most = dealing.deal_validation(packer), None
-            every += (BlockFile(n, packer, self.seq_len, dtype, dealt[n], pad_id) for n in dealt)
-            splits[split] = counts[split] | {"tokens": tokens}
-            splits[split] |= dealing.describe(packer, dealt, self.seq_len, most)
-        results = build.workers.map(partial(_write_file, folder), every)
-        sizes_in_blocks = (len(file.numbers) for file in every)
-        written = [*track(results, f"writing {self.name}", sizes_in_blocks, "blocks")]
-
-        meta = {"format": FORMAT, "seq_len": self.seq_len, "column": COLUMN, "dtype": dtype.name}
-        meta |= {"vocab_size": vocab_size, "shuffle_seed": self.seed}
-        meta |= dict.fromkeys(("eos_token_id", "bos_token_id"), tokenizer["eos_token_id"])
-        if self.is_padded:
-            meta |= {"format": PADDED_FORMAT, "pad_token_id": pad_id}
-        meta |= {"layout": f"{layout}, {packer.layout}", **described, "splits": splits}
-        (folder / "meta.json").write_text(json.dumps(meta))
-        sizes = [
-            pq.read_metadata(folder / file.name).num_rows
-            for file in every
-            if file.name.startswith("train")
-        ]
-        facts = {f"{s}_{n}": splits[s][n] for s in SPLITS for n in _FACTS if n in splits[s]} | {
-            "vocab_size": vocab_size,
-            "highest_id": max(highest for _, highest in written),
-            "smallest_shard": min(sizes),
-            "largest_shard": max(sizes),
-        }
-        known = {
-            f"{self.name}/{f.name}": record for f, (record, _) in zip(every, written, strict=True)
-        }
-        return seal(draft, facts, known=known)
-
-    def labels(self, build: Build, folder: Path) -> dict[str, bytes]:
-        """Publishing replaces the four "local" fields with repos and commits."""
-        recipe, lexicon = self.recipe, self.tokenizer.lexicon
-        meta = json.loads((folder / self.name / "meta.json").read_bytes()) | {
-            "dataset": f"local/{recipe.name}",
-            "dataset_revision": "local",
-            "tokenizer": f"local/{recipe.name}-tokenizer",
-            "tokenizer_revision": "local",
-            "text_column": "text",
-            "filter": {"status_ok_only": True, "max_unk": lexicon and lexicon.spec.unk_cap},
-            "max_stories": None,
-            "k": lexicon and lexicon.k(build),
-            "source": recipe.source_label,
-            "source_revision": self.all_sources.revision(build),
-        }
-        labels = {"meta.json": json.dumps(meta, indent=2).encode()}
-        return {
-            f"{self.name}/{file}": content
-            for file, content in (labels | self.tokenizer.labels(build, folder)).items()
-        }
-
-    def warnings(self, build: Build) -> Iterator[str]:
-        facts, fix = build.facts(self), how_to_hold_out_more(build, self.all_sources.sources[0])
-        if (blocks := facts["validation_blocks"]) < _FEW_VALIDATION_BLOCKS:
-            found = f"Only {blocks} validation block(s)" if blocks else "No validation block"
-            yield (
-                f"{found} in {self.name}: {facts['validation_tokens']:,} tokens are too few to "
-                f"compare models on. The train blocks are usable. {fix} to get more."
-            )
-        yield from self.warnings_about_training(build)
-
-    def warnings_about_training(self, build: Build) -> Iterator[str]:
-        facts, recipe = build.facts(self), self.recipe
-        lost = facts["train_blocks_dropped"]
-        if (share := lost / (lost + facts["train_blocks"])) > dealing.MOST_LOST:
-            yield (
-                f"{self.name} leaves out {lost:,} train block(s), or {share:.1%}, to make "
-                f"{recipe.num_shards} equal shards. Leave out blocks.num_shards (--num-shards)."
-            )
-        if self.is_padded and facts["train_fill"] < _LEAST_FILL:
-            fewer = ", or leave out blocks.num_shards (--num-shards)" if recipe.num_shards else ""
-            yield (
-                f"{1 - facts['train_fill']:.0%} of the train blocks of {self.name} is padding. "
-                f"Set blocks.seq_len (--seq-len) so that several stories fill a block{fewer}."
-            )
-
-    def corpus_lines(self, build: Build) -> Iterator[str]:
-        yield self.all_sources.summary(build)
-
-    def summary(self, build: Build) -> Iterator[str]:
-        facts = build.facts(self)
-        yield f"{self.recipe.name}: {self.name} {build.outcome(self)}"
-        yield from self.corpus_lines(build)
-        yield f"  tokenizer   {facts['vocab_size']:,} tokens"
-        units = {self.unit: self.shown_unit or self.unit, "tokens": "tokens", "blocks": "blocks"}
-        for split in SPLITS:
-            counts = (f"{facts[f'{split}_{unit}']:,} {shown}" for unit, shown in units.items())
-            fill = facts.get(f"{split}_fill")
-            yield f"  {split:<11} {', '.join(counts)}" + (f", {fill:.1%} full" if fill else "")
-        yield f"  blocks in   {build.store_of(self).root / self.name}"
-        if self.recipe.is_sample:
-            yield "This is the packaged sample of model-written stories. For the full corpus,"
-            yield "run `topk init`, then the same command."
-        yield self.how_to_train(build)
-
-    def how_to_train(self, build: Build) -> str:
-        data, out = build.store_of(self).root / self.name, f"runs/{self.recipe.name}-{self.name}"
-        words = [Path(sysconfig.get_path("scripts"), "topk"), "train", data, "--out", out]
-        if not build.path(self, f"{self.name}/tokenizer/{JSON_FILE}").exists():
-            words = [sys.executable, _example_script(), "--data", data, "--output_dir", out]
-        first = "" if has_extra() else f"{install_command('models')} && "
-        return f"To train a tiny model: {first}{shlex.join(map(str, words))}"
-
-    def metadata(self, build: Build) -> Metadata:
-        facts = build.facts(self)
-        with pq.ParquetFile(next(iter(build.files([self], f"{self.name}/train-")))) as file:
-            [block] = next(file.iter_batches(1)).to_pylist()
-        ids = block[COLUMN][: block.get(LENGTH)]
-        text = TokenizerFiles.read(build.path(self, f"{self.name}/tokenizer")).load().decode(ids)
-        return {
-            "first_block": Markdown(wrapped(text[:_CHARACTERS_SHOWN])),
-            "dagster/row_count": facts["train_blocks"] + facts["validation_blocks"],
-        }
-
-
-def how_to_hold_out_more(build: Build, source: SourceStep) -> str:
-    if source.recipe.reads_ids or source.spec.has_own_validation:
-        return "Hold out more"
-    return f"Raise val_frac (--val-frac, now {source.val_frac(build)})"
-
-
-def _example_script() -> Path:
-    """It takes the tokenizers that transformers cannot load."""
-    in_wheel = SAMPLE_FOLDER / "train.py"
-    return in_wheel if in_wheel.exists() else SAMPLE_FOLDER.parents[1] / "examples/train.py"
-
-
-def _write_file(folder: Path, file: BlockFile) -> tuple[FileRecord, int]:
-    highest = file.write(folder)
-    return FileRecord.of(folder / file.name), highest
 
 
 class Blocks(BlockFolderStep):
     version = BlockFolderStep.version + 1  # it also reports leaks
 
     def __init__(self, recipe: Recipe, tokens: Tokens, seq_len: int) -> None:
-        stories, seed = tokens.stories, recipe.blocks.shuffle_seed
-        super().__init__(
-            recipe, stories.all_sources, tokens.tokenizer, f"blocks{seq_len}", seq_len, seed
-        )
-        self.tokens, self.inputs = tokens, [stories, tokens.tokenizer]
+        stories, tokenizer = tokens.stories, tokens.tokenizer
+        name, seed = f"blocks{seq_len}", recipe.blocks.shuffle_seed
+        super().__init__(recipe, stories.all_sources, tokenizer, name, seq_len, seed)
+        self.tokens = tokens
+        self.inputs = [stories, tokenizer]
+        self.checks = (EQUAL_SHARDS, IDS_IN_RANGE, *stories.leak_checks)
         if recipe.vocabulary and recipe.vocabulary.keep != "stories":
             self.shown_unit = "passages"
-        self.checks = (*BlockFolderStep.checks, *stories.leak_checks)
 
     def make(self, build: Build) -> Draft:
-        totals, model = build.facts(self.tokens.stories), self.tokenizer.read(build)
-        files = {split: [*self.tokens.files(build, split).values()] for split in SPLITS}
-        draft = self.write(
+        stories, model = self.tokens.stories, self.tokenizer.read(build)
+        totals = build.facts(stories)
+        draft = write_blocks(
             build,
-            files,
+            self,
+            {split: list(self.tokens.files(build, split).values()) for split in SPLITS},
             model,
             shuffle=True,
             layout=f"stories concatenated, {model.end_token} after each story",
             counts={
-                s: {"stories_raw": totals[f"read_{s}"], "stories": rows_in(totals)[s]}
-                for s in SPLITS
+                split: {"stories_raw": totals[f"read_{split}"], "stories": rows}
+                for split, rows in rows_in(totals).items()
             },
             described={},
         )
-        leaks = build.facts(self.tokens.stories.validation(build))
+        leaks = build.facts(stories.validation(build))
         draft.facts.update({name: leaks[name] for name in LEAK_FIGURES})
         return draft
 
     def corpus_lines(self, build: Build) -> Iterator[str]:
         return self.tokens.stories.summary(build)
 
-    def tidy(self, build: Build) -> None:
-        self.tokens.prune_cache(build)
+
+def write_blocks(
+    build: Build,
+    step: BlockFolderStep,
+    files: Mapping[str, Sequence[TokenFile]],
+    model: TokenizerFiles,
+    *,
+    shuffle: bool,
+    layout: str,
+    counts: Mapping[str, dict[str, int]],
+    described: Mapping[str, Any],
+) -> Draft:
+    """`layout` says how the documents stand in `files`. The last two go into meta.json."""
+    draft = build.store.scratch()
+    folder = draft / step.name
+    folder.mkdir()
+    model.write(folder / "tokenizer")
+    tokenizer = build.facts(step.tokenizer)
+    vocab_size = described.get("vocab_size", tokenizer["vocab_size"])
+    dtype = id_type(vocab_size)
+    pad_id = Tokenizer(folder / "tokenizer").pad_id if step.is_padded else None
+
+    # Plan which blocks go into which file. No token is read yet.
+    planned: list[BlockFile] = []
+    splits = {}
+    for split in SPLITS:
+        packer = PACKERS[step.recipe.blocks.packing](files[split], step.seq_len)
+        tokens = sum(file.tokens for file in files[split])
+        if split == "train":
+            most = step.most_blocks(build)
+            dealt = deal_train(
+                packer,
+                num_shards=step.recipe.num_shards,
+                seed=step.seed if shuffle else None,
+                most=most,
+                subject=f"In {step.name}, {tokens:,} training tokens",
+            )
+        else:
+            dealt, most = deal_validation(packer), None
+        for name, numbers in dealt.items():
+            planned.append(BlockFile(name, packer, step.seq_len, dtype, numbers, pad_id))
+        splits[split] = counts[split] | {"tokens": tokens}
+        splits[split] |= describe(packer, dealt, step.seq_len, most)
+
+    results = build.workers.map(partial(_write_file, folder), planned)
+    results = track(results, f"writing {step.name}", (len(f.numbers) for f in planned), "blocks")
+    records, highest_id = {}, 0
+    for file, (record, highest) in zip(planned, results, strict=True):
+        records[f"{step.name}/{file.name}"] = record
+        highest_id = max(highest_id, highest)
+
+    meta = {"format": FORMAT, "seq_len": step.seq_len, "column": COLUMN, "dtype": dtype.name}
+    meta |= {"vocab_size": vocab_size, "shuffle_seed": step.seed}
+    meta |= dict.fromkeys(("eos_token_id", "bos_token_id"), tokenizer["eos_token_id"])
+    if step.is_padded:
+        meta |= {"format": PADDED_FORMAT, "pad_token_id": pad_id}
+    meta |= {"layout": f"{layout}, {packer.layout}", **described, "splits": splits}
+    (folder / "meta.json").write_text(json.dumps(meta))
+
+    # The checks judge these, so the sizes are read back from the files.
+    sizes = [pq.read_metadata(path).num_rows for path in folder.glob("train-*")]
+    facts = {f"{s}_{n}": splits[s][n] for s in SPLITS for n in _FACTS if n in splits[s]} | {
+        "vocab_size": vocab_size,
+        "highest_id": highest_id,
+        "smallest_shard": min(sizes),
+        "largest_shard": max(sizes),
+    }
+    return seal(draft, facts, known=records)
+
+
+def _write_file(folder: Path, file: BlockFile) -> tuple[FileRecord, int]:
+    """Also returns the file's highest id."""
+    highest = file.write(folder)
+    return FileRecord.of(folder / file.name), highest

@@ -7,6 +7,8 @@ every arm keeps them, and none has them in training. Stories wait on disk, and m
 numbers for each that is kept.
 """
 
+from __future__ import annotations
+
 import json
 import math
 import pickle
@@ -19,64 +21,35 @@ from pathlib import Path
 
 import numpy as np
 
-from topk_assets.assets.blocks import how_to_hold_out_more
+from topk_assets.assets.block_folder import how_to_hold_out_more
 from topk_assets.assets.leaks import leaks_in, lost_stories
 from topk_assets.assets.lexicon import LexiconStep
 from topk_assets.assets.source import OnlySource
-from topk_assets.assets.stories import StoryFiles, Task, write_task
+from topk_assets.assets.stories import StoryFiles
 from topk_assets.assets.tokenizer import TokenizerStep
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.graph import Build, Step
 from topk_assets.engine.manifest import Draft, fingerprint, seal
-from topk_assets.engine.progress import track, track_files
+from topk_assets.engine.progress import track_files
 from topk_assets.engine.texts import Array
 from topk_assets.recipe import Recipe
-from topk_assets.sources.rows import RowRange
 from topk_assets.stories.documents import (
     NOT_DRAWN,
     NOT_IN_EVERY_ARM,
     Draw,
-    Drops,
     lots_of,
     stories_of,
     tally,
     why_nothing_is_kept,
-    zero_counts,
 )
-from topk_assets.stories.judge import Choice, Judge, Measure
-from topk_assets.stories.parking import Parked, park
+from topk_assets.stories.judge import Choice, Judge
+from topk_assets.stories.parking import Parked, ShardTask, choose_in_order, make_shard, park_all
 from topk_assets.vocabulary.rewriter import KEPT
 
 _FILE, _LOST = "draw.json", "leaked.json"
 _PILOT_ROWS = 2000  # judged in full, to guess the share of all rows that an arm needs
 _MARGIN = 1.2
 _FEW_HELD_OUT = 100  # stories
-
-
-@dataclass
-class _Pool:
-    """What one arm could keep. The mappings are by shard."""
-
-    judge: Judge
-    folder: Path  # with each shard's parked stories, and the choice among them
-    train: dict[str, Array] = field(default_factory=dict)  # ids
-    tokens: dict[str, Array] = field(default_factory=dict)  # of each of those
-    held_out: dict[str, Array] = field(default_factory=dict)  # ids
-    counts: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def total(self) -> int:
-        return sum(int(each.sum()) for each in self.tokens.values())
-
-    def last_lot(self, budget: float, among: Mapping[str, Array] | None = None) -> float:
-        """The stories whose lots are up to this one just reach the budget."""
-        lots = lots_of(np.concatenate([*self.train.values()]))
-        tokens = np.concatenate([*self.tokens.values()])
-        if among:
-            tokens *= np.concatenate([np.isin(ids, among[key]) for key, ids in self.train.items()])
-        order = np.argsort(lots)
-        reached = int(np.searchsorted(np.cumsum(tokens[order]), budget))
-        return float(lots[order[reached]]) if reached < len(lots) else 1.0
 
 
 class DrawStep(Step):
@@ -124,14 +97,16 @@ class DrawStep(Step):
             for arm, drafts in self._drafts.items()
         }
         (folder / _FILE).write_text(json.dumps(digests, indent=1))
-        (folder / _LOST).write_text(json.dumps(lost := self._find_lost(build)))
+        lost = self._find_lost(build)
+        (folder / _LOST).write_text(json.dumps(lost))
         first = next(iter(self._drafts.values())).values()
         held_out = sum(draft.facts["kept_validation"] for draft in first) - len(lost)
         return seal(folder, {"train_tokens": budget, "validation_stories": held_out})
 
     def warnings(self, build: Build) -> Iterator[str]:
         facts, recipe = build.facts(self), self.recipe
-        if (held_out := facts["validation_stories"]) < _FEW_HELD_OUT:
+        held_out = facts["validation_stories"]
+        if held_out < _FEW_HELD_OUT:
             yield (
                 f"The arms share only {held_out:,} validation stories, too few to compare models "
                 f"on, since each must be kept at k={self.study.k[0]}. "
@@ -180,7 +155,7 @@ class DrawStep(Step):
         by_stories, shards = self.study.match == "stories", self.source.shards(build)
         for arm in self.lexicons:
             if by_stories and pools:
-                last = [*pools.values()][-1]
+                last = list(pools.values())[-1]
                 only = {key: np.append(last.train[key], last.held_out[key]) for key in shards}
                 pool = self._survey(build, arm, {key: Draw(only=only[key]) for key in shards})
             else:
@@ -191,7 +166,7 @@ class DrawStep(Step):
                 raise TopkError(f"The arm {arm} kept no training story. {why}")
             pools[arm] = pool
 
-        first, last = next(iter(pools.values())), [*pools.values()][-1]
+        first, last = next(iter(pools.values())), list(pools.values())[-1]
         held_out = first.held_out
         for pool in pools.values():
             held_out = {key: np.intersect1d(held_out[key], pool.held_out[key]) for key in shards}
@@ -207,9 +182,11 @@ class DrawStep(Step):
         if budget < math.inf and rows > 2 * _PILOT_ROWS:
             first = shards["00000"]
             pilot = first.range(first.start, first.start + _PILOT_ROWS)
-            task = self.judge(build, arm), pilot, build.store.scratch() / "pilot"
-            [tried] = build.workers.map(partial(_park, self.tokenizer.measure(build)), [task])
-            expected = tried.candidates.sizes.sum() * rows / (pilot.count)
+            judge, measure = self.judge(build, arm), self.tokenizer.measure(build)
+            [tried] = park_all(
+                build.workers, judge, [pilot], build.store.scratch(), measure=measure
+            )
+            expected = tried.unsigned.sizes.sum() * rows / pilot.count
             share = min(_MARGIN * budget / max(expected, 1) + _PILOT_ROWS / rows, 1)
         while True:
             pool = self._survey(build, arm, dict.fromkeys(shards, Draw(share)))
@@ -222,12 +199,17 @@ class DrawStep(Step):
         judge = self.guards.guarded(build, self.judge(build, arm), self.source)
         shards, pool = self.source.shards(build), _Pool(judge, build.store.scratch())
         order = judge.in_order(build.store.scratch)
-        tasks = [(replace(pool.judge, draw=draws[k]), shards[k], pool.folder / k) for k in shards]
-        results = build.workers.map(partial(_park, self.tokenizer.measure(build)), tasks)
-        sizes = (rows.count for rows in shards.values())
-        results = track(results, f"drawing {arm}", sizes, "rows")
-        for key, parked in zip(shards, results, strict=True):
-            choice = order.choose(candidates := parked.candidates)
+        judged = park_all(
+            build.workers,
+            judge,
+            list(shards.values()),
+            pool.folder,
+            measure=self.tokenizer.measure(build),
+            draws=[draws[key] for key in shards],
+            doing=f"drawing {arm}",
+        )
+        for key, (parked, choice) in zip(shards, choose_in_order(order, judged), strict=True):
+            candidates = parked.unsigned
             (pool.folder / f"{key}.choice").write_bytes(pickle.dumps((parked, choice)))
             ids, is_kept = _ids_of(parked), choice.reasons == KEPT
             is_train = is_kept & ~candidates.held_out
@@ -255,18 +237,38 @@ class DrawStep(Step):
                 is_shared &= np.isin(ids, train[key]) | is_held_out
             reasons[(reasons == KEPT) & ~is_shared] = NOT_IN_EVERY_ARM
             reasons[(reasons == KEPT) & ~is_held_out & (lots_of(ids) > last_lot)] = NOT_DRAWN
-            final, counts, drops = Choice(reasons, 0), zero_counts(pool.judge.reasons), Drops()
-            parked.account(final, counts, drops)
-            chosen = parked.chosen(final), counts, drops
-            tasks.append(Task(key, rows, build.store.scratch(), chosen))
-        written = build.workers.map(partial(write_task, pool.judge), tasks)
+            chosen = parked.settled(Choice(reasons, 0), pool.judge)
+            tasks.append(ShardTask(key, rows, build.store.scratch(), chosen))
+        written = build.workers.map(partial(make_shard, pool.judge), tasks)
         drafts = dict(zip(shards, track_files(written, f"writing {arm}", len(tasks)), strict=True))
         shutil.rmtree(pool.folder)
         return drafts
 
 
-def _park(measure: Measure, task: tuple[Judge, RowRange, Path]) -> Parked:
-    return park(task[0], measure, task[1:])
+@dataclass
+class _Pool:
+    """What one arm could keep. The mappings are by shard."""
+
+    judge: Judge
+    folder: Path  # with each shard's parked stories, and the choice among them
+    train: dict[str, Array] = field(default_factory=dict)  # ids
+    tokens: dict[str, Array] = field(default_factory=dict)  # of each of those
+    held_out: dict[str, Array] = field(default_factory=dict)  # ids
+    counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def total(self) -> int:
+        return sum(int(each.sum()) for each in self.tokens.values())
+
+    def last_lot(self, budget: float, among: Mapping[str, Array] | None = None) -> float:
+        """The stories whose lots are up to this one just reach the budget."""
+        lots = lots_of(np.concatenate(list(self.train.values())))
+        tokens = np.concatenate(list(self.tokens.values()))
+        if among:
+            tokens *= np.concatenate([np.isin(ids, among[key]) for key, ids in self.train.items()])
+        order = np.argsort(lots)
+        reached = int(np.searchsorted(np.cumsum(tokens[order]), budget))
+        return float(lots[order[reached]]) if reached < len(lots) else 1.0
 
 
 def _ids_of(parked: Parked) -> Array:

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from topk_assets.assets.blocks import BlockFolderStep
+from topk_assets.assets.block_folder import BlockFolderStep
 from topk_assets.assets.recipe_inputs import AllSources
 from topk_assets.assets.stories import Stories
 from topk_assets.assets.tokenizer import TokenizerStep

@@ -1,10 +1,11 @@
-"""`perturbed_blocks` and `perturbations`: a language's sentences, shuffled and cut into blocks.
-
-The sentences of a language, as token files: perturbed from the stories, or read as ids.
+"""`perturbed_blocks` and `perturbations`: the blocks of impossible languages, for each seed.
 
 Splitting, tagging and tokenizing are kept in `sentences/<family>`, one step for each step of story
-files. Every language of the family is made from those, so all hold the same sentences.
+files. Every language of the family is perturbed from those, so all hold the same sentences, which
+are then shuffled and cut into blocks. A source of `format: ids` gives the sentences ready-made.
 """
+
+from __future__ import annotations
 
 import json
 import logging
@@ -19,7 +20,8 @@ import numpy as np
 import xxhash
 from numpy.random import Generator
 
-from topk_assets.assets.blocks import BlockFolderStep
+from topk_assets.assets.block_folder import BlockFolderStep
+from topk_assets.assets.blocks import write_blocks
 from topk_assets.assets.recipe_inputs import AllSources
 from topk_assets.assets.source import IdSource
 from topk_assets.assets.stories import Stories, add_up
@@ -48,86 +50,6 @@ from topk_assets.tokens.tokenized import (
 
 log = logging.getLogger(__name__)
 
-
-class FamilySentences(Step):
-    stays_unlisted = True
-    settings = ENCODING_VERSION
-
-    def __init__(self, family: Family, stories: Step, tokenizer: TokenizerStep) -> None:
-        self.family, self.stories, self.tokenizer = family, stories, tokenizer
-        self.name = f"{family}_sentences{stories.name.removeprefix('stories')}"
-        self.inputs = [stories, tokenizer]
-
-    def content(self, build: Build) -> object:
-        return tagger_version() if self.family == "hop" else None
-
-    @classmethod
-    def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
-        for family, alike in groupby(steps, lambda step: step.family):
-            model = with_markers(steps[0].tokenizer.read(build), family)
-            model.write(tokenizer := build.store.scratch())
-            files = {
-                build.store.scratch(): [*build.files([step.stories], "data/")] for step in alike
-            }
-            tasks = [
-                (file, folder / "sentences" / family / f"{file.stem}.npz")
-                for folder, mine in files.items()
-                for file in mine
-            ]
-            results = build.workers.map(partial(_prepare_file, family, tokenizer), tasks)
-            results, kept = track_files(results, f"finding {family} sentences", len(tasks)), 0
-            for folder, mine in files.items():
-                counts = sum(islice(results, len(mine)), Counter[str]())
-                yield seal(folder, dict(sorted(counts.items())))
-                kept += counts["kept"]
-            log.info(f"{family} sentences: kept {kept:,}")
-
-
-def with_markers(model: TokenizerFiles, family: Family | None) -> TokenizerFiles:
-    return model.with_added(MARKERS[family]) if family and MARKERS[family] else model
-
-
-def perturbed(
-    build: Build, language: str, sentences: Sequence[FamilySentences], split: str
-) -> list[TokenFile]:
-    """In reading order, in a new scratch folder."""
-    saved = [*build.files(sentences, f"sentences/{LANGUAGES[language].family}/{split}-")]
-    tasks = [*zip(saved, generators(language, saved), strict=True)]
-    results = build.workers.map(partial(_perturb_file, language, build.store.scratch()), tasks)
-    return [*track_files(results, f"making {language}", len(tasks))]
-
-
-def read_as_ids(build: Build, files: Sequence[File], model: TokenizerFiles) -> list[TokenFile]:
-    model.write(tokenizer := build.store.scratch())
-    scratch = build.store.scratch()
-    tasks = [(file, scratch / f"{number}") for number, file in enumerate(files)]
-    results = build.workers.map(partial(_read_file, tokenizer), tasks)
-    return [*track_files(results, "reading ids", len(tasks))]
-
-
-def _prepare_file(family: Family, tokenizer: Path, task: tuple[Path, Path]) -> Counter[str]:
-    encoder, (stories, path) = encoder_for(TokenizerFiles.read(tokenizer)), task
-    markers = {marker: encoder.token_id(marker) for marker in MARKERS[family]}
-    prepared, dropped = prepare(family, read_texts(stories), encoder, markers)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    prepared.save(path)
-    counts = {f"dropped_{why}": n for why, n in dropped.items()}
-    return Counter(counts | {"kept": len(prepared.sentences)})
-
-
-def _perturb_file(language: str, folder: Path, task: tuple[Path, Generator | None]) -> TokenFile:
-    sentences = perturb(language, Prepared.load(task[0]), task[1])
-    file = TokenFile(folder / task[0].stem, sentences.ids.dtype)
-    return file.write([Tokenized(sentences.ids, sentences.lengths)])
-
-
-def _read_file(tokenizer: Path, task: tuple[File, Path]) -> TokenFile:
-    encoder, (file, path) = encoder_for(TokenizerFiles.read(tokenizer)), task
-    with file.open(share=1) as stream:
-        batches = read_ids(stream, str(file), vocab_size=encoder.vocab_size, dtype=encoder.dtype)
-        return TokenFile(path, encoder.dtype).write(Tokenized(b.ids, b.lengths) for b in batches)
-
-
 _COUNTS = ("sentences", "tokens", "blocks")
 SAME_SENTENCES = Check(
     "same_sentences",
@@ -138,118 +60,11 @@ SAME_SENTENCES = Check(
 )
 
 
-class SentenceBlocks(BlockFolderStep):
-    """One language at one length and seed. With no `partition`, it is `blocksN` of ids."""
-
-    unit = "sentences"
-
-    def __init__(
-        self,
-        recipe: Recipe,
-        all_sources: AllSources,
-        corpus: IdSource | Sequence[FamilySentences],
-        tokenizer: TokenizerStep,
-        seq_len: int,
-        partition: tuple[str, int] | None = None,
-    ) -> None:
-        self._language = partition[0] if partition else None
-        seed = partition[1] if partition else recipe.blocks.shuffle_seed
-        name = f"blocks{seq_len}_{self._language}_seed{seed}" if partition else f"blocks{seq_len}"
-        super().__init__(recipe, all_sources, tokenizer, name, seq_len, seed)
-        self.corpus = corpus
-        if isinstance(corpus, IdSource):
-            self.sources, self.inputs = [corpus], [tokenizer]
-        else:
-            self.inputs = [*corpus, tokenizer]
-
-    @property
-    def language(self) -> str | None:
-        if self._language is None and isinstance(self.corpus, IdSource):
-            return next(iter(self.corpus.by_language))
-        return self._language
-
-    def content(self, build: Build) -> object:
-        revision = self.corpus.revision(build) if isinstance(self.corpus, IdSource) else None
-        return self.language, revision
-
-    @classmethod
-    def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
-        """A language's sentences are made once for all its seeds and lengths."""
-        for language, alike in groupby(steps, lambda step: step.language):
-            corpus = (group := list(alike))[0].corpus
-            model = steps[0].tokenizer.read(build)
-            model = with_markers(model, LANGUAGES[language].family if language else None)
-            if isinstance(corpus, IdSource):
-                given = corpus.by_language[language]
-                files, counts = {s: read_as_ids(build, given[s], model) for s in SPLITS}, {}
-            else:
-                assert language
-                files = {split: perturbed(build, language, corpus, split) for split in SPLITS}
-                counts = add_up(map(build.facts, corpus))
-            every = [file for split in SPLITS for file in files[split]]
-            digests = track_files(build.workers.map(_digest, every), "hashing", len(every))
-            digest = xxhash.xxh3_64_hexdigest("".join(digests).encode())
-            facts = {name: count for name, count in sorted(counts.items()) if name != "kept"}
-            for step in group:
-                draft = step._pack(build, files, model)
-                draft.facts.update(facts, sentences_digest=digest)
-                log.info(f"{step.name}: {draft.facts['train_blocks']:,} train blocks")
-                yield draft
-            for file in every:
-                file.delete()
-
-    def _pack(
-        self, build: Build, files: Mapping[str, list[TokenFile]], model: TokenizerFiles
-    ) -> Draft:
-        vocab_size, scratch = model.load().vocab_size, build.store.scratch()
-        tasks = [(files[s], TokenFile(scratch / s, id_type(vocab_size))) for s in SPLITS]
-        end_id = build.facts(self.tokenizer)["eos_token_id"]
-        with Progress(f"shuffling {self.name}"):
-            streams = [*build.workers.map(partial(_shuffle, self.seed, end_id), tasks)]
-        draft = self.write(
-            build,
-            {split: [stream] for split, stream in zip(SPLITS, streams, strict=True)},
-            model,
-            shuffle=False,
-            layout=f"sentences shuffled, {model.end_token} after each sentence",
-            counts={s: {"sentences": sum(file.documents for file in files[s])} for s in SPLITS},
-            described={"vocab_size": vocab_size, "perturbation": self.language},
-        )
-        for stream in streams:
-            stream.delete()
-        return draft
-
-
-class IdFiles(Step):
-    """A language as text files of ids, for the research scripts that read those."""
-
-    stays_unlisted = True
-
-    def __init__(
-        self, recipe: Recipe, language: str, part: Part, corpus: Sequence[FamilySentences]
-    ) -> None:
-        self.name, self.inputs, self.settings = f"ids_{language}", corpus, (part, recipe.name)
-        self._language, self._part, self._corpus, self._stem = language, part, corpus, recipe.name
-
-    def make(self, build: Build) -> Draft:
-        folder = build.store.scratch()
-        parts: tuple[Part, Part] = self._part, "dev"
-        for split, part in zip(SPLITS, parts, strict=True):
-            path = id_file(folder / "ids", self._language, part, self._stem)
-            path.parent.mkdir(parents=True)
-            with path.open("wb") as out:
-                for file in perturbed(build, self._language, self._corpus, split):
-                    write_ids(out, Sentences(**vars(file.open())))
-                    file.delete()
-        return seal(folder, {})
-
-
 class PerturbedBlocks(Step):
     name = "perturbed_blocks"
     description = "Blocks of an impossible language, one partition for each language and seed."
     group = "languages"
     kinds = BlockFolderStep.kinds
-    version = SentenceBlocks.version + FamilySentences.version
     stays_unlisted = True
 
     def __init__(
@@ -260,6 +75,7 @@ class PerturbedBlocks(Step):
         tokenizer: TokenizerStep,
     ) -> None:
         assert recipe.perturbations
+        self.version = SentenceBlocks.version + FamilySentences.version
         self.recipe, self.spec, self.all_sources = recipe, recipe.perturbations, all_sources
         self.corpus, self.tokenizer = corpus, tokenizer
         if isinstance(corpus, IdSource):
@@ -268,7 +84,7 @@ class PerturbedBlocks(Step):
             self.inputs = [corpus, tokenizer]
         blocks = recipe.blocks
         self.settings = blocks.seq_len, blocks.packing, recipe.num_shards, self.spec.write_ids
-        self.partition_keys = self.indirect_settings = [*self.spec.partitions]
+        self.partition_keys = self.indirect_settings = list(self.spec.partitions)
         self._partitions: dict[str, list[Step]] = {}
         # Each is one step, shared by the partitions that need it.
         self._of_family: dict[str, list[FamilySentences]] = {}
@@ -302,7 +118,8 @@ class PerturbedBlocks(Step):
     def _sentences(self, build: Build, language: str) -> IdSource | list[FamilySentences]:
         if isinstance(self.corpus, IdSource):
             return self.corpus
-        if (family := LANGUAGES[language].family) not in self._of_family:
+        family = LANGUAGES[language].family
+        if family not in self._of_family:
             every = self.corpus.file_steps(build)
             self._of_family[family] = [
                 FamilySentences(family, each, self.tokenizer) for each in every
@@ -357,6 +174,90 @@ class Perturbations(Step):
         return {"counts": Markdown(table(["partition", *shown], rows))}
 
 
+class SentenceBlocks(BlockFolderStep):
+    """One language at one length and seed. With no `partition`, it is `blocksN` of ids."""
+
+    unit = "sentences"
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        all_sources: AllSources,
+        corpus: IdSource | Sequence[FamilySentences],
+        tokenizer: TokenizerStep,
+        seq_len: int,
+        partition: tuple[str, int] | None = None,
+    ) -> None:
+        self._language = partition[0] if partition else None
+        seed = partition[1] if partition else recipe.blocks.shuffle_seed
+        name = f"blocks{seq_len}_{self._language}_seed{seed}" if partition else f"blocks{seq_len}"
+        super().__init__(recipe, all_sources, tokenizer, name, seq_len, seed)
+        self.corpus = corpus
+        if isinstance(corpus, IdSource):
+            self.sources, self.inputs = [corpus], [tokenizer]
+        else:
+            self.inputs = [*corpus, tokenizer]
+
+    @property
+    def language(self) -> str | None:
+        if self._language is None and isinstance(self.corpus, IdSource):
+            return next(iter(self.corpus.by_language))
+        return self._language
+
+    def content(self, build: Build) -> object:
+        revision = self.corpus.revision(build) if isinstance(self.corpus, IdSource) else None
+        return self.language, revision
+
+    @classmethod
+    def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
+        """A language's sentences are made once for all its seeds and lengths."""
+        for language, alike in groupby(steps, lambda step: step.language):
+            group = list(alike)
+            corpus = group[0].corpus
+            model = steps[0].tokenizer.read(build)
+            model = _with_markers(model, LANGUAGES[language].family if language else None)
+            if isinstance(corpus, IdSource):
+                given = corpus.by_language[language]
+                files, counts = {s: _read_as_ids(build, given[s], model) for s in SPLITS}, {}
+            else:
+                assert language
+                files = {split: _perturbed(build, language, corpus, split) for split in SPLITS}
+                counts = add_up(map(build.facts, corpus))
+            every = [file for split in SPLITS for file in files[split]]
+            digests = track_files(build.workers.map(_digest, every), "hashing", len(every))
+            digest = xxhash.xxh3_64_hexdigest("".join(digests).encode())
+            facts = {name: count for name, count in sorted(counts.items()) if name != "kept"}
+            for step in group:
+                draft = step._pack(build, files, model)
+                draft.facts.update(facts, sentences_digest=digest)
+                log.info(f"{step.name}: {draft.facts['train_blocks']:,} train blocks")
+                yield draft
+            for file in every:
+                file.delete()
+
+    def _pack(
+        self, build: Build, files: Mapping[str, list[TokenFile]], model: TokenizerFiles
+    ) -> Draft:
+        vocab_size, scratch = model.load().vocab_size, build.store.scratch()
+        tasks = [(files[s], TokenFile(scratch / s, id_type(vocab_size))) for s in SPLITS]
+        end_id = build.facts(self.tokenizer)["eos_token_id"]
+        with Progress(f"shuffling {self.name}"):
+            streams = list(build.workers.map(partial(_shuffle, self.seed, end_id), tasks))
+        draft = write_blocks(
+            build,
+            self,
+            {split: [stream] for split, stream in zip(SPLITS, streams, strict=True)},
+            model,
+            shuffle=False,
+            layout=f"sentences shuffled, {model.end_token} after each sentence",
+            counts={s: {"sentences": sum(file.documents for file in files[s])} for s in SPLITS},
+            described={"vocab_size": vocab_size, "perturbation": self.language},
+        )
+        for stream in streams:
+            stream.delete()
+        return draft
+
+
 def _shuffle(seed: int, end_id: int, task: tuple[list[TokenFile], TokenFile]) -> TokenFile:
     return as_a_list(*task, seed=seed, end_id=end_id)
 
@@ -366,3 +267,113 @@ def _digest(file: TokenFile) -> str:
     sentences = file.open()
     sums = np.append(0, np.cumsum(sentences.ids, dtype=np.int64))[offsets_of(sentences.lengths)[1:]]
     return xxhash.xxh3_64_hexdigest(sentences.lengths.tobytes() + sums.tobytes())
+
+
+class IdFiles(Step):
+    """A language as text files of ids, for the research scripts that read those."""
+
+    stays_unlisted = True
+
+    def __init__(
+        self, recipe: Recipe, language: str, part: Part, corpus: Sequence[FamilySentences]
+    ) -> None:
+        self.name, self.inputs, self.settings = f"ids_{language}", corpus, (part, recipe.name)
+        self._language, self._part, self._corpus, self._stem = language, part, corpus, recipe.name
+
+    def make(self, build: Build) -> Draft:
+        folder = build.store.scratch()
+        parts: tuple[Part, Part] = self._part, "dev"
+        for split, part in zip(SPLITS, parts, strict=True):
+            path = id_file(folder / "ids", self._language, part, self._stem)
+            path.parent.mkdir(parents=True)
+            with path.open("wb") as out:
+                for file in _perturbed(build, self._language, self._corpus, split):
+                    write_ids(out, Sentences(**vars(file.open())))
+                    file.delete()
+        return seal(folder, {})
+
+
+class FamilySentences(Step):
+    """The tokenized sentences of some stories, ready for every language of one family."""
+
+    stays_unlisted = True
+    settings = ENCODING_VERSION
+
+    def __init__(self, family: Family, stories: Step, tokenizer: TokenizerStep) -> None:
+        self.family, self.stories, self.tokenizer = family, stories, tokenizer
+        self.name = f"{family}_sentences{stories.name.removeprefix('stories')}"
+        self.inputs = [stories, tokenizer]
+
+    def content(self, build: Build) -> object:
+        return tagger_version() if self.family == "hop" else None
+
+    @classmethod
+    def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
+        for family, alike in groupby(steps, lambda step: step.family):
+            model = _with_markers(steps[0].tokenizer.read(build), family)
+            tokenizer = build.store.scratch()
+            model.write(tokenizer)
+            files = {
+                build.store.scratch(): list(build.files([step.stories], "data/")) for step in alike
+            }
+            tasks = [
+                (file, folder / "sentences" / family / f"{file.stem}.npz")
+                for folder, mine in files.items()
+                for file in mine
+            ]
+            results = build.workers.map(partial(_prepare_file, family, tokenizer), tasks)
+            results, kept = track_files(results, f"finding {family} sentences", len(tasks)), 0
+            for folder, mine in files.items():
+                counts = sum(islice(results, len(mine)), Counter[str]())
+                yield seal(folder, dict(sorted(counts.items())))
+                kept += counts["kept"]
+            log.info(f"{family} sentences: kept {kept:,}")
+
+
+def _with_markers(model: TokenizerFiles, family: Family | None) -> TokenizerFiles:
+    return model.with_added(MARKERS[family]) if family and MARKERS[family] else model
+
+
+def _perturbed(
+    build: Build, language: str, sentences: Sequence[FamilySentences], split: str
+) -> list[TokenFile]:
+    """In reading order, in a new scratch folder."""
+    saved = list(build.files(sentences, f"sentences/{LANGUAGES[language].family}/{split}-"))
+    tasks = list(zip(saved, generators(language, saved), strict=True))
+    results = build.workers.map(partial(_perturb_file, language, build.store.scratch()), tasks)
+    return list(track_files(results, f"making {language}", len(tasks)))
+
+
+def _read_as_ids(build: Build, files: Sequence[File], model: TokenizerFiles) -> list[TokenFile]:
+    tokenizer = build.store.scratch()
+    model.write(tokenizer)
+    scratch = build.store.scratch()
+    tasks = [(file, scratch / f"{number}") for number, file in enumerate(files)]
+    results = build.workers.map(partial(_read_file, tokenizer), tasks)
+    return list(track_files(results, "reading ids", len(tasks)))
+
+
+def _prepare_file(family: Family, tokenizer: Path, task: tuple[Path, Path]) -> Counter[str]:
+    encoder, (stories, path) = encoder_for(TokenizerFiles.read(tokenizer)), task
+    markers = {marker: encoder.token_id(marker) for marker in MARKERS[family]}
+    prepared, dropped = prepare(family, read_texts(stories), encoder, markers)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    prepared.save(path)
+    counts = {f"dropped_{why}": n for why, n in dropped.items()}
+    return Counter(counts | {"kept": len(prepared.sentences)})
+
+
+def _perturb_file(language: str, folder: Path, task: tuple[Path, Generator | None]) -> TokenFile:
+    sentences = perturb(language, Prepared.load(task[0]), task[1])
+    file = TokenFile(folder / task[0].stem, sentences.ids.dtype)
+    return file.write([Tokenized(sentences.ids, sentences.lengths)])
+
+
+def _read_file(tokenizer: Path, task: tuple[File, Path]) -> TokenFile:
+    encoder, (file, path) = encoder_for(TokenizerFiles.read(tokenizer)), task
+    with file.open(share=1) as stream:
+        batches = read_ids(stream, str(file), vocab_size=encoder.vocab_size, dtype=encoder.dtype)
+        return TokenFile(path, encoder.dtype).write(Tokenized(b.ids, b.lengths) for b in batches)
+
+
+_COUNTS = ("sentences", "tokens", "blocks")

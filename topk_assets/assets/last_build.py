@@ -38,7 +38,8 @@ def note_of(recipe: Recipe, sources: Sequence[SourceStep]) -> dict[str, Any]:
 
 
 def write_note(note: Mapping[str, Any], store: Store) -> None:
-    (aside := store.scratch() / _NOTE.name).write_text(json.dumps(note, indent=1))
+    aside = store.scratch() / _NOTE.name  # where the next build clears up after a kill
+    aside.write_text(json.dumps(note, indent=1))
     aside.replace(store.root / _NOTE)
 
 
@@ -71,7 +72,8 @@ def refuse_other_build(recipe: Recipe, sources: Sequence[SourceStep]) -> None:
 
 def _move_other_build(recipe: Recipe) -> Path | None:
     """If the folder was built from another source or word list, rename it, and say to what."""
-    store = Store(folder := recipe.folder)
+    folder = recipe.folder
+    store = Store(folder)
     if not store.installed():
         return None
     with store.locked():

@@ -1,4 +1,6 @@
-"""The stories of a mix: `stories_<source>` is one source's share, up to its quota of tokens."""
+"""`stories` of a mix, and `stories_<source>`: one source's share, up to its quota of tokens."""
+
+from __future__ import annotations
 
 import logging
 import math
@@ -39,6 +41,57 @@ _OF_EACH_SOURCE = (
 )
 
 
+class MixedStories(Stories):
+    description = "The mix as a whole, with each source's wanted and actual share."
+    kinds = ("python", "json")
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        all_sources: AllSources,
+        sources: Sequence[MixedSource],
+        tokenizer: TokenizerStep,
+    ) -> None:
+        self.recipe, self.all_sources, self.lexicon = recipe, all_sources, tokenizer.lexicon
+        self.shares: list[Share] = []
+        held_out = _HeldOut(recipe, all_sources.given.guards, sources, self.shares)
+        for source in sources:
+            self.shares.append(Share(recipe, source, tokenizer, list(self.shares), held_out))
+        self.inputs = self.shares
+
+    def story_steps(self, build: Build) -> list[Share]:
+        return self.shares
+
+    def by_source(self, build: Build) -> dict[str, Any]:
+        total, described = sum(build.facts(share)["tokens"] for share in self.shares), {}
+        for share in self.shares:
+            facts, credit = self.counts_of(build, share), share.source.credit(build)
+            described[share.source.spec.label] = {
+                "source": credit.path,
+                "license": credit.license,
+                **{key: facts[key] for key in _OF_EACH_SOURCE},
+                "share_of_mix": round(facts["tokens"] / total, 6),
+                "dropped": dropped_by_reason(facts),
+            }
+        return described
+
+    def source_lines(self, build: Build) -> Iterator[str]:
+        for label, facts in self.by_source(build).items():
+            line = f"  source      {label} @ {facts['revision'][:12]}: {facts['tokens']:,} tokens, "
+            line += f"{facts['share_of_mix']:.1%} of the mix"
+            if facts["short_by_tokens"]:
+                reached = facts["tokens"] / facts["wanted_tokens"]
+                line += f"; SHORT: {reached:.0%} of its {facts['wanted_tokens']:,}"
+            yield line
+
+    def metadata(self, build: Build) -> Metadata:
+        sources = self.by_source(build)
+        return super().metadata(build) | {
+            "shares": Markdown(mix_table(sources)),
+            "sources": sources,
+        }
+
+
 class Share(StoryFiles):
     version = StoryFiles.version + 1  # it also writes the table of its source's files
     source: MixedSource
@@ -48,15 +101,15 @@ class Share(StoryFiles):
         recipe: Recipe,
         source: MixedSource,
         tokenizer: TokenizerStep,
-        earlier: Sequence["Share"],
-        held_out: "_HeldOut",
+        earlier: Sequence[Share],
+        held_out: _HeldOut,
     ) -> None:
         self.recipe, self.source, self.tokenizer = recipe, source, tokenizer
         self.name, lexicon = f"stories_{source.spec.label}", tokenizer.lexicon
         self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
         self.held_out = held_out
         self.earlier = earlier if self.cleaning.drops_copies else []
-        self.sources = [*dict.fromkeys([source, *held_out.sources])]
+        self.sources = list(dict.fromkeys([source, *held_out.sources]))
         self.inputs = [*([lexicon] if lexicon else []), tokenizer, *self.earlier[-1:]]
         self.settings = (
             self.cleaning.settings,
@@ -99,13 +152,15 @@ class Share(StoryFiles):
         source, quota, total = self.source, self.source.quota, self.recipe.total_tokens
         judge = replace(self.judge(build), guard=self.held_out.guard(build))
         order = judge.in_order(build.store.scratch)
-        remember_files(order, build.workers, [*build.files(self.earlier)])
+        remember_files(order, build.workers, list(build.files(self.earlier)))
         taking = self.take(build, judge, order)
-        taking.write(folder := build.store.scratch(), self.recipe.shard_size)
+        folder = build.store.scratch()
+        taking.write(folder, self.recipe.shard_size)
         order.save_signatures(folder, source.spec.label)
         table = taking.rows_read.table(source.files.listing)
         (folder / table_name(source.spec.label)).write_bytes(table)
-        for line in (detected := describe_choices(taking.choices)):
+        detected = describe_choices(taking.choices)
+        for line in detected:
             log.info("detected %s", line)
         log.info(f"{self.name}: {taking.taken:,} tokens in {taking.counts['kept']:,} stories")
         facts: dict[str, Any] = {
@@ -191,58 +246,8 @@ class _NotingHeldOut(InOrder):
     ) -> Choice:
         choice = super().choose(candidates, quota=quota, cap=cap)
         rows = np.flatnonzero(candidates.held_out & (candidates.reasons == KEPT))
-        if len(rows := rows[rows < len(choice.reasons)]):
+        rows = rows[rows < len(choice.reasons)]
+        if len(rows):
             signatures = candidates.signatures[np.unique(stories_of(candidates.parts)[rows])]
             self.notes.append(save_note(self._folder, signatures, candidates.hashes[rows]))
         return choice
-
-
-class MixedStories(Stories):
-    description = "The mix as a whole, with each source's wanted and actual share."
-    kinds = ("python", "json")
-
-    def __init__(
-        self,
-        recipe: Recipe,
-        all_sources: AllSources,
-        sources: Sequence[MixedSource],
-        tokenizer: TokenizerStep,
-    ) -> None:
-        self.recipe, self.all_sources, self.lexicon = recipe, all_sources, tokenizer.lexicon
-        self.shares: list[Share] = []
-        held_out = _HeldOut(recipe, all_sources.given.guards, sources, self.shares)
-        for source in sources:
-            self.shares.append(Share(recipe, source, tokenizer, [*self.shares], held_out))
-        self.inputs = self.shares
-
-    def story_steps(self, build: Build) -> list[Share]:
-        return self.shares
-
-    def by_source(self, build: Build) -> dict[str, Any]:
-        total, described = sum(build.facts(share)["tokens"] for share in self.shares), {}
-        for share in self.shares:
-            facts, credit = self.counts_of(build, share), share.source.credit(build)
-            described[share.source.spec.label] = {
-                "source": credit.path,
-                "license": credit.license,
-                **{key: facts[key] for key in _OF_EACH_SOURCE},
-                "share_of_mix": round(facts["tokens"] / total, 6),
-                "dropped": dropped_by_reason(facts),
-            }
-        return described
-
-    def source_lines(self, build: Build) -> Iterator[str]:
-        for label, facts in self.by_source(build).items():
-            line = f"  source      {label} @ {facts['revision'][:12]}: {facts['tokens']:,} tokens, "
-            line += f"{facts['share_of_mix']:.1%} of the mix"
-            if facts["short_by_tokens"]:
-                reached = facts["tokens"] / facts["wanted_tokens"]
-                line += f"; SHORT: {reached:.0%} of its {facts['wanted_tokens']:,}"
-            yield line
-
-    def metadata(self, build: Build) -> Metadata:
-        sources = self.by_source(build)
-        return super().metadata(build) | {
-            "shares": Markdown(mix_table(sources)),
-            "sources": sources,
-        }

@@ -17,7 +17,7 @@ from topk_assets.engine.markdown import png
 from topk_assets.models import require_extra
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.sections import ModelSpec, ScoresSpec
-from topk_assets.report import scores as shown
+from topk_assets.report.scores import as_lines, as_markdown, cells, notes, paradigm_cells
 from topk_assets.tokens.blocks import BlockFolder
 
 _MODELS, _SCORES, _PLOT = "models.json", "scores.json", "scores.png"
@@ -63,7 +63,8 @@ class Models(_OfModels):
 
     def make(self, build: Build) -> Draft:
         assert self._listed, "`train` comes first"
-        ((folder := build.store.scratch()) / _MODELS).write_text(json.dumps(self._listed, indent=1))
+        folder = build.store.scratch()
+        (folder / _MODELS).write_text(json.dumps(self._listed, indent=1))
         facts = {"models": len(self._listed), "size": self.spec.size}
         return seal(folder, facts | {"tokens": self._listed[0]["tokens"]})
 
@@ -114,7 +115,7 @@ class ScoresStep(_OfModels):
         scores = evaluate(
             [build.store.root / each for each in self.models.folders(build)],
             BlockFolder.open(build.path(blocks, blocks.name)),
-            [*blocks.tokens.stories.story_files(build, "validation")],
+            list(blocks.tokens.stories.story_files(build, "validation")),
             find_files(self._paths),
         )
         (folder / _SCORES).write_text(json.dumps(scores, indent=1))
@@ -127,13 +128,13 @@ class ScoresStep(_OfModels):
 
     def summary(self, build: Build) -> Iterator[str]:
         yield f"{self.models.recipe.name}: the scores are in {build.store.root / _SCORES}"
-        yield from (f"  {line}" for line in shown.as_lines(self.read(build)))
+        yield from (f"  {line}" for line in as_lines(self.read(build)))
 
     def metadata(self, build: Build) -> Metadata:
         scores, plot = self.read(build), build.path(self, _PLOT).read_bytes()
-        table = shown.as_markdown(shown.cells(scores))
+        table = as_markdown(cells(scores))
         return {
-            "table": Markdown("\n\n".join([table, *shown.notes(scores)])),
+            "table": Markdown("\n\n".join([table, *notes(scores)])),
             "plot": Markdown(png("Scores against k", plot)),
-            "paradigms": Markdown(shown.as_markdown(shown.paradigm_cells(scores))),
+            "paradigms": Markdown(as_markdown(paradigm_cells(scores))),
         }

@@ -1,7 +1,4 @@
-"""Where a build comes from, as its cards, report and meta.json files say it.
-
-The lexicon, tables, tokenizer and sources to avoid that a recipe gives, each read once.
-"""
+"""What a recipe names outside its folder: the files that it gives, and its sources together."""
 
 import glob
 import os
@@ -28,8 +25,12 @@ from topk_assets.tokens.files import TokenizerFiles
 from topk_assets.vocabulary.lexicon import Lexicon, read_word_list
 from topk_assets.vocabulary.substitutes.table import NO_TABLES, Tables, tables_for
 
+_FIRST_TEXTS = 16
+
 
 class GivenFiles:
+    """The lexicon, tables, tokenizer and sources to avoid that a recipe gives, each read once."""
+
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self.guards = recipe, LeakGuards(recipe)
 
@@ -49,7 +50,8 @@ class GivenFiles:
 
     @cached_property
     def tables(self) -> Tables:
-        return tables_for(spec) if (spec := self._recipe.vocabulary) else NO_TABLES
+        spec = self._recipe.vocabulary
+        return tables_for(spec) if spec else NO_TABLES
 
     @cached_property
     def tables_digest(self) -> str | None:
@@ -72,11 +74,10 @@ class GivenFiles:
         return found if any(found.values()) else None
 
 
-_FIRST_TEXTS = 16
-
-
 @dataclass(frozen=True)
 class AllSources:
+    """Where a build comes from, as its cards, report and meta.json files say it."""
+
     recipe: Recipe
     sources: Sequence[SourceStep]
     given: GivenFiles

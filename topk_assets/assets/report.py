@@ -1,6 +1,6 @@
-"""`report` in a study: the arms side by side on one page, with their scores if there are any.
+"""`report`: one HTML page about a build, or about the arms of a study side by side.
 
-`report`: exact counts from the manifests, and the rest from samples of a bounded size.
+Its counts are exact, from the manifests. The rest is from samples of a bounded size.
 """
 
 import operator
@@ -107,9 +107,11 @@ class Report(PageStep):
 
     def gather(self, build: Build) -> Findings:
         recipe, stories, lexicon = self.recipe, self.stories, self.stories.lexicon
-        parts = [[*group] for _, group in groupby(stories.story_steps(build), lambda s: s.source)]
+        parts = [
+            list(group) for _, group in groupby(stories.story_steps(build), lambda s: s.source)
+        ]
         samples = [sample_source(build, stories, steps) for steps in parts]
-        kept = sample_kept([*stories.story_files(build, "train")])
+        kept = sample_kept(list(stories.story_files(build, "train")))
         settings = _about_the_stories(stories.all_sources.settings())
         totals = build.facts(stories)
         words = WordTotals(*(totals.get(f"words_{what}", 0) for what in WordTotals._fields))
@@ -120,7 +122,7 @@ class Report(PageStep):
             passages = PassageTotals(sum(rows.values()), rows["train"], totals["passages_leaning"])
         return Findings(
             name=recipe.name,
-            sources=[*map(partial(self._describe, build), parts, samples)],
+            sources=list(map(partial(self._describe, build), parts, samples)),
             is_mix=recipe.is_mix,
             kept_train=totals["kept_train"],
             passages=passages,
@@ -155,7 +157,7 @@ class Report(PageStep):
             read=totals["read"],
             kept=totals["kept"],
             drops=sorted(drops, key=lambda drop: -drop.stories),
-            bounds=[*bounds_on_reading(source.files, facts, self.recipe.limit)],
+            bounds=list(bounds_on_reading(source.files, facts, self.recipe.limit)),
             share_of_mix=in_mix.get("share_of_mix"),
             wanted_share=in_mix.get("wanted_share"),
             shortfall=Shortfall(in_mix["tokens"], in_mix["wanted_tokens"]) if is_short else None,
@@ -173,6 +175,35 @@ class Report(PageStep):
         if commit := build.facts(self.tokenizer).get("revision"):
             versions["tokenizer's commit"] = commit
         return versions | {f"{step.name} step": str(step.version) for step in self.upstream}
+
+
+class StudyReport(PageStep):
+    description = "One HTML page with the arms side by side."
+
+    def __init__(self, study: Study, scores: ScoresStep) -> None:
+        self.study, self.inputs, self.settings = study, [study], study.recipe.name
+        self.scores = scores
+
+    def content(self, build: Build) -> str | None:
+        return build.fingerprint(self.scores) if build.is_current(self.scores) else None
+
+    def make(self, build: Build) -> Draft:
+        from topk_assets.report.page import render  # matplotlib is slow to import
+
+        study, folder = self.study.read(build), build.store.scratch()
+        page = render(
+            "study.jinja",
+            name=self.study.recipe.name,
+            study=study,
+            cells=cells(study),
+            scores=self.scores.read(build) if self.content(build) else None,
+            shown=scores,
+        )
+        self.write_page(folder, page)
+        return seal(folder, {})
+
+    def metadata(self, build: Build) -> Metadata:
+        return self.study.metadata(build) | super().metadata(build)
 
 
 def _about_the_stories(settings: dict[str, Any]) -> dict[str, Any]:
@@ -209,32 +240,3 @@ def _share_covered(census: Census, lexicon: Lexicon, spec: VocabularySpec) -> fl
     uses = {token: sum(counts) for token, counts in census.rows() if token[0].isalpha()}
     inside = sum(count for token, count in uses.items() if not find_strays(token))
     return inside / max(sum(uses.values()), 1)
-
-
-class StudyReport(PageStep):
-    description = "One HTML page with the arms side by side."
-
-    def __init__(self, study: Study, scores: ScoresStep) -> None:
-        self.study, self.inputs, self.settings = study, [study], study.recipe.name
-        self.scores = scores
-
-    def content(self, build: Build) -> str | None:
-        return build.fingerprint(self.scores) if build.is_current(self.scores) else None
-
-    def make(self, build: Build) -> Draft:
-        from topk_assets.report.page import render  # matplotlib is slow to import
-
-        study, folder = self.study.read(build), build.store.scratch()
-        page = render(
-            "study.jinja",
-            name=self.study.recipe.name,
-            study=study,
-            cells=cells(study),
-            scores=self.scores.read(build) if self.content(build) else None,
-            shown=scores,
-        )
-        self.write_page(folder, page)
-        return seal(folder, {})
-
-    def metadata(self, build: Build) -> Metadata:
-        return self.study.metadata(build) | super().metadata(build)

@@ -1,8 +1,7 @@
-"""The report's sample of the kept stories: what was hidden, the edits, and the tokens.
+"""What the report looks at besides the counts, in a time that does not grow with the corpus.
 
-The report's sample of a source: short runs of rows spread over it, and which were kept.
-
-What stopped a build from reading all of a source.
+Of each source it reads short runs of rows, to see which were kept. Of the kept stories it reads a
+few, for what was hidden, the edits and the tokens.
 """
 
 import math
@@ -17,7 +16,7 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from topk_assets.assets.lexicon import rows_of_mixed, take_census_of
+from topk_assets.assets.samples import rows_of_mixed, take_census_of
 from topk_assets.assets.source import MixedSource, OnlySource
 from topk_assets.assets.stories import Stories, StoryFiles
 from topk_assets.assets.tokenizer import TokenizerStep
@@ -35,49 +34,6 @@ from topk_assets.tokens.encode import encoder_for, evaluate
 from topk_assets.vocabulary.lexicon import Census
 from topk_assets.vocabulary.rewriter import Rewriter
 
-
-def bounds_on_reading(source: Source, facts: Facts, limit: int | None) -> Iterator[str]:
-    """A sentence for each bound, unless the source is known to end before it.
-
-    `facts` are those of all the source's stories.
-    """
-    spec, files, stops = source.spec, source.listing.files, list[str]()
-    by_split = facts["read_train"], facts["read_validation"]
-    if limit and limit <= (max(by_split) if spec.has_own_validation else facts["read"]):
-        each = " for each split" if spec.has_own_validation else ""
-        stops.append(f"Reading stopped at the limit of {limit:,} rows{each}.")
-    if facts.get("wanted_tokens") and not facts["short_by_tokens"]:
-        stops.append(f"Reading stopped at the quota of {facts['wanted_tokens']:,} tokens.")
-    if capped := facts.get("files_capped"):
-        stops.append(f"per_shard_cap_tokens cut {capped:,} file(s) short.")
-    yield from stops
-
-    (start, stop), *others = spans = _spans(spec)
-    rows_read = facts["read_train" if spec.validation_split else "read"]
-    ended_first = stop == math.inf or (rows_read < stop and not stops)
-    if start or others or not ended_first:
-        keys = (
-            "keys rows and validation_rows select" if spec.validation_rows else "key rows selects"
-        )
-        ends = (f"{a:,} " + ("onward" if b == math.inf else f"to {b - 1:,}") for a, b in spans)
-        yield f"The {keys} only rows {' and '.join(ends)}, counted from 0."
-    # A lazy listing costs a request for each folder, so it is not counted.
-    if spec.max_shards and not (isinstance(files, list) and len(files) < spec.max_shards):
-        yield f"max_shards allows only the first {spec.max_shards:,} file(s)."
-
-
-def _spans(spec: SourceSpec) -> list[tuple[int, float]]:
-    """The rows that are asked for, with those that touch joined.
-
-    >>> _spans(SourceSpec(path="a", rows=(0, 5), validation_rows=(5, 8)))
-    [(0, 8)]
-    """
-    spans = list[tuple[int, float]]()
-    for start, stop in sorted(window[:2] for window in spec.windows):
-        spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, stop))
-    return spans
-
-
 RUNS = 32  # shared among the sources
 RUN_ROWS = 1000
 RUN_BYTES = 4 << 20
@@ -85,6 +41,15 @@ _LEAST_RUNS = 8  # of each source of a mix
 
 # Rows, and the story files that hold the kept ones. A mix's ids cannot be traced, so it has none.
 _Run = tuple[RowRange, list[Path]]
+
+STORIES_COUNTED = 100_000
+_STORIES, _RUNS = 256, 32
+_CHARACTERS_READ = 20_000
+_CHARACTERS_SHOWN = 1500
+_CANDIDATES = 32
+_EXAMPLES = 3
+_LEMMAS_SHOWN = 30
+_TOKENS_SHOWN = 120
 
 
 @dataclass(frozen=True)
@@ -171,14 +136,46 @@ def uses_in(census: Census) -> Counter[str]:
     return uses
 
 
-STORIES_COUNTED = 100_000
-_STORIES, _RUNS = 256, 32
-_CHARACTERS_READ = 20_000
-_CHARACTERS_SHOWN = 1500
-_CANDIDATES = 32
-_EXAMPLES = 3
-_LEMMAS_SHOWN = 30
-_TOKENS_SHOWN = 120
+def bounds_on_reading(source: Source, facts: Facts, limit: int | None) -> Iterator[str]:
+    """A sentence for each bound, unless the source is known to end before it.
+
+    `facts` are those of all the source's stories.
+    """
+    spec, files, stops = source.spec, source.listing.files, list[str]()
+    by_split = facts["read_train"], facts["read_validation"]
+    if limit and limit <= (max(by_split) if spec.has_own_validation else facts["read"]):
+        each = " for each split" if spec.has_own_validation else ""
+        stops.append(f"Reading stopped at the limit of {limit:,} rows{each}.")
+    if facts.get("wanted_tokens") and not facts["short_by_tokens"]:
+        stops.append(f"Reading stopped at the quota of {facts['wanted_tokens']:,} tokens.")
+    if capped := facts.get("files_capped"):
+        stops.append(f"per_shard_cap_tokens cut {capped:,} file(s) short.")
+    yield from stops
+
+    (start, stop), *others = spans = _spans(spec)
+    rows_read = facts["read_train" if spec.validation_split else "read"]
+    ended_first = stop == math.inf or (rows_read < stop and not stops)
+    if start or others or not ended_first:
+        keys = (
+            "keys rows and validation_rows select" if spec.validation_rows else "key rows selects"
+        )
+        ends = (f"{a:,} " + ("onward" if b == math.inf else f"to {b - 1:,}") for a, b in spans)
+        yield f"The {keys} only rows {' and '.join(ends)}, counted from 0."
+    # A lazy listing costs a request for each folder, so it is not counted.
+    if spec.max_shards and not (isinstance(files, list) and len(files) < spec.max_shards):
+        yield f"max_shards allows only the first {spec.max_shards:,} file(s)."
+
+
+def _spans(spec: SourceSpec) -> list[tuple[int, float]]:
+    """The rows that are asked for, with those that touch joined.
+
+    >>> _spans(SourceSpec(path="a", rows=(0, 5), validation_rows=(5, 8)))
+    [(0, 8)]
+    """
+    spans = list[tuple[int, float]]()
+    for start, stop in sorted(window[:2] for window in spec.windows):
+        spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, stop))
+    return spans
 
 
 class SampledStory(NamedTuple):
@@ -240,7 +237,8 @@ def _explain(story: SampledStory, rewriter: Rewriter) -> Example:
         if edit.end > shown:
             before = before[: edit.start]
             break
-        stretches += [Stretch(same := before[done : edit.start], same)]
+        same = before[done : edit.start]
+        stretches += [Stretch(same, same)]
         stretches += [Stretch(edit.old, edit.new, edit.rule)]
         done = edit.end
     is_whole = len(story.original) <= shown
@@ -255,7 +253,8 @@ def tokenizer_fit(
 ) -> TokenizerFit:
     facts, texts = build.facts(tokenizer), [story.text for story in stories]
     encoder = encoder_for(tokenizer.read(build))
-    if not (split := facts["measured_on"]):  # in a mix, a given tokenizer comes before any story
+    split = facts["measured_on"]
+    if not split:  # in a mix, a given tokenizer comes before any story
         split = "train"
         facts = evaluate(
             encoder, texts, tokenizer.lexicon.read(build).forms if tokenizer.lexicon else ()

@@ -1,6 +1,6 @@
-"""A source of `format: ids`: sentences that were tokenized, and maybe perturbed, elsewhere.
+"""`source`, and `source_<name>` in a mix: the revision that the build is pinned to.
 
-`source`, and `source_<name>` in a mix: the revision that the build is pinned to.
+It copies no document. Later steps read rows through it, and the decoded rows are cached.
 """
 
 import logging
@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 _CACHE, _MEMOS = "decoded-rows", "source-findings"  # in the store's cache
 _CHUNK_NAME = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{32}-\d+")
+
+Splits = dict[str, list[File]]
 
 
 class SourceStep(Step):
@@ -118,21 +120,6 @@ class SourceStep(Step):
     def warnings(self, build: Build) -> Iterable[str]:
         if skipped := self.files.listing.skipped:
             yield f"{len(skipped)} file(s) of the source are not read: {name_some(skipped)}"
-
-    def tidy(self, build: Build) -> None:
-        sources = [step for step in build.steps if isinstance(step, SourceStep)]
-        if self is not sources[0]:  # they share one cache
-            return
-        for path in (build.store.cache / _CACHE).glob("*"):
-            if not any(
-                s.files.may_need(path.name, saw_every_file=s.sees_every_file) for s in sources
-            ):
-                path.unlink()
-        for path in {*(self._cache / _MEMOS).glob("*")} - {s.memo_path for s in sources}:
-            path.unlink()
-        for path in build.store.cache.glob("*/*"):  # release 1 had a folder for each source
-            if path.parent.name != _CACHE and _CHUNK_NAME.fullmatch(path.name):
-                path.unlink()
 
 
 class CountedSource(SourceStep):
@@ -244,22 +231,9 @@ class MixedSource(SourceStep):
         return super().facts(build) | wanted
 
 
-def describe_choices(choices: Mapping[DataFile, dict[str, str]]) -> list[str]:
-    """What was detected about the files, since a wrong guess would otherwise go unseen."""
-    files = defaultdict(list)
-    for file, found in choices.items():
-        unusual = (
-            f"{key}: {value}" for key, value in found.items() if (key, value) != ("column", "text")
-        )
-        if shown := ", ".join(unusual):
-            files[shown].append(file.name)
-    return [f"{shown} (in {name_some(names, 3)})" for shown, names in files.items()][:20]
-
-
-Splits = dict[str, list[File]]
-
-
 class IdSource(SourceStep):
+    """`format: ids`: sentences that were tokenized, and maybe perturbed, elsewhere."""
+
     commit = None
 
     def __init__(self, recipe: Recipe) -> None:
@@ -316,8 +290,17 @@ class IdSource(SourceStep):
     def warnings(self, build: Build) -> Iterable[str]:
         return ()
 
-    def tidy(self, build: Build) -> None:
-        """It has no decoded rows."""
+
+def describe_choices(choices: Mapping[DataFile, dict[str, str]]) -> list[str]:
+    """What was detected about the files, since a wrong guess would otherwise go unseen."""
+    files = defaultdict(list)
+    for file, found in choices.items():
+        unusual = (
+            f"{key}: {value}" for key, value in found.items() if (key, value) != ("column", "text")
+        )
+        if shown := ", ".join(unusual):
+            files[shown].append(file.name)
+    return [f"{shown} (in {name_some(names, 3)})" for shown, names in files.items()][:20]
 
 
 def _with_dev(train: list[Path]) -> Splits:
@@ -330,3 +313,18 @@ def _with_dev(train: list[Path]) -> Splits:
 
 def _pin(paths: list[Path]) -> list[File]:
     return [File.on_disk(path) for path in paths]
+
+
+def prune_source_cache(build: Build) -> None:
+    """After a whole build, delete the decoded rows and findings that no source needs."""
+    sources = [step for step in build.steps if isinstance(step, SourceStep)]
+    if any(isinstance(source, IdSource) for source in sources):  # it has no decoded rows
+        return
+    for path in (build.store.cache / _CACHE).glob("*"):
+        if not any(s.files.may_need(path.name, saw_every_file=s.sees_every_file) for s in sources):
+            path.unlink()
+    for path in {*(build.store.cache / _MEMOS).glob("*")} - {s.memo_path for s in sources}:
+        path.unlink()
+    for path in build.store.cache.glob("*/*"):  # release 1 had a folder for each source
+        if path.parent.name != _CACHE and _CHUNK_NAME.fullmatch(path.name):
+            path.unlink()

@@ -1,10 +1,11 @@
-"""The stories of one source: each range of its rows is a shard, and a partition of `stories`.
+"""`stories`: the source's rows, cleaned, filtered and rewritten into the lexicon, in `data/`.
 
-`stories`: the totals over all story files, as `stats.json` and the folder's card.
-
-`shards.py` makes the files of one source, and `mix.py` those of a mix. `validation.py` then
-makes the validation files of either.
+The files are made in parts: for one source a `Shard` for each range of rows, which is also a
+partition, and for a mix a share of each source (`mix.py`). A last part then writes the validation
+files (`leaks.py`). The asset itself adds up their counts, as `stats.json` and the folder's card.
 """
+
+from __future__ import annotations
 
 import json
 import logging
@@ -13,11 +14,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topk_assets.assets.leaks import Validation, leak_checks
@@ -35,16 +35,21 @@ from topk_assets.recipe import Recipe
 from topk_assets.report.show import marked_examples
 from topk_assets.sources.rows import RowRange
 from topk_assets.stories.documents import (
-    Drops,
     describe_drops,
     describe_symbols,
     dropped_by_reason,
-    tally,
     why_nothing_is_kept,
-    zero_counts,
 )
 from topk_assets.stories.judge import Judge
-from topk_assets.stories.parking import Chosen, park, remember_files, with_split, write_shard
+from topk_assets.stories.parking import (
+    ShardTask,
+    choose_in_order,
+    make_shard,
+    park_all,
+    remember_files,
+)
+
+log = logging.getLogger(__name__)
 
 INSIDE_VOCABULARY = Check(
     "inside_vocabulary",
@@ -55,25 +60,12 @@ INSIDE_VOCABULARY = Check(
 # How the facts that add up begin.
 _COUNTS = ("read", "kept", "dropped_", "words_", "passages_", "symbol ", *INSIDE_VOCABULARY.figures)
 
-
-class StoryFiles(Step):
-    """Some of the stories: a shard of the only source, or one source's share of a mix."""
-
-    # Raise it when cleaning, a filter or a rule changes what becomes of any story.
-    version = 3
-    group = "corpus"
-    kinds = ("python", "parquet")
-    source: SourceStep
-
-    def judge(self, build: Build) -> Judge:
-        raise NotImplementedError
-
-    def metadata(self, build: Build) -> Metadata:
-        first = next(iter(build.files([self], "data/train-")))
-        return {"before_and_after": Markdown(marked_examples(first))}
+_MOST_PARKED = 128  # shards
 
 
 class Stories(Step):
+    """The asset, whichever parts its files are made in."""
+
     name = "stories"
     group = "corpus"
     recipe: Recipe
@@ -160,7 +152,7 @@ class Stories(Step):
         only = {
             split: [f"data/{file.name}" for file in files]
             for split in SPLITS
-            if (files := self.files_with_rows(build, split)) != [*self.story_files(build, split)]
+            if (files := self.files_with_rows(build, split)) != list(self.story_files(build, split))
         }
         card = stories_card(
             self.recipe, self.all_sources.provenance(build), stats, "path/to/this/folder", only
@@ -203,35 +195,26 @@ class Stories(Step):
         }
 
 
-def columns_of(recipe: Recipe) -> list[tuple[str, str, str]]:
-    schema = schema_of(passages=bool(recipe.vocabulary and recipe.vocabulary.keep != "stories"))
-    return [(field.name, str(field.type), MEANINGS[field.name]) for field in schema]
+class StoryFiles(Step):
+    """Some of the stories: a shard of the only source, or one source's share of a mix."""
 
+    # Raise it when cleaning, a filter or a rule changes what becomes of any story.
+    version = 3
+    group = "corpus"
+    kinds = ("python", "parquet")
+    source: SourceStep
 
-def rows_in(counts: Facts) -> dict[str, int]:
-    """For each split, the rows of the story files, which are passages if there are any."""
-    return {split: counts.get(f"passages_{split}", counts[f"kept_{split}"]) for split in SPLITS}
+    def judge(self, build: Build) -> Judge:
+        raise NotImplementedError
 
-
-def _dropped_passages(totals: Facts) -> dict[str, int]:
-    """Those of stories that were kept."""
-    own = {name.removeprefix("passages_"): totals[name] for name in totals if "passages_" in name}
-    return dropped_by_reason(own)
-
-
-def add_up(every: Iterable[Facts]) -> dict[str, int]:
-    totals: Counter[str] = Counter()
-    for facts in every:
-        totals.update({name: n for name, n in facts.items() if name.startswith(_COUNTS)})
-    return dict(totals)
-
-
-log = logging.getLogger(__name__)
-
-_MOST_PARKED = 128  # shards
+    def metadata(self, build: Build) -> Metadata:
+        first = next(iter(build.files([self], "data/train-")))
+        return {"before_and_after": Markdown(marked_examples(first))}
 
 
 class ShardedStories(Stories):
+    """The stories of a recipe that is no mix."""
+
     version = StoryFiles.version
     kinds = StoryFiles.kinds
     partition_keys: Sequence[str] | None = ()
@@ -258,10 +241,8 @@ class ShardedStories(Stories):
             self.cleaning.draws_validation,
             *self.cleaning.guard_reasons,
         )
-        self.settings, self.indirect_settings = (
-            (self.of_each_shard, recipe.shard_size),
-            recipe.limit,
-        )
+        self.settings = self.of_each_shard, recipe.shard_size
+        self.indirect_settings = recipe.limit
         self.columns = columns_of(recipe)
         self.checks = [INSIDE_VOCABULARY] if lexicon else []
         self.description = (
@@ -272,7 +253,7 @@ class ShardedStories(Stories):
         self._shards: list[Shard] = []
         self._partitions: dict[str, list[Shard]] = {}
 
-    def story_steps(self, build: Build) -> list["Shard"]:
+    def story_steps(self, build: Build) -> list[Shard]:
         if not self._shards:
             earlier = None  # what is a copy depends on every shard before
             for key, rows in self.source.shards(build).items():
@@ -281,17 +262,10 @@ class ShardedStories(Stories):
                     earlier = fingerprint(earlier, rows.fingerprint)
         return self._shards
 
-    def partitions(self, build: Build) -> Mapping[str, Sequence["Shard"]]:
+    def partitions(self, build: Build) -> Mapping[str, Sequence[Shard]]:
         if not self._partitions:
             self._partitions = {shard.number: [shard] for shard in self.story_steps(build)}
         return self._partitions
-
-
-class Task(NamedTuple):
-    key: str
-    rows: RowRange
-    folder: Path
-    chosen: tuple[Chosen, Counter[str], Drops] | None = None  # with its counts, if it was parked
 
 
 class Shard(StoryFiles):
@@ -323,8 +297,8 @@ class Shard(StoryFiles):
         if judge.drops_copies:
             groups = _without_copies(build, judge, steps)
         else:
-            groups = iter([[Task(s.number, s.rows, build.store.scratch()) for s in steps]])
-        write = partial(write_task, judge)
+            groups = iter([[ShardTask(s.number, s.rows, build.store.scratch()) for s in steps]])
+        write = partial(make_shard, judge)
         drafts = (draft for tasks in groups for draft in build.workers.map(write, tasks))
         sizes = [shard.rows.count for shard in steps]
         for draft in track(drafts, "making stories", sizes, "rows"):
@@ -333,38 +307,54 @@ class Shard(StoryFiles):
         log.info(f"stories: kept {kept:,} of {sum(sizes):,} in {len(steps):,} new shard(s)")
 
 
-def _without_copies(build: Build, judge: Judge, shards: Sequence[Shard]) -> Iterator[list[Task]]:
+def _without_copies(
+    build: Build, judge: Judge, shards: Sequence[Shard]
+) -> Iterator[list[ShardTask]]:
     """A run of consecutive shards at a time. Their parked stories go when the next is asked for."""
     every, passed = shards[0].whole.story_steps(build), 0
     order = judge.in_order(build.store.scratch)
-    runs = groupby(enumerate(shards), lambda at: (int(at[1].number) - at[0], at[0] // _MOST_PARKED))
-    for run in ([shard for _, shard in pairs] for _, pairs in runs):
-        build.ensure(*(earlier := every[passed : int(run[0].number)]))
-        remember_files(order, build.workers, [*build.files(earlier)])
-        passed, scratch, tasks = int(run[-1].number) + 1, build.store.scratch(), []
-        places = [(shard.rows, scratch / shard.number) for shard in run]
-        results = build.workers.map(partial(park, judge, None), places)
-        results = track(results, "judging", (shard.rows.count for shard in run), "rows")
-        for shard, parked in zip(run, results, strict=True):
-            choice = order.choose(parked.candidates)
-            counts, drops = zero_counts(judge.reasons), Drops()
-            parked.account(choice, counts, drops)
-            chosen = parked.chosen(choice), counts, drops
-            order.save_signatures(folder := build.store.scratch(), shard.number)
-            tasks.append(Task(shard.number, shard.rows, folder, chosen))
+    for run in _consecutive(shards):
+        earlier = every[passed : int(run[0].number)]
+        passed = int(run[-1].number) + 1
+        build.ensure(*earlier)
+        remember_files(order, build.workers, list(build.files(earlier)))
+        scratch, tasks = build.store.scratch(), []
+        judged = park_all(build.workers, judge, [shard.rows for shard in run], scratch)
+        for shard, (parked, choice) in zip(run, choose_in_order(order, judged), strict=True):
+            folder = build.store.scratch()
+            order.save_signatures(folder, shard.number)
+            tasks.append(ShardTask(shard.number, shard.rows, folder, parked.settled(choice, judge)))
         yield tasks
         shutil.rmtree(scratch)
 
 
-def write_task(judge: Judge, task: Task) -> Draft:
-    chosen, counts, drops = task.chosen or (None, zero_counts(judge.reasons), Drops())
+def _consecutive(shards: Sequence[Shard]) -> list[list[Shard]]:
+    runs = [[shards[0]]]
+    for before, shard in pairwise(shards):
+        if int(shard.number) != int(before.number) + 1 or len(runs[-1]) == _MOST_PARKED:
+            runs.append([])
+        runs[-1].append(shard)
+    return runs
 
-    def judged_now() -> Iterator[pa.RecordBatch]:
-        for documents in judge.stories(task.rows):
-            counts.update(tally((), documents.reasons, documents.held_out, documents.parts))
-            drops.add(documents.drops)
-            yield with_split(judge, documents)
 
-    written = write_shard(judge, task.folder, task.key, chosen.read() if chosen else judged_now())
-    drops.write(task.folder, task.key)
-    return seal(task.folder, {**counts, **drops.counts(), **written})
+def columns_of(recipe: Recipe) -> list[tuple[str, str, str]]:
+    schema = schema_of(passages=bool(recipe.vocabulary and recipe.vocabulary.keep != "stories"))
+    return [(field.name, str(field.type), MEANINGS[field.name]) for field in schema]
+
+
+def rows_in(counts: Facts) -> dict[str, int]:
+    """For each split, the rows of the story files, which are passages if there are any."""
+    return {split: counts.get(f"passages_{split}", counts[f"kept_{split}"]) for split in SPLITS}
+
+
+def _dropped_passages(totals: Facts) -> dict[str, int]:
+    """Those of stories that were kept."""
+    own = {name.removeprefix("passages_"): totals[name] for name in totals if "passages_" in name}
+    return dropped_by_reason(own)
+
+
+def add_up(every: Iterable[Facts]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for facts in every:
+        totals.update({name: n for name, n in facts.items() if name.startswith(_COUNTS)})
+    return dict(totals)

@@ -1,9 +1,12 @@
-"""`study`: every arm built, and `study.json`, which puts them side by side.
+"""`study`: one dataset for each k, made so that they can be compared.
 
-The steps of one arm that differ from those of a single build.
+    lexicon ─► k300/lexicon ─► tokenizer ─► draw ─► k300/stories ─► k300/blocks512 ─► study
 
-What the arms of a study are made from: one count of the words, and one tokenizer.
+Each arm is an ordinary build in a folder of its own. What they share is in the folder above: one
+count of the words, one tokenizer, the draw (`draw.py`), and `study.json`, which compares them.
 """
+
+from __future__ import annotations
 
 import json
 import shutil
@@ -21,11 +24,12 @@ import pyarrow.parquet as pq
 from topk_assets.assets.blocks import Blocks
 from topk_assets.assets.draw import DrawStep
 from topk_assets.assets.leaks import Validation, leak_checks
-from topk_assets.assets.lexicon import LexiconStep, SourceRows, take_census_of
+from topk_assets.assets.lexicon import LexiconStep
 from topk_assets.assets.recipe_inputs import AllSources, GivenFiles
 from topk_assets.assets.report_samples import uses_in
+from topk_assets.assets.samples import SourceRows, take_census_of
 from topk_assets.assets.source import OnlySource
-from topk_assets.assets.stories import Shard, ShardedStories, StoryFiles, Task, write_task
+from topk_assets.assets.stories import Shard, ShardedStories, StoryFiles
 from topk_assets.assets.tokenizer import TokenizerStep
 from topk_assets.engine.graph import Build, Check, Markdown, Metadata, Role, Step
 from topk_assets.engine.manifest import Draft, seal
@@ -37,12 +41,113 @@ from topk_assets.report.findings import over_and_under, word_distance
 from topk_assets.report.study import as_lines, as_markdown
 from topk_assets.sources.sampling import Sampler, sample_stories
 from topk_assets.stories.judge import Judge
+from topk_assets.stories.parking import ShardTask, make_shard
 from topk_assets.tokens.byte_level import RESERVED
 from topk_assets.vocabulary.lexicon import LEXICON_FILE, Census
 
-_FILE = "word_counts.parquet"
+_COUNTS_FILE = "word_counts.parquet"
 _ROWS_LEARNED_FROM, _ROWS_A_TASK = 50_000, 10_000
 _UNKS_WITHOUT_A_CAP = 128
+
+_STORIES, _RUNS = 20_000, 32  # of each arm, in which its words are counted
+_WORDS_NAMED = 5
+
+
+class Study(Step):
+    name = "study"
+    version = 2
+    description = "Builds every arm, and puts them side by side."
+    role = Role.ON_REQUEST  # so that an outdated study.json goes; `AllBlocks` asks for it
+
+    def __init__(self, recipe: Recipe, counts: WordCounts, products: Sequence[Step]) -> None:
+        assert recipe.study
+        self.recipe, self.spec, self.counts = recipe, recipe.study, counts
+        self.inputs, self.settings = [counts, *products], self.spec.match
+        self.blocks: dict[str, list[Blocks]] = {place: [] for place in recipe.arms}
+        for step in products:
+            if isinstance(step, Blocks):
+                self.blocks[step.place].append(step)
+
+    def make(self, build: Build) -> Draft:
+        source, folder = uses_in(self.counts.read(build)), build.store.scratch()
+        arms = [self._describe(build, place, source) for place in self.blocks]
+        study = {"match": self.spec.match, "arms": arms}
+        (folder / STUDY).write_text(json.dumps(study, indent=1))
+        held_out = arms[0]["validation"]["stories"]
+        return seal(folder, {"match": self.spec.match, "validation_stories": held_out})
+
+    def read(self, build: Build) -> dict[str, Any]:
+        return dict(json.loads(build.path(self, STUDY).read_bytes()))
+
+    def summary(self, build: Build) -> Iterator[str]:
+        state = build.outcome(self)
+        yield f"{self.recipe.name}: the study {state}, with the same {self.spec.match} in each arm"
+        yield from (f"  {line}" for line in as_lines(self.read(build)))
+        yield f"  Each arm is a folder of {build.store.root}, beside {STUDY}."
+
+    def metadata(self, build: Build) -> Metadata:
+        return {"side_by_side": Markdown(as_markdown(self.read(build)))}
+
+    def _describe(self, build: Build, place: str, source: Counter[str]) -> dict[str, Any]:
+        blocks = self.blocks[place]
+        stories = blocks[0].tokens.stories
+        totals, packed = build.facts(stories), {b.seq_len: build.facts(b) for b in blocks}
+        any_length = next(iter(packed.values()))
+        splits = {
+            split: {
+                "stories": totals[f"kept_{split}"],
+                "rows": any_length[f"{split}_stories"],
+                "tokens": any_length[f"{split}_tokens"],
+                "blocks": {length: each[f"{split}_blocks"] for length, each in packed.items()},
+            }
+            for split in SPLITS
+        }
+        kept = _uses(self.counts.spec.rules, list(stories.story_files(build, "train")))
+        over, under = over_and_under(source, kept)
+        return {
+            "name": place,
+            "k": stories.lexicon and stories.lexicon.k(build),
+            **splits,
+            "placeholder_share": round(totals["words_hidden"] / totals["words_left"], 6),
+            "mean_words": round(totals["words_kept"] / sum(s["rows"] for s in splits.values()), 2),
+            "skew": {
+                "word_distance": round(word_distance(source, kept), 6),
+                "over": {rate.word: round(rate.ratio, 2) for rate in over[:_WORDS_NAMED]},
+                "under": {rate.word: round(rate.ratio, 2) for rate in under[:_WORDS_NAMED]},
+            },
+        }
+
+
+def _uses(rules: str, files: list[Path]) -> Counter[str]:
+    """The words of the stories as the source has them."""
+    tables = sample_stories(files, _STORIES, ["original", "text"], _RUNS)
+    texts = (pc.coalesce(*table.columns).combine_chunks() for _, table in tables)
+    return uses_in(take_census_of(rules, (each.cast(pa.large_string()) for each in texts)))
+
+
+class AllBlocks(Step):
+    """`blocks512` in a study, so that the usual command builds it."""
+
+    role = Role.PRODUCT
+
+    def __init__(self, study: Study, seq_len: int) -> None:
+        self.name, self.study = f"blocks{seq_len}", study
+        own = (b for arm in study.blocks.values() for b in arm if b.seq_len == seq_len)
+        self.inputs = [*own, study]
+        self.description = f"Start here: this builds the blocks of {seq_len} tokens of every arm."
+
+    def make(self, build: Build) -> Draft:
+        blocks = {
+            f"{step.place}_train_blocks": build.facts(step)["train_blocks"]
+            for step in self.inputs[:-1]
+        }
+        return seal(build.store.scratch(), blocks)
+
+    def summary(self, build: Build) -> Iterator[str]:
+        return self.study.summary(build)
+
+    def metadata(self, build: Build) -> Metadata:
+        return self.study.metadata(build)
 
 
 class WordCounts(Step):
@@ -65,11 +170,11 @@ class WordCounts(Step):
     def make(self, build: Build) -> Draft:
         census, folder = self.sample.census(build, self.spec), build.store.scratch()
         counts = {f"context_{n}": column for n, column in enumerate(census.counts.T.copy())}
-        pq.write_table(pa.table({"token": census.tokens, **counts}), folder / _FILE)
+        pq.write_table(pa.table({"token": census.tokens, **counts}), folder / _COUNTS_FILE)
         return seal(folder, {"stories": census.texts, "distinct_tokens": len(census.tokens)})
 
     def read(self, build: Build) -> Census:
-        tokens, *counts = pq.read_table(build.path(self, _FILE)).columns
+        tokens, *counts = pq.read_table(build.path(self, _COUNTS_FILE)).columns
         stories = build.facts(self)["stories"]
         return Census(tokens.combine_chunks(), np.column_stack(counts), stories)
 
@@ -125,8 +230,8 @@ class StudyTokenizer(TokenizerStep):
         sampler = Sampler.for_size(self.sample.ranges(build), _ROWS_LEARNED_FROM)
         drawn = sampler.draw(_ROWS_LEARNED_FROM)
         ranges = [task for rows in drawn for task in rows.divide(_ROWS_A_TASK)]
-        tasks = [Task("0", rows, build.store.scratch()) for rows in ranges]
-        drafts = build.workers.map(partial(write_task, judge), tasks)
+        tasks = [ShardTask("0", rows, build.store.scratch()) for rows in ranges]
+        drafts = build.workers.map(partial(make_shard, judge), tasks)
         folders = [draft.folder for draft in track_files(drafts, "sampling", len(tasks))]
         return {split: [each / f"data/{split}-0.parquet" for each in folders] for split in SPLITS}
 
@@ -184,7 +289,8 @@ class ArmTokenizer(TokenizerStep):
         self.shared, self.inputs = shared, [*self.inputs, shared]
 
     def make(self, build: Build) -> Draft:
-        ((folder := build.store.scratch()) / "tokenizer").mkdir()
+        folder = build.store.scratch()
+        (folder / "tokenizer").mkdir()
         for path in build.files([self.shared]):
             if path.name != LEXICON_FILE:  # which is a label
                 shutil.copyfile(path, folder / "tokenizer" / path.name)
@@ -206,104 +312,3 @@ class ArmBlocks(Blocks):
     def warnings(self, build: Build) -> Iterator[str]:
         """The draw speaks of the validation split, once for all the arms."""
         return (f"{self.place}: {each}" for each in self.warnings_about_training(build))
-
-
-_STORIES, _RUNS = 20_000, 32  # of each arm, in which its words are counted
-_WORDS_NAMED = 5
-
-
-class Study(Step):
-    name = "study"
-    version = 2
-    description = "Builds every arm, and puts them side by side."
-    role = Role.ON_REQUEST  # so that an outdated study.json goes; `AllBlocks` asks for it
-
-    def __init__(self, recipe: Recipe, counts: WordCounts, products: Sequence[Step]) -> None:
-        assert recipe.study
-        self.recipe, self.spec, self.counts = recipe, recipe.study, counts
-        self.inputs, self.settings = [counts, *products], self.spec.match
-        self.blocks: dict[str, list[Blocks]] = {place: [] for place in recipe.arms}
-        for step in products:
-            if isinstance(step, Blocks):
-                self.blocks[step.place].append(step)
-
-    def make(self, build: Build) -> Draft:
-        source, folder = uses_in(self.counts.read(build)), build.store.scratch()
-        arms = [self._describe(build, place, source) for place in self.blocks]
-        study = {"match": self.spec.match, "arms": arms}
-        (folder / STUDY).write_text(json.dumps(study, indent=1))
-        held_out = arms[0]["validation"]["stories"]
-        return seal(folder, {"match": self.spec.match, "validation_stories": held_out})
-
-    def read(self, build: Build) -> dict[str, Any]:
-        return dict(json.loads(build.path(self, STUDY).read_bytes()))
-
-    def summary(self, build: Build) -> Iterator[str]:
-        state = build.outcome(self)
-        yield f"{self.recipe.name}: the study {state}, with the same {self.spec.match} in each arm"
-        yield from (f"  {line}" for line in as_lines(self.read(build)))
-        yield f"  Each arm is a folder of {build.store.root}, beside {STUDY}."
-
-    def metadata(self, build: Build) -> Metadata:
-        return {"side_by_side": Markdown(as_markdown(self.read(build)))}
-
-    def _describe(self, build: Build, place: str, source: Counter[str]) -> dict[str, Any]:
-        blocks = self.blocks[place]
-        stories = blocks[0].tokens.stories
-        totals, packed = build.facts(stories), {b.seq_len: build.facts(b) for b in blocks}
-        any_length = next(iter(packed.values()))
-        splits = {
-            split: {
-                "stories": totals[f"kept_{split}"],
-                "rows": any_length[f"{split}_stories"],
-                "tokens": any_length[f"{split}_tokens"],
-                "blocks": {length: each[f"{split}_blocks"] for length, each in packed.items()},
-            }
-            for split in SPLITS
-        }
-        kept = _uses(self.counts.spec.rules, [*stories.story_files(build, "train")])
-        over, under = over_and_under(source, kept)
-        return {
-            "name": place,
-            "k": stories.lexicon and stories.lexicon.k(build),
-            **splits,
-            "placeholder_share": round(totals["words_hidden"] / totals["words_left"], 6),
-            "mean_words": round(totals["words_kept"] / sum(s["rows"] for s in splits.values()), 2),
-            "skew": {
-                "word_distance": round(word_distance(source, kept), 6),
-                "over": {rate.word: round(rate.ratio, 2) for rate in over[:_WORDS_NAMED]},
-                "under": {rate.word: round(rate.ratio, 2) for rate in under[:_WORDS_NAMED]},
-            },
-        }
-
-
-class AllBlocks(Step):
-    """`blocks512` in a study, so that the usual command builds it."""
-
-    role = Role.PRODUCT
-
-    def __init__(self, study: Study, seq_len: int) -> None:
-        self.name, self.study = f"blocks{seq_len}", study
-        own = (b for arm in study.blocks.values() for b in arm if b.seq_len == seq_len)
-        self.inputs = [*own, study]
-        self.description = f"Start here: this builds the blocks of {seq_len} tokens of every arm."
-
-    def make(self, build: Build) -> Draft:
-        blocks = {
-            f"{step.place}_train_blocks": build.facts(step)["train_blocks"]
-            for step in self.inputs[:-1]
-        }
-        return seal(build.store.scratch(), blocks)
-
-    def summary(self, build: Build) -> Iterator[str]:
-        return self.study.summary(build)
-
-    def metadata(self, build: Build) -> Metadata:
-        return self.study.metadata(build)
-
-
-def _uses(rules: str, files: list[Path]) -> Counter[str]:
-    """The words of the stories as the source has them."""
-    tables = sample_stories(files, _STORIES, ["original", "text"], _RUNS)
-    texts = (pc.coalesce(*table.columns).combine_chunks() for _, table in tables)
-    return uses_in(take_census_of(rules, (each.cast(pa.large_string()) for each in texts)))

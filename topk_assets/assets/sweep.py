@@ -2,9 +2,9 @@
 
 One census gives every lexicon. Each row is read, cleaned and split once, and rewritten once for
 all the caps. Workers send back a few numbers a row, and this process adds them up for each setting.
-
-A sweep as a table, for the terminal and for the UI.
 """
+
+from __future__ import annotations
 
 import json
 import logging
@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from topk_assets.assets.leaks import LeakGuards
-from topk_assets.assets.lexicon import LexiconStep, SourceRows, choose
+from topk_assets.assets.lexicon import LexiconStep, choose
+from topk_assets.assets.samples import SourceRows
 from topk_assets.assets.source import OnlySource
 from topk_assets.assets.stories import StoryFiles
 from topk_assets.engine.graph import Build, Markdown, Metadata, Role, Step
@@ -37,64 +38,12 @@ from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import KEPT, Rewriter, count_placeholders, try_caps
 from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 
-Row = dict[str, Any]  # of sweep.json
-
-
-def as_lines(rows: Sequence[Row]) -> list[str]:
-    return [_caption(rows[0]), *aligned(_cells(rows))]
-
-
-def as_markdown(rows: Sequence[Row]) -> str:
-    head, *body = _cells(rows)
-    head = [title.replace("<UNK>", "`<UNK>`") for title in head]
-    lines = (f"| {' | '.join(line)} |" for line in (head, ["--:"] * len(head), *body))
-    return "\n".join([_caption(rows[0]), "", *lines])
-
-
-def _caption(row: Row) -> str:
-    read = f"all {row['read']:,} stories"
-    if row["sampled"]:
-        read = f"a random sample of {row['read']:,} of {row['source_stories']:,} stories"
-    mean = row["source_mean_words"]
-    return f"Counted on {read}" + (f", with a mean length of {mean:,.0f} words." if mean else ".")
-
-
-def _cells(rows: Sequence[Row]) -> list[list[str]]:
-    usual = {"substitute": "none", "keep": "stories"}
-    varied = [key for key in usual if any(row[key] != usual[key] for row in rows)]
-    shown = [{key: row[key] for key in varied} | _show(row) for row in rows]
-    return [list(shown[0]), *(list(each.values()) for each in shown)]
-
-
-def _show(row: Row) -> dict[str, str]:
-    kept, mean = row["kept"], row["mean_words"]
-    return {
-        "k": str(row["k"]),
-        "max_unk": str(row["max_unk"]),
-        "kept": f"{kept:,}",
-        "share": f"{kept / row['read']:.1%}",
-        **({"estimate for all": f"{row['estimated_kept']:,}"} if row["sampled"] else {}),
-        "words": f"{row['words']:,}",
-        "of all": f"{row['words_share'] or 0:.1%}",
-        "placeholders": f"{row['placeholders']:,}",
-        "<UNK>": f"{row['unk_share']:.2%}" if kept else "-",
-        "coverage": f"{row['coverage']:.1%}",
-        "length": f"{mean:,.0f}" if kept else "-",
-        "vs source": f"{mean / row['source_mean_words']:.2f}x" if kept else "-",
-    }
-
-
 log = logging.getLogger(__name__)
+
+Row = dict[str, Any]  # of sweep.json
 
 _FILE = "sweep.json"
 _FIGURES = ("words", "unks", "placeholders", "rows")
-
-
-class _Variant(NamedTuple):
-    k: int
-    lexicon: str  # as JSON
-    spec: VocabularySpec
-    tables: Tables
 
 
 class Sweep(Step):
@@ -124,7 +73,7 @@ class Sweep(Step):
 
     def content(self, build: Build) -> object:
         shards = self.source.shards(build).values()
-        tables = fingerprint([*map(tables_for, self._specs())])
+        tables = fingerprint(list(map(tables_for, self._specs())))
         guard = self.guards.content(build, self.source)
         return self.sample.content(build), [rows.fingerprint for rows in shards], tables, *guard
 
@@ -140,10 +89,10 @@ class Sweep(Step):
             for each in self._specs()
             for k in grid.k
         )
-        settings = [*product(variants, grid.max_unk)]
+        settings = list(product(variants, grid.max_unk))
         totals = [_Totals(build, replace(judge, vocabulary=each.spec)) for each, _ in settings]
 
-        sampler = Sampler([*self.source.shards(build).values()])
+        sampler = Sampler(list(self.source.shards(build).values()))
         tasks = sampler.draw(grid.sample) if grid.sample else sampler.ranges
         source_stories = build.facts(self.source)["rows"]
         sizes = [rows.count for rows in tasks]
@@ -184,6 +133,13 @@ class Sweep(Step):
 
     def metadata(self, build: Build) -> Metadata:
         return {"table": Markdown(as_markdown(self.rows(build)))}
+
+
+class _Variant(NamedTuple):
+    k: int
+    lexicon: str  # as JSON
+    spec: VocabularySpec
+    tables: Tables
 
 
 @dataclass(frozen=True)
@@ -259,3 +215,47 @@ def _describe(counts: Counter[str], lexicon: Lexicon, source_stories: int) -> Ro
 
 def _ratio(part: int, whole: int) -> float | None:
     return round(part / whole, 6) if whole else None
+
+
+def as_lines(rows: Sequence[Row]) -> list[str]:
+    return [_caption(rows[0]), *aligned(_cells(rows))]
+
+
+def as_markdown(rows: Sequence[Row]) -> str:
+    head, *body = _cells(rows)
+    head = [title.replace("<UNK>", "`<UNK>`") for title in head]
+    lines = (f"| {' | '.join(line)} |" for line in (head, ["--:"] * len(head), *body))
+    return "\n".join([_caption(rows[0]), "", *lines])
+
+
+def _caption(row: Row) -> str:
+    read = f"all {row['read']:,} stories"
+    if row["sampled"]:
+        read = f"a random sample of {row['read']:,} of {row['source_stories']:,} stories"
+    mean = row["source_mean_words"]
+    return f"Counted on {read}" + (f", with a mean length of {mean:,.0f} words." if mean else ".")
+
+
+def _cells(rows: Sequence[Row]) -> list[list[str]]:
+    usual = {"substitute": "none", "keep": "stories"}
+    varied = [key for key in usual if any(row[key] != usual[key] for row in rows)]
+    shown = [{key: row[key] for key in varied} | _show(row) for row in rows]
+    return [list(shown[0]), *(list(each.values()) for each in shown)]
+
+
+def _show(row: Row) -> dict[str, str]:
+    kept, mean = row["kept"], row["mean_words"]
+    return {
+        "k": str(row["k"]),
+        "max_unk": str(row["max_unk"]),
+        "kept": f"{kept:,}",
+        "share": f"{kept / row['read']:.1%}",
+        **({"estimate for all": f"{row['estimated_kept']:,}"} if row["sampled"] else {}),
+        "words": f"{row['words']:,}",
+        "of all": f"{row['words_share'] or 0:.1%}",
+        "placeholders": f"{row['placeholders']:,}",
+        "<UNK>": f"{row['unk_share']:.2%}" if kept else "-",
+        "coverage": f"{row['coverage']:.1%}",
+        "length": f"{mean:,.0f}" if kept else "-",
+        "vs source": f"{mean / row['source_mean_words']:.2f}x" if kept else "-",
+    }

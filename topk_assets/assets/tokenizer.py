@@ -1,7 +1,4 @@
-"""The stories as token ids, for every block length and export. They are cached, and no asset.
-
-`tokenizer`: trained on the kept training stories or given, and measured on held-out ones.
-"""
+"""`tokenizer`: trained on the kept training stories or given, and measured on held-out ones."""
 
 import json
 import logging
@@ -13,8 +10,9 @@ import numpy as np
 import pyarrow.parquet as pq
 from tokenizers import AddedToken
 
-from topk_assets.assets.lexicon import LexiconStep, WeightedSample
+from topk_assets.assets.lexicon import LexiconStep
 from topk_assets.assets.recipe_inputs import GivenFiles
+from topk_assets.assets.samples import WeightedSample
 from topk_assets.assets.stories import Stories, StoryFiles
 from topk_assets.engine.graph import Build, Check, Step
 from topk_assets.engine.manifest import Draft, seal
@@ -26,7 +24,7 @@ from topk_assets.recipe import Recipe
 from topk_assets.recipe.sections import DEFAULT_VOCAB_SIZE, TokenizerSpec
 from topk_assets.sources.sampling import sample_texts
 from topk_assets.stories.judge import Measure
-from topk_assets.tokens import byte_level as special
+from topk_assets.tokens.byte_level import BOS, END, PAD, RESERVED, enough_for, placeholder_tokens
 from topk_assets.tokens.encode import Encoder, encoder_for, evaluate
 from topk_assets.tokens.files import PICKLE_FILE, TokenizerFiles
 from topk_assets.tokens.tokenized import CACHE, TokenFile, cache_key, encode_files
@@ -82,7 +80,8 @@ class TokenizerStep(Step):
 
     def make(self, build: Build) -> Draft:
         stories, draft = self._story_files(build), build.store.scratch()
-        (folder := draft / "tokenizer").mkdir()
+        folder = draft / "tokenizer"
+        folder.mkdir()
         if self.lexicon:
             (folder / LEXICON_FILE).write_text(self.lexicon.json(build))
         facts: dict[str, Any] = {}
@@ -149,19 +148,17 @@ class TokenizerStep(Step):
             log.warning(
                 f"The tokenizer learns from the {len(chunks.counts):,} most frequent words only."
             )
-        reserved = dict.fromkeys(special.RESERVED, 0)
+        reserved = dict.fromkeys(RESERVED, 0)
         # The script's placeholders are special tokens, are fixed in number, and feed merges.
         as_script = bool(lexicon and lexicon.spec.rules == "original" and spec.kind == "bpe")
         if lexicon:
             held_out = self._count(build, stories["validation"])
-            reserved = special.enough_for([*chunks.placeholders(), *held_out.placeholders()])
+            reserved = enough_for([*chunks.placeholders(), *held_out.placeholders()])
             if not as_script:
                 chunks, held_out = chunks.without_placeholders(), held_out.without_placeholders()
-            elif reserved != special.RESERVED:
-                log.warning(
-                    f"The stories need {reserved}; those past {special.RESERVED} fall apart."
-                )
-                reserved = dict(special.RESERVED)
+            elif reserved != RESERVED:
+                log.warning(f"The stories need {reserved}; those past {RESERVED} fall apart.")
+                reserved = dict(RESERVED)
         reserved = self.reserved or reserved
         # In a worker, which has loaded Numba already.
         learn = partial(_learn, spec, reserved, as_script, folder)
@@ -194,9 +191,9 @@ def _learn(
     size = limit or DEFAULT_VOCAB_SIZE
     if spec.kind == "rustbpe":
         ranks = train_rustbpe(chunks, size, reserved)
-        return TokenizerFiles(ranks.to_pickle(), special.BOS, PICKLE_FILE)
-    added = [AddedToken(special.END, special=True, normalized=False)]
-    for token in special.placeholder_tokens(reserved):
+        return TokenizerFiles(ranks.to_pickle(), BOS, PICKLE_FILE)
+    added = [AddedToken(END, special=True, normalized=False)]
+    for token in placeholder_tokens(reserved):
         added.append(AddedToken(token, special=as_script, normalized=False))
     if spec.kind == "bpe":
         trained = train_bpe(chunks, size, added)
@@ -205,13 +202,14 @@ def _learn(
     else:
         trained = train_word(chunks, held_out, (), size, added)
     if not as_script:
-        trained.add_tokens([AddedToken(special.PAD, special=True, normalized=False)])
-    return TokenizerFiles(trained.to_str(pretty=True), special.END)
+        trained.add_tokens([AddedToken(PAD, special=True, normalized=False)])
+    return TokenizerFiles(trained.to_str(pretty=True), END)
 
 
 def _measure(folder: Path, files: list[Path]) -> tuple[dict[str, Any], int, str | None]:
     sample = [text[:_MEASURED_CHARACTERS] for text in sample_texts(files, _MEASURED_STORIES)]
-    forms = lexicon.forms if (lexicon := lexicon_in(folder)) else ()
+    lexicon = lexicon_in(folder)
+    forms = lexicon.forms if lexicon else ()
     encoder = encoder_for(TokenizerFiles.read(folder))
     return evaluate(encoder, sample, forms), encoder.end_id, encoder.why_slow
 
@@ -226,6 +224,8 @@ def _count_tokens(tokenizer: Path, fingerprint: str, texts: Texts) -> Array:
 
 
 class Tokens:
+    """The stories as token ids, for every block length and export. Cached, and no asset."""
+
     def __init__(self, stories: Stories, tokenizer: TokenizerStep) -> None:
         self.stories, self.tokenizer = stories, tokenizer
         self._files: dict[str, dict[str, TokenFile]] = {}

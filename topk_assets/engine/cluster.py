@@ -73,11 +73,6 @@ class Cluster:
         except _lost_errors():
             raise self._unreachable("The connection was lost") from None
 
-    def warm_up(self, function: Callable[[], object], tasks: int) -> None:
-        """Connect now, so that a bad cluster is refused before any work."""
-        if self._client is None:
-            self._connect()
-
     def close(self) -> None:
         if self._client is not None:
             self._client.close()

@@ -1,8 +1,10 @@
 """What a step is, its fingerprint, and the one place that decides whether it must be made again.
 
-A recipe becomes a list of steps (`steps.steps`). Each step is one artifact of the store: some files
+A recipe becomes a list of steps (`assets.steps`). Each is one artifact of the store: some files
 and a manifest. Most are also Dagster assets; the others are the parts of a partitioned step.
 """
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -23,36 +25,6 @@ Facts = Mapping[str, Any]
 Metadata = dict[str, Any]  # numbers, text, JSON, or a Path, Markdown or Link
 
 
-class Markdown(str):
-    """Metadata that the UI renders."""
-
-
-class Link(str):
-    """Metadata that the UI lets people follow."""
-
-
-@dataclass(frozen=True)
-class Check:
-    """A verdict on figures that a step measured from the files it wrote."""
-
-    name: str
-    description: str
-    figures: tuple[str, ...]
-    passes: Callable[[Facts], bool]
-    blocking: bool = True  # a failure means corrupt data, which is never committed
-    advice: str = ""
-
-    def complaint(self, facts: Facts) -> str:
-        figures = ", ".join(f"{name}: {facts[name]}" for name in self.figures)
-        return f"The check {self.name} failed ({figures}). {self.advice}".rstrip()
-
-
-class CheckFailed(TopkError):
-    def __init__(self, step: "Step", check: Check, facts: Facts) -> None:
-        super().__init__(f"{check.complaint(facts)} Please report this.")
-        self.step, self.check, self.facts = step, check, facts
-
-
 class Role(Enum):
     INPUT = "built when something needs it"
     PRODUCT = "built by `topk build`, the build job and the schedule"
@@ -67,10 +39,10 @@ class Step:
     place = ""  # in a study, the arm in whose folder it is stored
     # Raise it whenever the same inputs and settings can give other output. A test holds this.
     version = 1
-    inputs: Sequence["Step"] = ()
+    inputs: Sequence[Step] = ()
     # Sources that it reads. Their fingerprints do not pass on: `content` says what it reads of
     # them, so that a change elsewhere in a source, or to its name, rebuilds nothing.
-    sources: Sequence["Step"] = ()
+    sources: Sequence[Step] = ()
     settings: object = None  # all else in the recipe that decides the output, as JSON
     # Settings that take effect only through `content` or `partitions`, such as a path. A change
     # to them shows in the UI, though they are in no fingerprint.
@@ -95,44 +67,41 @@ class Step:
     def stamp(self) -> object:
         """Changes if a file that the recipe names may have. It must take no time to speak of."""
 
-    def content(self, build: "Build") -> object:
+    def content(self, build: Build) -> object:
         """A digest of what it reads from outside the store, as JSON."""
 
-    def partitions(self, build: "Build") -> Mapping[str, Sequence["Step"]]:
+    def partitions(self, build: Build) -> Mapping[str, Sequence[Step]]:
         """The parts of each partition. The step itself is made from all of them."""
         return {}
 
-    def closing_parts(self, build: "Build") -> Sequence["Step"]:
+    def closing_parts(self, build: Build) -> Sequence[Step]:
         """Parts that are in no partition, since they are made from all the others."""
         return ()
 
-    def make(self, build: "Build") -> Draft:
+    def make(self, build: Build) -> Draft:
         """Write the files in a scratch folder, and `seal` it with the facts."""
         raise NotImplementedError
 
     @classmethod
-    def make_all(cls, build: "Build", steps: Sequence[Self]) -> Iterator[Draft]:
+    def make_all(cls, build: Build, steps: Sequence[Self]) -> Iterator[Draft]:
         """For steps that share work or run side by side. Each draft is committed as it comes."""
         return (step.make(build) for step in steps)
 
-    def labels(self, build: "Build", folder: Path) -> Mapping[str, bytes]:
+    def labels(self, build: Build, folder: Path) -> Mapping[str, bytes]:
         """Small files that give names or revisions. If only they change, nothing is remade."""
         return {}
 
-    def warnings(self, build: "Build") -> Iterable[str]:
+    def warnings(self, build: Build) -> Iterable[str]:
         """For every run, whether or not it made the step."""
         return ()
 
-    def summary(self, build: "Build") -> Iterable[str]:
+    def summary(self, build: Build) -> Iterable[str]:
         """The lines with which a run ends if it selected this step."""
         return ()
 
-    def metadata(self, build: "Build") -> Metadata:
+    def metadata(self, build: Build) -> Metadata:
         """What the UI shows besides the facts."""
         return {}
-
-    def tidy(self, build: "Build") -> None:
-        """After a whole build, delete what it cached and no longer needs."""
 
     @property
     def key(self) -> str:
@@ -140,7 +109,7 @@ class Step:
         return f"{self.place}/{self.name}" if self.place else self.name
 
     @cached_property
-    def upstream(self) -> list["Step"]:
+    def upstream(self) -> list[Step]:
         """All that comes before it, each after its own upstream."""
         return with_upstream([*self.sources, *self.inputs])
 
@@ -153,7 +122,37 @@ class Step:
 
 def with_upstream(steps: Iterable[Step]) -> list[Step]:
     """These steps and all that comes before them, each once and after its own upstream."""
-    return [*dict.fromkeys(each for step in steps for each in (*step.upstream, step))]
+    return list(dict.fromkeys(each for step in steps for each in (*step.upstream, step)))
+
+
+@dataclass(frozen=True)
+class Check:
+    """A verdict on figures that a step measured from the files it wrote."""
+
+    name: str
+    description: str
+    figures: tuple[str, ...]
+    passes: Callable[[Facts], bool]
+    blocking: bool = True  # a failure means corrupt data, which is never committed
+    advice: str = ""
+
+    def complaint(self, facts: Facts) -> str:
+        figures = ", ".join(f"{name}: {facts[name]}" for name in self.figures)
+        return f"The check {self.name} failed ({figures}). {self.advice}".rstrip()
+
+
+class CheckFailed(TopkError):
+    def __init__(self, step: Step, check: Check, facts: Facts) -> None:
+        super().__init__(f"{check.complaint(facts)} Please report this.")
+        self.step, self.check, self.facts = step, check, facts
+
+
+class Markdown(str):
+    """Metadata that the UI renders."""
+
+
+class Link(str):
+    """Metadata that the UI lets people follow."""
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ class Delivery(Step):
     def prepare_all(cls, steps: Sequence[Self]) -> None:
         """Refuse, before any building, what would be refused after it."""
 
-    def deliver(self, build: "Build") -> Delivered:
+    def deliver(self, build: Build) -> Delivered:
         raise NotImplementedError
 
 
@@ -204,7 +203,7 @@ class Build:
                 step.version,
                 step.settings,
                 step.content(self),
-                [*self._made_from(step).items()],
+                list(self._made_from(step).items()),
             )
         return self._fingerprints[step]
 

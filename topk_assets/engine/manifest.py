@@ -1,6 +1,6 @@
-"""Read back a small JSON file of ours, which may since have been edited or damaged.
+"""What an artifact is made of and from: its files' digests, its inputs' fingerprints, its facts.
 
-What an artifact is made of and from.
+A manifest, like any small JSON file of ours, may have been edited or damaged since.
 """
 
 import hashlib
@@ -59,7 +59,8 @@ class FileRecord(pydantic.BaseModel, frozen=True):
         try:
             if not path.is_file():
                 return "is missing"
-            if (size := path.stat().st_size) != self.size:
+            size = path.stat().st_size
+            if size != self.size:
                 return f"has {size:,} bytes instead of {self.size:,}"
             return None if by_size or self.of(path) == self else "has changed (its SHA-256 differs)"
         except OSError as error:

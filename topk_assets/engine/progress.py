@@ -1,6 +1,4 @@
-"""The package's log on standard error: plain lines, with progress as bars if it is a terminal.
-
-How far long work has come: a log line every few seconds, and bars if a terminal draws them.
+"""The log on standard error, and how far long work has come: as lines, or on a terminal as bars.
 
 The work only adds to a number. A thread does the telling, so it goes on through one long task.
 """
@@ -24,6 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+INTERRUPTED = "Interrupted. Finished work is kept."
 SECONDS_A_LINE = 5.0
 SECONDS_A_FRAME = 0.2
 SECONDS_UNSHOWN = 1.0  # shorter work is never shown
@@ -87,7 +86,7 @@ class Progress:
 
 def track(results: Iterable[Item], doing: str, sizes: Iterable[float], unit: str) -> Iterator[Item]:
     """The results as they come. `sizes` has the amount of work behind each, in `unit`."""
-    amounts = [*sizes]
+    amounts = list(sizes)
     with Progress(doing, sum(amounts), unit) as progress:
         for number, (result, amount) in enumerate(zip(results, amounts, strict=True), start=1):
             progress.done += amount
@@ -140,12 +139,10 @@ def _tell() -> None:
             for each in _running:
                 each.done = each.poll() if each.poll else each.done
             _draw()
-            if (now := time.monotonic()) - told >= SECONDS_A_LINE and (shown := _long_running()):
+            now = time.monotonic()
+            if now - told >= SECONDS_A_LINE and (shown := _long_running()):
                 told = now
                 log.info("; ".join(f"{each.doing}: {each.figures(now)}" for each in shown))
-
-
-INTERRUPTED = "Interrupted. Finished work is kept."
 
 
 def collect_less() -> None:

@@ -1,6 +1,4 @@
-"""Compare a folder with its manifests, changing nothing.
-
-An output folder, changed only by renames.
+"""An output folder, changed only by renames. `verify` compares one with its manifests.
 
 An artifact moves through four places, each step one rename, so a build can die anywhere:
 
@@ -47,6 +45,11 @@ UNFINISHED = "unfinished"
 SET_ASIDE = "set-aside"
 _MANIFEST = ".manifest.json"
 _TEXT_SUFFIXES = (".md", ".json", ".html", ".txt", ".ipynb", ".metadata")  # people edit these
+
+MARKER = f"{BOOKKEEPING}/{UNFINISHED}"
+LEDGER = f"{BOOKKEEPING}/mirror.json"  # only a mirror has one
+STUDY = "study.json"
+_SHARD = re.compile(r"(data|blocks[0-9][^/]*)/(train|validation)-[^/]*\.parquet")
 
 
 class Store:
@@ -301,7 +304,8 @@ def _move(file: Path, place: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        shutil.copyfile(file, aside := place.with_name(f".{place.name}.topk"))
+        aside = place.with_name(f".{place.name}.topk")
+        shutil.copyfile(file, aside)
         aside.replace(place)
         file.unlink()
 
@@ -320,12 +324,6 @@ def _intact(manifest: Manifest, folder: Path) -> bool:
             log.warning("%s %s, so %s is outdated.", folder / file, difference, manifest.name)
             return False
     return True
-
-
-MARKER = f"{BOOKKEEPING}/{UNFINISHED}"
-LEDGER = f"{BOOKKEEPING}/mirror.json"  # only a mirror has one
-STUDY = "study.json"
-_SHARD = re.compile(r"(data|blocks[0-9][^/]*)/(train|validation)-[^/]*\.parquet")
 
 
 class _Arm(pydantic.BaseModel):
@@ -420,6 +418,7 @@ def _find_root(folder: Path) -> Path:
     if manifest_paths(folder):
         return folder
     parent, name = folder.absolute().parent, folder.absolute().name
-    if (around := manifest_paths(parent)) and name in (*around, "data"):
+    around = manifest_paths(parent)
+    if around and name in (*around, "data"):
         return parent
     raise TopkError(f"{folder} holds no manifests. Give the `out` folder of a build.")

@@ -1,6 +1,7 @@
-"""`ftfy.fix_text`, at 120 µs a story, run only on texts that it might change.
+"""Columns of texts: what Python's string methods and ftfy give, at the speed of a compiled loop.
 
-Arrow string columns as NumPy buffers, and compiled kernels over them.
+A kernel reads the Arrow buffers and finds the few texts that need Python. `ftfy.fix_text` takes
+120 µs a story, so it sees only those that it might change.
 """
 
 import functools
@@ -19,6 +20,14 @@ from numpy.typing import NDArray
 Texts: TypeAlias = pa.LargeStringArray
 Array: TypeAlias = NDArray[Any]
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+# Each of ftfy's mojibake patterns needs a character outside this set, and each entity an "&".
+_BEYOND_TYPOGRAPHY = re.compile(r"[^\t\n -%'-~“”‘’–—…]")
+# A closing quote is E2 80 9D, and Windows-1252 has no 9D, so that byte is often lost or replaced.
+# ftfy then takes the space after it for the third byte, which makes a dagger.
+_LOST_QUOTE = re.compile(r"(â[€\x80]|Ã¢â‚¬)(?:\ufffd|(?![^\x00-\x7f]))")
 
 
 def compiled(function: Kernel) -> Kernel:
@@ -117,15 +126,6 @@ def change_where(texts: Texts, chosen: Array, change: Callable[[str], str]) -> T
         return texts
     changed = as_texts([change(text) for text in texts.filter(chosen).to_pylist()])
     return pc.replace_with_mask(texts, chosen, changed)
-
-
-WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
-
-# Each of ftfy's mojibake patterns needs a character outside this set, and each entity an "&".
-_BEYOND_TYPOGRAPHY = re.compile(r"[^\t\n -%'-~“”‘’–—…]")
-# A closing quote is E2 80 9D, and Windows-1252 has no 9D, so that byte is often lost or replaced.
-# ftfy then takes the space after it for the third byte, which makes a dagger.
-_LOST_QUOTE = re.compile(r"(â[€\x80]|Ã¢â‚¬)(?:\ufffd|(?![^\x00-\x7f]))")
 
 
 def repair(texts: Texts, *, lost_quotes: bool = False) -> Texts:

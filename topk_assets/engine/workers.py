@@ -1,8 +1,4 @@
-"""Worker processes on this machine.
-
-Sending a task to a process costs about a millisecond, so tasks that take a few go in bundles.
-
-A map over shards, on local processes or a Dask cluster.
+"""A map over tasks, on this machine's processes. `cluster.py` has the same on Dask.
 
 Tasks carry paths and row ranges, so no corpus text crosses a process. A task may run twice, so
 it writes only to its own scratch files.
@@ -26,64 +22,9 @@ from topk_assets.engine.errors import TopkError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-
-class WorkerKilled(TopkError):
-    """A caller that knows what the tasks were reading can add that."""
-
-
-class Workers(Protocol):
-    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-        """The results in the order of `tasks`."""
-
-    def warm_up(self, function: Callable[[], object], tasks: int) -> None:
-        """A hint that about this many tasks are coming: `function` loads what they will need."""
-
-    def close(self) -> None: ...
-
-
-def reused(make: Callable[..., Result]) -> Callable[..., Result]:
-    """Keep the last result between tasks, one for each thread of a Dask worker."""
-    kept = threading.local()
-
-    @functools.wraps(make)
-    def get(*arguments: Hashable) -> Result:
-        if getattr(kept, "arguments", None) != arguments:
-            kept.result, kept.arguments = make(*arguments), arguments
-        result: Result = kept.result
-        return result
-
-    return get
-
-
 _ALONE = 16  # tasks for each worker. The first quarter are timed while the others keep it busy.
 _SECONDS_A_BUNDLE = 0.05
 _MOST_IN_A_BUNDLE = 16  # since later tasks may be far longer than those that were timed
-
-
-def in_bundles(
-    submit: Callable[..., Future[tuple[list[Result], float]]],
-    function: Callable[[Task], Result],
-    tasks: Sequence[Task],
-    workers: int,
-) -> Iterator[Result]:
-    """The results in the order of `tasks`."""
-    alone, times = _ALONE * workers, []
-    # Popped as they are read, so that finished results do not pile up.
-    futures = deque(submit(_run, function, [task]) for task in tasks[:alone])
-    while futures:
-        results, seconds = futures.popleft().result()
-        times.append(seconds)
-        if len(times) == alone // 4:
-            size = min(int(_SECONDS_A_BUNDLE / median(times)) or 1, _MOST_IN_A_BUNDLE)
-            starts = range(alone, len(tasks), size)
-            futures += (submit(_run, function, tasks[start : start + size]) for start in starts)
-        yield from results
-
-
-def _run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> tuple[list[Result], float]:
-    started = time.perf_counter()
-    return [*map(function, tasks)], time.perf_counter() - started
-
 
 # The workers are the parallelism: a thread pool in each would only fight for the same cores.
 _ONE_THREAD = {
@@ -98,11 +39,15 @@ _NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _NO_BARS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}  # they would be drawn over the parent's
 
 
-def usable_cores() -> int:
-    """The cores that this process may use, after CPU affinity and container quotas."""
-    import loky
+class WorkerKilled(TopkError):
+    """A caller that knows what the tasks were reading can add that."""
 
-    return int(loky.cpu_count())
+
+class Workers(Protocol):
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        """The results in the order of `tasks`."""
+
+    def close(self) -> None: ...
 
 
 class Processes:
@@ -132,13 +77,6 @@ class Processes:
                 "Run again, with fewer `workers` if it recurs. Finished shards are kept."
             ) from None
 
-    def warm_up(self, function: Callable[[], object], tasks: int) -> None:
-        size = min(self._count or usable_cores(), tasks)
-        if size > max(self._pool_size, 1):
-            self._start(size)
-            for _ in range(size):
-                self._pool.submit(_load, function)  # if it fails, so will the tasks
-
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
@@ -157,14 +95,50 @@ class Processes:
         )
 
 
-def _load(function: Callable[[], object]) -> None:
-    """What it loads stays, so the collector need never look at it."""
-    gc.disable()
-    try:
-        function()
-    finally:
-        gc.freeze()
-        gc.enable()
+def usable_cores() -> int:
+    """The cores that this process may use, after CPU affinity and container quotas."""
+    import loky
+
+    return int(loky.cpu_count())
+
+
+def in_bundles(
+    submit: Callable[..., Future[tuple[list[Result], float]]],
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    workers: int,
+) -> Iterator[Result]:
+    """The results in order. Sending a task costs a millisecond, so short ones go together."""
+    alone, times = _ALONE * workers, []
+    # Popped as they are read, so that finished results do not pile up.
+    futures = deque(submit(_run, function, [task]) for task in tasks[:alone])
+    while futures:
+        results, seconds = futures.popleft().result()
+        times.append(seconds)
+        if len(times) == alone // 4:
+            size = min(int(_SECONDS_A_BUNDLE / median(times)) or 1, _MOST_IN_A_BUNDLE)
+            starts = range(alone, len(tasks), size)
+            futures += (submit(_run, function, tasks[start : start + size]) for start in starts)
+        yield from results
+
+
+def _run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> tuple[list[Result], float]:
+    started = time.perf_counter()
+    return list(map(function, tasks)), time.perf_counter() - started
+
+
+def reused(make: Callable[..., Result]) -> Callable[..., Result]:
+    """Keep the last result between tasks, one for each thread of a Dask worker."""
+    kept = threading.local()
+
+    @functools.wraps(make)
+    def get(*arguments: Hashable) -> Result:
+        if getattr(kept, "arguments", None) != arguments:
+            kept.result, kept.arguments = make(*arguments), arguments
+        result: Result = kept.result
+        return result
+
+    return get
 
 
 class _WithoutPandas:

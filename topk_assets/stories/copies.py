@@ -1,15 +1,12 @@
-"""Near copies: MinHash signatures of word 5-grams, and an index of them in memory-mapped files.
+"""Telling whether a text has been seen before, exactly or nearly.
 
-Two signatures agree in about the same share of their bytes as the texts do in their 5-grams
-(Jaccard similarity). The index cuts each into bands, and compares those that have a band in common.
-At a threshold of 0.8 it takes 270 to 550 bytes of disk a text, and no memory that the system cannot
-take back.
+- `Hashes` are a text's runs of words. Letter case, spacing and punctuation make no difference.
+- `Seen` is a table of whole texts' 128-bit hashes, at 32 to 64 bytes a text.
+- `Similar` is an index of MinHash signatures, at 270 to 550 bytes a text for a threshold of 0.8.
+  Two signatures agree in about the same share of their bytes as the texts do in their runs of five
+  words. The index cuts each into bands, and compares those that have a band in common.
 
-The texts seen so far, as a table of 128-bit hashes in a memory-mapped file.
-
-It takes 32 to 64 bytes of disk a text, and no memory that the system cannot take back.
-
-Runs of consecutive words, as hashes. Letter case, spacing and punctuation make no difference.
+The tables are memory-mapped files, so they take no memory that the system cannot take back.
 """
 
 import math
@@ -29,6 +26,17 @@ from topk_assets.engine.texts import Array, Texts, buffers, change_where, compil
 # For each byte, what it adds to a word's hash. 0 ends the word.
 _FOLDED = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(128))], np.uint8)
 _FACTOR = np.uint64(0x9E3779B97F4A7C15)
+
+_FIRST_SLOTS = 1 << 12
+_BYTES_A_WRITE = 1 << 16
+
+SIZE = 128  # bytes of a signature
+NO_SIGNATURES = np.zeros((0, SIZE), np.uint8)
+_WORDS = 5
+_TEXTS_A_CALL = 128  # for more, rensa starts threads of its own
+_FIRST_ROOM = 1 << 10
+_MOST_MISSED = 0.02  # of the pairs that are just at the threshold, for want of a common band
+MOST_COMPARED = 512  # the latest in a band. Without a limit, a template takes quadratic time.
 
 
 class Hashes(NamedTuple):
@@ -119,11 +127,9 @@ def _mixed(value: np.uint64) -> np.uint64:
     return value ^ value >> np.uint64(29)
 
 
-_FIRST_SLOTS = 1 << 12
-_BYTES_A_WRITE = 1 << 16
-
-
 class Seen:
+    """Open addressing. A slot whose second word is 0 is free."""
+
     def __init__(self, folder: Path) -> None:
         self._path, self._count = folder / "seen", 0
         self._table = self._allocate(_FIRST_SLOTS)
@@ -134,7 +140,9 @@ class Seen:
         return np.asarray(_probe(self._table, hashes, False) | _probe(own, hashes, True))
 
     def add(self, hashes: Array) -> None:
-        if (slots := _slots_for(self._count + len(hashes))) > len(old := self._table):
+        slots = _slots_for(self._count + len(hashes))
+        old = self._table
+        if slots > len(old):
             self._table = self._allocate(slots)
             for start in range(0, len(old), 1 << 20):
                 part = old[start : start + (1 << 20)]
@@ -181,15 +189,6 @@ def _probe(table: Array, hashes: Array, insert: bool) -> Array:
         if insert and not found[row]:
             table[slot, 0], table[slot, 1] = first, second
     return found
-
-
-SIZE = 128  # bytes of a signature
-NO_SIGNATURES = np.zeros((0, SIZE), np.uint8)
-_WORDS = 5
-_TEXTS_A_CALL = 128  # for more, rensa starts threads of its own
-_FIRST_ROOM = 1 << 10
-_MOST_MISSED = 0.02  # of the pairs that are just at the threshold, for want of a common band
-MOST_COMPARED = 512  # the latest in a band. Without a limit, a template takes quadratic time.
 
 
 @cache
@@ -262,7 +261,8 @@ class Similar:
         return SharedSimilar(self._folder, self._threshold, len(self._signatures))
 
     def _make_room(self, more: int) -> None:
-        if (needed := self.count + more) >= len(self._signatures):
+        needed = self.count + more
+        if needed >= len(self._signatures):
             held, self.count = self.since(0), 0
             self._allocate(1 << needed.bit_length())
             self.add(held)

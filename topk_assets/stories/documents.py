@@ -1,10 +1,7 @@
-"""A random draw of a source's rows, for the arms of a study.
+"""A batch of judged rows, and the account of those that were dropped.
 
-What to change when no training story is kept.
-
-Judged documents: for each row, its split and the reason for which it is dropped, if any.
-
-What is noted of dropped rows: the symbols to blame, and the first few texts of each reason.
+Each row has a split and a reason, which is KEPT or says why it went. The reasons are counted, a few
+texts of each are noted, and the commonest decides the advice when nothing is kept.
 """
 
 import json
@@ -28,6 +25,12 @@ _CHARACTERS = 4000
 _SYMBOL = "symbol "
 _SYMBOLS_COUNTED, _SYMBOLS_SHOWN = 20, 5
 
+NOT_DRAWN, NOT_IN_EVERY_ARM = "not_drawn", "not_in_every_arm"
+DRAW_REASONS = {
+    NOT_DRAWN: "The study needed fewer stories, and its random draw passed this one over.",
+    NOT_IN_EVERY_ARM: "Another arm of the study lacks it, and all must have it or none.",
+}
+
 
 class Example(NamedTuple):
     id: int
@@ -37,6 +40,8 @@ class Example(NamedTuple):
 
 @dataclass
 class Drops:
+    """The symbols to blame for dropped rows, and the first few texts of each reason."""
+
     symbols: dict[int, str] = field(default_factory=dict)  # by story id
     examples: dict[str, list[Example]] = field(default_factory=dict)  # by reason
 
@@ -68,22 +73,6 @@ class Drops:
             (folder / FOLDER).mkdir(exist_ok=True)
             lines = (json.dumps(row) + "\n" for row in sorted(rows, key=lambda row: row["id"]))
             (folder / FOLDER / f"{key}.jsonl").write_text("".join(lines))
-
-
-def describe_symbols(counts: Mapping[str, Any]) -> str:
-    """
-    >>> describe_symbols({"symbol #": 2, "symbol \\u200d": 30})
-    'U+200D (30), # (2)'
-    """
-    return ", ".join(
-        f"{each if each.isprintable() else f'U+{ord(each):04X}'} ({count:,})"
-        for each, count in _ranked(counts)[:_SYMBOLS_SHOWN]
-    )
-
-
-def _ranked(counts: Mapping[str, Any]) -> list[tuple[str, int]]:
-    found = [(k.removeprefix(_SYMBOL), n) for k, n in counts.items() if k.startswith(_SYMBOL)]
-    return sorted(found, key=lambda pair: (-pair[1], pair[0]))
 
 
 @dataclass(frozen=True)
@@ -130,6 +119,29 @@ def stories_of(parts: Array) -> Array:
     return np.asarray(np.cumsum(parts == 0) - 1)
 
 
+@dataclass(frozen=True)
+class Draw:
+    """The rows that one arm of a study looks at."""
+
+    share: float = 1  # of the training rows: those whose lot is below this
+    only: Array | None = None  # if it is given, the ids of all the rows that are wanted
+
+    def narrow(self, documents: Documents, first_id: int) -> Documents:
+        ids = first_id + np.flatnonzero(documents.is_kept)
+        if self.only is not None:
+            return documents.dropping(NOT_IN_EVERY_ARM, ~np.isin(ids, self.only))
+        is_training = ~documents.held_out[documents.is_kept]
+        return documents.dropping(NOT_DRAWN, is_training & (lots_of(ids) >= self.share))
+
+
+def lots_of(ids: Array) -> Array:
+    """For each id a number from 0 to 1, by SplitMix64, which shows no trace of its position."""
+    mixed = (ids.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
+    return np.asarray(((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11)) / 2**53)
+
+
 def tally(
     possible: Iterable[str], reasons: Array, held_out: Array, parts: Array | None = None
 ) -> Counter[str]:
@@ -164,6 +176,22 @@ def dropped_by_reason(counts: Mapping[str, Any]) -> dict[str, int]:
 
 def describe_drops(counts: Mapping[str, Any]) -> str:
     return ", ".join(f"{n:,} {why}" for why, n in dropped_by_reason(counts).items() if n) or "none"
+
+
+def describe_symbols(counts: Mapping[str, Any]) -> str:
+    """
+    >>> describe_symbols({"symbol #": 2, "symbol \\u200d": 30})
+    'U+200D (30), # (2)'
+    """
+    return ", ".join(
+        f"{each if each.isprintable() else f'U+{ord(each):04X}'} ({count:,})"
+        for each, count in _ranked(counts)[:_SYMBOLS_SHOWN]
+    )
+
+
+def _ranked(counts: Mapping[str, Any]) -> list[tuple[str, int]]:
+    found = [(k.removeprefix(_SYMBOL), n) for k, n in counts.items() if k.startswith(_SYMBOL)]
+    return sorted(found, key=lambda pair: (-pair[1], pair[0]))
 
 
 _COLUMN = "Check that the source's `column` (--column) is the one with the stories."
@@ -215,31 +243,3 @@ def _advice(reason: str, counts: Mapping[str, int], spec: VocabularySpec | None)
     if reason.startswith("filter_"):
         return f"Loosen the source's filter on `{reason.removeprefix('filter_')}`."
     return _ADVICE.get(reason, "Check the source's `column` and `format`, and `clean`.")
-
-
-NOT_DRAWN, NOT_IN_EVERY_ARM = "not_drawn", "not_in_every_arm"
-DRAW_REASONS = {
-    NOT_DRAWN: "The study needed fewer stories, and its random draw passed this one over.",
-    NOT_IN_EVERY_ARM: "Another arm of the study lacks it, and all must have it or none.",
-}
-
-
-@dataclass(frozen=True)
-class Draw:
-    share: float = 1  # of the training rows: those whose lot is below this
-    only: Array | None = None  # if it is given, the ids of all the rows that are wanted
-
-    def narrow(self, documents: Documents, first_id: int) -> Documents:
-        ids = first_id + np.flatnonzero(documents.is_kept)
-        if self.only is not None:
-            return documents.dropping(NOT_IN_EVERY_ARM, ~np.isin(ids, self.only))
-        is_training = ~documents.held_out[documents.is_kept]
-        return documents.dropping(NOT_DRAWN, is_training & (lots_of(ids) >= self.share))
-
-
-def lots_of(ids: Array) -> Array:
-    """For each id a number from 0 to 1, by SplitMix64, which shows no trace of its position."""
-    mixed = (ids.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-    return np.asarray(((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11)) / 2**53)

@@ -1,12 +1,12 @@
-"""All that happens to a row without regard to other rows: cleaning, filters, split and rewrite.
+"""Which rows are kept. Builds, samples, sweeps and streams all decide it here, in two stages.
 
-Builds, lexicon samples, sweeps and streams all send their rows through a `Judge`.
-
-The choices that depend on the documents before: copies, near copies, and a quota.
-
-Workers judge rows side by side, and describe each by a hash, a signature and a size. One process
-shows those to `InOrder`, in reading order, so the result does not depend on the number of workers.
+A `Judge` does all that needs no other row: cleaning, filters, the split and the rewrite. Workers
+run it side by side, and describe each row by a hash, a signature and a size. One process shows
+those `Candidates` to `InOrder`, in reading order, which drops copies and stops at a quota. So the
+result does not depend on the number of workers.
 """
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,8 +24,7 @@ from topk_assets.engine.story_files import in_validation
 from topk_assets.engine.texts import Array, Texts, hash_texts, null_where
 from topk_assets.engine.workers import reused
 from topk_assets.recipe import Cleaning, Recipe, SourceSpec, VocabularySpec
-from topk_assets.sources import rows as chunks
-from topk_assets.sources.rows import RowRange
+from topk_assets.sources.rows import BOILERPLATE, RowRange, reasons
 from topk_assets.stories.clean import normalize
 from topk_assets.stories.copies import (
     NO_SIGNATURES,
@@ -58,127 +57,12 @@ Measure = Callable[[Texts], Array]
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """Documents without their text. Each array but the last has one entry a row."""
-
-    reasons: Array
-    held_out: Array
-    hashes: Array  # 0 for a dropped row, or if copies are kept
-    sizes: Array  # what a row counts toward a quota: 0 if it is dropped or held out
-    parts: Array  # as in `Documents`
-    signatures: Array  # a line for each story, or none at all
-
-    @classmethod
-    def of(cls, documents: Documents, *, hashed: bool, measure: Measure | None = None) -> Self:
-        count, is_kept = len(documents.reasons), documents.is_kept
-        hashes, sizes = np.zeros((count, 2), np.uint64), np.zeros(count, np.int64)
-        if hashed:
-            hashes[is_kept] = hash_texts(documents.texts)
-        if measure:
-            sizes[is_kept] = measure(documents.texts)
-        sizes *= ~documents.held_out
-        signatures = NO_SIGNATURES if documents.signatures is None else documents.signatures
-        reasons, held_out, parts = documents.reasons, documents.held_out, documents.parts
-        return cls(reasons, held_out, hashes, sizes, parts, signatures)
-
-    @classmethod
-    def joined(cls, batches: Sequence["Candidates"]) -> Self:
-        empty = Candidates(
-            reasons=np.zeros(0, object),
-            held_out=np.zeros(0, bool),
-            hashes=np.zeros((0, 2), np.uint64),
-            sizes=np.zeros(0, int),
-            parts=np.zeros(0, int),
-            signatures=NO_SIGNATURES,
-        )
-        columns = zip(*(vars(each).values() for each in (empty, *batches)), strict=True)
-        return cls(*map(np.concatenate, columns))
-
-
-class Choice(NamedTuple):
-    reasons: Array  # of the rows that were reached, which are all unless a quota or cap ended it
-    size: int  # of the rows kept
-
-
-class InOrder:
-    """`Judge.in_order` makes the right one for a judge.
-
-    Near copies go first, and whole stories at a time. Then go the copies among the rows left.
-    """
-
-    def __init__(
-        self, scratch: Callable[[], Path], *, deduplicate: bool, near: float | None = None
-    ) -> None:
-        self.deduplicates = deduplicate
-        self._seen = Seen(scratch()) if deduplicate else None
-        self._similar = Similar(scratch(), near) if near else None
-        self._saved = 0  # signatures
-
-    def save_signatures(self, folder: Path, key: str) -> None:
-        """Those chosen since the last call. Story files lack the whole text of a cut story."""
-        if self._similar:
-            (folder / SIGNATURES).mkdir(exist_ok=True)
-            latest = self._similar.since(self._saved)
-            (folder / SIGNATURES / f"{key}.bin").write_bytes(latest.ravel().data)
-            self._saved = self._similar.count
-
-    def remember_signatures(self, files: Iterable[Path]) -> None:
-        """Those that an earlier build or step saved."""
-        if self._similar:
-            for path in files:
-                self._similar.add(read_signatures(path))
-            self._saved = self._similar.count
-
-    def remember(self, hashes: Array) -> None:
-        """Of documents that come earlier, and were chosen by an earlier build or step."""
-        if self._seen:
-            self._seen.add(hashes)
-
-    def choose(
-        self, candidates: Candidates, *, quota: float = math.inf, cap: float = math.inf
-    ) -> Choice:
-        """A cap is never passed. A quota is reached, so passed by less than one document."""
-        reasons = candidates.reasons.copy()
-        is_kept = reasons == KEPT
-        if self._similar:
-            story = stories_of(candidates.parts)
-            stories = np.unique(story[is_kept])
-            is_near = self._similar.add_unless_near(candidates.signatures[stories])
-            copies = np.flatnonzero(is_kept & np.isin(story, stories[is_near]))
-            reasons[copies], is_kept[copies] = NEAR_DUPLICATE, False
-        if self._seen:
-            copies = np.flatnonzero(is_kept)[self._seen.find_copies(candidates.hashes[is_kept])]
-            reasons[copies], is_kept[copies] = DUPLICATE, False
-        running = np.cumsum(candidates.sizes * is_kept)
-        under_cap = int(np.searchsorted(running, cap, side="right"))
-        rows = min(under_cap, int(np.searchsorted(running, quota)) + 1)
-        if self._seen:
-            self._seen.add(candidates.hashes[:rows][is_kept[:rows]])
-        if self._similar:
-            self._similar.take_back(int((~np.isin(stories[~is_near], story[:rows])).sum()))
-        return Choice(reasons[:rows], int(running[rows - 1]) if rows else 0)
-
-
-class Compared(NamedTuple):
-    """What comparing a batch with other stories needs or found, with an entry for each story."""
-
-    signatures: Array | None
-    unfit: dict[str, Array]  # by reason
-
-    def applied_to(self, documents: Documents) -> Documents:
-        """A story's passages all share its fate."""
-        for reason, unfit in self.unfit.items():
-            documents = documents.dropping(reason, unfit[documents.stories[documents.is_kept]])
-        return replace(documents, signatures=self.signatures)
-
-
-@dataclass(frozen=True)
 class Judge:
     unread: dict[str, str]  # the reasons that reading gives
     cleaning: Cleaning
     filters: tuple[Filter, ...]
     val_frac: float
-    deduplicate: bool  # which `order.InOrder` does; a judge only names the reason
+    deduplicate: bool  # which `InOrder` does; a judge only names the reason
     batch_size: int
     vocabulary: VocabularySpec | None = None
     lexicon: str | None = None  # as JSON
@@ -188,23 +72,23 @@ class Judge:
     near_duplicates: float | None = None  # `InOrder` drops them, by the judge's signatures
     signs: bool = False  # whether its documents have signatures
     guard_reasons: tuple[str, ...] = ()
-    guard: Guard | None = None  # from `steps.guarding`, which reads the source for it
-    draws_validation: bool = False  # and `steps.validation` drops what has leaked of that
-    holds_back: bool = False  # its validation stories, for `steps.validation` to write
+    guard: Guard | None = None  # from `LeakGuards`, which reads the source for it
+    draws_validation: bool = False  # and the step `Validation` drops what has leaked of that
+    holds_back: bool = False  # its validation stories, for the step `Validation` to write
 
     @classmethod
     def of(cls, recipe: Recipe, source: SourceSpec) -> Self:
         """One that keeps every word."""
         guard_reasons = [NEAR_VALIDATION, IN_VALIDATION] if recipe.guards_training else []
-        if recipe.clean.decontaminate is not None:
-            if recipe.clean.decontaminate:
-                guard_reasons.append(AVOIDED)
-            if recipe.is_mix:
-                guard_reasons.append(LATE_VALIDATION)
+        if recipe.clean.decontaminate:
+            guard_reasons.append(AVOIDED)
+        if recipe.clean.decontaminate is not None and recipe.is_mix:
+            guard_reasons.append(LATE_VALIDATION)
+        filters = [make(recipe, source) for make in FILTERS]
         return cls(
-            chunks.reasons(source),
+            reasons(source),
             recipe.cleaning_of(source),
-            tuple(filter(None, (for_source(recipe, source) for for_source in FILTERS))),
+            tuple(each for each in filters if each),
             recipe.val_frac,
             recipe.clean.deduplicate,
             recipe.batch_size,
@@ -217,10 +101,10 @@ class Judge:
     @property
     def settings(self) -> object:
         """All that decides `clean`, and which copies are dropped, as JSON. It lacks the guard."""
-        filters = [(type(each).__name__, vars(each), [*each.reasons]) for each in self.filters]
+        filters = [(type(each).__name__, vars(each), list(each.reasons)) for each in self.filters]
         cleaning = asdict(self.cleaning), _ftfy_version() if self.cleaning.repair else None
         near = [(self.near_duplicates, library_version())] if self.near_duplicates else []
-        return [*self.unread], cleaning, filters, self.val_frac, self.deduplicate, *near
+        return list(self.unread), cleaning, filters, self.val_frac, self.deduplicate, *near
 
     @property
     def drops_copies(self) -> bool:
@@ -270,11 +154,11 @@ class Judge:
     def texts_of(self, rows: pa.RecordBatch) -> Texts:
         texts = rows["text"]
         if self.cleaning.markup:
-            texts = null_where(texts, np.from_dlpack(rows["dropped"]) == chunks.BOILERPLATE)
+            texts = null_where(texts, np.from_dlpack(rows["dropped"]) == BOILERPLATE)
         return normalize(texts, self.cleaning)
 
     def clean(self, rows: pa.RecordBatch, held_out: bool | None) -> Documents:
-        """`rows` are as `chunks.ROWS`. A `held_out` of None leaves it to each text's hash."""
+        """`rows` are from `RowRange.read`. A `held_out` of None leaves it to each text's hash."""
         return self._sift(self.texts_of(rows), rows["dropped"], held_out)
 
     def compare(self, cleaned: Documents, wanted: Array | None = None) -> Compared:
@@ -355,6 +239,19 @@ class Judge:
         return drops
 
 
+class Compared(NamedTuple):
+    """What comparing a batch with other stories needs or found, with an entry for each story."""
+
+    signatures: Array | None
+    unfit: dict[str, Array]  # by reason
+
+    def applied_to(self, documents: Documents) -> Documents:
+        """A story's passages all share its fate."""
+        for reason, unfit in self.unfit.items():
+            documents = documents.dropping(reason, unfit[documents.stories[documents.is_kept]])
+        return replace(documents, signatures=self.signatures)
+
+
 def _filtered(documents: Documents, check: Filter) -> Documents:
     """A text gets the first reason that applies. An empty one has a reason of its own, later."""
     texts = documents.texts
@@ -375,3 +272,105 @@ def _ftfy_version() -> str:
 def _rewriter(lexicon: str, spec: VocabularySpec, tables: Tables) -> Rewriter:
     """Kept between shards, so that a worker judges each word once."""
     return Rewriter(Lexicon.model_validate_json(lexicon), spec, tables)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Documents without their text. Each array but the last has one entry a row."""
+
+    reasons: Array
+    held_out: Array
+    hashes: Array  # 0 for a dropped row, or if copies are kept
+    sizes: Array  # what a row counts toward a quota: 0 if it is dropped or held out
+    parts: Array  # as in `Documents`
+    signatures: Array  # a line for each story, or none at all
+
+    @classmethod
+    def of(cls, documents: Documents, *, hashed: bool, measure: Measure | None = None) -> Self:
+        count, is_kept = len(documents.reasons), documents.is_kept
+        hashes, sizes = np.zeros((count, 2), np.uint64), np.zeros(count, np.int64)
+        if hashed:
+            hashes[is_kept] = hash_texts(documents.texts)
+        if measure:
+            sizes[is_kept] = measure(documents.texts)
+        sizes *= ~documents.held_out
+        signatures = NO_SIGNATURES if documents.signatures is None else documents.signatures
+        reasons, held_out, parts = documents.reasons, documents.held_out, documents.parts
+        return cls(reasons, held_out, hashes, sizes, parts, signatures)
+
+    @classmethod
+    def joined(cls, batches: Sequence[Candidates]) -> Self:
+        empty = Candidates(
+            reasons=np.zeros(0, object),
+            held_out=np.zeros(0, bool),
+            hashes=np.zeros((0, 2), np.uint64),
+            sizes=np.zeros(0, int),
+            parts=np.zeros(0, int),
+            signatures=NO_SIGNATURES,
+        )
+        columns = zip(*(vars(each).values() for each in (empty, *batches)), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+
+class Choice(NamedTuple):
+    reasons: Array  # of the rows that were reached, which are all unless a quota or cap ended it
+    size: int  # of the rows kept
+
+
+class InOrder:
+    """`Judge.in_order` makes the right one for a judge.
+
+    Near copies go first, and whole stories at a time. Then go the copies among the rows left.
+    """
+
+    def __init__(
+        self, scratch: Callable[[], Path], *, deduplicate: bool, near: float | None = None
+    ) -> None:
+        self.deduplicates = deduplicate
+        self._seen = Seen(scratch()) if deduplicate else None
+        self._similar = Similar(scratch(), near) if near else None
+        self._saved = 0  # signatures
+
+    def save_signatures(self, folder: Path, key: str) -> None:
+        """Those chosen since the last call. Story files lack the whole text of a cut story."""
+        if self._similar:
+            (folder / SIGNATURES).mkdir(exist_ok=True)
+            latest = self._similar.since(self._saved)
+            (folder / SIGNATURES / f"{key}.bin").write_bytes(latest.ravel().data)
+            self._saved = self._similar.count
+
+    def remember_signatures(self, files: Iterable[Path]) -> None:
+        """Those that an earlier build or step saved."""
+        if self._similar:
+            for path in files:
+                self._similar.add(read_signatures(path))
+            self._saved = self._similar.count
+
+    def remember(self, hashes: Array) -> None:
+        """Of documents that come earlier, and were chosen by an earlier build or step."""
+        if self._seen:
+            self._seen.add(hashes)
+
+    def choose(
+        self, candidates: Candidates, *, quota: float = math.inf, cap: float = math.inf
+    ) -> Choice:
+        """A cap is never passed. A quota is reached, so passed by less than one document."""
+        reasons = candidates.reasons.copy()
+        is_kept = reasons == KEPT
+        if self._similar:
+            story = stories_of(candidates.parts)
+            stories = np.unique(story[is_kept])
+            is_near = self._similar.add_unless_near(candidates.signatures[stories])
+            copies = np.flatnonzero(is_kept & np.isin(story, stories[is_near]))
+            reasons[copies], is_kept[copies] = NEAR_DUPLICATE, False
+        if self._seen:
+            copies = np.flatnonzero(is_kept)[self._seen.find_copies(candidates.hashes[is_kept])]
+            reasons[copies], is_kept[copies] = DUPLICATE, False
+        running = np.cumsum(candidates.sizes * is_kept)
+        under_cap = int(np.searchsorted(running, cap, side="right"))
+        rows = min(under_cap, int(np.searchsorted(running, quota)) + 1)
+        if self._seen:
+            self._seen.add(candidates.hashes[:rows][is_kept[:rows]])
+        if self._similar:
+            self._similar.take_back(int((~np.isin(stories[~is_near], story[:rows])).sum()))
+        return Choice(reasons[:rows], int(running[rows - 1]) if rows else 0)

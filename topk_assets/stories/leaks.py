@@ -1,15 +1,12 @@
-"""Find the validation rows that are also in training, in one pass over the story files.
+"""Finding the stories that are in both splits, before or after the story files are written.
 
-A row has leaked if a training row has the same final text, or if its whole story, before the
-rewrite, nearly copies a training story. Only training stories that share enough runs of words with
-validation are signed, so the pass costs little more than reading the files.
-
-What training stories must stay clear of, in files that workers share.
-
-Runs of words as single bits in a file, to rule out a near copy for less than a signature costs.
-
-Runs that share a bit can only make a text look more familiar than it is, never less.
+A row has leaked if the other split has the same final text, or a near copy of its whole story
+before the rewrite. `find_leaks` names the validation rows, in one pass over the training files.
+A `Guard` drops the training rows instead, as they are judged. Both sign only the stories that share
+enough runs of words with validation, so they cost little more than reading.
 """
+
+from __future__ import annotations
 
 import math
 import tempfile
@@ -45,9 +42,201 @@ from topk_assets.stories.copies import (
 
 _SLOT_BITS = 12  # for telling a text's own runs apart
 
+# Below the usual 0.8, which a story of 40 words misses if one of them is changed.
+LEAK_THRESHOLD = 0.6
+# Stories open alike: with the usual 13 words, 1,000 real ones would rule out 15% of all others.
+RUN_WORDS, FEWEST_WORDS = 20, 5
+# The leak check's table is never smaller, so it compares no story that a guard passed over.
+KNOWN_BYTES = (1 << 21) - 1
+
+NEAR_VALIDATION, AVOIDED, LATE_VALIDATION = "near_validation", "avoided", "late_validation"
+IN_VALIDATION = "in_validation"
+MEANINGS = {
+    IN_VALIDATION: "It is a training story with the same final text as a held-out one.",
+    NEAR_VALIDATION: "It is a training story that nearly copies a held-out one.",
+    AVOIDED: (
+        f"It is a training story that shares {RUN_WORDS} words in a row, or the whole of a shorter "
+        "text, with a source in clean.decontaminate."
+    ),
+    LATE_VALIDATION: (
+        "It would be held out, but was read only to make up for stories that clean.decontaminate "
+        "dropped, and that leaves validation as it is."
+    ),
+}
+
+IN_TRAINING, NEAR_TRAINING = "in_training", "near_training"
+LEAK_REASONS = {
+    IN_TRAINING: "It was drawn for validation, and training has the same final text.",
+    NEAR_TRAINING: "It was drawn for validation, and nearly copies a training story.",
+}
+_NO_HASHES = np.zeros(0, np.uint64)
+
+
+class StoryFile(NamedTuple):
+    path: Path
+    signatures: Path | None = None  # of its whole stories, if it holds only passages of them
+
+
+class Leaks(NamedTuple):
+    """Of one validation file."""
+
+    is_equal: Array  # for each row
+    is_near: Array  # for each row
+
+
+def find_leaks(
+    workers: Workers, scratch: Path, train: Sequence[StoryFile], validation: Sequence[StoryFile]
+) -> list[Leaks]:
+    held_out = list(workers.map(_describe, validation))
+    hashes = np.unique(np.concatenate([_NO_HASHES, *(each.hashes for each in held_out)]))
+    signatures = np.concatenate([NO_SIGNATURES, *(each.signatures for each in held_out)])
+    is_equal, is_near = np.zeros(len(hashes), np.bool_), np.zeros(len(signatures), np.bool_)
+    while len(left := np.flatnonzero(~is_near)):
+        # In a worker, which has loaded Numba already.
+        [index] = workers.map(partial(_index, scratch, validation), [(hashes, signatures[left])])
+        found = workers.map(partial(_search, index), train)
+        for equal, near in track_files(found, "looking for leaks", len(train)):
+            is_equal[equal], is_near[left[near]] = True, True
+        if is_near[left].sum() < MOST_COMPARED:  # more can hide others behind them
+            break
+    leaks, first = [], 0
+    for each in held_out:
+        equal = is_equal[np.searchsorted(hashes, each.hashes)]
+        leaks.append(Leaks(equal, is_near[first + each.stories]))
+        first += len(each.signatures)
+    return leaks
+
+
+class _HeldOut(NamedTuple):
+    hashes: Array  # for each row
+    stories: Array  # for each row, the number of its story
+    signatures: Array  # for each story
+
+
+def _describe(file: StoryFile) -> _HeldOut:
+    hashes = np.concatenate([_NO_HASHES, *map(_hashes_of, read_texts(file.path))])
+    if not file.signatures:
+        signatures = np.concatenate([NO_SIGNATURES, *map(sign, _originals(file))])
+        return _HeldOut(hashes, np.arange(len(hashes)), signatures)
+    with pq.ParquetFile(file.path) as parquet:
+        ids = parquet.read(["id"], use_threads=False)["id"].to_numpy()
+    stories = np.unique(ids, return_inverse=True)[1]
+    return _HeldOut(hashes, stories, read_signatures(file.signatures))
+
+
+class _Index(NamedTuple):
+    hashes: Path  # sorted
+    similar: SharedSimilar
+    known: KnownRuns
+
+
+def _index(scratch: Path, validation: Sequence[StoryFile], task: tuple[Array, Array]) -> _Index:
+    (hashes, signatures), folder = task, Path(tempfile.mkdtemp(dir=scratch))  # it may run twice
+    np.save(folder / "hashes.npy", hashes)
+    similar = Similar(folder, LEAK_THRESHOLD)
+    similar.add(signatures)
+    whole = [file for file in validation if not file.signatures]
+    runs = map(runs_of, chain.from_iterable(map(_originals, whole)))
+    size = sum(file.path.stat().st_size for file in whole)  # which is 10 bits or more a run
+    known = KnownRuns.write(folder / "runs", runs, max(size, KNOWN_BYTES))
+    return _Index(folder / "hashes.npy", similar.shared(), known)
+
+
+def _search(index: _Index, file: StoryFile) -> tuple[Array, Array]:
+    """The numbers of the hashes and of the signatures that this training file matches."""
+    held_out = np.load(index.hashes, mmap_mode="r")
+    own = np.sort(np.concatenate([_NO_HASHES, *map(_hashes_of, read_texts(file.path))]))
+    nearest = np.searchsorted(held_out, own) % len(held_out)
+    equal = np.unique(nearest[held_out[nearest] == own])
+    if file.signatures:
+        return equal, index.similar.near_any([read_signatures(file.signatures)])
+    # A story is no more similar to one held-out story than it is contained in all of them.
+    candidates = index.known.holding(map(runs_of, _originals(file)), LEAK_THRESHOLD)
+    return equal, index.similar.near_any(map(sign_runs, candidates))
+
+
+def _hashes_of(texts: Texts) -> Array:
+    return hash_texts(texts)[:, 0]
+
+
+def _originals(file: StoryFile) -> Iterator[Texts]:
+    """Each story before the rewrite."""
+    with pq.ParquetFile(file.path) as parquet:
+        for group in range(parquet.num_row_groups):
+            texts = parquet.read_row_group(group, columns=["original"], use_threads=False)[0]
+            if texts.null_count:  # nothing was rewritten
+                texts = parquet.read_row_group(group, columns=["text"], use_threads=False)[0]
+            yield pc.cast(texts.combine_chunks(), pa.large_string())
+
+
+@dataclass(frozen=True)
+class Guard:
+    """What training stories must stay clear of, in files that workers share."""
+
+    validation: SharedSimilar
+    final_texts: Path  # a `Seen` of the held-out rows, once rewritten
+    known: KnownRuns | None = None  # of the held-out stories. It spares most stories a signature.
+    avoided: Runs | None = None
+    is_closed: bool = False  # to held-out stories that `validation` lacks
+
+    def __call__(self, texts: Texts, signatures: Array | None, held_out: Array) -> dict[str, Array]:
+        """For each reason, which of the texts it drops. The first that applies counts."""
+        unfit = {NEAR_VALIDATION: ~held_out & self._are_near(texts, signatures)}
+        if self.avoided:
+            unfit[AVOIDED] = ~held_out & self.avoided.are_shared_by(texts)
+        if self.is_closed:
+            late = unfit[LATE_VALIDATION] = held_out.copy()
+            late[held_out] = ~self.validation.holds_same(sign(texts.filter(held_out)))
+        return unfit
+
+    def are_held_out(self, final_texts: Texts) -> Array:
+        return are_in(self.final_texts, hash_texts(final_texts))
+
+    def _are_near(self, texts: Texts, signatures: Array | None) -> Array:
+        if signatures is not None or not self.known:
+            return self.validation.holds_near(sign(texts) if signatures is None else signatures)
+        runs = runs_of(texts)
+        is_near = self.known.may_hold(runs, LEAK_THRESHOLD)
+        is_near[is_near.copy()] = self.validation.holds_near(sign_runs(runs.filter(is_near)))
+        return is_near
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The runs of words of the sources to avoid."""
+
+    table: Path  # of a `Seen`
+    lengths: tuple[int, ...]
+
+    def are_shared_by(self, texts: Texts) -> Array:
+        words, found = Hashes.of_words(texts), np.zeros(len(texts), np.bool_)
+        for length in self.lengths:
+            runs = words.runs(length)
+            shared = np.flatnonzero(are_in(self.table, widened(runs.values)))
+            found[np.searchsorted(runs.offsets, shared, side="right") - 1] = True
+        return found
+
+
+def runs_to_avoid(texts: Texts) -> tuple[Array, Array]:
+    """The hashes of the runs, and for each text their length, which is 0 if it is too short."""
+    words = Hashes.of_words(texts)
+    lengths = np.minimum(words.counts, RUN_WORDS) * (words.counts >= FEWEST_WORDS)
+    runs = words.runs(RUN_WORDS)
+    return runs.values[np.repeat(lengths > 0, runs.counts)], lengths
+
+
+def widened(hashes: Array) -> Array:
+    """As `Seen` takes them."""
+    return np.column_stack([hashes, np.ones_like(hashes)])
+
 
 @dataclass(frozen=True)
 class KnownRuns:
+    """Runs of words as single bits in a file, to rule out a near copy without a signature.
+
+    Runs that share a bit can only make a text look more familiar than it is, never less.
+    """
+
     path: Path
 
     @classmethod
@@ -95,189 +284,3 @@ def _may_hold(bits: Array, runs: Array, offsets: Array, share: float) -> Array:
                 may_hold[row] = False
                 break
     return may_hold
-
-
-# Below the usual 0.8, which a story of 40 words misses if one of them is changed.
-LEAK_THRESHOLD = 0.6
-# Stories open alike: with the usual 13 words, 1,000 real ones would rule out 15% of all others.
-RUN_WORDS, FEWEST_WORDS = 20, 5
-# The leak check's table is never smaller, so it compares no story that a guard passed over.
-KNOWN_BYTES = (1 << 21) - 1
-
-NEAR_VALIDATION, AVOIDED, LATE_VALIDATION = "near_validation", "avoided", "late_validation"
-IN_VALIDATION = "in_validation"
-MEANINGS = {
-    IN_VALIDATION: "It is a training story with the same final text as a held-out one.",
-    NEAR_VALIDATION: "It is a training story that nearly copies a held-out one.",
-    AVOIDED: (
-        f"It is a training story that shares {RUN_WORDS} words in a row, or the whole of a shorter "
-        "text, with a source in clean.decontaminate."
-    ),
-    LATE_VALIDATION: (
-        "It would be held out, but was read only to make up for stories that clean.decontaminate "
-        "dropped, and that leaves validation as it is."
-    ),
-}
-
-
-@dataclass(frozen=True)
-class Runs:
-    """The runs of words of the sources to avoid."""
-
-    table: Path  # of a `Seen`
-    lengths: tuple[int, ...]
-
-    def are_shared_by(self, texts: Texts) -> Array:
-        words, found = Hashes.of_words(texts), np.zeros(len(texts), np.bool_)
-        for length in self.lengths:
-            runs = words.runs(length)
-            shared = np.flatnonzero(are_in(self.table, widened(runs.values)))
-            found[np.searchsorted(runs.offsets, shared, side="right") - 1] = True
-        return found
-
-
-@dataclass(frozen=True)
-class Guard:
-    validation: SharedSimilar
-    final_texts: Path  # a `Seen` of the held-out rows, once rewritten
-    known: KnownRuns | None = None  # of the held-out stories. It spares most stories a signature.
-    avoided: Runs | None = None
-    is_closed: bool = False  # to held-out stories that `validation` lacks
-
-    def __call__(self, texts: Texts, signatures: Array | None, held_out: Array) -> dict[str, Array]:
-        """For each reason, which of the texts it drops. The first that applies counts."""
-        unfit = {NEAR_VALIDATION: ~held_out & self._are_near(texts, signatures)}
-        if self.avoided:
-            unfit[AVOIDED] = ~held_out & self.avoided.are_shared_by(texts)
-        if self.is_closed:
-            late = unfit[LATE_VALIDATION] = held_out.copy()
-            late[held_out] = ~self.validation.holds_same(sign(texts.filter(held_out)))
-        return unfit
-
-    def are_held_out(self, final_texts: Texts) -> Array:
-        return are_in(self.final_texts, hash_texts(final_texts))
-
-    def _are_near(self, texts: Texts, signatures: Array | None) -> Array:
-        if signatures is not None or not self.known:
-            return self.validation.holds_near(sign(texts) if signatures is None else signatures)
-        runs = runs_of(texts)
-        is_near = self.known.may_hold(runs, LEAK_THRESHOLD)
-        is_near[is_near.copy()] = self.validation.holds_near(sign_runs(runs.filter(is_near)))
-        return is_near
-
-
-def runs_to_avoid(texts: Texts) -> tuple[Array, Array]:
-    """The hashes of the runs, and for each text their length, which is 0 if it is too short."""
-    words = Hashes.of_words(texts)
-    lengths = np.minimum(words.counts, RUN_WORDS) * (words.counts >= FEWEST_WORDS)
-    runs = words.runs(RUN_WORDS)
-    return runs.values[np.repeat(lengths > 0, runs.counts)], lengths
-
-
-def widened(hashes: Array) -> Array:
-    """As `Seen` takes them."""
-    return np.column_stack([hashes, np.ones_like(hashes)])
-
-
-IN_TRAINING, NEAR_TRAINING = "in_training", "near_training"
-LEAK_REASONS = {
-    IN_TRAINING: "It was drawn for validation, and training has the same final text.",
-    NEAR_TRAINING: "It was drawn for validation, and nearly copies a training story.",
-}
-_NO_HASHES = np.zeros(0, np.uint64)
-
-
-class StoryFile(NamedTuple):
-    path: Path
-    signatures: Path | None = None  # of its whole stories, if it holds only passages of them
-
-
-class Leaks(NamedTuple):
-    """Of one validation file."""
-
-    is_equal: Array  # for each row
-    is_near: Array  # for each row
-
-
-class _HeldOut(NamedTuple):
-    hashes: Array  # for each row
-    stories: Array  # for each row, the number of its story
-    signatures: Array  # for each story
-
-
-class _Index(NamedTuple):
-    hashes: Path  # sorted
-    similar: SharedSimilar
-    known: KnownRuns
-
-
-def find_leaks(
-    workers: Workers, scratch: Path, train: Sequence[StoryFile], validation: Sequence[StoryFile]
-) -> list[Leaks]:
-    held_out = [*workers.map(_describe, validation)]
-    hashes = np.unique(np.concatenate([_NO_HASHES, *(each.hashes for each in held_out)]))
-    signatures = np.concatenate([NO_SIGNATURES, *(each.signatures for each in held_out)])
-    is_equal, is_near = np.zeros(len(hashes), np.bool_), np.zeros(len(signatures), np.bool_)
-    while len(left := np.flatnonzero(~is_near)):
-        # In a worker, which has loaded Numba already.
-        [index] = workers.map(partial(_index, scratch, validation), [(hashes, signatures[left])])
-        found = workers.map(partial(_search, index), train)
-        for equal, near in track_files(found, "looking for leaks", len(train)):
-            is_equal[equal], is_near[left[near]] = True, True
-        if is_near[left].sum() < MOST_COMPARED:  # more can hide others behind them
-            break
-    leaks, first = [], 0
-    for each in held_out:
-        equal = is_equal[np.searchsorted(hashes, each.hashes)]
-        leaks.append(Leaks(equal, is_near[first + each.stories]))
-        first += len(each.signatures)
-    return leaks
-
-
-def _describe(file: StoryFile) -> _HeldOut:
-    hashes = np.concatenate([_NO_HASHES, *map(_hashes_of, read_texts(file.path))])
-    if not file.signatures:
-        signatures = np.concatenate([NO_SIGNATURES, *map(sign, _originals(file))])
-        return _HeldOut(hashes, np.arange(len(hashes)), signatures)
-    with pq.ParquetFile(file.path) as parquet:
-        ids = parquet.read(["id"], use_threads=False)["id"].to_numpy()
-    stories = np.unique(ids, return_inverse=True)[1]
-    return _HeldOut(hashes, stories, read_signatures(file.signatures))
-
-
-def _index(scratch: Path, validation: Sequence[StoryFile], task: tuple[Array, Array]) -> _Index:
-    (hashes, signatures), folder = task, Path(tempfile.mkdtemp(dir=scratch))  # it may run twice
-    np.save(folder / "hashes.npy", hashes)
-    (similar := Similar(folder, LEAK_THRESHOLD)).add(signatures)
-    whole = [file for file in validation if not file.signatures]
-    runs = map(runs_of, chain.from_iterable(map(_originals, whole)))
-    size = sum(file.path.stat().st_size for file in whole)  # which is 10 bits or more a run
-    known = KnownRuns.write(folder / "runs", runs, max(size, KNOWN_BYTES))
-    return _Index(folder / "hashes.npy", similar.shared(), known)
-
-
-def _search(index: _Index, file: StoryFile) -> tuple[Array, Array]:
-    """The numbers of the hashes and of the signatures that this training file matches."""
-    held_out = np.load(index.hashes, mmap_mode="r")
-    own = np.sort(np.concatenate([_NO_HASHES, *map(_hashes_of, read_texts(file.path))]))
-    nearest = np.searchsorted(held_out, own) % len(held_out)
-    equal = np.unique(nearest[held_out[nearest] == own])
-    if file.signatures:
-        return equal, index.similar.near_any([read_signatures(file.signatures)])
-    # A story is no more similar to one held-out story than it is contained in all of them.
-    candidates = index.known.holding(map(runs_of, _originals(file)), LEAK_THRESHOLD)
-    return equal, index.similar.near_any(map(sign_runs, candidates))
-
-
-def _hashes_of(texts: Texts) -> Array:
-    return hash_texts(texts)[:, 0]
-
-
-def _originals(file: StoryFile) -> Iterator[Texts]:
-    """Each story before the rewrite."""
-    with pq.ParquetFile(file.path) as parquet:
-        for group in range(parquet.num_row_groups):
-            texts = parquet.read_row_group(group, columns=["original"], use_threads=False)[0]
-            if texts.null_count:  # nothing was rewritten
-                texts = parquet.read_row_group(group, columns=["text"], use_threads=False)[0]
-            yield pc.cast(texts.combine_chunks(), pa.large_string())

@@ -1,27 +1,34 @@
-"""Stories on their way to story files. Those that wait for a choice in order are parked on disk."""
+"""Stories on their way from a judge to story files.
+
+Where a row's fate depends on the rows before it, workers park the judged stories on disk, one
+process chooses among them in order, and workers write the chosen ones.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topk_assets.engine.progress import track_files
+from topk_assets.engine.manifest import Draft, seal
+from topk_assets.engine.progress import track, track_files
 from topk_assets.engine.story_files import SPLITS, StoryWriter, read_texts, schema_of
 from topk_assets.engine.texts import Array, count_words, hash_texts
 from topk_assets.engine.workers import Workers
 from topk_assets.sources.rows import RowRange
 from topk_assets.stories.copies import NO_SIGNATURES, SIZE, read_signatures
-from topk_assets.stories.documents import EXAMPLES, Documents, Drops, tally
+from topk_assets.stories.documents import EXAMPLES, Documents, Draw, Drops, tally, zero_counts
 from topk_assets.stories.judge import SIGNATURES, Candidates, Choice, InOrder, Judge, Measure
 from topk_assets.vocabulary.rewriter import KEPT, count_placeholders
 
 # What a story has besides the columns of its file, until it is written.
 _ON_THE_WAY = [("held_out", pa.bool_()), ("n_substituted", pa.int32()), ("leans", pa.bool_())]
-# Files from which `steps.validation` makes the validation files: their folder, and their suffixes.
+# The folder and suffixes of the files from which the step `Validation` makes the validation files.
 LEAK_CHECK, HELD_BACK, SIGNED = "leak-check", ".stories", ".signatures"
 
 
@@ -62,10 +69,16 @@ class Parked:
             if len(drops.examples.get(reason, ())) < EXAMPLES:
                 rows = np.zeros(int((before.reasons == KEPT).sum()), np.bool_)
                 rows[np.flatnonzero(later == reason)[:EXAMPLES]] = True
-                few = pa.concat_batches([*Chosen(self.path, rows).read()])
+                few = pa.concat_batches(list(Chosen(self.path, rows).read()))
                 found = Drops()
                 found.note(reason, few["id"].to_pylist(), pc.coalesce(few["original"], few["text"]))
                 drops.add(found, shift=shift)
+
+    def settled(self, choice: Choice, judge: Judge) -> tuple[Chosen, Counter[str], Drops]:
+        """For a shard of these rows alone."""
+        counts, drops = zero_counts(judge.reasons), Drops()
+        self.account(choice, counts, drops)
+        return self.chosen(choice), counts, drops
 
     def chosen(self, choice: Choice, first_id: int = 0) -> Chosen:
         is_taken = np.zeros(len(self.unsigned.reasons), np.bool_)
@@ -73,13 +86,34 @@ class Parked:
         return Chosen(self.path, is_taken[self.unsigned.reasons == KEPT], first_id)
 
 
-def park(judge: Judge, measure: Measure | None, task: tuple[RowRange, Path]) -> Parked:
-    rows, path = task
+def park_all(
+    workers: Workers,
+    judge: Judge,
+    ranges: Sequence[RowRange],
+    folder: Path,
+    *,
+    measure: Measure | None = None,
+    draws: Sequence[Draw] = (),
+    doing: str = "judging",
+) -> Iterator[Parked]:
+    """Judge the ranges side by side. A study has one of its `draws` for each."""
+    tasks = [
+        (rows, folder / str(n), draws[n] if draws else judge.draw) for n, rows in enumerate(ranges)
+    ]
+    parked = workers.map(partial(_park, judge, measure), tasks)
+    return track(parked, doing, (rows.count for rows in ranges), "rows")
+
+
+def _park(
+    judge: Judge, measure: Measure | None, task: tuple[RowRange, Path, Draw | None]
+) -> Parked:
+    rows, path, draw = task
+    judge = replace(judge, draw=draw)
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     batches, drops, schema = [], Drops(), _on_the_way(judge)
     with path.open("wb") as file, pa.ipc.new_stream(file, schema, options=options) as writer:
         for documents in judge.stories(rows):
-            writer.write_batch(with_split(judge, documents))
+            writer.write_batch(_with_split(judge, documents))
             batches.append(Candidates.of(documents, hashed=judge.deduplicate, measure=measure))
             drops.add(documents.drops)
     candidates = Candidates.joined(batches)
@@ -91,7 +125,7 @@ def _signatures_of(parked: Path) -> Path:
     return parked.with_name(f"{parked.name}.signatures")
 
 
-def with_split(judge: Judge, documents: Documents) -> pa.RecordBatch:
+def _with_split(judge: Judge, documents: Documents) -> pa.RecordBatch:
     held_out, schema = pa.array(documents.held_out[documents.is_kept]), _on_the_way(judge)
     stories = documents.kept.append_column("held_out", held_out)
     if judge.signs_files:
@@ -108,6 +142,27 @@ def _on_the_way(judge: Judge) -> pa.Schema:
     return pa.schema([*schema_of(passages=judge.cuts_passages), *more, *signature])
 
 
+def remember_files(order: InOrder, workers: Workers, files: Sequence[Path]) -> None:
+    """Let the stories of these files come before all that `order` has still to choose.
+
+    `files` are all those of the steps that made them.
+    """
+    order.remember_signatures(path for path in files if path.parent.name == SIGNATURES)
+    if order.deduplicates:
+        files = [path for path in files if path.parent.name == "data" or path.suffix == HELD_BACK]
+        for hashes in track_files(workers.map(_hash_file, files), "finding copies", len(files)):
+            order.remember(hashes)
+
+
+def _hash_file(path: Path) -> Array:
+    return np.concatenate([np.zeros((0, 2), np.uint64), *map(hash_texts, read_texts(path))])
+
+
+def choose_in_order(order: InOrder, parked: Iterable[Parked]) -> Iterator[tuple[Parked, Choice]]:
+    for each in parked:
+        yield each, order.choose(each.candidates)
+
+
 def in_groups(every: list[Chosen], size: int) -> Iterator[list[Chosen]]:
     """`size` stories in each but the last, which is empty if there are none at all."""
     group, room = list[Chosen](), size
@@ -121,6 +176,29 @@ def in_groups(every: list[Chosen], size: int) -> Iterator[list[Chosen]]:
             group.append(replace(chosen, rows=np.isin(np.arange(len(chosen.rows)), mine)))
             room -= len(mine)
     yield group
+
+
+class ShardTask(NamedTuple):
+    key: str
+    rows: RowRange
+    folder: Path
+    # With their account, if the rows were parked. Else they are judged as they are written.
+    chosen: tuple[Chosen, Counter[str], Drops] | None = None
+
+
+def make_shard(judge: Judge, task: ShardTask) -> Draft:
+    """One shard's story files and examples of drops, with its counts as the facts."""
+    chosen, counts, drops = task.chosen or (None, zero_counts(judge.reasons), Drops())
+
+    def judged_now() -> Iterator[pa.RecordBatch]:
+        for documents in judge.stories(task.rows):
+            counts.update(tally((), documents.reasons, documents.held_out, documents.parts))
+            drops.add(documents.drops)
+            yield _with_split(judge, documents)
+
+    written = write_shard(judge, task.folder, task.key, chosen.read() if chosen else judged_now())
+    drops.write(task.folder, task.key)
+    return seal(task.folder, {**counts, **drops.counts(), **written})
 
 
 def write_shard(
@@ -169,19 +247,3 @@ def words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:
         columns["left"], columns["hidden"] = count_words(texts), count_placeholders(stories)
         columns["deleted"], columns["substituted"] = stories["n_dropped"], stories["n_substituted"]
     return {f"words_{what}": int(np.asarray(each).sum()) for what, each in columns.items()}
-
-
-def remember_files(order: InOrder, workers: Workers, files: Sequence[Path]) -> None:
-    """Let the stories of these files come before all that `order` has still to choose.
-
-    `files` are all those of the steps that made them.
-    """
-    order.remember_signatures(path for path in files if path.parent.name == SIGNATURES)
-    if order.deduplicates:
-        files = [path for path in files if path.parent.name == "data" or path.suffix == HELD_BACK]
-        for hashes in track_files(workers.map(_hash_file, files), "finding copies", len(files)):
-            order.remember(hashes)
-
-
-def _hash_file(path: Path) -> Array:
-    return np.concatenate([np.zeros((0, 2), np.uint64), *map(hash_texts, read_texts(path))])

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from topk_assets.engine.progress import Progress, track, track_files
+from topk_assets.engine.progress import Progress, track_files
 from topk_assets.engine.workers import Workers
 from topk_assets.recipe.source import Window
 from topk_assets.sources.files import DataFile
@@ -22,7 +22,7 @@ from topk_assets.sources.rows import Chunk, ChunkSpan, Extraction, RowRange, ext
 from topk_assets.sources.source import RowsRead, Source
 from topk_assets.stories.documents import Drops, zero_counts
 from topk_assets.stories.judge import InOrder, Judge, Measure
-from topk_assets.stories.parking import Chosen, Parked, in_groups, park, write_shard
+from topk_assets.stories.parking import Chosen, Parked, in_groups, park_all, write_shard
 
 _MOST_OPEN = 256
 _MOST_GROWTH = 32  # a round reads at most this many times what its estimate rests on
@@ -139,16 +139,15 @@ class Taking:
         for (file, _), chunks in zip(wanted, extract(self.workers, extractions), strict=True):
             file.extraction = replace(file.extraction, after=(*file.extraction.after, *chunks))
             found += ((file, chunk) for chunk in chunks)
-        scratch, tasks, first_rows = self.scratch(), [], []
-        for number, (file, chunk) in enumerate(found):
+        ranges, first_rows = [], []
+        for file, chunk in found:
             low, high = np.clip(np.subtract(window[:2], self._position), 0, chunk.rows).astype(int)
             span = ChunkSpan(chunk, int(low), int(high - low))
-            tasks.append((RowRange(0, span.rows, (span,), window.held_out), scratch / f"{number}"))
+            ranges.append(RowRange(0, span.rows, (span,), window.held_out))
             first_rows.append(file.rows + span.skip)
             file.rows += chunk.rows
             self._position += chunk.rows
-        parked = self.workers.map(partial(park, self.judge, self.measure), tasks)
-        parked = track(parked, "judging", (rows.stop for rows, _ in tasks), "rows")
+        parked = park_all(self.workers, self.judge, ranges, self.scratch(), measure=self.measure)
         for (file, chunk), first_row, stories in zip(found, first_rows, parked, strict=True):
             file.waiting.append((chunk, first_row, stories))
 

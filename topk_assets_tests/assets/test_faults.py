@@ -2,17 +2,15 @@
 
 import errno
 import itertools
+import shutil
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
-from benchmarks.faults.disk import why_no_mounts
-from benchmarks.faults.rounds import FAULTS, NEED_MOUNTS
 from topk_assets.engine.manifest import seal
 from topk_assets.engine.store import Store, verify
 from topk_assets_tests.helpers import (
@@ -27,8 +25,6 @@ from topk_assets_tests.helpers import (
     write_jsonl,
     write_recipe,
 )
-
-CHECKOUT = Path(__file__).parents[2]
 
 
 def start(recipe):
@@ -48,24 +44,32 @@ def many(project):
 
 
 @pytest.mark.slow
-def test_a_few_rounds_of_each_fault():
-    """In one process and on the recipe with the most stages, since starting is half the cost."""
-    no_mounts = why_no_mounts()
-    faults = [fault for fault in FAULTS if not (no_mounts and fault in NEED_MOUNTS)]
-    options = "--rounds", 2, "--recipe", "mixed", "--fault", *faults
-    result = run(sys.executable, "-m", "benchmarks.faults", *options, cwd=CHECKOUT)
+def test_a_full_disk_is_named_and_a_rerun_ends_as_if_undisturbed(project, many):
+    """On a tmpfs that only these commands see. It is too small at first, and then it grows."""
+    (project / "disk").mkdir()
+    in_namespace = "unshare", "--map-root-user", "--mount", "sh", "-c"
+    mount = "mount -t tmpfs -o size=512k tmpfs disk"
+    if not shutil.which("unshare") or run(*in_namespace, mount).returncode:
+        pytest.skip("needs `unshare`, to mount a tmpfs")
+    write_recipe("r.yaml", "disk/out", **many)
+    result = run(
+        *in_namespace,
+        f"{mount} && ! topk build r.yaml && ! topk verify disk/out"
+        " && mount -o remount,size=64m disk && topk build r.yaml && cp -r disk/out rerun",
+    )
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count("Result(") == 2 * len(faults) and "stopped=True" in result.stderr
-    if no_mounts:
-        pytest.skip(f"a full or read-only disk needs a tmpfs (the rest passed): {no_mounts}")
+    assert "No room to write in" in result.stderr and "Traceback" not in result.stderr
+    assert digests(project / "rerun") == digests(build(project / "calm", **many))
 
 
 @pytest.mark.slow
-def test_kills_during_a_copy_to_a_mirror():
-    options = "--rounds", 2, "--recipe", "mirrored", "--fault", "kill"
-    result = run(sys.executable, "-m", "benchmarks.faults", *options, cwd=CHECKOUT)
-    assert result.returncode == 0, result.stderr
-    assert result.stderr.count("stage='mirror', stopped=True") == 2
+def test_two_builds_of_one_folder_take_turns(project, many):
+    recipe = write_recipe("r.yaml", "out", **many)
+    first, second = start(recipe), start(recipe)
+    outputs = first.communicate(timeout=300)[0] + second.communicate(timeout=300)[0]
+    assert first.returncode == second.returncode == 0, outputs
+    assert outputs.count("was already up to date") == 1
+    assert digests(project / "out") == digests(build(project / "calm", **many))
 
 
 class Died(BaseException):
@@ -73,8 +77,7 @@ class Died(BaseException):
 
 
 def test_dying_at_any_rename_leaves_the_old_build_or_one_that_verify_refuses(tmp_path, monkeypatch):
-    """Every such moment, where the harness draws some. The artifacts do not name each other, so
-    old and new ones side by side are consistent, and only the store can know."""
+    """The artifacts do not name each other, so only the store can tell old ones from new."""
 
     def build_files(out, version):
         with (store := Store(out)).locked():

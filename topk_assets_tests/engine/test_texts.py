@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.engine.scan import JOINER, LEAD, LETTER, SINGLE, SKIP, Scanner, classify
-from topk_assets.engine.story_files import in_validation, md5_prefixes
+from topk_assets.engine.story_files import in_validation
 from topk_assets.engine.texts import as_texts, count_words, repair, strip
 from topk_assets_tests.strategies import texts
 
@@ -68,9 +68,3 @@ def test_a_long_text_is_cut_as_its_parts_are(parts, indent):
     long = " " * indent + " ".join(parts * 40)
     [tokens] = tokens_of(Scanner(WORDS), [long])
     assert tokens == [token for each in tokens_of(Scanner(WORDS), parts) for token in each] * 40
-
-
-def test_md5_at_every_length_around_its_blocks():
-    batch = [("aé€ " * 200)[:length] for length in range(400)] + ["x" * n for n in range(200)]
-    expected = [int(hashlib.md5(text.encode()).hexdigest()[:8], 16) for text in batch]
-    assert md5_prefixes(as_texts(batch)).tolist() == expected

@@ -1,1 +1,0 @@
-"""Disturb builds at seeded moments, and check what is left. See docs/reference/reliability.md."""
