@@ -12,18 +12,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from itertools import groupby
+from tempfile import TemporaryDirectory, gettempdir
 from typing import TextIO
 
 from topk_assets.assets import steps
 from topk_assets.assets.blocks import Blocks
 from topk_assets.assets.draw import DrawStep
 from topk_assets.assets.last_build import make_way, note_of, refuse_other_build, write_note
+from topk_assets.assets.leaks import LeakGuards
 from topk_assets.assets.models import Models
-from topk_assets.assets.source import SourceStep, prune_source_cache
+from topk_assets.assets.source import OnlySource, SourceStep, prune_source_cache
 from topk_assets.assets.stories import Stories
+from topk_assets.assets.sweep import Row, Sweep
 from topk_assets.engine import progress
 from topk_assets.engine.cluster import Cluster
-from topk_assets.engine.errors import TopkError, explain_disk_errors
+from topk_assets.engine.errors import NO_ROOM, TopkError, explain_disk_errors
 from topk_assets.engine.graph import Build, Delivered, Delivery, Role, Step, with_upstream
 from topk_assets.engine.paths import write_whole
 from topk_assets.engine.store import Store, find_strays
@@ -307,3 +310,38 @@ def _left_over(
         elif planned[name].role is Role.ON_REQUEST:
             log.warning("Removing the %s: it describes an earlier build.", name)
             yield name
+
+
+def sweep_aside(recipe: Recipe) -> list[Row]:
+    """A sweep in a temporary folder, so that the recipe's own is left as it is."""
+    _require_sweepable(recipe)
+    parent, fix = gettempdir(), "Set TMPDIR to another folder."
+    if recipe.scheduler:  # its workers share the file system of `out`, and no other
+        parent = str(next(p for p in (recipe.folder, *recipe.folder.parents) if p.is_dir()))
+        fix = "Set `out` (--out) to another folder that the workers share."
+    try:
+        aside = TemporaryDirectory(prefix=".topk-sweep-", dir=parent)
+    except OSError as error:
+        raise TopkError(f"Cannot write in {parent}: {error.strerror}.\n{fix}") from None
+    recipe = recipe.model_copy(update={"out": aside.name})
+    sweep = Sweep(recipe, OnlySource(recipe), LeakGuards(recipe))
+    try:
+        with aside, open_build(recipe, [*sweep.upstream, sweep]) as build:
+            return sweep.rows(build)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise TopkError(f"No room to write in {parent}: {error.strerror}.\n{fix}") from None
+
+
+def _require_sweepable(recipe: Recipe) -> None:
+    if recipe.is_mix:
+        raise TopkError(
+            f"{recipe.name} is a mix, which is read up to quotas of tokens, and a sweep has no "
+            "tokenizer.\nSweep one source at a time, with --source and no recipe."
+        )
+    if recipe.vocabulary and recipe.vocabulary.lexicon:
+        raise TopkError(
+            f"{recipe.name} takes its words from {recipe.vocabulary.lexicon}, so there is no k "
+            "to choose.\nRemove `vocabulary.lexicon` from the recipe to sweep."
+        )

@@ -60,8 +60,8 @@ def sweep(
     batch_size: flags.BatchSize = None,
 ) -> None:
     """Show what a build would keep for each k and max-unk, reading the source once."""
+    from topk_assets.assets.run import sweep_aside
     from topk_assets.assets.sweep import as_lines
-    from topk_assets.assets.sweep_aside import sweep_aside
 
     show_log()
     recipe = flags.recipe_to_use(recipe, source)

@@ -11,7 +11,6 @@ from tokenizers import Tokenizer
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.store import verify
 from topk_assets.sources import formats, sampling
-from topk_assets.sources import rows as chunks
 from topk_assets_tests.definitions.instance import materialize
 from topk_assets_tests.helpers import (
     STORIES,
@@ -28,7 +27,7 @@ from topk_assets_tests.helpers import (
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 16)
+    monkeypatch.setattr("topk_assets.sources.rows.CHUNK_ROWS", 16)
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ def test_quotas_are_met_to_one_document_and_reading_stops(tmp_path, mix, opened,
 def test_the_bytes_do_not_depend_on_workers_or_on_earlier_builds(tmp_path, mix, monkeypatch):
     mix["clean"] = {"deduplicate": True}
     good = digests(build(tmp_path / "fresh", **mix))
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 4096)  # as in the workers
+    monkeypatch.setattr("topk_assets.sources.rows.CHUNK_ROWS", 4096)  # as in the workers
     out = build(tmp_path / "out", **mix | {"total_tokens": 90_000})
     assert digests(build(out, workers=2, batch_size=5, **mix)) == good
 

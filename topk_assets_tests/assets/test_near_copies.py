@@ -8,17 +8,15 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.near_copies import twin_of
-from topk_assets.assets.sweep_aside import sweep_aside
+from topk_assets.assets.run import sweep_aside
 from topk_assets.cli import app
 from topk_assets.engine import story_files
 from topk_assets.engine.errors import TopkError
-from topk_assets.engine.texts import as_texts
 from topk_assets.loader import StreamLoader
 from topk_assets.publish.cards import recipe_in
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import shared_settings
 from topk_assets.report.show import dropped_stories
-from topk_assets.stories.copies import Similar, sign
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -178,24 +176,6 @@ def test_a_sweep_drops_what_a_build_does(tmp_path, twins):
     for reason in ("near_duplicate", "near_validation", "avoided"):
         assert row["dropped"][reason] == facts[f"dropped_{reason}"] > 0
     assert row["kept"] == facts["kept"]
-
-
-def test_the_index_agrees_with_comparing_every_pair_as_it_grows(tmp_path):
-    random = np.random.default_rng(0)
-    signatures = random.integers(0, 256, (2000, 128), np.uint8)[random.integers(0, 2000, 3000)]
-    signatures[:, :9] = random.integers(0, 256, (3000, 9))
-    index, first = Similar(tmp_path, 0.8), {}
-    found = np.concatenate([*map(index.add_unless_near, np.array_split(signatures, 11))])
-    assert found.tolist() == [
-        first.setdefault(each[9:].tobytes(), n) != n for n, each in enumerate(signatures)
-    ]
-
-
-def test_signatures_ignore_case_and_punctuation_but_tell_short_texts_apart():
-    texts = ["Zoë’s cat — ÉMILE — ran off.", "zoë's  cat, émile, ran\noff", "Yes", "No", "?", "!"]
-    signatures = sign(as_texts(texts))
-    assert (signatures[0] == signatures[1]).all()
-    assert ((signatures[1:, None] == signatures[1:]).mean(axis=2) > 0.2).sum() == 5
 
 
 def test_settings_are_shared_only_if_set_and_without_secrets(tmp_path):

@@ -4,9 +4,9 @@ import tempfile
 import dagster as dg
 import pytest
 
+from topk_assets.assets.run import sweep_aside
 from topk_assets.assets.stories import add_up
 from topk_assets.assets.sweep import as_lines
-from topk_assets.assets.sweep_aside import sweep_aside
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.store import verify
 from topk_assets.stories.copies import Seen
