@@ -1,12 +1,10 @@
 """The manual's tables agree with the code, its links lead somewhere, and its tutorial runs."""
 
-import inspect
 import re
 import subprocess
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-import pydantic
 import pytest
 import typer
 import yaml
@@ -14,6 +12,7 @@ import yaml
 from topk_assets import cli
 from topk_assets.engine.store import verify
 from topk_assets.recipe import Recipe, SourceSpec
+from topk_assets.recipe.parsing import kinds_in, sections_in
 from topk_assets.recipe.source import ADAPTERS, OPTIONS
 from topk_assets_tests.helpers import read_json
 
@@ -32,18 +31,11 @@ def quoted(text):
     return re.findall("`([^`]+)`", text)
 
 
-def kinds_in(annotation):
-    yield annotation
-    for inner in get_args(annotation):
-        yield from kinds_in(inner)
-
-
 def sections(model=Recipe, path=""):
     """Each table's title, with its keys."""
     keys = {}
     for name, field in model.model_fields.items():
-        kinds = filter(inspect.isclass, kinds_in(field.annotation))
-        inner = next((kind for kind in kinds if issubclass(kind, pydantic.BaseModel)), None)
+        inner = next(iter(sections_in(field.annotation)), None)
         if inner is None or inner is SourceSpec:
             keys[name] = field
         if inner and name != "decontaminate":
@@ -65,7 +57,8 @@ FLAGGED = {
 
 
 def flags_of(command):
-    return {flag for each in COMMANDS[command].params for flag in each.opts if flag[0] == "-"}
+    params = COMMANDS[command].get_params(typer.Context(COMMANDS[command]))
+    return {flag for each in params for flag in each.opts if flag[0] == "-"} - {"--help"}
 
 
 @pytest.mark.parametrize("title", sorted({*SECTIONS, *TABLES}))

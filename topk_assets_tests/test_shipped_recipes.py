@@ -35,6 +35,7 @@ def test_the_seven_source_mix_downloads_only_what_it_needs(project, hub, monkeyp
     from datasets import load_dataset
 
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
+    monkeypatch.setattr("topk_assets.sources.sampling.LARGE_BYTES", 0)  # as the real ones are
     monkeypatch.setattr("topk_assets.sources.sampling._FILES", 1)  # these repos have only a few
     settings = read_settings(RECIPES / "seven-source-mix.yaml")
     settings["source"][-1] |= fill_hub(hub, rows=30)["code_python"]

@@ -1,59 +1,33 @@
-"""The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once.
-
-Help in which a switch is not shown as taking a `<bool>`.
-"""
+"""The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand, TyperGroup
 
-from topk_assets.cli import build, folders, models, sweep, text
-from topk_assets.cli import folders as export
-from topk_assets.cli import folders as show
+from topk_assets.cli import build, folders, models, text
 from topk_assets.engine import progress
 from topk_assets.engine.errors import TopkError
-from topk_assets.engine.progress import INTERRUPTED, collect_less
-
-
-class _BareSwitches:
-    def get_params(self, ctx: Any) -> Any:
-        params = super().get_params(ctx)  # type: ignore[misc]
-        for param in params:
-            if getattr(param, "is_flag", False):
-                param.metavar = ""
-        return params
-
-
-class Command(_BareSwitches, TyperCommand):
-    pass
-
-
-class Group(_BareSwitches, TyperGroup):
-    pass
-
 
 _CTRL_C = 130  # the exit code that typer gives it
 
 app = typer.Typer(
     help="Build training data in a tiny, controlled vocabulary.",
-    cls=Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, and so tokens
 )
-app.command(cls=Command)(folders.init)
-app.command(cls=Command)(build.build)
-app.command(cls=Command)(show.show)
-app.command(cls=Command)(sweep.sweep)
-app.command(cls=Command)(folders.verify)
-app.command(cls=Command)(export.export)
-app.command(cls=Command)(text.rewrite)
-app.command(cls=Command)(text.check)
-app.command(cls=Command)(models.train)
-app.command(cls=Command)(models.evaluate)
-app.command(cls=Command)(models.generate)
+app.command()(folders.init)
+app.command(cls=build.BuildCommand)(build.build)
+app.command()(folders.show)
+app.command(cls=build.SweepCommand)(build.sweep)
+app.command()(folders.verify)
+app.command()(folders.export)
+app.command(cls=text.RewriteCommand)(text.rewrite)
+app.command(cls=text.CheckCommand)(text.check)
+app.command(cls=models.TrainCommand)(models.train)
+app.command(cls=models.EvaluateCommand)(models.evaluate)
+app.command()(models.generate)
 
 
 def _print_version(is_asked_for: bool) -> None:
@@ -67,14 +41,15 @@ def _print_version(is_asked_for: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option("--version", callback=_print_version, help="Print the version.", metavar=""),
     ] = False,
 ) -> None:
     pass
 
 
 def main() -> None:
-    collect_less()
+    progress.collect_less()
     try:
         try:
             app()
@@ -82,7 +57,7 @@ def main() -> None:
             progress.end_all()
     except SystemExit as end:
         if end.code == _CTRL_C:
-            print(INTERRUPTED, file=sys.stderr)
+            print(progress.INTERRUPTED, file=sys.stderr)
         raise
     except TopkError as error:
         sys.exit(f"Error: {error}")

@@ -1,12 +1,22 @@
-"""`topk build`: a recipe, flags on top of it, and a record in Dagster."""
+"""`topk build` and `topk sweep`: the commands that take a recipe, with flags on top of it."""
 
+import json
+import logging
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from topk_assets.cli import flags
-from topk_assets.cli.flags import flag, switch, under
+from topk_assets.cli.flags import (
+    AsJson,
+    Settings,
+    apply_flags,
+    command_with,
+    given_flags,
+    read_source_option,
+    switch,
+)
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.progress import show_log
 
@@ -15,126 +25,78 @@ if TYPE_CHECKING:
     from topk_assets.engine.graph import Step
     from topk_assets.recipe import Recipe
 
-# Where the flags that only `build` has go in a recipe.
-_KEYS = {
-    **under("vocabulary", "k max_unk max_unk_share lexicon substitute keep exact_forms"),
-    "tokenizer": "tokenizer.path",
-    "vocab_size": "tokenizer.vocab_size",
-    **under("blocks", "seq_len num_shards shuffle_seed packing"),
-    "arms": "study.k",
-    **under("study", "match control"),
-    **under("hub", "user public"),
-    **{key: key for key in ("total_tokens", "name", "mirror", "replace")},
-}
-_CAPS = {"max_unk", "max_unk_share"}  # a flag for either replaces the recipe's cap
+log = logging.getLogger(__name__)
+
+RecipeFile = Annotated[
+    Path | None,
+    typer.Argument(help="A recipe; without it and --source, any ./topk.yaml. Flags override it."),
+]
+SourceOptions = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Any key of a source, as in a recipe. Repeatable."),
+]
+Avoid = Annotated[
+    list[str] | None,
+    typer.Option(help="Decontaminate, and keep training clear of this source too. Repeatable."),
+]
+
+_OF_THE_STORIES = "*", "source.*", "clean.*", "vocabulary.*"
+BuildCommand = command_with(*_OF_THE_STORIES, "tokenizer.*", "blocks.*", "study.*", "hub.*")
+SweepCommand = command_with(
+    *_OF_THE_STORIES,
+    "sweep.*",
+    without=(
+        *("name", "total_tokens", "tokenizer", "mirror", "replace", "out"),
+        *("vocabulary.lexicon", "vocabulary.exact_forms", "vocabulary.max_unk_share"),
+    ),
+)
 
 
 def build(
     context: typer.Context,
-    recipe: flags.RecipeFile = None,
-    source: flags.Source = None,
-    column: flags.Column = None,
-    separator: flags.Separator = None,
-    encoding: flags.Encoding = None,
-    skip_bad_rows: flags.SkipBadRows = False,
-    source_option: flags.SourceOption = None,
-    deduplicate: flags.Deduplicate = False,
-    near_duplicates: flags.NearDuplicates = None,
-    decontaminate: flags.Decontaminate = False,
-    avoid: flags.Avoid = None,
-    repair: flags.Repair = None,
-    markup: flags.Markup = None,
-    whitespace: flags.Whitespace = None,
-    min_chars: flags.MinChars = None,
-    max_chars: flags.MaxChars = None,
-    language: flags.Language = None,
-    k: Annotated[
-        str | None, flag("Lemmas in the vocabulary. Several, as in 200,300, make a study.", 300)
-    ] = None,
-    match: Annotated[
-        str | None, flag("What a study's arms have in common: tokens or stories.", "tokens")
-    ] = None,
-    control: Annotated[bool | None, flag("Give a study an arm with every word.", "off")] = None,
-    max_unk: flags.MaxUnk = None,
-    rules: flags.Rules = None,
-    max_unk_share: flags.MaxUnkShare = None,
+    recipe: RecipeFile = None,
+    source_option: SourceOptions = None,
+    avoid: Avoid = None,
     no_vocabulary: Annotated[bool, switch("--no-vocabulary", "Keep every word.")] = False,
-    lexicon: Annotated[
-        str | None, flag("A lexicon.json or word list, instead of the top k.")
-    ] = None,
-    substitute: flags.Substitute = None,
-    substitute_names: flags.SubstituteNames = None,
-    function_words: flags.FunctionWords = None,
-    keep: flags.Keep = None,
-    min_words: flags.MinWords = None,
-    exact_forms: flags.ExactForms = None,
-    include: flags.Include = None,
-    exclude: flags.Exclude = None,
-    symbols: flags.Symbols = None,
-    delete: flags.Delete = None,
-    keep_inflection: flags.KeepInflection = None,
-    n_names: flags.NNames = None,
-    lexicon_sample: flags.LexiconSample = None,
-    val_frac: flags.ValFrac = None,
-    vocab_size: Annotated[
-        int | None, flag("Most tokens in the tokenizer, besides the pad token.", 4096)
-    ] = None,
-    tokenizer: Annotated[
-        str | None, flag("A kind to train, or a given one: a file, a Hub id, tiktoken:NAME.", "bpe")
-    ] = None,
-    seq_len: Annotated[list[int] | None, flag("Tokens a block. Repeat for several.", 512)] = None,
-    num_shards: Annotated[
-        int | None, flag("Files of train blocks.", "16, or fewer if small")
-    ] = None,
-    shuffle_seed: Annotated[int | None, flag("Seed of the block order.", 0)] = None,
-    packing: Annotated[str | None, flag("stream, or whole stories and padding.", "stream")] = None,
-    total_tokens: Annotated[int | None, flag("Stop at this many training tokens.")] = None,
-    name: Annotated[str | None, flag("Name of the build.", "tinystories-top<k>")] = None,
-    out: Annotated[str | None, flag("Output folder.", "out/<name>")] = None,
-    workers: flags.Workers = None,
-    scheduler: flags.Scheduler = None,
-    shard_size: flags.ShardSize = None,
-    batch_size: flags.BatchSize = None,
-    limit: flags.Limit = None,
     report: Annotated[bool, switch("--report", "Also write report.html.")] = False,
     upload: Annotated[bool, switch("--upload", "Publish to the Hub.")] = False,
-    user: Annotated[str | None, flag("Upload as this user or organization.", "the token's")] = None,
-    public: Annotated[bool, switch("--public", "Upload to public repos.")] = False,
-    mirror: Annotated[str | None, flag("Copy the finished build to this URL or folder.")] = None,
-    replace: Annotated[
-        bool, switch("--replace", "Replace what was built from another source or word list.")
-    ] = False,
     no_upload: Annotated[bool, switch("--no-upload", "Skip the Hub and the mirror.")] = False,
 ) -> None:
     """Build blocks from a source, redoing only what is missing or outdated."""
     show_log()
-    recipe = flags.recipe_to_use(recipe, source)
-    ks = sorted({*flags.numbers("k", [k])}) if k is not None else []
+    given = _all_given(context, source_option, avoid)
+    file = _recipe_file(recipe, given)
+    ks = sorted(set(given.pop("vocabulary.k", ())))
     top = "-".join(map(str, ks or [300]))
     default_name = "tinystories-all-words" if no_vocabulary else f"tinystories-top{top}"
-    settings, given = flags.base_settings(recipe, default_name), flags.given_flags(context)
-    if ks and (len(ks) > 1 or "study" in settings or match or control):
-        del given["k"]
-        given["arms"] = ks
+    settings = _settings(file, default_name)
+
+    is_study = len(ks) > 1 or "study" in settings or "study.match" in given
+    if ks and (is_study or given.get("study.control")):
+        given["study.k"] = ks
     elif ks:
-        given["k"] = ks[0]
-    if control is False and not ("arms" in given or "study" in settings):
-        del given["control"]  # there is no study to leave it out of
-    if max_unk:
-        given["max_unk"] = flags.cap_of(max_unk)
-    if given.keys() & _CAPS and isinstance(vocabulary := settings.get("vocabulary"), dict):
-        settings["vocabulary"] = {key: vocabulary[key] for key in vocabulary.keys() - _CAPS}
+        given["vocabulary.k"] = ks[0]
+    if given.get("study.control") is False and not ("study.k" in given or "study" in settings):
+        del given["study.control"]  # there is no study to leave it out of
+
+    has_cap = "vocabulary.max_unk" in given or "vocabulary.max_unk_share" in given
+    if has_cap and isinstance(settings.get("vocabulary"), dict):
+        for key in ("max_unk", "max_unk_share"):  # a flag for either replaces the recipe's cap
+            settings["vocabulary"].pop(key, None)
     if no_vocabulary:
         settings.pop("vocabulary", None)
-    flags.apply_flags(settings, given, _KEYS)
+    apply_flags(settings, given)
     if no_vocabulary and settings.keys() & {"vocabulary", "study"}:
         raise TopkError("--no-vocabulary keeps every word. Leave out --k, --rules and their like.")
     if no_upload:
         settings.pop("mirror", None)
-    chosen = flags.validated(settings, recipe)
 
-    upload = bool(upload or user or public) and not no_upload
-    _run(chosen, upload=upload, report=report, spare_others=not (recipe or out))
+    _run(
+        _validated(settings, file),
+        upload=bool(upload or given.get("hub.user") or given.get("hub.public")) and not no_upload,
+        report=report,
+        spare_others=not (file or given.get("out")),
+    )
 
 
 def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) -> None:
@@ -143,7 +105,6 @@ def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) ->
     home = os.environ.get("DAGSTER_HOME")
     if home and not (os.path.isabs(home) and os.path.isdir(home)):
         raise TopkError(f"DAGSTER_HOME is {home}. Set it to an existing, absolute folder.")
-    show_log()
     record = _record_in_dagster if home else None
     build_recipe(recipe, upload=upload, report=report, spare_others=spare_others, record=record)
 
@@ -152,3 +113,73 @@ def _record_in_dagster(run: "Run", wanted: list["Step"]) -> None:
     from topk_assets.definitions.project import record_run  # Dagster is slow to import
 
     record_run(run, wanted)
+
+
+def sweep(
+    context: typer.Context,
+    recipe: RecipeFile = None,
+    source_option: SourceOptions = None,
+    avoid: Avoid = None,
+    out: Annotated[
+        str | None, typer.Option(help="With --scheduler, a folder that its workers share.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a build would keep for each k and max-unk, reading the source once."""
+    from topk_assets.assets.run import sweep_aside
+    from topk_assets.assets.sweep import as_lines
+
+    show_log()
+    given = _all_given(context, source_option, avoid)
+    file = _recipe_file(recipe, given)
+    settings = _settings(file, "sweep")
+    settings.setdefault("vocabulary", {})
+    cuts = [each for each in given.get("sweep.keep", ()) if each != "stories"]
+    if cuts and given.get("vocabulary.min_words"):
+        given["vocabulary.keep"] = cuts[0]  # or `min_words` would be refused
+    if out is not None:
+        given["out"] = out
+    apply_flags(settings, given)
+    chosen = _validated(settings, file)
+    if out and not chosen.scheduler:
+        log.warning("--out is for --scheduler. Nothing is written there; redirect --json instead.")
+    rows = sweep_aside(chosen)
+    print(json.dumps(rows, indent=1) if as_json else "\n".join(as_lines(rows)))
+
+
+def _all_given(
+    context: typer.Context, source_options: list[str] | None, avoid: list[str] | None
+) -> Settings:
+    given = given_flags(context)
+    for name, value in map(read_source_option, source_options or ()):
+        if f"source.{name}" in given:
+            raise TopkError(f"The flags set the source's `{name}` twice. Remove one of them.")
+        given[f"source.{name}"] = value
+    if avoid:
+        given["clean.decontaminate"] = avoid
+    return given
+
+
+def _recipe_file(named: Path | None, given: Settings) -> Path | None:
+    from topk_assets.recipe import own_recipe
+
+    if named or "source" in given:
+        return named
+    found = own_recipe()
+    if found:
+        log.info(f"Using ./{found}")
+    return found
+
+
+def _settings(file: Path | None, default_name: str) -> Settings:
+    from topk_assets.recipe import TINYSTORIES, read_settings
+
+    if file:
+        return read_settings(file)
+    return {"name": default_name, "source": TINYSTORIES, "vocabulary": {}}
+
+
+def _validated(settings: Settings, file: Path | None) -> "Recipe":
+    from topk_assets.recipe import recipe_from
+
+    return recipe_from(settings, origin=f"{file} with these flags" if file else "These flags")

@@ -1,9 +1,4 @@
-"""`topk show`: print stories of a build.
-
-`topk export`.
-
-`topk init` and `topk verify`.
-"""
+"""The commands that start a project or read a build: `init`, `verify`, `export` and `show`."""
 
 import json
 import sys
@@ -13,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from topk_assets.cli.flags import switch
+from topk_assets.cli.flags import AsJson, switch
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path, without_secrets
 from topk_assets.engine.progress import Progress, printable, show_log
@@ -39,10 +34,11 @@ def verify(
     from topk_assets.engine.store import LEDGER
     from topk_assets.engine.store import verify as verify_folder
 
-    if is_url := "://" in folder:
-        from topk_assets.publish import mirror as reading
+    is_url = "://" in folder
+    if is_url:
+        from topk_assets.publish import mirror
 
-        checked, problems = reading.verify(folder)
+        checked, problems = mirror.verify(folder)
     else:
         checked, problems = verify_folder(local_path(folder))
     shown = without_secrets(folder)
@@ -94,7 +90,7 @@ def show(
     dropped: Annotated[bool, switch("--dropped", "Show dropped stories.")] = False,
     reason: Annotated[str | None, typer.Option(help="Show those dropped for this reason.")] = None,
     count: Annotated[int, typer.Option("-n", min=1, max=100_000, help="How many.")] = 5,
-    as_json: Annotated[bool, switch("--json", "Print a JSON list.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print kept stories with their edits marked, or dropped ones with what is to blame."""
     from topk_assets.report.show import dropped_stories, kept_stories

@@ -7,59 +7,57 @@ from typing import Annotated
 
 import typer
 
-from topk_assets.cli.flags import flag, switch
+from topk_assets.cli.flags import AsJson, command_with, given_in, switch
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path
 from topk_assets.engine.progress import printable, show_log
 from topk_assets.models import require_extra
 
-AsJson = Annotated[bool, switch("--json", "Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seed of all that is random.")]
+
+TrainCommand = command_with("model.*")
+EvaluateCommand = command_with("scores.*")
 
 
 def train(
+    context: typer.Context,
     data: Annotated[str, typer.Argument(help="A build, or a blocks folder.")],
     out: Annotated[str, typer.Option(help="A new folder. Give the same one again to resume.")],
-    size: Annotated[str, typer.Option(help="tiny, small or base.")] = "tiny",
-    tokens: Annotated[
-        int | None, flag("Tokens to train on.", "20 passes, up to a limit for each size")
-    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Train a small model, and save it for AutoModelForCausalLM."""
     from topk_assets.recipe.sections import ModelSpec
 
-    spec = ModelSpec.from_settings({"size": size, "tokens": tokens}, origin="The flags")
+    spec = ModelSpec.from_settings(given_in("model", context), origin="The flags")
     require_extra("topk train")
     from topk_assets.models.train import Training
 
     show_log()
-    Training(data, spec.size, tokens, seed).run(local_path(out))
+    Training(data, spec.size, spec.tokens, seed).run(local_path(out))
     print(f"The model is in {out}. To try it: {shlex.join(['topk', 'generate', out])}")
 
 
 def evaluate(
+    context: typer.Context,
     models: Annotated[list[str], typer.Argument(help="One model's folder, or several to compare.")],
     data: Annotated[str, typer.Option(help="The build whose validation stories are scored.")],
-    pairs: Annotated[
-        list[str] | None,
-        flag("Zorro's or BLiMP's files, or a folder of them. Repeatable.", "made from the stories"),
-    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Give models' loss and their accuracy on minimal pairs, beside simple baselines."""
     require_extra("topk evaluate")
-    from topk_assets.models import score as scoring
+    from topk_assets.models import score
     from topk_assets.models.pairs import find_files
     from topk_assets.report.scores import as_lines
     from topk_assets.tokens.blocks import BlockFolder
 
     show_log()
     blocks = BlockFolder.open(_blocks_in(local_path(data)))
-    if not (validation := sorted(blocks.path.parent.glob("data/validation-*.parquet"))):
+    validation = sorted(blocks.path.parent.glob("data/validation-*.parquet"))
+    if not validation:
         raise TopkError(f"{data} has no data/validation files. Give the `out` folder of a build.")
     folders = [local_path(model).absolute() for model in models]
-    scores = scoring.evaluate(folders, blocks, validation, find_files(pairs or ()))
+    pair_files = find_files(given_in("scores", context).get("pairs", ()))
+    scores = score.evaluate(folders, blocks, validation, pair_files)
     print(json.dumps(scores, indent=1) if as_json else printable("\n".join(as_lines(scores))))
 
 
@@ -80,16 +78,18 @@ def generate(
         int, typer.Option(min=1, max=1 << 20, help="Most new tokens in each.")
     ] = 200,
     seed: Seed = 0,
-    lexicon: Annotated[str | None, flag("A lexicon.json or word list.", "the model's")] = None,
+    lexicon: Annotated[
+        str | None, typer.Option(help="A lexicon.json or word list.", show_default="the model's")
+    ] = None,
     free: Annotated[bool, switch("--free", "Allow every word.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print samples that stay inside the vocabulary."""
     require_extra("topk generate")
-    from topk_assets.models import generate as sampling
+    from topk_assets.models.generate import generate_samples
     from topk_assets.vocabulary.lexicon import Lexicon
 
-    samples = sampling.generate(
+    samples = generate_samples(
         str(local_path(model)) if model.startswith("~") else model,
         lexicon=Lexicon.read(lexicon) if lexicon else None,
         prompt=prompt,

@@ -7,15 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from topk_assets.cli import flags
-from topk_assets.cli.flags import switch
+from topk_assets.cli.flags import Settings, command_with, given_in, switch
 from topk_assets.engine.errors import TopkError
 
 if TYPE_CHECKING:
     from topk_assets.vocabulary.lexicon import Lexicon
 
 LexiconFile = Annotated[Path, typer.Option(help="The lexicon.json of a build, or a word list.")]
-RuleSet = Annotated[str, typer.Option(help="careful or original.")]
+
+_OF_A_CHECK = "rules", "symbols", "exact_forms"
+_OF_A_REWRITE = (
+    *("max_unk", "max_unk_share", "delete", "keep_inflection"),
+    *("substitute", "substitute_names", "keep", "min_words"),
+)
+CheckCommand = command_with(*(f"vocabulary.{key}" for key in _OF_A_CHECK))
+RewriteCommand = command_with(*(f"vocabulary.{key}" for key in _OF_A_CHECK + _OF_A_REWRITE))
 
 _WHY = {
     "empty": "it is blank",
@@ -29,40 +35,17 @@ _WHY = {
 
 
 def rewrite(
+    context: typer.Context,
     lexicon: LexiconFile,
-    rules: RuleSet = "careful",
     explain: Annotated[bool, switch("--explain", "List each edit and its rule.")] = False,
-    max_unk: flags.MaxUnk = None,
-    max_unk_share: flags.MaxUnkShare = None,
-    no_delete: Annotated[bool, switch("--no-delete", "Only use placeholders.")] = False,
-    keep_inflection: Annotated[
-        bool, switch("--keep-inflection", "Write <UNK_1>s, <UNK_1>ed and so on.")
-    ] = False,
-    symbols: flags.Symbols = None,
-    exact_forms: flags.ExactForms = None,
-    substitute: flags.Substitute = None,
-    substitute_names: flags.SubstituteNames = None,
-    keep: flags.Keep = None,
-    min_words: flags.MinWords = None,
 ) -> None:
     """Rewrite standard input, as one story, to standard output."""
     from topk_assets.stories import api
 
-    words = _read_lexicon(lexicon, symbols, exact_forms)
-    result = api.rewrite(
-        _read_input(),
-        words,
-        rules=rules,
-        max_unk=flags.cap_of(max_unk or "8"),
-        max_unk_share=max_unk_share,
-        delete=not no_delete,
-        keep_inflection=keep_inflection,
-        substitute=substitute,
-        substitute_names=bool(substitute_names),
-        keep=keep or "stories",
-        min_words=min_words,
-    )
-    in_passages = (keep or "stories").lower() != "stories"
+    options = given_in("vocabulary", context)
+    words = _read_lexicon(lexicon, options)
+    result = api.rewrite(_read_input(), words, **options)
+    in_passages = options.get("keep", "stories").lower() != "stories"
     passages = "\n\n".join(passage.text for passage in result.passages)
     print(passages if in_passages and not explain else result.text)
     if explain:
@@ -72,7 +55,7 @@ def rewrite(
     if result.dropped:
         why = _WHY[result.dropped].format(n_unk=result.n_unk)
         if result.dropped in ("symbol", "invalid"):
-            strays = api.check(result.text, words, rules=rules)
+            strays = api.check(result.text, words, rules=options.get("rules", "careful"))
             why += "".join(dict.fromkeys(f" {stray.text!r}" for stray in strays))
         message = f"A build would drop this story as {result.dropped}: {why}."
         print(message, file=sys.stdout if explain else sys.stderr)
@@ -82,27 +65,25 @@ def rewrite(
         print(f"A build would keep this story, with {result.n_unk} <UNK>s.")
 
 
-def check(
-    lexicon: LexiconFile,
-    rules: RuleSet = "careful",
-    symbols: flags.Symbols = None,
-    exact_forms: flags.ExactForms = None,
-) -> None:
+def check(context: typer.Context, lexicon: LexiconFile) -> None:
     """List what is outside the vocabulary in standard input. Exits with 1 if anything is."""
     from topk_assets.stories import api
 
-    words = _read_lexicon(lexicon, symbols, exact_forms)
-    strays = Counter(api.check(_read_input(), words, rules=rules))
+    options = given_in("vocabulary", context)
+    words = _read_lexicon(lexicon, options)
+    strays = Counter(api.check(_read_input(), words, **options))
     for (kind, text), count in strays.most_common():
         print(f"{count:>6}  {kind:<6}  {text if text.isprintable() else ascii(text)}")
     if strays:
         raise typer.Exit(1)
 
 
-def _read_lexicon(path: Path, symbols: str | None, exact_forms: bool | None) -> "Lexicon":
+def _read_lexicon(path: Path, options: Settings) -> "Lexicon":
+    """It takes the options that are the lexicon's out of `options`."""
     from topk_assets.vocabulary.lexicon import Lexicon, with_symbols
 
-    return with_symbols(Lexicon.read(path, exact_forms=bool(exact_forms)), symbols or "")
+    lexicon = Lexicon.read(path, exact_forms=options.pop("exact_forms", False))
+    return with_symbols(lexicon, options.pop("symbols", ""))
 
 
 def _read_input() -> str:

@@ -1,7 +1,4 @@
-"""A saved transformers model, opened for scoring or sampling.
-
-`training.json`: what a model was trained on, and how. It marks a folder as ours.
-"""
+"""A saved model: the record of its training, and its weights, opened for scoring or sampling."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,10 +14,14 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import Array
 from topk_assets.publish.cards import rewrite_options
 
-FILE = "training.json"
+RECORD_FILE = "training.json"
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+_LOGITS_A_BATCH = 1 << 23
 
 
 class Record(pydantic.BaseModel, frozen=True):
+    """What a model was trained on, and how. It marks a folder as ours."""
+
     format: Literal["model-v1"] = "model-v1"
     size: str
     tokens: int
@@ -46,7 +47,8 @@ class Record(pydantic.BaseModel, frozen=True):
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        if not (path := folder / FILE).is_file():
+        path = folder / RECORD_FILE
+        if not path.is_file():
             return None
         try:
             return cls.model_validate_json(path.read_bytes())
@@ -56,12 +58,9 @@ class Record(pydantic.BaseModel, frozen=True):
             ) from None
 
     def write(self, folder: Path) -> None:
-        (aside := folder / f".{FILE}").write_text(self.model_dump_json(indent=1), "utf-8")
-        aside.replace(folder / FILE)
-
-
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-_LOGITS_A_BATCH = 1 << 23
+        aside = folder / f".{RECORD_FILE}"
+        aside.write_text(self.model_dump_json(indent=1), "utf-8")
+        aside.replace(folder / RECORD_FILE)
 
 
 class Network:

@@ -1,10 +1,4 @@
-"""Minimal pairs made from stories, by breaking one thing in a sentence.
-
-Where a pair differs in a word, there are as many pairs in which that word is the wrong one. So a
-model gains nothing by knowing only which word is commoner.
-
-Minimal pairs from Zorro's and BLiMP's files, in a corpus's spelling and a lexicon's names.
-"""
+"""Minimal pairs: from Zorro's and BLiMP's files, fitted to a lexicon, or made from stories."""
 
 import json
 import re
@@ -54,7 +48,7 @@ def find_files(paths: Iterable[str]) -> list[Path]:
             problem = "has no .txt or .jsonl file" if path.exists() else "does not exist"
             raise TopkError(f"{path}, given for minimal pairs, {problem}.\n{_FORMATS}")
         found += inside or [path]
-    return [*dict.fromkeys(found)]
+    return list(dict.fromkeys(found))
 
 
 def read_pairs(file: Path) -> list[Pair]:
@@ -63,8 +57,8 @@ def read_pairs(file: Path) -> list[Pair]:
     rows = [(n, line) for n, line in enumerate(lines.split("\n"), 1) if line.strip()]
     if not rows:
         raise _mistake(file, 1, "it is empty")
-    is_blimp = rows[0][1].lstrip()[0] in "{["
-    return [Pair(file.stem, *each) for each in (_blimp if is_blimp else _zorro)(file, rows)]
+    read = _blimp if rows[0][1].lstrip()[0] in "{[" else _zorro
+    return [Pair(file.stem, good, bad) for good, bad in read(file, rows)]
 
 
 def _blimp(file: Path, rows: list[tuple[int, str]]) -> Iterator[tuple[str, str]]:
@@ -75,7 +69,8 @@ def _blimp(file: Path, rows: list[tuple[int, str]]) -> Iterator[tuple[str, str]]
             raise _mistake(file, number, "it is not a whole JSON object") from None
         cells = {key.lower(): cell for key, cell in row.items()} if isinstance(row, dict) else {}
         for key in ("sentence_good", "sentence_bad"):
-            if not (isinstance(text := cells.get(key), str) and text.strip()):
+            text = cells.get(key)
+            if not (isinstance(text, str) and text.strip()):
                 raise _mistake(file, number, f"it has no {key}")
             if re.search(r"[\ud800-\udfff]", text):
                 raise _mistake(file, number, f"its {key} has half of a surrogate pair")
@@ -87,7 +82,7 @@ def _zorro(file: Path, rows: list[tuple[int, str]]) -> Iterator[tuple[str, str]]
     for (number, bad), (_, good) in zip(rows[::2], rows[1::2], strict=False):
         if "\t" in bad.strip():
             raise _mistake(file, number, "it has several columns")
-        if not {*_WORD.findall(bad.lower())} & {*_WORD.findall(good.lower())}:
+        if set(_WORD.findall(bad.lower())).isdisjoint(_WORD.findall(good.lower())):
             raise _mistake(file, number, "it has no word in common with the line after it")
         yield good, bad
     if len(rows) % 2:
@@ -101,12 +96,8 @@ def _mistake(file: Path, line: int, problem: str) -> TopkError:
 def fit_pairs(pairs: Iterable[Pair], lexicon: Lexicon | None) -> Iterator[Pair]:
     """Those that are inside the vocabulary, and still differ, once they are respelled."""
     pronoun_of = dict(pronouns())
-    offered = {
-        pronoun: sorted(
-            n for n in (lexicon.names if lexicon else ()) if pronoun_of.get(n) == pronoun
-        )
-        for pronoun in ("he", "she")
-    }
+    names = sorted(lexicon.names) if lexicon else []
+    offered = {each: [n for n in names if pronoun_of.get(n) == each] for each in ("he", "she")}
     for paradigm, *sentences in pairs:
         texts = [_respelled(each, pronoun_of) for each in sentences]
         if lexicon:
@@ -133,12 +124,13 @@ def _renamed(
     """An unknown name becomes one that takes the same pronoun, and that the pair lacks."""
     words, new = dict.fromkeys(_WORD.findall(" ".join(texts))), dict[str, str]()
     for name in (word for word in words if word in pronoun_of and word not in lexicon.names):
-        if free := [n for n in offered[pronoun_of[name]] if n not in (*words, *new.values())]:
+        free = [n for n in offered[pronoun_of[name]] if n not in (*words, *new.values())]
+        if free:
             new[name] = free[zlib.crc32(name.encode()) % len(free)]
     return [_WORD.sub(lambda word: new.get(word[0], word[0]), text) for text in texts]
 
 
-_MOST = 1000  # of each paradigm
+_MOST_PAIRS = 1000  # of each paradigm
 _SENTENCE = re.compile(r"""(?:^|(?<=[.!?"] )|(?<="))[A-Z][A-Za-z', ]+[.!?]""", re.MULTILINE)
 _PLURALS = {"is": "are", "was": "were", "has": "have", "does": "do"}
 _SINGULARS = {plural: singular for singular, plural in _PLURALS.items()}
@@ -149,23 +141,29 @@ _A_OR_AN = re.compile(r"\b([Aa]n?) ([a-z]+)")
 
 
 def make_pairs(stories: Iterable[str], is_usable: Callable[[Pair], bool]) -> list[Pair]:
+    """By breaking one thing in a sentence.
+
+    Where a pair differs in a word, there are as many pairs in which that word is the wrong one. So
+    a model gains nothing by knowing only which word is commoner.
+    """
     sentences = dict.fromkeys(each for story in stories for each in _SENTENCE.findall(story))
     kinds: dict[tuple[str, str], list[list[Pair]]] = defaultdict(list)
     for sentence in sentences:
         for side, pairs in _broken(sentence):
             if all(map(is_usable, pairs)):
                 kinds[pairs[0].paradigm, side].append(pairs)
-    each_side = min(len(kinds["a_or_an", "a"]), len(kinds["a_or_an", "an"]), _MOST // 2)
-    return [
-        pair
-        for (_, side), groups in sorted(kinds.items())
-        for pair in [pair for group in groups for pair in group][: each_side if side else _MOST]
-    ]
+    each_side = min(len(kinds["a_or_an", "a"]), len(kinds["a_or_an", "an"]), _MOST_PAIRS // 2)
+    made = []
+    for (_, side), groups in sorted(kinds.items()):
+        pairs = [pair for group in groups for pair in group]
+        made += pairs[: each_side if side else _MOST_PAIRS]
+    return made
 
 
 def _broken(sentence: str) -> Iterator[tuple[str, list[Pair]]]:
     """Pairs that count only together. For "a" and "an", also which of those is right."""
-    if (found := _SUBJECT.fullmatch(sentence)) and not re.match(r" (not )?an? ", found[3]):
+    found = _SUBJECT.fullmatch(sentence)
+    if found and not re.match(r" (not )?an? ", found[3]):
         subject, verb, rest = found.groups()
         is_plural = subject in ("They", "We")
         if is_plural == (verb in _SINGULARS):
@@ -173,10 +171,12 @@ def _broken(sentence: str) -> Iterator[tuple[str, list[Pair]]]:
             mirrored = Pair("agreement", f"{other} {wrong}{rest}", f"{other} {verb}{rest}")
             yield "", [Pair("agreement", sentence, f"{subject} {wrong}{rest}"), mirrored]
     for paradigm, pattern in ("word_order", _PREPOSITION), ("article_order", _LAST_NOUN):
-        if (swapped := pattern.sub(r"\2 \1", sentence, count=1)) != sentence:
+        swapped = pattern.sub(r"\2 \1", sentence, count=1)
+        if swapped != sentence:
             yield "", [Pair(paradigm, sentence, swapped)]
     for found in _A_OR_AN.finditer(sentence):
-        if (right := found[1].lower()) == article_for(found[2]):
+        right = found[1].lower()
+        if right == article_for(found[2]):
             wrong = match_case(found[1], "an" if right == "a" else "a")
             bad = sentence[: found.start()] + wrong + sentence[found.end(1) :]
             yield right, [Pair("a_or_an", sentence, bad)]

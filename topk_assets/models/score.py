@@ -1,7 +1,4 @@
-"""`topk evaluate`: models and baselines, all scored on the same text and the same pairs.
-
-What counting alone achieves: a unigram and a bigram model of the train blocks.
-"""
+"""Models and two baselines, all scored on the same text and the same minimal pairs."""
 
 import math
 from collections import Counter
@@ -28,43 +25,10 @@ from topk_assets.tokens.byte_level import PLACEHOLDER
 from topk_assets.tokens.tokenizer import Tokenizer
 from topk_assets.vocabulary.lexicon import Lexicon, lexicon_in
 
-_MOST_TOKENS = 10_000_000
-
-
-class Baselines:
-    """The unigrams add one to each count. The bigrams fall back on them, as by Witten and Bell."""
-
-    def __init__(self, blocks: BlockFolder) -> None:
-        self._size = size = blocks.vocab_size
-        loader = BlockLoader(blocks, batch_size=1, labels="shifted")
-        keys = [
-            (batch["input_ids"] * size + batch["labels"])[batch["labels"] != IGNORED]
-            for batch in islice(loader, max(_MOST_TOKENS // blocks.seq_len, 1))
-        ]
-        self._pairs, self._counts = np.unique(np.concatenate(keys), return_counts=True)
-        before, after = np.divmod(self._pairs, size)
-        uses = np.bincount(after, self._counts, size) + 1
-        self._shares = uses / uses.sum()
-        self._followed = np.bincount(before, self._counts, size)
-        self._followers = np.maximum(np.bincount(before, minlength=size), 1)
-
-    def unigram_losses(self, rows: Sequence[Sequence[int]]) -> list[Array]:
-        return [-np.log(self._shares[np.array(row[1:])]) for row in rows]
-
-    def bigram_losses(self, rows: Sequence[Sequence[int]]) -> list[Array]:
-        return [self._bigram_losses(np.array(row[:-1]), np.array(row[1:])) for row in rows]
-
-    def _bigram_losses(self, before: Array, after: Array) -> Array:
-        keys = before * self._size + after
-        at = np.searchsorted(self._pairs, keys) % len(self._pairs)
-        seen, followers = self._counts[at] * (self._pairs[at] == keys), self._followers[before]
-        shares = (seen + followers * self._shares[after]) / (self._followed[before] + followers)
-        return np.asarray(-np.log(shares))
-
-
 Scores = dict[str, Any]  # as scores.json has them
 
 _MOST_STORIES = 2000
+_MOST_TOKENS = 10_000_000  # that the baselines count
 _TIE = 1e-4  # in nats. A smaller difference may be rounding.
 _Z = 1.96
 
@@ -86,15 +50,18 @@ def evaluate(
     """`validation` are the story files of the build that has `blocks`. `files` hold pairs."""
     from topk_assets.models.network import Network
 
-    if not (texts := [*sample_texts(validation, _MOST_STORIES)]):
+    texts = list(sample_texts(validation, _MOST_STORIES))
+    if not texts:
         raise TopkError(
             f"{blocks.path.parent} has no validation story to score on.\n"
             "Build it with a higher val_frac (--val-frac)."
         )
-    if missing := [model for model in models if not (model / "config.json").is_file()]:
-        raise TopkError(f"{missing[0]} is not a finished model. Make one with `topk train`.")
-    tokenizers = [Tokenizer(folder) for folder in (blocks.tokenizer_folder, *models)]
-    lexicons = [*filter(None, map(lexicon_in, (blocks.tokenizer_folder, *models)))]
+    for model in models:
+        if not (model / "config.json").is_file():
+            raise TopkError(f"{model} is not a finished model. Make one with `topk train`.")
+    folders = blocks.tokenizer_folder, *models
+    tokenizers = [Tokenizer(folder) for folder in folders]
+    lexicons = list(filter(None, map(lexicon_in, folders)))
     lexicon = reduce(_shared_words, lexicons) if lexicons else None
     pairs, offered = _pairs(files, texts, lexicon, tokenizers)
 
@@ -102,7 +69,7 @@ def evaluate(
         return {"loss": _loss(scorer, texts), "pairs": _accuracy(scorer, pairs)}
 
     scored, baselines = [], Baselines(blocks)
-    each_model = [*zip(models, tokenizers[1:], strict=True)]
+    each_model = list(zip(models, tokenizers[1:], strict=True))
     for folder, tokenizer in track_each(each_model, "scoring", "models"):
         network, about = Network(folder), {"name": folder.name, "dataset": folder.name}
         if network.record:
@@ -140,7 +107,7 @@ def _pairs(
     """And how many each paradigm of the files has in all."""
     if files:
         offered = [pair for file in files for pair in read_pairs(file)]
-        return [*fit_pairs(offered, lexicon)], Counter(pair.paradigm for pair in offered)
+        return list(fit_pairs(offered, lexicon)), Counter(pair.paradigm for pair in offered)
 
     def is_usable(pair: Pair) -> bool:
         """A sentence of more tokens loses under any model, so both must have as many."""
@@ -152,7 +119,8 @@ def _pairs(
 
 def _loss(scorer: Scorer, texts: list[str]) -> Scores:
     """In nats. A placeholder is easier to guess than the word that it hides, so it counts apart."""
-    losses = np.concatenate(scorer.losses(rows := scorer.rows(texts, ended=True)))
+    rows = scorer.rows(texts, ended=True)
+    losses = np.concatenate(scorer.losses(rows))
     is_hidden = np.concatenate(
         [
             _in_placeholders(scorer, text, len(row) - 1)
@@ -161,7 +129,8 @@ def _loss(scorer: Scorer, texts: list[str]) -> Scores:
     )
     shown = [PLACEHOLDER.sub("", text) for text in texts]
     words = sum(any(map(str.isalnum, word)) for text in shown for word in text.split())
-    total, hidden = float(losses[~is_hidden].sum()), sum(len(PLACEHOLDER.findall(t)) for t in texts)
+    total = float(losses[~is_hidden].sum())
+    hidden = sum(len(PLACEHOLDER.findall(text)) for text in texts)
     return {
         "per_token": total / int((~is_hidden).sum()),
         "per_word": total / max(words, 1),
@@ -183,10 +152,9 @@ def _in_placeholders(scorer: Scorer, text: str, tokens: int) -> Array:
 
 def _accuracy(scorer: Scorer, pairs: list[Pair]) -> Scores:
     """A pair is right if its good sentence is the likelier."""
-    texts = [*dict.fromkeys(text for pair in pairs for text in (pair.good, pair.bad))]
-    losses = dict(
-        zip(texts, map(np.sum, scorer.losses(scorer.rows(texts, ended=False))), strict=True)
-    )
+    texts = list(dict.fromkeys(text for pair in pairs for text in (pair.good, pair.bad)))
+    totals = map(np.sum, scorer.losses(scorer.rows(texts, ended=False)))
+    losses = dict(zip(texts, totals, strict=True))
     right = Counter(p.paradigm for p in pairs if losses[p.good] < losses[p.bad] - _TIE)
     counts = Counter(pair.paradigm for pair in pairs)
     by_paradigm = {name: share_of(right[name], count) for name, count in counts.items()}
@@ -200,3 +168,37 @@ def share_of(right: int, count: int) -> Scores:
     middle, spread = right + _Z**2 / 2, _Z * math.sqrt(right * (1 - right / count) + _Z**2 / 4)
     interval = [min(max((middle + each) / (count + _Z**2), 0), 1) for each in (-spread, spread)]
     return {"accuracy": right / count, "count": count, "interval": interval}
+
+
+class Baselines:
+    """What counting alone achieves: a unigram and a bigram model of the train blocks.
+
+    The unigrams add one to each count. The bigrams fall back on them, as by Witten and Bell.
+    """
+
+    def __init__(self, blocks: BlockFolder) -> None:
+        self._size = size = blocks.vocab_size
+        loader = BlockLoader(blocks, batch_size=1, labels="shifted")
+        keys = [
+            (batch["input_ids"] * size + batch["labels"])[batch["labels"] != IGNORED]
+            for batch in islice(loader, max(_MOST_TOKENS // blocks.seq_len, 1))
+        ]
+        self._pairs, self._counts = np.unique(np.concatenate(keys), return_counts=True)
+        before, after = np.divmod(self._pairs, size)
+        uses = np.bincount(after, self._counts, size) + 1
+        self._shares = uses / uses.sum()
+        self._followed = np.bincount(before, self._counts, size)
+        self._followers = np.maximum(np.bincount(before, minlength=size), 1)
+
+    def unigram_losses(self, rows: Sequence[Sequence[int]]) -> list[Array]:
+        return [-np.log(self._shares[np.array(row[1:])]) for row in rows]
+
+    def bigram_losses(self, rows: Sequence[Sequence[int]]) -> list[Array]:
+        return [self._bigram_losses(np.array(row[:-1]), np.array(row[1:])) for row in rows]
+
+    def _bigram_losses(self, before: Array, after: Array) -> Array:
+        keys = before * self._size + after
+        at = np.searchsorted(self._pairs, keys) % len(self._pairs)
+        seen, followers = self._counts[at] * (self._pairs[at] == keys), self._followers[before]
+        shares = (seen + followers * self._shares[after]) / (self._followed[before] + followers)
+        return np.asarray(-np.log(shares))

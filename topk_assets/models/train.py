@@ -1,4 +1,4 @@
-"""`topk train`: one fixed way to train a small Llama, so that only the data differs.
+"""One fixed way to train a small Llama, so that only the data differs.
 
 AdamW, a warm-up over the first 5% of the steps, then a straight fall to zero. Nothing but the first
 weights and the order of the blocks is random, so on a CPU a resumed run ends as an unbroken one.
@@ -23,7 +23,7 @@ from topk_assets.engine.errors import TopkError, explain_disk_errors
 from topk_assets.engine.progress import Progress
 from topk_assets.loader import TorchBlockLoader
 from topk_assets.loader.cache import Address, open_blocks
-from topk_assets.models.network import DEVICE, FILE, Record, without_bars
+from topk_assets.models.network import DEVICE, RECORD_FILE, Record, without_bars
 from topk_assets.publish.cards import rewriting_of
 from topk_assets.tokens.files import JSON_FILE, TokenizerFiles
 from topk_assets.vocabulary.lexicon import LEXICON_FILE, lexicon_in
@@ -54,7 +54,8 @@ class Training:
     """Making one reads all that it needs, so the dataset may be rebuilt while it runs."""
 
     def __init__(self, data: Address, size: str, tokens: int | None, seed: int) -> None:
-        self._blocks, self._size = (blocks := open_blocks(data)), SIZES[size]
+        blocks = open_blocks(data)
+        self._blocks, self._size = blocks, SIZES[size]
         if not (blocks.tokenizer_folder / JSON_FILE).is_file():
             raise TopkError(
                 f"{blocks.tokenizer_folder} has no {JSON_FILE}, which transformers needs.\n"
@@ -92,7 +93,8 @@ class Training:
             except filelock.Timeout:
                 raise TopkError(f"Another training is using {out}. Wait for it to end.") from None
             with lock:
-                if (found := self._refuse_other_files(out)) and found.is_finished:
+                found = self._refuse_other_files(out)
+                if found and found.is_finished:
                     log.info("%s is trained already.", out)
                 else:
                     self.record.write(out)
@@ -100,14 +102,16 @@ class Training:
                 (out / _CHECKPOINT).unlink(missing_ok=True)
 
     def _refuse_other_files(self, out: Path) -> Record | None:
-        if found := Record.read(out):
+        found = Record.read(out)
+        others = [p.name for p in out.glob("*") if p.name not in (_LOCK, f".{RECORD_FILE}")]
+        if found:
             for key, value in found.run.items():
                 if value != self.record.run[key]:
                     raise TopkError(
                         f"{out} holds a model whose {key} is {value}, not {self.record.run[key]}.\n"
                         "Give another --out, or delete that model."
                     )
-        elif others := [p.name for p in out.glob("*") if p.name not in (_LOCK, f".{FILE}")]:
+        elif others:
             raise TopkError(
                 f"{out} holds {min(others)}, which `topk train` did not write.\n"
                 "Give a new or empty folder as --out."
@@ -120,7 +124,7 @@ class Training:
         parts = {"model": model, "optimizer": optimizer, "loader": self._loader}
         done, steps = 0, math.ceil(self.record.tokens / self._tokens_a_step)
         if checkpoint.exists():
-            done = _load(checkpoint, parts)
+            done = _read_checkpoint(checkpoint, parts)
             log.info(f"Resuming after step {done:,} of {steps:,}.")
         log.info(
             f"Training {model.num_parameters():,} parameters on the {DEVICE}: "
@@ -141,7 +145,7 @@ class Training:
                 progress.done += self._tokens_a_step
                 if step == steps or time.monotonic() - saved_at > _SECONDS_A_CHECKPOINT:
                     state = {name: part.state_dict() for name, part in parts.items()}
-                    _store({"step": step, **state}, checkpoint)
+                    _write_checkpoint({"step": step, **state}, checkpoint)
                     saved_at, losses = time.monotonic(), losses[-20:]
                     log.info(f"step {step:,} of {steps:,}: loss {sum(losses) / len(losses):.3f}")
         return model
@@ -175,16 +179,17 @@ class Training:
                 "Free some space, then run again. The training is kept."
             ) from None
         for weights in out.glob("*.safetensors"):  # the library lets only their owner read them
-            shutil.copymode(out / FILE, weights)
+            shutil.copymode(out / RECORD_FILE, weights)
         self._tokenizer.write(out)
         if self._lexicon:
             (out / LEXICON_FILE).write_text(self._lexicon.to_json(), "utf-8")
         self.record.model_copy(update={"is_finished": True}).write(out)
 
 
-def _store(state: dict[str, Any], checkpoint: Path) -> None:
+def _write_checkpoint(state: dict[str, Any], checkpoint: Path) -> None:
     """Through memory, since torch reports a full disk as a RuntimeError that does not say so."""
-    torch.save(state, content := io.BytesIO())
+    content = io.BytesIO()
+    torch.save(state, content)
     aside = checkpoint.with_suffix(".partial")
     try:
         aside.write_bytes(content.getbuffer())
@@ -193,7 +198,7 @@ def _store(state: dict[str, Any], checkpoint: Path) -> None:
         aside.unlink(missing_ok=True)
 
 
-def _load(checkpoint: Path, parts: dict[str, Any]) -> int:
+def _read_checkpoint(checkpoint: Path, parts: dict[str, Any]) -> int:
     try:
         saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
     except Exception as error:  # noqa: BLE001  (torch raises many kinds)

@@ -3,7 +3,6 @@
 from topk_assets.recipe.parsing import WORD_PATTERN
 from topk_assets.recipe.recipe import (
     TINYSTORIES,
-    HubSpec,
     Recipe,
     find_recipes,
     load_recipe,
@@ -12,7 +11,7 @@ from topk_assets.recipe.recipe import (
     recipe_from,
     settings_of,
 )
-from topk_assets.recipe.sections import Cleaning, CleanSpec, TokenizerSpec, VocabularySpec
+from topk_assets.recipe.sections import Cleaning, CleanSpec, HubSpec, TokenizerSpec, VocabularySpec
 from topk_assets.recipe.source import SAMPLE_FOLDER, ReadingSpec, SourceSpec
 
 __all__ = [

@@ -79,9 +79,8 @@ class MadeFrom(pydantic.BaseModel, frozen=True):
         try:
             sources, words = settings["source"], settings.get("vocabulary", {}).get("lexicon")
             listed = sources if isinstance(sources, list) else [sources]
-            return cls(
-                sources=[*map(Input.shown_as, listed)], word_list=words and Input(name=words)
-            )
+            inputs = [Input.shown_as(source) for source in listed]
+            return cls(sources=inputs, word_list=words and Input(name=words))
         except (LookupError, TypeError, AttributeError):
             raise ValueError("its recipe names no source") from None
 
@@ -93,18 +92,19 @@ class MadeFrom(pydantic.BaseModel, frozen=True):
                 if str(source) in map(str, self.sources):
                     return f"from another source that is also called {source}"
                 return f"from {source}, and this build is from {now}"
-        if self._has_word_list(old := earlier.word_list):
+        old = earlier.word_list
+        if self._has_word_list(old):
             return None
         if old and self.word_list and old.name == self.word_list.name:
             return f"with another word list that is also called {old}"
-        before, now = (
-            f"the word list {each}" if each else "none" for each in (old, self.word_list)
-        )
-        return f"with {before if old else 'no word list'}, and this build has {now}"
+        before = f"the word list {old}" if old else "no word list"
+        now = f"the word list {self.word_list}" if self.word_list else "none"
+        return f"with {before}, and this build has {now}"
 
     def refuse_to_replace(self, earlier: "MadeFrom | None", place: object, key: str) -> None:
         """`key` is the recipe's key that chooses `place`."""
-        if earlier and not self.may_replace and (difference := self.difference(earlier)):
+        difference = earlier and not self.may_replace and self.difference(earlier)
+        if difference:
             raise refusal(f"{place} holds another dataset: it was built {difference}.", key)
 
     def _has_word_list(self, old: Input | None) -> bool:

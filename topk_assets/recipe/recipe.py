@@ -1,9 +1,4 @@
-"""Finding and reading recipe files.
-
-The default source, and what its dataset card asks of those who use it.
-
-The keys of a recipe, with their defaults and the rules between them.
-"""
+"""A recipe: its keys, the rules between them, and how its file is found and read."""
 
 import os
 import re
@@ -12,27 +7,30 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 import yaml
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import Field, StrictBool
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path, without_secrets
 from topk_assets.recipe.parsing import (
     EACH_ONCE,
     Count,
+    Flag,
     HubName,
     Listed,
     LocalPath,
     OneOrMore,
     Positive,
     Section,
-    Seed,
+    Switch,
     Text,
     load_yaml,
 )
 from topk_assets.recipe.sections import (
     CONTROL,
+    BlocksSpec,
     Cleaning,
     CleanSpec,
+    HubSpec,
     ModelSpec,
     PerturbationsSpec,
     ScoresSpec,
@@ -49,27 +47,19 @@ _ID_KEYS = {"path", "format", "split", "name", "license", "credit", "citation"}
 ExportFormat = Literal["nanogpt", "llmc", "megatron", "datatrove"]
 
 
-class BlocksSpec(Section):
-    seq_len: Annotated[OneOrMore[Annotated[Positive, Field(le=1 << 20)]], EACH_ONCE] = (512,)
-    # Files are numbered with five digits. None leaves it to the number of blocks.
-    num_shards: Annotated[Positive, Field(le=99_999)] | None = None
-    shuffle_seed: Seed = 0
-    packing: Annotated[Text, AfterValidator(str.lower)] = "stream"  # a name in `tokens.packers`
-
-
-class HubSpec(Section):
-    user: HubName | None = None
-    public: StrictBool = False
-
-
 class Recipe(Section):
-    name: HubName
-    source: OneOrMore[SourceSpec]
-    total_tokens: Positive | None = None
+    name: Annotated[HubName, Flag("Name of the build.", unset="tinystories-top<k>")]
+    source: Annotated[
+        OneOrMore[SourceSpec], Flag("Hub dataset, file, folder or glob.", unset="TinyStories")
+    ]
+    total_tokens: Annotated[Positive | None, Flag("Stop at this many training tokens.")] = None
     sample_bytes: Positive = 200_000_000
     clean: CleanSpec = CleanSpec()
     vocabulary: VocabularySpec | None = None
-    tokenizer: TokenizerSpec = TokenizerSpec()
+    tokenizer: Annotated[
+        TokenizerSpec,
+        Flag("A kind to train, or a given one: a file, a Hub id, tiktoken:NAME.", unset="bpe"),
+    ] = TokenizerSpec()
     blocks: BlocksSpec = BlocksSpec()
     exports: Annotated[Listed[ExportFormat], EACH_ONCE] = ()
     perturbations: PerturbationsSpec | None = None
@@ -78,16 +68,28 @@ class Recipe(Section):
     scores: ScoresSpec | None = None
     sweep: SweepSpec = SweepSpec()
     hub: HubSpec | None = None
-    mirror: Text | None = Field(default=None, repr=False)  # may hold a password
-    replace: StrictBool = False
+    mirror: Annotated[
+        Text | None,
+        Field(repr=False),  # it may hold a password
+        Flag("Copy the finished build to this URL or folder."),
+    ] = None
+    replace: Annotated[
+        StrictBool, Switch("Replace what was built from another source or word list.")
+    ] = False
     schedule: Annotated[str, Field(pattern=r"^(@[a-z]+|\S+( +\S+){4})$")] = "0 3 * * *"
-    val_frac: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.005
-    shard_size: Positive = 100_000
-    limit: Count = 0
-    out: LocalPath | None = None
-    workers: Annotated[Positive, Field(le=1024)] | None = None
-    scheduler: Text | None = None
-    batch_size: Annotated[Positive, Field(le=10_000_000)] = 4096
+    val_frac: Annotated[
+        float, Field(ge=0, lt=1, strict=True), Flag("Share of stories held out.")
+    ] = 0.005
+    shard_size: Annotated[Positive, Flag("Source stories a story shard.")] = 100_000
+    limit: Annotated[Count, Flag("Use only this many source stories; 0 is all.")] = 0
+    out: Annotated[LocalPath | None, Flag("Output folder.", unset="out/<name>")] = None
+    workers: Annotated[
+        Annotated[Positive, Field(le=1024)] | None, Flag("Processes.", unset="the usable cores")
+    ] = None
+    scheduler: Annotated[Text | None, Flag("Address of a Dask scheduler to work on.")] = None
+    batch_size: Annotated[
+        Positive, Field(le=10_000_000), Flag("Stories a worker holds at once.")
+    ] = 4096
 
     @pydantic.field_validator("vocabulary", mode="before")
     @classmethod
@@ -96,14 +98,11 @@ class Recipe(Section):
             raise ValueError("is blank. Write `{}` for the defaults, or leave the key out.")
         return value
 
-    @property
-    def folder(self) -> Path:
-        return local_path(self.out or f"out/{self.name}").absolute()
-
     @pydantic.model_validator(mode="after")
     def _check_mix(self) -> Self:
         labels = [source.label for source in self.source]
-        if repeated := [label for label in labels if labels.count(label) > 1]:
+        repeated = [label for label in labels if labels.count(label) > 1]
+        if repeated:
             raise ValueError(f"Two sources are called {repeated[0]}. Give each its own `name`.")
         weighted = [source.weight is not None for source in self.source]
         if any(weighted) and not self.total_tokens:
@@ -137,7 +136,8 @@ class Recipe(Section):
             "`write_ids`": self.perturbations and self.perturbations.write_ids,
             **{f"`{key}`": True for key in settings_of(self.source[0]).keys() - _ID_KEYS},
         }
-        if given := [what for what, is_set in for_text.items() if is_set]:
+        given = [what for what, is_set in for_text.items() if is_set]
+        if given:
             raise ValueError(f"Files of ids are used as they are. Remove {min(given)}.")
         return self
 
@@ -156,7 +156,8 @@ class Recipe(Section):
             "`vocabulary.lexicon`": self.vocabulary.lexicon,
             "`perturbations`": self.perturbations,
         }
-        if given := [what for what, is_set in unfit.items() if is_set]:
+        given = [what for what, is_set in unfit.items() if is_set]
+        if given:
             raise ValueError(f"A study is of the top k of one source. Remove {given[0]}.")
         if self.study.match == "stories" and self.vocabulary.keep != "stories":
             raise ValueError("Each arm cuts its own passages, so they need `match: tokens`.")
@@ -166,6 +167,20 @@ class Recipe(Section):
                 "Lower it, or remove the cap with `null` (--max-unk none)."
             )
         return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_packing(self) -> Self:
+        if self.blocks.packing == "whole" and (self.perturbations or self.reads_ids):
+            what = "`perturbations`" if self.perturbations else "Files of ids"
+            raise ValueError(
+                f"{what} make one stream of shuffled sentences, which `packing: whole` would sort "
+                "by length. Remove `blocks.packing` (--packing), or build them in another recipe."
+            )
+        return self
+
+    @property
+    def folder(self) -> Path:
+        return local_path(self.out or f"out/{self.name}").absolute()
 
     @property
     def arms(self) -> dict[str, "Recipe"]:
@@ -189,16 +204,6 @@ class Recipe(Section):
             "total_tokens": None,
         }
         return self.model_copy(update=changes)
-
-    @pydantic.model_validator(mode="after")
-    def _check_packing(self) -> Self:
-        if self.blocks.packing == "whole" and (self.perturbations or self.reads_ids):
-            what = "`perturbations`" if self.perturbations else "Files of ids"
-            raise ValueError(
-                f"{what} make one stream of shuffled sentences, which `packing: whole` would sort "
-                "by length. Remove `blocks.packing` (--packing), or build them in another recipe."
-            )
-        return self
 
     @property
     def reads_ids(self) -> bool:
@@ -284,39 +289,6 @@ def settings_of(source: SourceSpec) -> dict[str, Any]:
     return source.model_dump(mode="json", exclude_defaults=True) | {"path": source.shared_path}
 
 
-TINYSTORIES = "karpathy/tinystories-gpt4-clean"
-_CREDIT = "TinyStories, by Ronen Eldan and Yuanzhi Li (2023)"
-_VALIDATION_ROWS = (10_000, 20_000)  # the rows before them are left for testing
-_TRAINING_ROWS = (20_000, None)
-
-_ANY_SPELLING = re.compile(
-    rf"(hf://datasets/|https://huggingface\.co/datasets/)?{TINYSTORIES}([@/].*)?", re.IGNORECASE
-)
-
-
-def with_tinystories_defaults(recipe: Recipe) -> Recipe:
-    """The recipe, with the keys filled in that it leaves out of this source."""
-    # A share that the user asks for is drawn from the training rows. So is that of a mix, whose
-    # validation split is made of all its sources alike.
-    is_share_given = "val_frac" in recipe.model_fields_set and recipe.val_frac is not None
-    draws_validation = is_share_given or len(recipe.source) > 1
-    sources = tuple(_completed(source, draws_validation) for source in recipe.source)
-    return recipe.model_copy(update={"source": sources})
-
-
-def _completed(source: SourceSpec, draws_validation: bool) -> SourceSpec:
-    if not _ANY_SPELLING.fullmatch(source.path):
-        return source
-    keys = dict(source) | {"credit": source.credit or _CREDIT}
-    if not (source.rows or source.per_shard_cap_tokens):  # under a cap, rows cannot be counted
-        keys["rows"] = _TRAINING_ROWS
-        if not (draws_validation or source.has_own_validation):
-            keys["validation_rows"] = _VALIDATION_ROWS
-    checked = SourceSpec.from_settings(keys, origin=f"With its reserved rows, {TINYSTORIES}")
-    # They count as not set, so that they do not follow a run's config to another `path`.
-    return SourceSpec.model_construct(source.model_fields_set, **dict(checked))
-
-
 def read_settings(path: Path) -> dict[str, Any]:
     """The mapping in a recipe file, not yet validated."""
     try:
@@ -334,7 +306,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def recipe_from(settings: dict[str, Any], *, origin: str) -> Recipe:
     """For what a user wrote. A stored recipe already states all that it was built with."""
-    return with_tinystories_defaults(Recipe.from_settings(settings, origin=origin))
+    return _with_tinystories_defaults(Recipe.from_settings(settings, origin=origin))
 
 
 def load_recipe(path: str | Path) -> Recipe:
@@ -348,6 +320,41 @@ def own_recipe() -> Path | None:
 
 def find_recipes() -> list[Recipe]:
     """What Dagster loads: the files in $TOPK_RECIPE, else ./topk.yaml, else the packaged sample."""
-    if named := os.environ.get("TOPK_RECIPE"):
+    named = os.environ.get("TOPK_RECIPE")
+    if named:
         return [load_recipe(path) for path in named.split(os.pathsep) if path]
     return [load_recipe(own_recipe() or SAMPLE_FOLDER / "recipe.yaml")]
+
+
+# The default source, and what its dataset card asks of those who use it.
+TINYSTORIES = "karpathy/tinystories-gpt4-clean"
+_CREDIT = "TinyStories, by Ronen Eldan and Yuanzhi Li (2023)"
+_VALIDATION_ROWS = (10_000, 20_000)  # the rows before them are left for testing
+_TRAINING_ROWS = (20_000, None)
+
+_ANY_SPELLING = re.compile(
+    rf"(hf://datasets/|https://huggingface\.co/datasets/)?{TINYSTORIES}([@/].*)?", re.IGNORECASE
+)
+
+
+def _with_tinystories_defaults(recipe: Recipe) -> Recipe:
+    """The recipe, with the keys filled in that it leaves out of this source."""
+    # A share that the user asks for is drawn from the training rows. So is that of a mix, whose
+    # validation split is made of all its sources alike.
+    is_share_given = "val_frac" in recipe.model_fields_set and recipe.val_frac is not None
+    draws_validation = is_share_given or len(recipe.source) > 1
+    sources = tuple(_with_credit_and_rows(source, draws_validation) for source in recipe.source)
+    return recipe.model_copy(update={"source": sources})
+
+
+def _with_credit_and_rows(source: SourceSpec, draws_validation: bool) -> SourceSpec:
+    if not _ANY_SPELLING.fullmatch(source.path):
+        return source
+    keys = dict(source) | {"credit": source.credit or _CREDIT}
+    if not (source.rows or source.per_shard_cap_tokens):  # under a cap, rows cannot be counted
+        keys["rows"] = _TRAINING_ROWS
+        if not (draws_validation or source.has_own_validation):
+            keys["validation_rows"] = _VALIDATION_ROWS
+    checked = SourceSpec.from_settings(keys, origin=f"With its reserved rows, {TINYSTORIES}")
+    # They count as not set, so that they do not follow a run's config to another `path`.
+    return SourceSpec.model_construct(source.model_fields_set, **dict(checked))

@@ -1,21 +1,8 @@
-"""The `perturbations` of a recipe.
-
-The `study` of a recipe: one dataset, called an arm, for each k.
-
-The `sweep` of a recipe: the values of k, max_unk, substitute and keep to try.
-
-The `model` and `scores` of a recipe.
-
-The `tokenizer` of a recipe.
-
-The `vocabulary` of a recipe.
-
-The `clean` of a recipe, and what it comes to for one source.
-"""
+"""The sections of a recipe besides `source`, in the order in which a build uses them."""
 
 import os
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
@@ -24,12 +11,15 @@ from topk_assets.engine.paths import local_path
 from topk_assets.recipe.parsing import (
     EACH_ONCE,
     Count,
+    Flag,
+    HubName,
     Listed,
     LocalPath,
     OneOrMore,
     Positive,
     Section,
     Seed,
+    Switch,
     Text,
     Words,
     as_choice,
@@ -37,8 +27,10 @@ from topk_assets.recipe.parsing import (
 )
 from topk_assets.recipe.source import SourceSpec
 
-ADAPTER_MIN_CHARS = 200
+_ADAPTER_MIN_CHARS = 200
 _USUAL_SIMILARITY = 0.8
+
+LanguageCode = Annotated[str, Field(pattern=r"^[A-Za-z]{2,3}$"), AfterValidator(str.lower)]
 
 
 @dataclass(frozen=True)
@@ -71,18 +63,26 @@ def _sources(value: object) -> object:
 
 
 class CleanSpec(Section):
-    repair: StrictBool = True
-    markup: StrictBool | None = None  # None is on under the careful rules
-    whitespace: StrictBool = False
-    min_chars: Count | None = None
-    max_chars: Positive | None = None
-    language: (
-        Annotated[str, Field(pattern=r"^[A-Za-z]{2,3}$"), AfterValidator(str.lower)] | None
-    ) = None
-    deduplicate: StrictBool = False
-    near_duplicates: Annotated[float | None, BeforeValidator(_threshold)] = None
+    repair: Annotated[StrictBool, Flag("Mend mojibake and straighten quotes.")] = True
+    markup: Annotated[
+        StrictBool | None, Flag("Remove markup.", unset="on under the careful rules")
+    ] = None
+    whitespace: Annotated[StrictBool, Flag("Make each run of spaces one space.")] = False
+    min_chars: Annotated[Count | None, Flag("Drop shorter texts.")] = None
+    max_chars: Annotated[Positive | None, Flag("Drop longer texts.")] = None
+    language: Annotated[LanguageCode | None, Flag("Keep only this language, such as en.")] = None
+    deduplicate: Annotated[StrictBool, Switch("Keep the first copy of each text.")] = False
+    near_duplicates: Annotated[
+        float | None,
+        BeforeValidator(_threshold),
+        Flag("Drop later stories that are at least this similar, such as 0.8."),
+    ] = None
     # If given, training loses what it shares with validation, and with any sources here.
-    decontaminate: Annotated[tuple[SourceSpec, ...] | None, BeforeValidator(_sources)] = None
+    decontaminate: Annotated[
+        tuple[SourceSpec, ...] | None,
+        BeforeValidator(_sources),
+        Switch("Drop near copies of validation from training."),
+    ] = None
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -119,7 +119,7 @@ class CleanSpec(Section):
 
     def for_source(self, source: SourceSpec, rules: str | None) -> Cleaning:
         """A source's own limits come first, and code is spared the steps made for prose."""
-        least = source.min_chars, self.min_chars, ADAPTER_MIN_CHARS if source.adapter else 0
+        least = source.min_chars, self.min_chars, _ADAPTER_MIN_CHARS if source.adapter else 0
         return Cleaning(
             repair=self.repair and not source.code,
             tidy_lines=self.whitespace or source.adapter is not None,
@@ -140,11 +140,13 @@ _PASSAGE_WORDS = 32
 _MOST_WORDS = 10_000_000
 
 K = Annotated[Positive, Field(le=_MOST_WORDS)]
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Keep = Literal["stories", "passages", "sentences"]
 
 
 def _only_symbols(text: str) -> str:
-    if others := [each for each in text if each.isalnum()]:
+    others = [each for each in text if each.isalnum()]
+    if others:
         raise ValueError(f'has {others[0]!r}, which is no symbol. Write them as in "&#".')
     return "".join(sorted(set("".join(text.split()))))
 
@@ -165,24 +167,38 @@ def _tables(value: object) -> object:
 
 
 class VocabularySpec(Section):
-    k: K = 300
-    rules: Literal["careful", "original"] = "careful"
-    n_names: Annotated[Count, Field(le=_MOST_WORDS)] = 50
-    lexicon: LocalPath | None = None
-    lexicon_sample: Positive = 300_000
-    include: Words = ()
-    exclude: Words = ()
-    max_unk: Count | None = 8
-    max_unk_share: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
-    delete: StrictBool = True
-    keep_inflection: StrictBool = False
-    exact_forms: StrictBool = False
-    symbols: Annotated[str, AfterValidator(_only_symbols)] = ""
-    substitute: Annotated[tuple[LocalPath, ...], BeforeValidator(_tables)] = ()
-    substitute_names: StrictBool = False
-    function_words: StrictBool = False
-    keep: Keep = "stories"
-    min_words: Positive | None = None
+    k: Annotated[K, Flag("Lemmas in the vocabulary. Several, as in 200,300, make a study.")] = 300
+    rules: Annotated[Literal["careful", "original"], Flag("careful or original.")] = "careful"
+    n_names: Annotated[Count, Field(le=_MOST_WORDS), Flag("Names that are kept as they are.")] = 50
+    lexicon: Annotated[
+        LocalPath | None, Flag("A lexicon.json or word list, instead of the top k.")
+    ] = None
+    lexicon_sample: Annotated[Positive, Flag("Stories counted for the lexicon.")] = 300_000
+    include: Annotated[Words, Flag("Words to force into the lexicon.")] = ()
+    exclude: Annotated[Words, Flag("Words to force out of the lexicon.")] = ()
+    max_unk: Annotated[Count | None, Flag("Most <UNK>s in a kept story, or none.")] = 8
+    max_unk_share: Annotated[Share | None, Flag("Cap <UNK>s as a share of the words instead.")] = (
+        None
+    )
+    delete: Annotated[StrictBool, Flag("Delete modifiers that are outside the lexicon.")] = True
+    keep_inflection: Annotated[StrictBool, Flag("Write <UNK_1>s, <UNK_1>ed and so on.")] = False
+    exact_forms: Annotated[StrictBool, Flag("Allow no other forms of a word list's words.")] = False
+    symbols: Annotated[
+        str, AfterValidator(_only_symbols), Flag("Symbols to allow besides the usual ones.")
+    ] = ""
+    substitute: Annotated[
+        tuple[LocalPath, ...],
+        BeforeValidator(_tables),
+        Flag("synonyms, broader, or your own table. Repeat to extend ours.", unset="none"),
+    ] = ()
+    substitute_names: Annotated[StrictBool, Flag("Give unknown names one of the lexicon's.")] = (
+        False
+    )
+    function_words: Annotated[StrictBool, Flag("Give function words their slots first.")] = False
+    keep: Annotated[Keep, Flag("stories, passages or sentences.")] = "stories"
+    min_words: Annotated[
+        Positive | None, Flag("Fewest words in a passage.", unset="32; 1 for sentences")
+    ] = None
 
     @pydantic.model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -192,7 +208,8 @@ class VocabularySpec(Section):
         changed = self.model_dump(exclude_defaults=True)
         careful_only = [f"`{key}`" for key in _CAREFUL_ONLY if key in changed]
         if self.rules == "original" and (careful_only or self.has_word_list):
-            raise ValueError(f"{[*careful_only, 'A word list'][0]} needs `rules: careful`.")
+            what = careful_only[0] if careful_only else "A word list"
+            raise ValueError(f"{what} needs `rules: careful`.")
         if self.min_words and self.keep == "stories":
             raise ValueError("`min_words` is for `keep: passages` or `keep: sentences`.")
         if self.function_words and self.lexicon:
@@ -201,7 +218,8 @@ class VocabularySpec(Section):
             raise ValueError("`exact_forms` is for a word list. Give one as `lexicon`.")
         if self.has_lexicon_file and (self.include or self.exclude):
             raise ValueError("A lexicon.json is used as it is. Remove `include` and `exclude`.")
-        if both := {word.lower() for word in self.include} & {w.lower() for w in self.exclude}:
+        both = set(map(str.lower, self.include)) & set(map(str.lower, self.exclude))
+        if both:
             raise ValueError(f"{min(both)!r} is in both `include` and `exclude`. Remove one.")
         return self
 
@@ -241,17 +259,23 @@ class VocabularySpec(Section):
 
 DEFAULT_VOCAB_SIZE = 4096
 
-_TRAINED = ("bpe", "word", "rustbpe")
-_GIVEN = ("tiktoken", "huggingface", "sentencepiece")
-_KINDS = (*_TRAINED, *_GIVEN, "bytes")
+TokenizerKind = Literal[
+    "bpe", "word", "rustbpe", "tiktoken", "huggingface", "sentencepiece", "bytes"
+]
+TRAINED_KINDS = ("bpe", "word", "rustbpe")
+_GIVEN_KINDS = ("tiktoken", "huggingface", "sentencepiece")
+_KINDS = get_args(TokenizerKind)
 
 
 class TokenizerSpec(Section):
-    kind: Literal["bpe", "word", "rustbpe", "tiktoken", "huggingface", "sentencepiece", "bytes"] = (
-        "bpe"
-    )
-    # For `word`, None is whatever the lexicon needs.
-    vocab_size: Annotated[Positive, Field(le=1 << 24)] | None = None
+    kind: TokenizerKind = "bpe"
+    vocab_size: Annotated[
+        Annotated[Positive, Field(le=1 << 24)] | None,
+        Flag(
+            "Most tokens in the tokenizer, besides the pad token.",
+            unset="4096; for word, all it needs",
+        ),
+    ] = None
     path: LocalPath | None = None
     revision: Text | None = None
     eos_token: Text | None = None
@@ -264,7 +288,8 @@ class TokenizerSpec(Section):
             return value
         if "kind" in value:
             value = value | {"kind": as_choice(value["kind"], _KINDS)}
-        elif isinstance(path := value.get("path"), str):
+        elif isinstance(value.get("path"), str):
+            path = value["path"]
             path = path if os.path.lexists(path) else as_choice(path, _KINDS)
             is_kind = path in _KINDS
             value = value | ({"kind": path, "path": None} if is_kind else {"kind": _kind_at(path)})
@@ -274,13 +299,13 @@ class TokenizerSpec(Section):
 
     @pydantic.model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.kind not in _GIVEN and (self.path or self.revision or self.eos_token):
+        if self.kind not in _GIVEN_KINDS and (self.path or self.revision or self.eos_token):
             raise ValueError(
                 f"`path`, `revision` and `eos_token` are for a given tokenizer, not `{self.kind}`."
             )
-        if self.kind in _GIVEN and not self.path:
+        if self.kind in _GIVEN_KINDS and not self.path:
             raise ValueError(f"A `{self.kind}` tokenizer is given, so it needs a `path`.")
-        if self.kind not in _TRAINED and self.vocab_size:
+        if self.kind not in TRAINED_KINDS and self.vocab_size:
             raise ValueError(
                 f"A `{self.kind}` tokenizer is not trained, so it takes no `vocab_size`."
             )
@@ -288,7 +313,7 @@ class TokenizerSpec(Section):
 
     @property
     def is_trained(self) -> bool:
-        return self.kind in _TRAINED
+        return self.kind in TRAINED_KINDS
 
 
 def _kind_at(path: str) -> str:
@@ -302,14 +327,21 @@ def _kind_at(path: str) -> str:
     return "huggingface"
 
 
-class ModelSpec(Section):
-    size: Literal["tiny", "small", "base"] = "tiny"
-    tokens: Count | None = None  # None leaves it to the size and the data
-    seeds: Annotated[OneOrMore[Seed], EACH_ONCE] = (0,)
-
-
-class ScoresSpec(Section):
-    pairs: Listed[LocalPath] = ()
+class BlocksSpec(Section):
+    seq_len: Annotated[
+        OneOrMore[Annotated[Positive, Field(le=1 << 20)]],
+        EACH_ONCE,
+        Flag("Tokens a block. Repeat for several."),
+    ] = (512,)
+    # Files are numbered with five digits.
+    num_shards: Annotated[
+        Annotated[Positive, Field(le=99_999)] | None,
+        Flag("Files of train blocks.", unset="16, or fewer if small"),
+    ] = None
+    shuffle_seed: Annotated[Seed, Flag("Seed of the block order.")] = 0
+    packing: Annotated[
+        Literal["stream", "whole"], Flag("stream, or whole stories and padding.")
+    ] = "stream"
 
 
 def _ascending(values: tuple[int, ...]) -> tuple[int, ...]:
@@ -320,12 +352,21 @@ Ks = Annotated[OneOrMore[K], AfterValidator(_ascending)]
 
 
 class SweepSpec(Section):
-    k: Ks = (100, 200, 300, 500, 1000)
-    max_unk: Annotated[OneOrMore[Count], AfterValidator(_ascending)] = (0, 2, 4, 8, 16)
-    # Left out, each of these two is as in `vocabulary`.
-    substitute: Annotated[Listed[Literal["none", "synonyms", "broader"]], EACH_ONCE] = ()
-    keep: Annotated[Listed[Keep], EACH_ONCE] = ()
-    sample: Count = 0  # rows; 0 is all
+    k: Annotated[Ks, Flag("Vocabulary sizes.")] = (100, 200, 300, 500, 1000)
+    max_unk: Annotated[
+        OneOrMore[Count], AfterValidator(_ascending), Flag("Caps on a story's <UNK>s.")
+    ] = (0, 2, 4, 8, 16)
+    substitute: Annotated[
+        Listed[Literal["none", "synonyms", "broader"]],
+        EACH_ONCE,
+        Flag("Any of none, synonyms and broader.", unset="as in the vocabulary"),
+    ] = ()
+    keep: Annotated[
+        Listed[Keep],
+        EACH_ONCE,
+        Flag("Any of stories, passages and sentences.", unset="as in the vocabulary"),
+    ] = ()
+    sample: Annotated[Count, Flag("Judge only this many random stories; 0 is all.")] = 0
 
 
 CONTROL = "control"
@@ -333,8 +374,10 @@ CONTROL = "control"
 
 class StudySpec(Section):
     k: Ks
-    match: Literal["tokens", "stories"] = "tokens"
-    control: StrictBool = False
+    match: Annotated[
+        Literal["tokens", "stories"], Flag("What a study's arms have in common: tokens or stories.")
+    ] = "tokens"
+    control: Annotated[StrictBool, Flag("Give a study an arm with every word.")] = False
 
 
 LanguageName = Literal[
@@ -367,3 +410,28 @@ class PerturbationsSpec(Section):
         return {
             f"{name}_seed{seed}": (name, seed) for name in self.languages for seed in self.seeds
         }
+
+
+class ModelSpec(Section):
+    size: Annotated[Literal["tiny", "small", "base"], Flag("tiny, small or base.")] = "tiny"
+    tokens: Annotated[
+        Count | None, Flag("Tokens to train on.", unset="20 passes, up to a limit for each size")
+    ] = None
+    seeds: Annotated[OneOrMore[Seed], EACH_ONCE] = (0,)
+
+
+class ScoresSpec(Section):
+    pairs: Annotated[
+        Listed[LocalPath],
+        Flag(
+            "Zorro's or BLiMP's files, or a folder of them. Repeatable.",
+            unset="made from the stories",
+        ),
+    ] = ()
+
+
+class HubSpec(Section):
+    user: Annotated[
+        HubName | None, Flag("Upload as this user or organization.", unset="the token's")
+    ] = None
+    public: Annotated[StrictBool, Switch("Upload to public repos.")] = False

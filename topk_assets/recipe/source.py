@@ -1,10 +1,6 @@
-"""One `source` of a recipe: where its files are, and which of their rows are wanted.
+"""One `source` of a recipe: where its files are, how they are read, and which rows are wanted.
 
-Seven pretraining corpora, each as defaults for a source's keys and the filters they set.
-
-The keys of a source that say how its files are read. What is left out is detected.
-
-One of a source's `filters`: what a column must hold for its row to be kept.
+An adapter stands for a known corpus. It gives defaults for these keys, and filters of its own.
 """
 
 import codecs
@@ -23,18 +19,26 @@ from topk_assets.engine.paths import shared_name, without_secrets
 from topk_assets.recipe.parsing import (
     LARGEST,
     Count,
+    Flag,
     Listed,
     OneOrMore,
     Positive,
     Section,
     Seed,
+    Switch,
     Text,
     as_choice,
     nearest,
 )
 
+SAMPLE = "topk_assets/sample"  # the packaged sample's name, wherever the package is installed
+SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
+
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Value = str | bool | int | float
+Columns = Text | Annotated[tuple[Text, ...], Field(min_length=1)]
+Format = Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "markdown", "ids"]
+Separator = Literal["endoftext", "blank_lines", "lines", "files"]
 
 
 def _check_value(value: object) -> object:
@@ -48,6 +52,8 @@ _Value = Annotated[Value, BeforeValidator(_check_value)]
 
 
 class Filter(Section):
+    """What a column must hold for its row to be kept."""
+
     column: Text | None = None  # None is the document's own text
     min: Number | None = None
     max: Number | None = None
@@ -86,16 +92,21 @@ def kind_of(value: Value) -> str:
 
 
 class ReadingSpec(Section):
-    column: Text | Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
-    format: (
-        Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "markdown", "ids"] | None
-    ) = None
-    separator: Literal["endoftext", "blank_lines", "lines", "files"] | None = None
-    encoding: Text | None = None
+    """The keys that say how files are read. What is left out is detected."""
+
+    column: Annotated[
+        Columns | None, Flag("The column with the text. Repeat to join several.", unset="detected")
+    ] = None
+    format: Format | None = None
+    separator: Annotated[
+        Separator | None,
+        Flag("In text files: endoftext, blank_lines, lines or files.", unset="detected"),
+    ] = None
+    encoding: Annotated[Text | None, Flag("Of the source's files.", unset="detected")] = None
     delimiter: Annotated[str, Field(pattern=r'^[^"\r\n]$')] | None = None
     header_line: Count | None = None  # 0: there is no header
     quoted: StrictBool | None = None
-    skip_bad_rows: StrictBool = False
+    skip_bad_rows: Annotated[StrictBool, Switch("Count bad rows instead of stopping.")] = False
     max_document_bytes: Annotated[Positive, Field(le=1 << 30)] = 10_000_000
 
     @property
@@ -121,105 +132,6 @@ class ReadingSpec(Section):
             except (LookupError, ValueError):
                 raise ValueError(f"{name!r} is not an encoding such as windows-1252") from None
         return name
-
-
-Keys = Mapping[str, Any]  # all those of one source
-
-
-@dataclass(frozen=True)
-class Adapter:
-    keys: Mapping[str, Any]  # defaults for keys that every source has
-    options: Mapping[str, Any] = field(default_factory=dict)  # its own keys, with their defaults
-    filters: Callable[[Keys], list[Filter]] = lambda source: []
-    list_lazily: bool = False  # too many files to list before the first is read
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        return {"seed": 0, **self.keys, **self.options}
-
-
-def _at_least(column: str, least: float | None) -> list[Filter]:
-    return [] if least is None else [Filter(column=column, min=least)]
-
-
-def _in_english(source: Keys) -> list[Filter]:
-    if source["min_lang_score"] is None:
-        return []
-    return [
-        Filter(column="language", equals="en"),
-        Filter(column="language_score", min=source["min_lang_score"]),
-    ]
-
-
-def _finemath_filters(source: Keys) -> list[Filter]:
-    folder = source["prefix"] or source["config"] or ""
-    if "infiwebmath" in folder and source["min_lang_score"] is not None:
-        raise ValueError(
-            f"{folder} has no `language` or `language_score` column to filter by. "
-            "Set `min_lang_score: null`."
-        )
-    return _in_english(source)
-
-
-_SMOLLM = "HuggingFaceTB/smollm-corpus"
-_DCLM_FOLDER = (
-    "filtered/OH_eli5_vs_rw_v2_bigram_200k_train/"
-    "fasttext_openhermes_reddit_eli5_vs_rw_v2_bigram_200k_train/processed_data"
-)
-
-ADAPTERS = {
-    "fineweb_edu": Adapter(
-        {"path": _SMOLLM, "prefix": "fineweb-edu-dedup"},
-        {"min_edu_score": 3},
-        lambda source: _at_least("metadata.score", source["min_edu_score"]),
-    ),
-    "dclm": Adapter(
-        {
-            "path": "mlfoundations/dclm-baseline-1.0-parquet",
-            "prefix": _DCLM_FOLDER,
-            "max_shards": 200,
-        },
-        {"min_fasttext": 0, "min_lang_score": 0.9},
-        lambda source: _at_least("fasttext_score", source["min_fasttext"]) + _in_english(source),
-        list_lazily=True,
-    ),
-    "cosmopedia": Adapter({"path": _SMOLLM, "prefix": "cosmopedia-v2"}),
-    "finemath": Adapter(
-        {"path": "HuggingFaceTB/finemath", "prefix": "finemath-4plus"},
-        {"min_lang_score": 0.9},
-        _finemath_filters,
-    ),
-    "wikipedia": Adapter(
-        {"path": "wikimedia/wikipedia", "prefix": "20231101.en", "title_column": "title"},
-        filters=lambda source: [
-            Filter(
-                column=source["title_column"] or "title",
-                not_starting_with=("List of", "Lists of", "Index of"),
-            ),
-            Filter(min_chars=2000 if source["min_chars"] is None else source["min_chars"]),
-        ],
-    ),
-    "stackexchange": Adapter(
-        {"path": "HuggingFaceTB/stackexchange_2025_md", "column": "ThreadText"},
-        {"sites": None, "shard_offset": 0, "shards_per_site": 1, "min_score": 1, "min_answers": 1},
-        lambda source: (
-            _at_least("Score", source["min_score"])
-            + _at_least("AnswerCount", source["min_answers"])
-        ),
-    ),
-    "code_python": Adapter(
-        {"code": True},
-        {"min_score": 3, "min_bytes": 200},
-        lambda source: (
-            _at_least("score", source["min_score"]) + _at_least("length_bytes", source["min_bytes"])
-        ),
-    ),
-}
-OPTIONS = {option for adapter in ADAPTERS.values() for option in adapter.options}
-
-
-SAMPLE = "topk_assets/sample"  # the packaged sample's name, wherever the package is installed
-SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
 
 
 class Window(NamedTuple):
@@ -396,7 +308,7 @@ class SourceSpec(ReadingSpec):
         training = [Window(start, min(stop, held.start), False)]
         if held.stop < math.inf:
             training.append(Window(max(start, int(held.stop)), stop, False))
-        return [*(window for window in training if window.start < window.stop), held]
+        return [window for window in training if window.start < window.stop] + [held]
 
     @property
     def label(self) -> str:
@@ -441,3 +353,98 @@ def _check_options(name: str | None, given: list[str]) -> None:
                 f"`{key}` is an option of {owners}. {own or 'Set `adapter`.'} "
                 "`filters` can test any column."
             )
+
+
+Keys = Mapping[str, Any]  # all those of one source
+
+
+@dataclass(frozen=True)
+class Adapter:
+    keys: Mapping[str, Any]  # defaults for keys that every source has
+    options: Mapping[str, Any] = field(default_factory=dict)  # its own keys, with their defaults
+    filters: Callable[[Keys], list[Filter]] = lambda source: []
+    list_lazily: bool = False  # too many files to list before the first is read
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {"seed": 0, **self.keys, **self.options}
+
+
+def _at_least(column: str, least: float | None) -> list[Filter]:
+    return [] if least is None else [Filter(column=column, min=least)]
+
+
+def _in_english(source: Keys) -> list[Filter]:
+    if source["min_lang_score"] is None:
+        return []
+    return [
+        Filter(column="language", equals="en"),
+        Filter(column="language_score", min=source["min_lang_score"]),
+    ]
+
+
+def _finemath_filters(source: Keys) -> list[Filter]:
+    folder = source["prefix"] or source["config"] or ""
+    if "infiwebmath" in folder and source["min_lang_score"] is not None:
+        raise ValueError(
+            f"{folder} has no `language` or `language_score` column to filter by. "
+            "Set `min_lang_score: null`."
+        )
+    return _in_english(source)
+
+
+_SMOLLM = "HuggingFaceTB/smollm-corpus"
+_DCLM_FOLDER = (
+    "filtered/OH_eli5_vs_rw_v2_bigram_200k_train/"
+    "fasttext_openhermes_reddit_eli5_vs_rw_v2_bigram_200k_train/processed_data"
+)
+
+ADAPTERS = {
+    "fineweb_edu": Adapter(
+        {"path": _SMOLLM, "prefix": "fineweb-edu-dedup"},
+        {"min_edu_score": 3},
+        lambda source: _at_least("metadata.score", source["min_edu_score"]),
+    ),
+    "dclm": Adapter(
+        {
+            "path": "mlfoundations/dclm-baseline-1.0-parquet",
+            "prefix": _DCLM_FOLDER,
+            "max_shards": 200,
+        },
+        {"min_fasttext": 0, "min_lang_score": 0.9},
+        lambda source: _at_least("fasttext_score", source["min_fasttext"]) + _in_english(source),
+        list_lazily=True,
+    ),
+    "cosmopedia": Adapter({"path": _SMOLLM, "prefix": "cosmopedia-v2"}),
+    "finemath": Adapter(
+        {"path": "HuggingFaceTB/finemath", "prefix": "finemath-4plus"},
+        {"min_lang_score": 0.9},
+        _finemath_filters,
+    ),
+    "wikipedia": Adapter(
+        {"path": "wikimedia/wikipedia", "prefix": "20231101.en", "title_column": "title"},
+        filters=lambda source: [
+            Filter(
+                column=source["title_column"] or "title",
+                not_starting_with=("List of", "Lists of", "Index of"),
+            ),
+            Filter(min_chars=2000 if source["min_chars"] is None else source["min_chars"]),
+        ],
+    ),
+    "stackexchange": Adapter(
+        {"path": "HuggingFaceTB/stackexchange_2025_md", "column": "ThreadText"},
+        {"sites": None, "shard_offset": 0, "shards_per_site": 1, "min_score": 1, "min_answers": 1},
+        lambda source: (
+            _at_least("Score", source["min_score"])
+            + _at_least("AnswerCount", source["min_answers"])
+        ),
+    ),
+    "code_python": Adapter(
+        {"code": True},
+        {"min_score": 3, "min_bytes": 200},
+        lambda source: (
+            _at_least("score", source["min_score"]) + _at_least("length_bytes", source["min_bytes"])
+        ),
+    ),
+}
+OPTIONS = {option for adapter in ADAPTERS.values() for option in adapter.options}

@@ -1,7 +1,4 @@
-"""All that a report says, as plain data.
-
-How the kept stories differ from the source, in length and in words.
-"""
+"""All that a report says, as plain data."""
 
 import math
 from collections import Counter
@@ -16,102 +13,6 @@ _LEAST_EXPECTED = 5  # uses in the kept stories; rarer words would top the lists
 _WORDS_SHOWN = 15
 _BAND_ENDS = (0.2, 0.4, 0.6, 0.8, 0.9)  # the last fifth is halved, as it holds the long tail
 _BINS = 40
-
-
-class Band(NamedTuple):
-    """The stories whose length in words is from `shortest` to `longest`."""
-
-    shortest: int
-    longest: int
-    stories: int
-    kept: int
-
-    @property
-    def rate(self) -> float:
-        return self.kept / self.stories
-
-
-class WordRate(NamedTuple):
-    """A word's uses in every 10,000 words."""
-
-    word: str
-    in_source: float
-    in_kept: float
-
-    @property
-    def ratio(self) -> float:
-        return self.in_kept / self.in_source
-
-    @property
-    def residual(self) -> float:
-        """Pearson's, up to a factor. By ratio alone, rare words at 0 would fill the list."""
-        return (self.in_kept - self.in_source) / math.sqrt(self.in_source)
-
-
-@dataclass(frozen=True)
-class Skew:
-    lengths: Array  # of each story, in words
-    is_kept: Array
-    over: list[WordRate]
-    under: list[WordRate]
-
-    @classmethod
-    def of(cls, lengths: Array, is_kept: Array, uses: Counter[str], kept: Counter[str]) -> "Skew":
-        return cls(lengths, is_kept, *over_and_under(uses, kept))
-
-    @property
-    def bands(self) -> list[Band]:
-        """From short to long. Stories of one length stay in one band."""
-        if not len(self.lengths):
-            return []
-        tops = np.quantile(self.lengths, _BAND_ENDS, method="lower")
-        numbers = np.searchsorted(tops, self.lengths)
-        members = (numbers == number for number in np.unique(numbers))
-        return [
-            Band(
-                int(self.lengths[mine].min()),
-                int(self.lengths[mine].max()),
-                int(mine.sum()),
-                int(self.is_kept[mine].sum()),
-            )
-            for mine in members
-        ]
-
-    @property
-    def histogram(self) -> tuple[Array, Array, Array]:
-        """Edges, and the shares of the source and of the kept in each bin, up to the longest 1%."""
-        top = int(np.quantile(self.lengths, 0.99, method="higher")) + 1
-        width = -(-top // _BINS)  # whole words, or the bins would differ in what they can hold
-        edges = np.arange(0, top + width, width)
-        source, kept = (
-            np.histogram(each, edges)[0] / max(len(each), 1)
-            for each in (self.lengths, self.lengths[self.is_kept])
-        )
-        return edges, source, kept
-
-
-def over_and_under(uses: Counter[str], kept: Counter[str]) -> tuple[list[WordRate], list[WordRate]]:
-    """`uses` counts the words of all the stories, and `kept` those of the kept ones."""
-    total, kept_total = uses.total(), kept.total()
-    rates = [
-        WordRate(word, 10_000 * count / total, 10_000 * kept[word] / kept_total)
-        for word, count in uses.items()
-        if count * kept_total >= _LEAST_EXPECTED * total
-    ]
-    rates.sort(key=lambda rate: (-abs(rate.residual), rate.word))
-    over = [rate for rate in rates if rate.ratio > 1]
-    under = [rate for rate in rates if rate.ratio < 1]
-    return over[:_WORDS_SHOWN], under[:_WORDS_SHOWN]
-
-
-def word_distance(uses: Counter[str], kept: Counter[str]) -> float:
-    """The share of the kept words that would have to change to give the source's frequencies.
-
-    >>> word_distance(Counter(a=2, b=2), Counter(a=3, b=1))
-    0.25
-    """
-    total, kept_total = uses.total(), kept.total()
-    return sum(abs(uses[w] / total - kept[w] / kept_total) for w in sorted({*uses, *kept})) / 2
 
 
 class Drop(NamedTuple):
@@ -152,7 +53,7 @@ class SourceFindings:
     wanted_share: float | None
     shortfall: Shortfall | None
     sampled: int  # rows behind `skew`
-    skew: Skew
+    skew: "Skew"
 
 
 @dataclass(frozen=True)
@@ -249,3 +150,101 @@ class Findings:
     def dropped(self) -> Counter[str]:
         counts = (Counter({d.reason: d.stories for d in source.drops}) for source in self.sources)
         return sum(counts, Counter())
+
+
+class Band(NamedTuple):
+    """The stories whose length in words is from `shortest` to `longest`."""
+
+    shortest: int
+    longest: int
+    stories: int
+    kept: int
+
+    @property
+    def rate(self) -> float:
+        return self.kept / self.stories
+
+
+class WordRate(NamedTuple):
+    """A word's uses in every 10,000 words."""
+
+    word: str
+    in_source: float
+    in_kept: float
+
+    @property
+    def ratio(self) -> float:
+        return self.in_kept / self.in_source
+
+    @property
+    def residual(self) -> float:
+        """Pearson's, up to a factor. By ratio alone, rare words at 0 would fill the list."""
+        return (self.in_kept - self.in_source) / math.sqrt(self.in_source)
+
+
+@dataclass(frozen=True)
+class Skew:
+    """How the kept stories differ from the source, in length and in words."""
+
+    lengths: Array  # of each story, in words
+    is_kept: Array
+    over: list[WordRate]
+    under: list[WordRate]
+
+    @classmethod
+    def of(cls, lengths: Array, is_kept: Array, uses: Counter[str], kept: Counter[str]) -> "Skew":
+        return cls(lengths, is_kept, *over_and_under(uses, kept))
+
+    @property
+    def bands(self) -> list[Band]:
+        """From short to long. Stories of one length stay in one band."""
+        if not len(self.lengths):
+            return []
+        tops = np.quantile(self.lengths, _BAND_ENDS, method="lower")
+        numbers = np.searchsorted(tops, self.lengths)
+        members = (numbers == number for number in np.unique(numbers))
+        return [
+            Band(
+                int(self.lengths[mine].min()),
+                int(self.lengths[mine].max()),
+                int(mine.sum()),
+                int(self.is_kept[mine].sum()),
+            )
+            for mine in members
+        ]
+
+    @property
+    def histogram(self) -> tuple[Array, Array, Array]:
+        """Edges, and the shares of the source and of the kept in each bin, up to the longest 1%."""
+        top = int(np.quantile(self.lengths, 0.99, method="higher")) + 1
+        width = -(-top // _BINS)  # whole words, or the bins would differ in what they can hold
+        edges = np.arange(0, top + width, width)
+        source, kept = (
+            np.histogram(each, edges)[0] / max(len(each), 1)
+            for each in (self.lengths, self.lengths[self.is_kept])
+        )
+        return edges, source, kept
+
+
+def over_and_under(uses: Counter[str], kept: Counter[str]) -> tuple[list[WordRate], list[WordRate]]:
+    """`uses` counts the words of all the stories, and `kept` those of the kept ones."""
+    total, kept_total = uses.total(), kept.total()
+    rates = [
+        WordRate(word, 10_000 * count / total, 10_000 * kept[word] / kept_total)
+        for word, count in uses.items()
+        if count * kept_total >= _LEAST_EXPECTED * total
+    ]
+    rates.sort(key=lambda rate: (-abs(rate.residual), rate.word))
+    over = [rate for rate in rates if rate.ratio > 1]
+    under = [rate for rate in rates if rate.ratio < 1]
+    return over[:_WORDS_SHOWN], under[:_WORDS_SHOWN]
+
+
+def word_distance(uses: Counter[str], kept: Counter[str]) -> float:
+    """The share of the kept words that would have to change to give the source's frequencies.
+
+    >>> word_distance(Counter(a=2, b=2), Counter(a=3, b=1))
+    0.25
+    """
+    total, kept_total = uses.total(), kept.total()
+    return sum(abs(uses[w] / total - kept[w] / kept_total) for w in sorted({*uses, *kept})) / 2

@@ -1,6 +1,6 @@
 """The report as one HTML page, with its plots inside it and no script.
 
-The main findings as numbers and as Markdown, for where the page cannot be opened.
+Where the page cannot be opened, its main findings are given as numbers and as Markdown.
 """
 
 import base64
@@ -19,75 +19,6 @@ from topk_assets.report.plots import percent
 _LEMMAS_SHOWN = 10
 
 
-def main_numbers(findings: Findings) -> dict[str, float]:
-    numbers: dict[str, float] = {
-        "read": findings.read,
-        "kept": findings.kept,
-        "kept_share": round(findings.kept / findings.read, 6),
-        "sampled": sum(source.sampled for source in findings.sources),
-        "sources_read_in_part": sum(bool(source.bounds) for source in findings.sources),
-        "tokens_per_word": findings.tokenizer.facts["tokens_per_word"],
-    }
-    if findings.is_mix:
-        shortfalls = (source.shortfall for source in findings.sources)
-        numbers["short_by_tokens"] = sum(each.tokens_lacking for each in shortfalls if each)
-    if findings.coverage:
-        numbers["coverage"] = round(findings.coverage.covered, 6)
-    if words := findings.words:
-        numbers |= {f"words_{name}": count for name, count in words._asdict().items()}
-    return numbers
-
-
-def as_markdown(findings: Findings) -> str:
-    """Users' text is only ever in a code span, and never in a table, where a | would end it."""
-    paragraphs = [each for source in findings.sources for each in _of_source(source)]
-    if findings.passages:
-        paragraphs.append(findings.passages.sentence)
-    return "\n\n".join([*paragraphs, *_of_words(findings)]) + "\n"
-
-
-def _of_source(source: SourceFindings) -> Iterator[str]:
-    kept = f"{source.kept:,} of the {source.read:,} stories read"
-    yield f"### {code_span(source.label)}: kept {kept}"
-    if source.bounds:
-        yield f"**These figures are for part of the source.** {' '.join(source.bounds)}"
-    if source.shortfall:
-        yield f"**It ran short of its quota.** {source.shortfall.sentence}"
-    if drops := [drop for drop in source.drops if drop.stories]:
-        yield "\n".join(
-            f"- {drop.stories:,} ({percent(drop.stories / source.read)}) dropped as "
-            f"{code_span(drop.reason)}: {code_span(drop.meaning)}"
-            for drop in drops
-        )
-    if len(bands := source.skew.bands) > 1:
-        yield (
-            f"Among {source.sampled:,} of the rows read, the build keeps {percent(bands[0].rate)} "
-            f"of the stories of up to {bands[0].longest:,} words, and {percent(bands[-1].rate)} "
-            f"of those of {bands[-1].shortest:,} or more."
-        )
-
-
-def _of_words(findings: Findings) -> Iterator[str]:
-    coverage, words, hidden = findings.coverage, findings.words, findings.hidden
-    if not (coverage and words and hidden):
-        return
-    yield "### Words"
-    yield (
-        f"The lexicon's {coverage.lemmas:,} lemmas cover {percent(coverage.covered)} of the words "
-        f"in {coverage.counted:,} stories. A lemma is a word with all its forms: run, runs, ran."
-    )
-    yield (
-        f"Of the kept stories' {words.kept:,} words, {words.hidden:,} "
-        f"({percent(words.hidden / words.kept)}) were hidden behind a placeholder, such as "
-        f"`<UNK_1>` for an unknown word, and {words.deleted:,} "
-        f"({percent(words.deleted / words.kept)}) were deleted."
-    ) + (f" {words.substituted:,} got a substitute." if words.substituted else "")
-    if top := hidden.lemmas[:_LEMMAS_SHOWN]:
-        listed = ", ".join(f"{code_span(lemma)} ({stories:,})" for lemma, stories in top)
-        among = f"{hidden.counted:,} kept training stories"
-        yield f"Most often hidden, with how many of {among} hid each: {listed}."
-
-
 def render_page(findings: Findings) -> str:
     return render("page.jinja", report=findings)
 
@@ -96,7 +27,7 @@ def render(name: str, /, **values: object) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"n": "{:,}".format, "percent": plots.percent, "uri": data_uri}
+    environment.filters |= {"n": "{:,}".format, "percent": percent, "uri": data_uri}
     template, css = (
         resources.files(__package__).joinpath(each).read_text("utf-8")
         for each in (name, "page.css")
@@ -123,3 +54,75 @@ def as_notebook(page: str) -> str:
 
 def data_uri(image: bytes, kind: str = "svg+xml") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+
+
+def main_numbers(findings: Findings) -> dict[str, float]:
+    numbers: dict[str, float] = {
+        "read": findings.read,
+        "kept": findings.kept,
+        "kept_share": round(findings.kept / findings.read, 6),
+        "sampled": sum(source.sampled for source in findings.sources),
+        "sources_read_in_part": sum(bool(source.bounds) for source in findings.sources),
+        "tokens_per_word": findings.tokenizer.facts["tokens_per_word"],
+    }
+    if findings.is_mix:
+        shortfalls = (source.shortfall for source in findings.sources)
+        numbers["short_by_tokens"] = sum(each.tokens_lacking for each in shortfalls if each)
+    if findings.coverage:
+        numbers["coverage"] = round(findings.coverage.covered, 6)
+    if findings.words:
+        numbers |= {f"words_{name}": count for name, count in findings.words._asdict().items()}
+    return numbers
+
+
+def as_markdown(findings: Findings) -> str:
+    """Users' text is only ever in a code span, and never in a table, where a | would end it."""
+    paragraphs = [each for source in findings.sources for each in _of_source(source)]
+    if findings.passages:
+        paragraphs.append(findings.passages.sentence)
+    return "\n\n".join([*paragraphs, *_of_words(findings)]) + "\n"
+
+
+def _of_source(source: SourceFindings) -> Iterator[str]:
+    kept = f"{source.kept:,} of the {source.read:,} stories read"
+    yield f"### {code_span(source.label)}: kept {kept}"
+    if source.bounds:
+        yield f"**These figures are for part of the source.** {' '.join(source.bounds)}"
+    if source.shortfall:
+        yield f"**It ran short of its quota.** {source.shortfall.sentence}"
+    drops = [drop for drop in source.drops if drop.stories]
+    if drops:
+        yield "\n".join(
+            f"- {drop.stories:,} ({percent(drop.stories / source.read)}) dropped as "
+            f"{code_span(drop.reason)}: {code_span(drop.meaning)}"
+            for drop in drops
+        )
+    bands = source.skew.bands
+    if len(bands) > 1:
+        yield (
+            f"Among {source.sampled:,} of the rows read, the build keeps {percent(bands[0].rate)} "
+            f"of the stories of up to {bands[0].longest:,} words, and {percent(bands[-1].rate)} "
+            f"of those of {bands[-1].shortest:,} or more."
+        )
+
+
+def _of_words(findings: Findings) -> Iterator[str]:
+    coverage, words, hidden = findings.coverage, findings.words, findings.hidden
+    if not (coverage and words and hidden):
+        return
+    yield "### Words"
+    yield (
+        f"The lexicon's {coverage.lemmas:,} lemmas cover {percent(coverage.covered)} of the words "
+        f"in {coverage.counted:,} stories. A lemma is a word with all its forms: run, runs, ran."
+    )
+    yield (
+        f"Of the kept stories' {words.kept:,} words, {words.hidden:,} "
+        f"({percent(words.hidden / words.kept)}) were hidden behind a placeholder, such as "
+        f"`<UNK_1>` for an unknown word, and {words.deleted:,} "
+        f"({percent(words.deleted / words.kept)}) were deleted."
+    ) + (f" {words.substituted:,} got a substitute." if words.substituted else "")
+    if hidden.lemmas:
+        top = hidden.lemmas[:_LEMMAS_SHOWN]
+        listed = ", ".join(f"{code_span(lemma)} ({stories:,})" for lemma, stories in top)
+        among = f"{hidden.counted:,} kept training stories"
+        yield f"Most often hidden, with how many of {among} hid each: {listed}."

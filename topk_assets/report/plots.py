@@ -83,13 +83,6 @@ def lengths_svgs(skew: Skew) -> Svgs:
     return _svgs([partial(_lengths, skew), partial(_keep_rate, skew)])
 
 
-def _svgs(panels: list[Panel], height: float = 2.8) -> Svgs:
-    return Svgs(
-        wide=_draw(panels, "svg", (9, height)),
-        narrow=_draw(panels, "svg", (3.8, height * len(panels)), rows=len(panels)),
-    )
-
-
 def scores_png(scores: Scores) -> bytes:
     panels: list[Panel] = [partial(_scores, scores, "loss", "per_word", "Loss a word, in nats")]
     if scores["pairs"]["scored"]:
@@ -97,32 +90,23 @@ def scores_png(scores: Scores) -> bytes:
     return _draw(panels, "png", (3.8 * len(panels), 3))
 
 
-def _scores(scores: Scores, part: str, figure: str, title: str, axes: Axes) -> None:
-    groups = [*by_dataset(scores).values()]
-    values = [[model[part][figure] for model in group] for group in groups]
-    axes.plot([*map(mean, values)], "o-", color=_KEPT, label="mean")
-    for place, seeds in enumerate(values):
-        label = None if place else "each seed"
-        axes.plot([place] * len(seeds), seeds, "_:", color=_DROPPED, markersize=12, label=label)
-    bigram = scores["baselines"]["bigram"][part][figure]
-    axes.axhline(bigram, color=_SOURCE, linestyle="--", label="bigrams")
-    ks = [f"{group[0]['k']:,}" if group[0].get("k") else "all words" for group in groups]
-    axes.set_xticks(range(len(ks)), ks)
-    axes.set(title=title, xlabel="k", xlim=(-0.5, len(ks) - 0.5))
-    if part == "pairs":
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend()
+def _svgs(panels: list[Panel], height: float = 2.8) -> Svgs:
+    return Svgs(
+        wide=_draw(panels, "svg", (9, height)),
+        narrow=_draw(panels, "svg", (3.8, height * len(panels)), rows=len(panels)),
+    )
 
 
 def _draw(
     panels: list[Panel], kind: Literal["svg", "png"], inches: tuple[float, float], rows: int = 1
 ) -> bytes:
+    image = io.BytesIO()
     with style.context(_STYLE, after_reset=True):
         figure = Figure(inches, layout=ConstrainedLayoutEngine(wspace=0.06, hspace=0.06))
         grid = figure.subplots(rows, len(panels) // rows, squeeze=False)
         for panel, axes in zip(panels, grid.flat, strict=True):
             panel(axes)
-        figure.savefig(image := io.BytesIO(), format=kind, dpi=100, metadata=_NO_STAMPS[kind])
+        figure.savefig(image, format=kind, dpi=100, metadata=_NO_STAMPS[kind])
     return image.getvalue()
 
 
@@ -133,7 +117,8 @@ def _shortened(name: str) -> str:
 
 def _fates(findings: Findings, axes: Axes) -> None:
     names, counts = zip(("kept", findings.kept), *findings.dropped.most_common(), strict=True)
-    colors, labels = [_KEPT, *[_DROPPED] * (len(names) - 1)], [*map(_shortened, names)]
+    colors = [_KEPT] + [_DROPPED] * (len(names) - 1)
+    labels = [_shortened(name) for name in names]
     bars = axes.barh(range(len(names)), counts, 0.65, color=colors, tick_label=labels)
     axes.bar_label(bars, [f"{n:,} ({percent(n / findings.read)})" for n in counts], padding=4)
     axes.set(title=f"Of {findings.read:,} stories read", xticks=[], xlim=(0, max(counts) * 1.5))
@@ -142,7 +127,7 @@ def _fates(findings: Findings, axes: Axes) -> None:
 
 
 def _coverage(coverage: Coverage, axes: Axes) -> None:
-    axes.plot([*coverage.curve], [*coverage.curve.values()], ".-", color=_KEPT, clip_on=False)
+    axes.plot(list(coverage.curve), list(coverage.curve.values()), ".-", color=_KEPT, clip_on=False)
     point = max(coverage.lemmas, 1), coverage.covered
     axes.plot(*point, "o", color=_DROPPED, markersize=8, clip_on=False)
     axes.axvline(point[0], color=_DROPPED, linewidth=1, linestyle=":")
@@ -174,3 +159,20 @@ def _keep_rate(skew: Skew, axes: Axes, of_source: str = "") -> None:
     axes.set(title=f"Share kept, by length{of_source}", xlabel="words", yticks=[])
     axes.set_ylim(0, 1.15 * max([0.01, *(band.rate for band in bands)]))
     axes.spines["left"].set_visible(False)
+
+
+def _scores(scores: Scores, part: str, figure: str, title: str, axes: Axes) -> None:
+    groups = list(by_dataset(scores).values())
+    values = [[model[part][figure] for model in group] for group in groups]
+    axes.plot([mean(seeds) for seeds in values], "o-", color=_KEPT, label="mean")
+    for place, seeds in enumerate(values):
+        label = None if place else "each seed"
+        axes.plot([place] * len(seeds), seeds, "_:", color=_DROPPED, markersize=12, label=label)
+    bigram = scores["baselines"]["bigram"][part][figure]
+    axes.axhline(bigram, color=_SOURCE, linestyle="--", label="bigrams")
+    ks = [f"{group[0]['k']:,}" if group[0].get("k") else "all words" for group in groups]
+    axes.set_xticks(range(len(ks)), ks)
+    axes.set(title=title, xlabel="k", xlim=(-0.5, len(ks) - 0.5))
+    if part == "pairs":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()

@@ -15,8 +15,8 @@ def by_dataset(scores: Scores) -> dict[str, list[Scores]]:
     """Models that differ only in their seeds."""
     alike: dict[object, list[Scores]] = {}
     for model in scores["models"]:
-        key = [model.get(each) for each in ("dataset", "data_fingerprint", "size", "tokens")]
-        alike.setdefault((*key,), []).append(model)
+        key = tuple(model.get(each) for each in ("dataset", "data_fingerprint", "size", "tokens"))
+        alike.setdefault(key, []).append(model)
     is_clear = len({group[0]["dataset"] for group in alike.values()}) == len(alike)
     return {
         group[0]["dataset"] if is_clear else f"{number}: {group[0]['name']}": group

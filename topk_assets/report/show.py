@@ -1,7 +1,4 @@
-"""`topk show`: a few stories of a build, kept or dropped. It reads only the start of its files.
-
-A few stories with their edits marked, cheaply enough to show for every shard.
-"""
+"""A few stories of a build, kept or dropped, from the start of its files, with edits marked."""
 
 import difflib
 import re
@@ -26,56 +23,12 @@ from topk_assets.stories.api import check, rewrite
 from topk_assets.stories.documents import EXAMPLES, FOLDER
 from topk_assets.vocabulary.lexicon import LEXICON_FILE
 
-_CANDIDATES = 32
-_CHARACTERS = 1200
-
-
-def marked_examples(stories: Path) -> str:
-    """Markdown: of the file's first stories, the least edited, the most, and one between."""
-    with pq.ParquetFile(stories, pre_buffer=False) as file:
-        columns = ["id", "original", "text", "n_oov"]
-        batch = next(file.iter_batches(_CANDIDATES, columns=columns, use_threads=False), None)
-    if not batch:
-        return "No story was kept."
-    rows = sorted(batch.to_pylist(), key=lambda row: row["n_oov"])
-    shown = []
-    for row in (rows[n] for n in sorted({0, len(rows) // 2, len(rows) - 1})):
-        marked = mark_edits(row["original"] or row["text"], row["text"])
-        shown += [f"**Story {row['id']}**", wrapped(marked)]
-    return "\n\n".join(["An edit is shown as `[before → after]`.", *shown])
-
-
-def mark_edits(original: str, text: str, most: int = _CHARACTERS) -> str:
-    """
-    >>> mark_edits("A shiny owl sat.", "A <UNK_1> sat.")
-    'A [shiny owl → <UNK_1>] sat.'
-    """
-    before, after = (
-        re.findall(r"(?:<\w+>|\w[\w'-]*|\S)\s*", each[: 2 * most]) for each in (original, text)
-    )
-    matcher = difflib.SequenceMatcher(
-        None, [*map(str.rstrip, before)], [*map(str.rstrip, after)], autojunk=False
-    )
-    marked = ""
-    for kind, low, high, new_low, new_high in matcher.get_opcodes():
-        old, new = "".join(before[low:high]), "".join(after[new_low:new_high])
-        if len(marked) > most:
-            break
-        marked += (
-            old if kind == "equal" else f"[{old.strip()} → {new.strip()}]{old[len(old.rstrip()) :]}"
-        )
-    return marked if len(original) <= most else f"{marked[:most]}…"
-
-
-def wrapped(text: str) -> str:
-    """In a code block a story stays text, but the UI does not wrap its lines."""
-    return code_block("\n".join(textwrap.fill(line, 80) for line in text.splitlines()))
-
-
 Story = dict[str, Any]
 
+_CANDIDATES = 32
+_CHARACTERS = 1200
 _AGAIN = "Build the folder again."
-_FOR_UNKNOWN_WORDS = ("too_many_unk", "no_passage", "too_many_placeholders")
+_REASONS_IN_WORDS = ("too_many_unk", "no_passage", "too_many_placeholders", "invalid")
 
 
 class _Stats(pydantic.BaseModel):
@@ -141,9 +94,10 @@ def _place_in_source(folder: Path, stories: Path, id: int) -> Story:
 
 
 def _with_blame(folder: Path, story: Story) -> Story:
-    blame, lexicon = [*story.pop("symbols")], folder / LEXICON_FILE
-    if story["reason"] in (*_FOR_UNKNOWN_WORDS, "invalid"):
-        again = rewrite(story["text"], lexicon, **(options := rewriting_of(folder)))
+    blame, lexicon = list(story.pop("symbols")), folder / LEXICON_FILE
+    if story["reason"] in _REASONS_IN_WORDS:
+        options = rewriting_of(folder)
+        again = rewrite(story["text"], lexicon, **options)
         blame = [edit.old for edit in again.edits if "<UNK_" in edit.new]
         if story["reason"] == "invalid":
             blame = [each.text for each in check(again.text, lexicon, rules=options["rules"])]
@@ -155,3 +109,43 @@ def _drop_counts(folder: Path) -> dict[str, int]:
         arms = ", ".join(sorted(path.parent.name for path in folder.glob("*/stats.json")))
         raise TopkError(f"{folder} is a study. Give the folder of one of its arms: {arms}.")
     return read_json(folder / "stats.json", _Stats, "Give the `out` folder of a build.").dropped
+
+
+def marked_examples(stories: Path) -> str:
+    """Markdown: of the file's first stories, the least edited, the most, and one between."""
+    with pq.ParquetFile(stories, pre_buffer=False) as file:
+        columns = ["id", "original", "text", "n_oov"]
+        batch = next(file.iter_batches(_CANDIDATES, columns=columns, use_threads=False), None)
+    if not batch:
+        return "No story was kept."
+    rows = sorted(batch.to_pylist(), key=lambda row: row["n_oov"])
+    shown = []
+    for row in (rows[n] for n in sorted({0, len(rows) // 2, len(rows) - 1})):
+        marked = mark_edits(row["original"] or row["text"], row["text"])
+        shown += [f"**Story {row['id']}**", wrapped(marked)]
+    return "\n\n".join(["An edit is shown as `[before → after]`.", *shown])
+
+
+def mark_edits(original: str, text: str, most: int = _CHARACTERS) -> str:
+    """
+    >>> mark_edits("A shiny owl sat.", "A <UNK_1> sat.")
+    'A [shiny owl → <UNK_1>] sat.'
+    """
+    before, after = (
+        re.findall(r"(?:<\w+>|\w[\w'-]*|\S)\s*", each[: 2 * most]) for each in (original, text)
+    )
+    old_words, new_words = [word.rstrip() for word in before], [word.rstrip() for word in after]
+    matcher = difflib.SequenceMatcher(None, old_words, new_words, autojunk=False)
+    marked = ""
+    for kind, low, high, new_low, new_high in matcher.get_opcodes():
+        old, new = "".join(before[low:high]), "".join(after[new_low:new_high])
+        if len(marked) > most:
+            break
+        space = old[len(old.rstrip()) :]
+        marked += old if kind == "equal" else f"[{old.strip()} → {new.strip()}]{space}"
+    return marked if len(original) <= most else f"{marked[:most]}…"
+
+
+def wrapped(text: str) -> str:
+    """In a code block a story stays text, but the UI does not wrap its lines."""
+    return code_block("\n".join(textwrap.fill(line, 80) for line in text.splitlines()))

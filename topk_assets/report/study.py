@@ -1,4 +1,4 @@
-"""The arms of a study side by side, as lines for a terminal, as Markdown and as a page."""
+"""The arms of a study side by side, as lines for a terminal and as Markdown."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,7 @@ def cells(study: Study) -> list[list[str]]:
         }
         for arm in study["arms"]
     ]
-    return [[*rows[0]], *([*row.values()] for row in rows)]
+    return [list(rows[0])] + [list(row.values()) for row in rows]
 
 
 def as_lines(study: Study) -> list[str]:

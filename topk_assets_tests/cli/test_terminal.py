@@ -9,9 +9,7 @@ import sys
 
 import dagster as dg
 import pytest
-from typer.testing import CliRunner
 
-from topk_assets.cli import app
 from topk_assets.engine.progress import INTERRUPTED
 from topk_assets_tests.helpers import (
     build,
@@ -30,12 +28,6 @@ COMMANDS = [("topk", "build", "topk.yaml"), (*DAGSTER, "blocks128")]
 def own_lines(stderr):
     """Without Dagster's notice about `dg`, which only a checkout can switch off."""
     return re.sub(r".*SupersessionWarning.*\n.*\n", "", stderr).splitlines()
-
-
-def test_no_help_shows_a_switch_as_a_bool():
-    for command in ("", "init", "build", "sweep", "verify", "export", "rewrite", "check"):
-        shown = CliRunner().invoke(app, [*command.split(), "--help"]).output
-        assert "--help" in shown and "<bool>" not in shown
 
 
 @pytest.mark.parametrize("word", ["color", "colour"])

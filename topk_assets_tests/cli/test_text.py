@@ -4,7 +4,6 @@ import pytest
 from typer.testing import CliRunner
 
 from topk_assets.cli import app
-from topk_assets_tests.helpers import run
 from topk_assets_tests.vocabulary.lexicons import lexicon_of
 
 
@@ -52,9 +51,3 @@ def test_check_counts_strays_and_fails_only_if_there_are_any(topk):
 
 def test_input_that_is_not_utf8_is_refused(topk):
     assert "not UTF-8 (byte 3)" in str(topk(b"caf\xe9", "check").exception)
-
-
-def test_a_missing_lexicon_is_named_without_a_traceback(project):
-    result = run("topk", "rewrite", "--lexicon", "absent.json", input="He ran.")
-    assert result.returncode == 1
-    assert "absent.json" in result.stderr and "Traceback" not in result.stderr

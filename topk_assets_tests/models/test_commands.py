@@ -91,10 +91,10 @@ def test_a_full_disk_is_named_and_the_run_goes_on_later(topk, data, untrained, t
     assert {file.name for file in tmp_path.iterdir()} == {file.name for file in untrained.iterdir()}
 
 
-def test_blocks_too_long_to_train_on_are_refused(topk, tmp_path):
-    blocks = {"packing": "whole", "seq_len": 65_537, "num_shards": None}
-    with pytest.raises(TopkError, match="limit for training is 65,536"):
-        topk("train", build(tmp_path / "data", blocks=blocks), "--out", tmp_path / "model")
+def test_blocks_too_long_to_train_on_are_refused(topk, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("topk_assets.models.train._LONGEST_BLOCK", 127)
+    with pytest.raises(TopkError, match="blocks of 128 tokens, and the limit for training is 127"):
+        topk("train", data, "--out", tmp_path / "model")
 
 
 def test_padded_blocks_train_too(topk, tmp_path):

@@ -1,11 +1,19 @@
 import os
+from pathlib import Path
+from typing import get_args
 
 import pytest
 
+from topk_assets.definitions.launchpad import with_overrides
 from topk_assets.engine.errors import TopkError
-from topk_assets.recipe import Recipe, find_recipes, load_recipe
+from topk_assets.recipe import TINYSTORIES, Recipe, find_recipes, load_recipe, recipe_from
+from topk_assets.recipe.sections import BlocksSpec
+from topk_assets.recipe.shown import shared_settings
+from topk_assets.tokens.packers import PACKERS
 from topk_assets_tests.helpers import write_recipe
 
+RECIPES = Path(__file__).parents[2] / "recipes"
+RESERVED = (20_000, None), (10_000, 20_000)
 START = "name: a\nsource: b.jsonl\n"
 
 
@@ -26,6 +34,7 @@ START = "name: a\nsource: b.jsonl\n"
         (START + "vocabulary: {k: yes}", "vocabulary.k"),
         (START + "vocabulary: 300", "vocabulary: expected `key: value` pairs"),
         (START + "vocabulary: {}\nblocks: {seq_len: []}", "blocks.seq_len"),
+        (START + "blocks: {packing: hole}", "blocks.packing: 'hole' is not a choice. Did you"),
         (START + "name: again", "`name` is given twice"),
         ("name: ../up\nsource: b\nvocabulary: {}", "name: '../up' is not made of letters"),
         ("name: a\nvocabulary: {}", "source: this key is required"),
@@ -84,3 +93,48 @@ def test_where_recipes_are_looked_for(project, monkeypatch):
     monkeypatch.setenv("TOPK_RECIPE", "missing.yaml")
     with pytest.raises(TopkError, match=r"missing\.yaml"):
         find_recipes()
+
+
+def test_every_packer_is_a_choice():
+    assert set(get_args(BlocksSpec.model_fields["packing"].annotation)) == set(PACKERS)
+
+
+def rows_of(recipe):
+    return recipe.source[0].rows, recipe.source[0].validation_rows
+
+
+def with_source(source, **keys):
+    return recipe_from({"name": "a", "source": source, **keys}, origin="It")
+
+
+def test_no_shipped_recipe_trains_on_the_reserved_rows():
+    sources = [load_recipe(file).source[0] for file in RECIPES.rglob("*.yaml")]
+    ours = [source for source in sources if source.path == TINYSTORIES]
+    assert {source.windows[0].start for source in ours} == {20_000}
+    assert all(source.credit for source in ours)
+
+
+@pytest.mark.parametrize(
+    ("source", "keys", "rows"),
+    [
+        (f"hf://datasets/{TINYSTORIES}@main", {}, RESERVED),
+        ({"repo": TINYSTORIES.title()}, {}, RESERVED),
+        (TINYSTORIES, {"val_frac": 0.02}, ((20_000, None), None)),
+        ([TINYSTORIES, "b.txt"], {}, ((20_000, None), None)),
+        ({"path": TINYSTORIES, "validation_rows": [0, 5]}, {}, ((20_000, None), (0, 5))),
+        ({"path": TINYSTORIES, "rows": [0, None]}, {}, ((0, None), None)),
+        ({"path": TINYSTORIES, "per_shard_cap_tokens": 9}, {}, (None, None)),
+        (f"{TINYSTORIES}-v2", {}, (None, None)),
+    ],
+)
+def test_a_recipes_own_keys_come_first_and_its_card_repeats_them(source, keys, rows):
+    recipe = with_source(source, **keys)
+    assert rows_of(recipe) == rows
+    assert rows_of(recipe_from(shared_settings(recipe), origin="Its card")) == rows
+
+
+def test_the_reserved_rows_do_not_follow_a_runs_config_to_another_source():
+    recipe = with_source(TINYSTORIES)
+    assert rows_of(with_overrides(recipe, {"limit": 5})) == RESERVED
+    other = with_overrides(recipe, {"recipe": {"source": {"path": "mine.txt"}}})
+    assert rows_of(other) == (None, None) and not other.source[0].credit

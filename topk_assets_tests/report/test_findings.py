@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from topk_assets.assets import report_samples as kept_sample
-from topk_assets.assets import report_samples as source_sample
+from topk_assets.assets import report_samples
 from topk_assets.recipe import SourceSpec
 from topk_assets.report.findings import Skew
 from topk_assets.report.page import render_page
@@ -59,10 +58,10 @@ def test_hidden_and_deleted_words_are_totalled(tmp_path, rules):
 
 
 def test_a_large_source_is_sampled_from_end_to_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(source_sample, "RUNS", 4)
-    monkeypatch.setattr(source_sample, "RUN_ROWS", 10)
-    monkeypatch.setattr(source_sample, "RUN_BYTES", 5000)
-    monkeypatch.setattr(kept_sample, "STORIES_COUNTED", 100)
+    monkeypatch.setattr(report_samples, "RUNS", 4)
+    monkeypatch.setattr(report_samples, "RUN_ROWS", 10)
+    monkeypatch.setattr(report_samples, "RUN_BYTES", 5000)
+    monkeypatch.setattr(report_samples, "STORIES_COUNTED", 100)
     source = write_jsonl(tmp_path / "s.jsonl", ["go " * (row + 1) for row in range(400)])
     found = findings_of(tmp_path / "out", source=source, tokenizer="bytes")
     rows = found.sources[0].skew.lengths - 1

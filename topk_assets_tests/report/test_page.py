@@ -1,4 +1,4 @@
-"""The page in headless Chromium."""
+"""The page in headless Chromium, and the findings as Markdown."""
 
 import base64
 import re
@@ -6,9 +6,10 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from markdown_it import MarkdownIt
 
 from topk_assets.report.findings import Drop, Example, Hidden, Shortfall, Stretch, WordRate
-from topk_assets.report.page import render_page
+from topk_assets.report.page import as_markdown, render_page
 from topk_assets_tests.helpers import STORIES, write_jsonl
 from topk_assets_tests.report.builds import findings_of
 
@@ -121,3 +122,12 @@ def test_no_width_scrolls_sideways_or_shrinks_the_plots_text(findings, show, lon
             svg = base64.b64decode(uri.partition(",")[2]).decode()
             points = float(re.search(r'width="([\d.]+)pt"', svg)[1])
             assert 9 * pixels / points >= 10  # the plots' 9-point text, in pixels
+
+
+def test_users_text_stays_text_in_markdown(findings):
+    markup = "`a` | <img src=x> [b](c) **d**\n\n# e ``"
+    source = replace(findings.sources[0], label=markup, drops=[Drop(markup, 1, markup)])
+    text = as_markdown(replace(findings, sources=[source], hidden=Hidden([(markup, 1)], 1)))
+    pieces = [piece for block in MarkdownIt().parse(text) for piece in block.children or ()]
+    assert {piece.type for piece in pieces} == {"text", "code_inline"}
+    assert [piece.content for piece in pieces].count(markup.replace("\n", " ")) == 4
