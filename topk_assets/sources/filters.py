@@ -37,7 +37,8 @@ def reasons(spec: SourceSpec) -> list[str]:
         name = base = re.sub("[^a-z0-9]+", "_", f"filter_{words.lower()}").strip("_")
         copy = 1
         while name in names:
-            name = f"{base}_{(copy := copy + 1)}"
+            copy += 1
+            name = f"{base}_{copy}"
         names.append(name)
     return names
 

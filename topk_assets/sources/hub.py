@@ -34,10 +34,55 @@ _ADDRESS = re.compile(
     r"(?:@(?P<revision>refs/(?:convert/\w+|pr/\d+)|[^/]+))?(?P<inner>/.*)?"
 )
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}", re.IGNORECASE)
-
 # A file's size and content id by its name. A folder's name ends in `/`, and has None.
 _Entries = dict[str, tuple[int, str] | None]
 _Result = TypeVar("_Result")
+
+
+def locate_on_hub(path: str, revision: str | None) -> Place:
+    """`path` is `owner/name`, or `hf://datasets/owner/name[@revision][/file, folder or glob]`."""
+    parts = _ADDRESS.fullmatch(path)
+    if not parts:
+        raise TopkError(
+            f"{path} is not the address of a Hub dataset.\n"
+            "Write hf://datasets/owner/name, then a file, folder or glob if you want one."
+        )
+    if parts["revision"]:
+        in_url = unquote(parts["revision"])
+        if revision not in (None, in_url):
+            raise TopkError(f"{path} and `revision: {revision}` disagree. Remove one of them.")
+        revision = in_url
+    if revision and _COMMIT.fullmatch(revision):
+        tree = HubTree(parts["repo"], revision.lower(), is_pinned=True)
+    else:
+        tree = HubTree(parts["repo"], _resolve_commit(parts["repo"], revision), is_pinned=False)
+    inner = (parts["inner"] or "").strip("/")
+    if inner and tree.find(inner):
+        return Place(tree, [inner], commit=tree.commit)
+    if glob.has_magic(inner):
+        named = match_path(names_near(tree, [inner]), inner)
+        if named or not tree.names(f"{inner}/", recursive=False):  # a folder such as `a [1]`
+            return Place(tree, named, commit=tree.commit)
+    return Place(tree, folder=inner and f"{inner}/", commit=tree.commit)
+
+
+def _resolve_commit(repo: str, revision: str | None) -> str:
+    at = f" at {revision!r}" if revision else ""
+    try:
+        info = call_hub(
+            lambda: hf.HfApi().dataset_info(repo, revision=revision, expand=["sha"]),
+            f"open the Hub dataset {repo}{at}",
+        )
+    except TopkError as error:
+        lines = [str(error)]
+        if isinstance(error, HubUnreachable):
+            lines.append("To build from the cache, set `revision` to a 40-digit commit id.")
+        if not revision or isinstance(error, RepoNotFound):
+            lines.append(f"If you meant a local path: {Path(repo).absolute()} does not exist.")
+        raise type(error)("\n".join(lines)) from None
+    if not info.sha:
+        raise TopkError(f"The Hub dataset {repo} has no commits. Name one that holds data.")
+    return info.sha
 
 
 @dataclass(frozen=True)
@@ -106,16 +151,6 @@ class HubFile:
         fix = shlex.join([*command, "--revision", self.commit])
         advice = f"This file is not cached. To build offline, first run: {fix}"
         return _call_online(action, f"{verb} {self}", advice)
-
-
-class _NotedFile(pydantic.BaseModel):
-    size: int
-    blob_id: str
-    lfs_sha256: str | None = None
-
-
-class _NotedTree(pydantic.BaseModel):
-    files: dict[str, _NotedFile]
 
 
 class HubTree:
@@ -197,52 +232,18 @@ class HubTree:
         return {name: (file.size, file.lfs_sha256 or file.blob_id) for name, file in files.items()}
 
 
+class _NotedFile(pydantic.BaseModel):
+    size: int
+    blob_id: str
+    lfs_sha256: str | None = None
+
+
+class _NotedTree(pydantic.BaseModel):
+    files: dict[str, _NotedFile]
+
+
 def _call_online(action: Callable[[], _Result], doing: str, advice: str) -> _Result:
     try:
         return call_hub(action, doing)
     except HubUnreachable as error:
         raise HubUnreachable(f"{error}\n{advice}") from None
-
-
-def locate_on_hub(path: str, revision: str | None) -> Place:
-    """`path` is `owner/name`, or `hf://datasets/owner/name[@revision][/file, folder or glob]`."""
-    if not (parts := _ADDRESS.fullmatch(path)):
-        raise TopkError(
-            f"{path} is not the address of a Hub dataset.\n"
-            "Write hf://datasets/owner/name, then a file, folder or glob if you want one."
-        )
-    if parts["revision"]:
-        if revision not in (None, in_url := unquote(parts["revision"])):
-            raise TopkError(f"{path} and `revision: {revision}` disagree. Remove one of them.")
-        revision = in_url
-    if revision and _COMMIT.fullmatch(revision):
-        tree = HubTree(parts["repo"], revision.lower(), is_pinned=True)
-    else:
-        tree = HubTree(parts["repo"], _resolve_commit(parts["repo"], revision), is_pinned=False)
-    inner = (parts["inner"] or "").strip("/")
-    if inner and tree.find(inner):
-        return Place(tree, [inner], commit=tree.commit)
-    if glob.has_magic(inner):
-        named = match_path(names_near(tree, [inner]), inner)
-        if named or not tree.names(f"{inner}/", recursive=False):  # a folder such as `a [1]`
-            return Place(tree, named, commit=tree.commit)
-    return Place(tree, folder=inner and f"{inner}/", commit=tree.commit)
-
-
-def _resolve_commit(repo: str, revision: str | None) -> str:
-    at = f" at {revision!r}" if revision else ""
-    try:
-        info = call_hub(
-            lambda: hf.HfApi().dataset_info(repo, revision=revision, expand=["sha"]),
-            f"open the Hub dataset {repo}{at}",
-        )
-    except TopkError as error:
-        lines = [str(error)]
-        if isinstance(error, HubUnreachable):
-            lines.append("To build from the cache, set `revision` to a 40-digit commit id.")
-        if not revision or isinstance(error, RepoNotFound):
-            lines.append(f"If you meant a local path: {Path(repo).absolute()} does not exist.")
-        raise type(error)("\n".join(lines)) from None
-    if not info.sha:
-        raise TopkError(f"The Hub dataset {repo} has no commits. Name one that holds data.")
-    return info.sha

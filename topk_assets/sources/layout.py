@@ -1,6 +1,6 @@
 """Which files of a folder or repo a source reads: its config or prefix, splits and format.
 
-A dataset card's licence, credit and citation, and the files that its `configs` name.
+The dataset card speaks first, and also gives the licence and credit. Then the files' names do.
 """
 
 import difflib
@@ -86,7 +86,8 @@ class Card(BaseModel, coerce_numbers_to_str=True):
 
     @cached_property
     def _resolved(self) -> _Configs:
-        if not (declared := self.declared):
+        declared = self.declared
+        if not declared:
             return _Configs(default="default", configs={"default": Config("", {})})
         try:
             return remembered(
@@ -107,8 +108,8 @@ def _ask_datasets(declared: list[dict[str, Any]]) -> _Configs:
     for name, config in named.items():
         folder = posixpath.normpath(str(config.get("data_dir") or "."))
         folder = "" if folder == "." else f"{folder}/"
-        splits = sanitize_patterns(config.get("data_files") or {})
-        globs = {s: [posixpath.normpath(folder + path) for path in splits[s]] for s in splits}
+        given = sanitize_patterns(config.get("data_files") or {})
+        globs = {s: [posixpath.normpath(folder + path) for path in given[s]] for s in given}
         if any("\0" in path for paths in ([folder], *globs.values()) for path in paths):
             raise ValueError("a path has a NUL character")
         configs[name] = Config(folder, globs)
@@ -160,7 +161,8 @@ class FolderLayout:
 
     def choose_config(self) -> ChosenFiles:
         config = self.card.config(self.spec.config)
-        if not (patterns := config.patterns):
+        patterns = config.patterns
+        if not patterns:
             return self.choose_folder(config.folder)
         wanted = [self._find_split(name, patterns) for name in self._wanted_splits]
         globs = [pattern for split in wanted for pattern in patterns[split]]
@@ -178,17 +180,17 @@ class FolderLayout:
         names = sorted(name for name in listed if not splits.is_ignored(name.removeprefix(folder)))
         if folder and not names:
             raise self.no_folder(folder)
-        if not (data := self.data_among(names)):
+        data = self.data_among(names)
+        if not data:
             raise no_data_files(f"{self.tree}/{folder}".rstrip("/"), names)
         found = splits.splits_by_name(self.tree, data, folder)
         # A folder is chosen past the card's configs, but not past what they hold out.
-        for config in self.card.configs().values() if folder else ():
+        configs = list(self.card.configs().values()) if folder else []
+        for config in configs:
             for split, files in _splits_of(config, data).items():
                 if files and is_held_out(split):
                     found.setdefault(standard_name(split), []).extend(files)
-        has_card = (
-            any(config.patterns for config in self.card.configs().values()) if folder else False
-        )
+        has_card = any(config.patterns for config in configs)
         if standard_name(self.spec.split) == "train" and "train" in found and not has_card:
             found["train"] += self._unnamed_parts(found, data, folder)
         return self._choose(found, names)
@@ -278,7 +280,8 @@ class FolderLayout:
         return ChosenFiles(train, validation, sorted(set(names).difference(train, validation)))
 
     def _readable(self, split: list[str], seen: list[str]) -> list[str]:
-        if not (chosen := self.in_format(list(dict.fromkeys(split)))):
+        chosen = self.in_format(list(dict.fromkeys(split)))
+        if not chosen:
             raise no_data_files(str(self.tree), split or seen)
         if not self.is_hub:
             self._refuse_copies(chosen)
@@ -287,7 +290,8 @@ class FolderLayout:
     def _refuse_copies(self, names: list[str]) -> None:
         first_with: dict[str, str] = {}
         for name in filter(formats.format_name, names):
-            if (first := first_with.setdefault(stem_and_ending(name)[0], name)) != name:
+            first = first_with.setdefault(stem_and_ending(name)[0], name)
+            if first != name:
                 kinds = sorted({str(formats.format_name(copy)) for copy in (first, name)})
                 pick = f"Set `format` to {' or '.join(kinds)} to read only those files. "
                 raise TopkError(

@@ -81,7 +81,8 @@ def _listing(tree: Tree, choice: ChosenFiles, spec: SourceSpec) -> Listing:
 
 
 def _listed_file(tree: Tree, name: str) -> DataFile:
-    if (file := tree.find(name)) is None:
+    file = tree.find(name)
+    if file is None:
         raise TopkError(f"{name} has just left {tree}.\nRun again once nothing is writing there.")
     return file
 
@@ -107,7 +108,8 @@ def _choose_named(spec: SourceSpec, names: list[str]) -> ChosenFiles:
             "Check the pattern. `**/` searches subfolders; hidden files and outputs are left out."
         )
     wanted = formats.without_notes(names, spec) if glob.has_magic(source) else names
-    if not (readable := [name for name in wanted if formats.format_name(name, spec)]):
+    readable = [name for name in wanted if formats.format_name(name, spec)]
+    if not readable:
         if glob.has_magic(source):
             raise no_data_files(source, names)
         raise TopkError(
@@ -122,7 +124,9 @@ def _choose_sites(layout: FolderLayout, folder: str) -> ChosenFiles:
     spec = layout.spec
     if spec.sites:
         sites = list(dict.fromkeys(f"{folder}{_site_folder(site)}/" for site in spec.sites))
-    elif not (sites := _folders_among(layout.tree.names(folder, recursive=False))):
+    else:
+        sites = _folders_among(layout.tree.names(folder, recursive=False))
+    if not sites:
         raise TopkError(
             f"{spec.shown_path} has no folder for any site{f' in {folder}' if folder else ''}.\n"
             "Set `path` to what holds the sites' folders, or name the files with a glob."
@@ -190,7 +194,8 @@ class _LazyFiles:
         turns += map(self._walk, self._ordered(_folders_among(names), folder))
         while turns:
             for turn in list(turns):
-                if (name := next(turn, None)) is None:
+                name = next(turn, None)
+                if name is None:
                     turns.remove(turn)
                 else:
                     yield name

@@ -1,11 +1,11 @@
-"""Ranges of a source's rows: all that a worker needs in order to read them.
-
-A source file, decoded and filtered once, and kept as chunks that workers read independently.
+"""A source's rows, in ranges that workers read independently.
 
 Most formats can only be read from their start, and a remote file should be fetched once. So a file
-is extracted as far as it is needed, into `<key>-<number>` files in the build's cache. The key
-covers the file's content and how it is read, and a chunk ends at a row that depends on nothing
-else. A chunk file is a checksum, one line of JSON, then an Arrow stream.
+is decoded and filtered as far as it is needed, into chunks named `<key>-<number>` in the build's
+cache. The key covers the file's content and how it is read, and a chunk ends at a row that depends
+on nothing else. A chunk file is a checksum, one line of JSON, then an Arrow stream.
+
+A `RowRange` is made of spans: parts of chunks, or of Parquet files that are read in place.
 """
 
 import json
@@ -32,9 +32,23 @@ from topk_assets.sources.memo import read_checked, write_checked
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
+BATCH_BYTES = 16 << 20
 # `dropped` is PASSED, BOILERPLATE, or an index into `reasons`, in which case the text is null.
 BOILERPLATE = -2  # the row is all markup, though only its place in the file shows that
 ROWS = pa.schema([("text", pa.large_string()), ("dropped", pa.int16())])
+
+
+def read_filtered(
+    file: DataFile, spec: SourceSpec, *, skip: int = 0, share: float = 1
+) -> Iterator[tuple[pa.RecordBatch, dict[str, str]]]:
+    """The rows after the first `skip`, as ROWS, each batch with what has been detected so far."""
+    extra = filters.columns_needed(spec)
+    for rows in formats.read_rows(file, spec, extra=extra, skip=skip, share=share):
+        texts, failed = filters.apply_filters(spec, file, rows)
+        dropped = np.where(rows.bad, len(reasons(spec)) - 1, failed).astype(np.int16)
+        if rows.boilerplate is not None:
+            dropped[rows.boilerplate & (dropped < 0)] = BOILERPLATE
+        yield pa.record_batch([null_where(texts, dropped >= 0), dropped], ROWS), rows.choices
 
 
 def reasons(spec: SourceSpec) -> dict[str, str]:
@@ -64,10 +78,32 @@ class Chunk:
         return found and found[0]
 
     def read(self) -> pa.RecordBatch:
-        if not (found := _load(self.path)) or found[0] != self:
+        found = _load(self.path)
+        if not found or found[0] != self:
             raise TopkError(f"{self.path} changed or was removed during the build. Run again.")
         options = pa.ipc.IpcReadOptions(use_threads=False)
         return pa.ipc.open_stream(found[1], options=options).read_next_batch()
+
+
+def _save(path: Path, rows: pa.RecordBatch, is_last: bool, choices: dict[str, str]) -> Chunk:
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(sink, ROWS, options=options) as writer:
+        writer.write_batch(rows)
+    data, offsets = buffers(rows["text"].fill_null(""))
+    texts, dropped = data[offsets[0] : offsets[-1]], np.from_dlpack(rows["dropped"])
+    digest = hash_bytes(part.tobytes() for part in (np.diff(offsets), dropped, texts))
+    facts = len(rows), len(texts), is_last, choices, digest
+    write_checked(path, json.dumps(facts).encode() + b"\n", sink.getvalue())
+    return Chunk(path, *facts)
+
+
+def _load(path: Path) -> tuple[Chunk, bytes] | None:
+    content = read_checked(path)
+    if content is None:
+        return None
+    header, _, stream = content.partition(b"\n")
+    return Chunk(path, *json.loads(header)), stream
 
 
 @dataclass(frozen=True)
@@ -86,7 +122,8 @@ class Extraction:
         return chunks if self._suffice(chunks) else None
 
     def run(self) -> list[Chunk]:
-        if self._suffice(chunks := self._found()):
+        chunks = self._found()
+        if self._suffice(chunks):
             return chunks
         skip = sum(chunk.rows for chunk in (*self.after, *chunks))
         for rows, is_last, choices in self._cut(skip):
@@ -114,7 +151,8 @@ class Extraction:
     def _cut(self, skip: int) -> Iterator[tuple[pa.RecordBatch, bool, dict[str, str]]]:
         """The last chunk is the first one that is not full, and may have no rows."""
         held = [pa.RecordBatch.from_pylist([], ROWS)]
-        rows_left, bytes_left, choices = CHUNK_ROWS, CHUNK_BYTES, dict[str, str]()
+        rows_left, bytes_left = CHUNK_ROWS, CHUNK_BYTES
+        choices: dict[str, str] = {}
         for batch, choices in self._read(skip):
             while len(batch):
                 head = batch[:rows_left]
@@ -151,44 +189,6 @@ def _run_all(workers: Workers, extractions: Sequence[Extraction]) -> Iterator[li
         raise TopkError(
             f"{error}\nOne of the files being read may be damaged or inflate too far: {unread}."
         ) from error
-
-
-def read_filtered(
-    file: DataFile, spec: SourceSpec, *, skip: int = 0, share: float = 1
-) -> Iterator[tuple[pa.RecordBatch, dict[str, str]]]:
-    """The rows after the first `skip`, as ROWS, each batch with what has been detected so far."""
-    extra = filters.columns_needed(spec)
-    for rows in formats.read_rows(file, spec, extra=extra, skip=skip, share=share):
-        texts, failed = filters.apply_filters(spec, file, rows)
-        dropped = np.where(rows.bad, len(reasons(spec)) - 1, failed).astype(np.int16)
-        if rows.boilerplate is not None:
-            dropped[rows.boilerplate & (dropped < 0)] = BOILERPLATE
-        yield pa.record_batch([null_where(texts, dropped >= 0), dropped], ROWS), rows.choices
-
-
-def _save(path: Path, rows: pa.RecordBatch, is_last: bool, choices: dict[str, str]) -> Chunk:
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    with pa.ipc.new_stream(sink, ROWS, options=options) as writer:
-        writer.write_batch(rows)
-    data, offsets = buffers(rows["text"].fill_null(""))
-    texts, dropped = data[offsets[0] : offsets[-1]], np.from_dlpack(rows["dropped"])
-    digest = hash_bytes(part.tobytes() for part in (np.diff(offsets), dropped, texts))
-    facts = len(rows), len(texts), is_last, choices, digest
-    write_checked(path, json.dumps(facts).encode() + b"\n", sink.getvalue())
-    return Chunk(path, *facts)
-
-
-def _load(path: Path) -> tuple[Chunk, bytes] | None:
-    if (content := read_checked(path)) is None:
-        return None
-    header, _, stream = content.partition(b"\n")
-    return Chunk(path, *json.loads(header)), stream
-
-
-BATCH_BYTES = 16 << 20
-
-_read_again = reused(Chunk.read)
 
 
 @dataclass(frozen=True)
@@ -228,6 +228,9 @@ class ParquetSpan:
                 yield from parquet.read(file, stream, self.column, self.groups, *wanted)
 
 
+_read_again = reused(Chunk.read)
+
+
 @dataclass(frozen=True)
 class ChunkSpan:
     chunk: Chunk
@@ -263,7 +266,7 @@ class PickedSpan:
         if isinstance(span, PickedSpan):
             return cls.of(span.span, span.picks[picks])
         if isinstance(span, ParquetSpan):
-            pieces = [*pieces_of([group.rows for group in span.groups], picks + span.skip)]
+            pieces = list(pieces_of([group.rows for group in span.groups], picks + span.skip))
             groups = tuple(span.groups[number] for number, _ in pieces)
             starts = np.cumsum([0, *(group.rows for group in groups)])
             picks = np.concatenate([starts[n] + own for n, (_, own) in enumerate(pieces)])
@@ -291,18 +294,6 @@ class PickedSpan:
             done += len(rows)
 
 
-def pieces_of(sizes: Sequence[int], picks: Array) -> Iterator[tuple[int, Array]]:
-    """For pieces laid end to end: the number of each that has any picks, and those within it.
-
-    >>> [(n, own.tolist()) for n, own in pieces_of([3, 3, 3], np.array([1, 6, 8]))]
-    [(0, [1]), (2, [0, 2])]
-    """
-    starts = np.cumsum([0, *sizes])
-    edges = np.searchsorted(picks, starts)
-    for number in np.flatnonzero(np.diff(edges)).tolist():
-        yield number, picks[edges[number] : edges[number + 1]] - starts[number]
-
-
 @dataclass(frozen=True)
 class RowRange:
     """Rows `start` to `stop` of one split. Small and picklable: it holds no token or handle."""
@@ -328,9 +319,11 @@ class RowRange:
         stop = min(max(stop, start), self.stop)
         touched, row = [], self.start
         for span in self.spans:
-            if (low := max(start - row, 0)) < (high := min(stop - row, span.rows)):
+            low, high = max(start - row, 0), min(stop - row, span.rows)
+            if low < high:
                 touched.append(span.cut(low, high))
-            if (row := row + span.rows) >= stop:
+            row += span.rows
+            if row >= stop:
                 break
         return replace(self, start=start, stop=stop, spans=tuple(touched))
 
@@ -344,11 +337,23 @@ class RowRange:
         return [self.range(start, start + size) for start in range(self.start, self.stop, size)]
 
     def read(self, batch_size: int) -> Iterator[pa.RecordBatch]:
-        """Every row in order, as `chunks.ROWS`.
+        """Every row in order, as `ROWS`.
 
         A batch has `batch_size` rows, or fewer if it is the last or has reached `BATCH_BYTES`.
         """
         return _rebatch((rows for span in self.spans for rows in span.read()), batch_size)
+
+
+def pieces_of(sizes: Sequence[int], picks: Array) -> Iterator[tuple[int, Array]]:
+    """For pieces laid end to end: the number of each that has any picks, and those within it.
+
+    >>> [(n, own.tolist()) for n, own in pieces_of([3, 3, 3], np.array([1, 6, 8]))]
+    [(0, [1]), (2, [0, 2])]
+    """
+    starts = np.cumsum([0, *sizes])
+    edges = np.searchsorted(picks, starts)
+    for number in np.flatnonzero(np.diff(edges)).tolist():
+        yield number, picks[edges[number] : edges[number + 1]] - starts[number]
 
 
 def _rebatch(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:

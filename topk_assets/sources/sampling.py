@@ -8,6 +8,7 @@ The steps are between short runs of rows, so that most of a large file is never 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import TypeVar
@@ -20,7 +21,7 @@ from topk_assets.engine.errors import explain_unreadable
 from topk_assets.engine.texts import Array
 from topk_assets.engine.workers import Workers
 from topk_assets.sources.rows import Chunk, ChunkSpan, RowRange, extract, pieces_of
-from topk_assets.sources.source import Source
+from topk_assets.sources.source import Source, walk
 
 RUNS = 512  # the places that a sample comes from, if it has as many rows
 LARGE_BYTES = 1 << 30  # of a source's files
@@ -114,7 +115,7 @@ def across_files(
     if source.spec.has_rows:  # they are counted through the files, so none can be passed over
         return training_rows(source, workers, rows=min(rows, size / _BYTES_A_ROW))
     listed = source.listing.files
-    files = listed if isinstance(listed, list) else [*islice(listed, _FILES)]
+    files = listed if isinstance(listed, list) else list(islice(listed, _FILES))
     is_capped = bool(source.spec.per_shard_cap_tokens)
     sizes = [_FILES if is_capped else max(file.size, _FILES) for file in files]
     parts = {n: len(own) / _FILES for n, own in pieces_of(sizes, spread(sum(sizes), _FILES))}
@@ -138,18 +139,14 @@ def training_rows(
     windows = [window for window in source.spec.windows if not window.held_out]
     if not windows:
         return []
-    rows, spans = min(windows[-1].stop, windows[-1].start + rows), list[ChunkSpan]()
-    if rows == math.inf:
-        each = math.inf if source.spec.has_rows else size_of_each
-        every = [replace(source.extraction(file), size=each) for file in source.listing.files]
-        for chunks in extract(workers, every):
-            spans += _opening(chunks, rows, each)
-    else:
-        for file in source.listing.files:
-            [chunks] = extract(workers, [replace(source.extraction(file), rows=rows)])
-            spans += _opening(chunks, rows, math.inf)
-            if (rows := rows - sum(chunk.rows for chunk in chunks)) <= 0:
-                break
+    rows = min(windows[-1].stop, windows[-1].start + rows)
+    size = math.inf if source.spec.has_rows or rows < math.inf else size_of_each
+    spans: list[ChunkSpan] = []
+    files = source.listing.files
+    for found in walk(source, partial(extract, workers), files, rows, size_of_each=size):
+        chunks = [span.chunk for span in found.spans if isinstance(span, ChunkSpan)]
+        spans += _opening(chunks, rows, size)
+        rows -= found.rows
     whole = _joined(spans, windows[0].held_out)
     return [whole.range(start, int(min(stop, whole.stop))) for start, stop, _ in windows]
 
@@ -164,7 +161,8 @@ def _opening(chunks: Iterable[Chunk], rows: float, size: float) -> list[ChunkSpa
     spans = []
     for chunk in chunks:
         fitting = size * chunk.rows / chunk.size if chunk.size else math.inf
-        if (taken := math.ceil(min(chunk.rows, rows, fitting))) > 0:
+        taken = math.ceil(min(chunk.rows, rows, fitting))
+        if taken > 0:
             spans.append(ChunkSpan(chunk, 0, taken))
         rows, size = rows - chunk.rows, size - chunk.size
     return spans

@@ -102,7 +102,8 @@ def splits_by_name(tree: Tree, names: Sequence[str], folder: str = "") -> Splits
 def _by_extension(names: list[str]) -> Splits:
     splits: Splits = {}
     for name in names:
-        if (ending := stem_and_ending(name)[1]) in _EXTENSIONS:
+        ending = stem_and_ending(name)[1]
+        if ending in _EXTENSIONS:
             splits.setdefault(standard_name(ending[1:]), []).append(name)
     train = splits.get("train", [])
     if len(set(map(posixpath.basename, train))) < len(train):

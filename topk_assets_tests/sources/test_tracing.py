@@ -1,7 +1,7 @@
 import pytest
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.sources import rows as chunks
+from topk_assets.sources import rows
 from topk_assets.sources.source import table_name, trace_story
 from topk_assets_tests.helpers import build, kept
 from topk_assets_tests.sources.corpora import write
@@ -31,7 +31,7 @@ def story(file, row):
     ],
 )
 def test_each_kept_story_leads_to_its_file_and_row(tmp_path, monkeypatch, keys, changes):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 8)
+    monkeypatch.setattr(rows, "CHUNK_ROWS", 8)
     for file, size in SIZES.items():
         write(tmp_path / "in" / file, [story(file, row) for row in range(size)])
     source = {"path": str(tmp_path / "in"), "name": "tales", **keys}

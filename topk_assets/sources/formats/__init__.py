@@ -1,5 +1,6 @@
 """File formats, each read once from its start as batches of rows, in bounded memory."""
 
+from topk_assets.sources.formats.read import ColumnsTaken, Rows, read_rows
 from topk_assets.sources.formats.reading import (
     FORMAT_NAMES,
     READABLE,
@@ -8,7 +9,6 @@ from topk_assets.sources.formats.reading import (
     looks_like_data,
     without_notes,
 )
-from topk_assets.sources.formats.rows import ColumnsTaken, Rows, read_rows
 from topk_assets.sources.formats.text import holds_a_document_a_file
 
 __all__ = [

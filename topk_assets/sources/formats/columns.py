@@ -1,7 +1,4 @@
-"""What Parquet and Arrow files share: typed columns, and Arrow's errors.
-
-Which columns hold the text.
-"""
+"""Which columns hold the text: by their names in any format, and by their types in Arrow's."""
 
 import errno
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,11 +16,8 @@ from topk_assets.sources.formats.reading import Batch, Reading
 _WELL_KNOWN = {"story", "content", "contents", "document", "body", "article", "raw_content"}
 # Beside a list of messages, say, one of these is the only string but not the document.
 _LABELS = {"id", "_id", "uuid", "url", "path", "name", "title", "source", "label", "date"}
-
-
-def names_the_text(name: str, wanted: str | Sequence[str] | None) -> bool:
-    names = [wanted] if isinstance(wanted, str) else wanted or ["text", *_WELL_KNOWN]
-    return _plain(name) in map(_plain, names)
+BATCH_BYTES = 8 << 20
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def choose_columns(reading: Reading, holds_text: Mapping[str, bool]) -> list[str]:
@@ -34,6 +28,73 @@ def choose_columns(reading: Reading, holds_text: Mapping[str, bool]) -> list[str
     if chosen != (wanted or ["text"]):
         reading.choices["column"] = ", ".join(chosen)
     return chosen
+
+
+def _choose(reading: Reading, wanted: str, holds_text: Mapping[str, bool]) -> str:
+    found = _named(wanted or "text", holds_text)
+    if wanted and not found:
+        raise missing_column(reading.file, wanted, holds_text)
+    texts = [name for name in holds_text if holds_text[name]]
+    known = [name for name in holds_text if _plain(name) in _WELL_KNOWN]
+    found = found or [name for name in known if name in texts] or known or texts
+    if len(found) > 1:
+        parts = [name for name in found if not _plain(name).endswith(("id", "title"))]
+        raise TopkError(
+            f"{reading.file} has several columns that could be the text: "
+            f"{name_some(map(repr, found), 30)}.\nSet the source's `column` to the right one. To "
+            f"join several into one story, list them: `column: [{name_some(parts or found, 30)}]`."
+        )
+    if not found or (not wanted and _plain(found[0]) in _LABELS):
+        raise TopkError(
+            f"{reading.file} has no column of text. Its columns: "
+            f"{name_some(map(repr, holds_text), 30)}.\nSet the source's `column` to the right one."
+        )
+    return found[0]
+
+
+def names_the_text(name: str, wanted: str | Sequence[str] | None) -> bool:
+    names = [wanted] if isinstance(wanted, str) else wanted or ["text", *_WELL_KNOWN]
+    return _plain(name) in map(_plain, names)
+
+
+def has_column(name: str, columns: Iterable[str]) -> bool:
+    return bool(_named(name, columns))
+
+
+def find_extra(file: DataFile, name: str, columns: Iterable[str]) -> str:
+    """The column that a filter means by `name`."""
+    columns = list(columns)
+    found = _named(name, columns)
+    if len(found) == 1:
+        return found[0]
+    raise TopkError(
+        f"{file} has no column {name!r} to filter on. "
+        f"Its columns: {name_some(map(repr, columns), 30)}.\nCorrect or remove the filter."
+    )
+
+
+def repeated_column(file: DataFile, name: str) -> TopkError:
+    return TopkError(f"{file} has several columns named {name!r}.\nRename all but one.")
+
+
+def _named(wanted: str, columns: Iterable[str]) -> list[str]:
+    found = [name for name in columns if _plain(name) == _plain(wanted)]
+    return [wanted] if wanted in found else found
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()
+
+
+def join(parts: Sequence[pa.LargeStringArray]) -> pa.LargeStringArray:
+    """One text from several columns, with a space between those that have a value."""
+    if len(parts) == 1:
+        return parts[0]
+    texts, *later = (pc.if_else(pc.equal(part, ""), None, part) for part in parts)
+    for part in later:
+        both = pc.binary_join_element_wise(texts, part, pa.scalar(" ", pa.large_string()))
+        texts = pc.coalesce(both, texts, part)
+    return texts
 
 
 class ColumnWatch:
@@ -76,7 +137,8 @@ class ColumnWatch:
                 self._beside.add(name)
         has_rival = any(map(self.is_rival, self._beside))
         for number in records if has_rival else sorted(records.keys() - full.keys()):
-            if (other := self.doubt(records[number])) is not None:
+            other = self.doubt(records[number])
+            if other is not None:
                 raise self._reading.error(
                     place(number),
                     f"the text was taken from {self.column!r}, but this row seems to have it in "
@@ -98,75 +160,11 @@ def _is_filled(value: object) -> bool:
 def _strings(value: object) -> Iterator[str]:
     values = [value]
     while values:
-        if isinstance(value := values.pop(), str):
+        value = values.pop()
+        if isinstance(value, str):
             yield value.strip()
         elif isinstance(value, list | dict):
             values += value.values() if isinstance(value, dict) else value
-
-
-def has_column(name: str, columns: Iterable[str]) -> bool:
-    return bool(_named(name, columns))
-
-
-def join(parts: Sequence[pa.LargeStringArray]) -> pa.LargeStringArray:
-    """One text from several columns, with a space between those that have a value."""
-    if len(parts) == 1:
-        return parts[0]
-    texts, *later = (pc.if_else(pc.equal(part, ""), None, part) for part in parts)
-    for part in later:
-        both = pc.binary_join_element_wise(texts, part, pa.scalar(" ", pa.large_string()))
-        texts = pc.coalesce(both, texts, part)
-    return texts
-
-
-def _choose(reading: Reading, wanted: str, holds_text: Mapping[str, bool]) -> str:
-    found = _named(wanted or "text", holds_text)
-    if wanted and not found:
-        raise missing_column(reading.file, wanted, holds_text)
-    texts = [name for name in holds_text if holds_text[name]]
-    known = [name for name in holds_text if _plain(name) in _WELL_KNOWN]
-    found = found or [name for name in known if name in texts] or known or texts
-    if len(found) > 1:
-        parts = [name for name in found if not _plain(name).endswith(("id", "title"))]
-        raise TopkError(
-            f"{reading.file} has several columns that could be the text: "
-            f"{name_some(map(repr, found), 30)}.\nSet the source's `column` to the right one. To "
-            f"join several into one story, list them: `column: [{name_some(parts or found, 30)}]`."
-        )
-    if not found or (not wanted and _plain(found[0]) in _LABELS):
-        raise TopkError(
-            f"{reading.file} has no column of text. Its columns: "
-            f"{name_some(map(repr, holds_text), 30)}.\nSet the source's `column` to the right one."
-        )
-    return found[0]
-
-
-def find_extra(file: DataFile, name: str, columns: Iterable[str]) -> str:
-    """The column that a filter means by `name`."""
-    columns = list(columns)
-    if len(found := _named(name, columns)) == 1:
-        return found[0]
-    raise TopkError(
-        f"{file} has no column {name!r} to filter on. "
-        f"Its columns: {name_some(map(repr, columns), 30)}.\nCorrect or remove the filter."
-    )
-
-
-def repeated_column(file: DataFile, name: str) -> TopkError:
-    return TopkError(f"{file} has several columns named {name!r}.\nRename all but one.")
-
-
-def _named(wanted: str, columns: Iterable[str]) -> list[str]:
-    found = [name for name in columns if _plain(name) == _plain(wanted)]
-    return [wanted] if wanted in found else found
-
-
-def _plain(name: str) -> str:
-    return name.strip().casefold()
-
-
-BATCH_BYTES = 8 << 20
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class Columns(NamedTuple):
@@ -186,11 +184,8 @@ class Columns(NamedTuple):
         text = choose_columns(reading, {name: name in strings for name in kinds})
         paths = {".".join(path): path for path in _paths(schema)}
         extra = {name: paths[find_extra(file, name, paths)] for name in reading.extra}
-        rivals = (
-            []
-            if reading.spec.column
-            else [n for n in reading.passed_over if names_the_text(n, None)]
-        )
+        passed_over = [] if reading.spec.column else reading.passed_over
+        rivals = [name for name in passed_over if names_the_text(name, None)]
         for name in [*text, *rivals, *(path[0] for path in extra.values())]:
             if schema.names.count(name) > 1:
                 raise repeated_column(file, name)
@@ -209,7 +204,8 @@ class Columns(NamedTuple):
         for values in [*parts, *extra.values()]:
             values.validate(full=True)  # Arrow's readers take UTF-8 and offsets on trust
         if self.rivals and not pc.all(pc.greater(_lengths(parts[0]), 0), min_count=0).as_py():
-            (named := table.select([*self.text, *self.rivals])).validate(full=True)
+            named = table.select([*self.text, *self.rivals])
+            named.validate(full=True)
             self.watch.check(named.to_pylist(), lambda row: f"row {first + row + 1}")
         starts = _batch_starts(parts)
         for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
@@ -259,7 +255,7 @@ def _batch_starts(parts: list[pa.Array]) -> list[int]:
     if is_plain and sum(part.get_total_buffer_size() for part in parts) < BATCH_BYTES:
         return [0] if len(parts[0]) else []
     sizes = sum(np.cumsum(_lengths(part)) for part in parts)
-    return [*np.unique(sizes // BATCH_BYTES, return_index=True)[1].tolist()]
+    return list(np.unique(sizes // BATCH_BYTES, return_index=True)[1].tolist())
 
 
 def _lengths(texts: pa.Array) -> pa.Array:

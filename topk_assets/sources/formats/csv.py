@@ -1,8 +1,6 @@
-"""CSV and TSV: from rows of cells to the text and the typed columns that filters need.
+"""CSV and TSV: the header and delimiter are found, rows are parsed, and their columns are typed.
 
-Parses CSV and TSV with Python's `csv`: unlike Arrow's, it notices an unclosed quote.
-
-Finds the header of a CSV or TSV file, and with it the delimiter, from the text's column.
+The parser is Python's `csv`: unlike Arrow's, it notices an unclosed quote.
 """
 
 import csv
@@ -36,15 +34,63 @@ from topk_assets.sources.formats.reading import (
     format_name,
 )
 
-ONE_COLUMN = "\0"  # a delimiter that no good row holds
-
+_ONE_COLUMN = "\0"  # a delimiter that no good row holds
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 20
 _DECLARED = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 _NAME = re.compile(r"\s*(?:[^\W\d]|[#%$])(?:\S* ){0,3}\S*(?<![.!?\"”])\s*|\s*0?")
+Row = tuple[int, list[str] | Fault]  # a line, and the cells that start on it
+_TSV_QUOTES = re.compile(
+    r"""(?<![^\t\n]) (?:
+        (?P<quoted> " (?:[^"]++|"")*+ (?: "(?![^\t\n]) | \Z ) )
+      | (?P<bare> [^\t\n"]*+ " [^\t\n]*+ )
+    )""",
+    re.VERBOSE,
+)
+_OPENING_QUOTE = re.compile(r'"(?<![^\t\n]")')
+_SPACED = re.compile(r" \S.*(?<! )")  # as in `id, text`
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "None"}
+_BOOLEANS = {"true": True, "false": False}
 
 
-class _Row(NamedTuple):
+def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+    parsed = _Parser(reading, stream)
+    rows, delimiter, header_line = iter(parsed), parsed.delimiter, parsed.header_line
+    first = next(rows, None)
+    if first is None:
+        return
+    line, cells = first
+    if isinstance(cells, Fault):
+        raise reading.error(f"line {line}", cells)
+    if header_line:
+        table = _Table(reading, cells, delimiter)
+    else:
+        table = _Table(reading, [str(n + 1) for n in range(len(cells))], delimiter)
+        rows = chain([first], rows)
+    group: list[Row] = []
+    size, header = 0, sorted(cells)
+    for line, row in rows:
+        if header_line and isinstance(row, list) and row[0] in cells and sorted(row) == header:
+            if row != cells:
+                raise reading.error(
+                    f"line {line}",
+                    "the header is repeated with its columns in another order.\n"
+                    "Save the rows from here on as a file of their own.",
+                )
+            reading.choices["repeated headers"] = "left out"  # files joined with `cat`
+            continue
+        group.append((line, row))
+        size += 64 if isinstance(row, Fault) else sum(map(len, row), 64)
+        if size >= BLOCK_BYTES:
+            yield table.batch(group)
+            group, size = [], 0
+    if group:
+        yield table.batch(group)
+
+
+class _SampleRow(NamedTuple):
     line: int
     cells: list[str]
     delimiter: str
@@ -58,7 +104,7 @@ class _Row(NamedTuple):
         return all(len(cell) <= 40 and _NAME.fullmatch(cell) for cell in self.cells)
 
 
-def find_layout(reading: Reading, sample: str, usual: str) -> tuple[str, int]:
+def _find_layout(reading: Reading, sample: str, usual: str) -> tuple[str, int]:
     """The delimiter, and the header's line or 0. `usual` is what the file's name promises."""
     spec, declared = reading.spec, _DECLARED.match(sample)
     given = spec.delimiter or (declared and declared[1])
@@ -82,27 +128,27 @@ def find_layout(reading: Reading, sample: str, usual: str) -> tuple[str, int]:
     header = candidates[0]
     if spec.header_line is None and header not in named and not header.holds_names:
         raise _unclear(reading, f"line {header.line} looks like a row, not like column names")
-    delimiter = header.delimiter if given or len(header.cells) > 1 else ONE_COLUMN
-    if not spec.delimiter and delimiter not in (usual, ONE_COLUMN):
+    delimiter = header.delimiter if given or len(header.cells) > 1 else _ONE_COLUMN
+    if not spec.delimiter and delimiter not in (usual, _ONE_COLUMN):
         reading.choices["delimiter"] = delimiter
     if spec.header_line is None and header.line != 1:
         reading.choices["header_line"] = str(header.line)
     return delimiter, 0 if spec.header_line == 0 else header.line
 
 
-def _parse(sample: str, delimiter: str, first_line: int) -> list[_Row]:
+def _parse(sample: str, delimiter: str, first_line: int) -> list[_SampleRow]:
     lines = islice(io.StringIO(sample), first_line - 1, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows: list[_Row] = []
+    rows: list[_SampleRow] = []
     line = first_line
     with suppress(csv.Error):  # the real pass meets it again, and names its line
         for cells in islice(reader, _SAMPLE_ROWS):
-            rows.append(_Row(line, cells, delimiter))
+            rows.append(_SampleRow(line, cells, delimiter))
             line = first_line + reader.line_num
     return [row for row in rows if row.filled]
 
 
-def _naming_the_text(reading: Reading, rows: list[_Row]) -> list[_Row]:
+def _naming_the_text(reading: Reading, rows: list[_SampleRow]) -> list[_SampleRow]:
     most = _TITLE_ROWS if reading.spec.header_line is None else min(reading.spec.header_line, 1)
     found = []
     for above, row in zip([None, *rows], rows[:most], strict=False):
@@ -116,18 +162,18 @@ def _naming_the_text(reading: Reading, rows: list[_Row]) -> list[_Row]:
     return found
 
 
-def _first_wide(reading: Reading, rows: list[_Row]) -> _Row | None:
+def _first_wide(reading: Reading, rows: list[_SampleRow]) -> _SampleRow | None:
     """Where the table starts, if this delimiter gives most rows the same several cells."""
     width = _width(rows)
     even = [row for row in rows if len(row.cells) == width]
     if width == 1 or len(even) <= 0.7 * len(rows):
         return None
-    return (
-        rows[0] if reading.spec.header_line else next((r for r in even if any(r.cells[1:])), None)
-    )
+    if reading.spec.header_line:
+        return rows[0]
+    return next((row for row in even if any(row.cells[1:])), None)
 
 
-def _width(rows: list[_Row]) -> int:
+def _width(rows: list[_SampleRow]) -> int:
     return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
 
 
@@ -138,26 +184,7 @@ def _unclear(reading: Reading, cause: str) -> TopkError:
     )
 
 
-Row = tuple[int, list[str] | Fault]  # a line, and the cells that start on it
-
-_TSV_QUOTES = re.compile(
-    r"""(?<![^\t\n]) (?:
-        (?P<quoted> " (?:[^"]++|"")*+ (?: "(?![^\t\n]) | \Z ) )
-      | (?P<bare> [^\t\n"]*+ " [^\t\n]*+ )
-    )""",
-    re.VERBOSE,
-)
-_OPENING_QUOTE = re.compile(r'"(?<![^\t\n]")')
-_SPACED = re.compile(r" \S.*(?<! )")  # as in `id, text`
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
-
-
-def _is_quoted(tsv: str) -> bool:
-    fields = Counter(match.lastgroup for match in _TSV_QUOTES.finditer(tsv))
-    return fields["quoted"] > fields["bare"]
-
-
-class CsvRows:
+class _Parser:
     """The rows from the header on. One with no value in any cell is not a row."""
 
     def __init__(self, reading: Reading, stream: BinaryIO) -> None:
@@ -166,9 +193,9 @@ class CsvRows:
         head, self._blocks = utf8_blocks(reading, stream)
         sample = head.decode(errors="replace")
         usual = "\t" if format_name(reading.file.name, reading.spec) == "tsv" else ","
-        self.delimiter, self.header_line = find_layout(reading, sample, usual)
+        self.delimiter, self.header_line = _find_layout(reading, sample, usual)
         quoted = reading.spec.quoted
-        is_tsv = (usual if self.delimiter == ONE_COLUMN else self.delimiter) == "\t"
+        is_tsv = (usual if self.delimiter == _ONE_COLUMN else self.delimiter) == "\t"
         if quoted is None and is_tsv and '"' in sample:
             quoted = _is_quoted(sample)
             reading.choices["quoted"] = str(quoted).lower()
@@ -190,7 +217,8 @@ class CsvRows:
         while True:
             self._line, self._fault = self._reader.line_num + 1, None
             try:
-                if (cells := next(self._reader, None)) is None:
+                cells = next(self._reader, None)
+                if cells is None:
                     return
             except csv.Error as error:
                 cells, self._fault = [], self._explain(error)
@@ -242,49 +270,9 @@ class CsvRows:
         return Fault(problem)
 
 
-_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "None"}
-_BOOLEANS = {"true": True, "false": False}
-
-
-def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
-    parsed = CsvRows(reading, stream)
-    rows, delimiter, header_line = iter(parsed), parsed.delimiter, parsed.header_line
-    if (first := next(rows, None)) is None:
-        return
-    line, cells = first
-    if isinstance(cells, Fault):
-        raise reading.error(f"line {line}", cells)
-    if header_line:
-        table = _Table(reading, cells, delimiter)
-    else:
-        table = _Table(reading, [str(n + 1) for n in range(len(cells))], delimiter)
-        rows = chain([first], rows)
-    group: list[Row] = []
-    size, header = 0, sorted(cells)
-    for row in rows:
-        # Files joined with `cat`
-        if (
-            header_line
-            and isinstance(row[1], list)
-            and row[1][0] in cells
-            and sorted(row[1]) == header
-        ):
-            if row[1] != cells:
-                raise reading.error(
-                    f"line {row[0]}",
-                    "the header is repeated with its columns in another order.\n"
-                    "Save the rows from here on as a file of their own.",
-                )
-            reading.choices["repeated headers"] = "left out"
-            continue
-        group.append(row)
-        size += 64 if isinstance(row[1], Fault) else sum(map(len, row[1]), 64)
-        if size >= BLOCK_BYTES:
-            yield table.batch(group)
-            group, size = [], 0
-    if group:
-        yield table.batch(group)
+def _is_quoted(tsv: str) -> bool:
+    fields = Counter(match.lastgroup for match in _TSV_QUOTES.finditer(tsv))
+    return fields["quoted"] > fields["bare"]
 
 
 class _Table:
@@ -354,7 +342,8 @@ class _Table:
         )
 
     def _parse(self, cell: str) -> bool | float | str | None:
-        if (cell := cell.strip()) in _MISSING:
+        cell = cell.strip()
+        if cell in _MISSING:
             return None
         if len(cell) < 40 and _NUMBER.fullmatch(cell) and (self._decimal_comma or "," not in cell):
             return float(cell.replace(",", "."))
@@ -369,7 +358,8 @@ class _Table:
     def _convert(self, name: str, cells: list[str], problems: dict[int, str]) -> pa.Array:
         if self._types[name] == pa.null():
             self._types[name] = self._type_of(cells)
-        if (kind := self._types[name]) == pa.string():
+        kind = self._types[name]
+        if kind == pa.string():
             return pa.array([cell or None for cell in cells], kind)
         values = list(map(self._parse, cells))
         for row, value in enumerate(values):

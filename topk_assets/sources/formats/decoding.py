@@ -1,11 +1,8 @@
-"""Cuts a stream of bytes at separators, holding no more than one record beyond a block.
+"""From a file's bytes to blocks of whole records: inflated, in UTF-8, with LF line ends.
 
-Turns a text file into blocks of UTF-8 with LF line ends.
-
+gzip and zstd are known by their first bytes, since browsers and Parquet writers make names lie.
 Nothing is replaced: what cannot be decoded comes out as invalid UTF-8, for the format's reader to
-blame on one row.
-
-gzip and zstd, known by their first bytes: browsers and Parquet writers make names lie.
+blame on one row. No more than one record is held beyond a block.
 """
 
 import codecs
@@ -36,6 +33,34 @@ _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
     rb"|(?P<zip>PK\x03\x04)|(?P<xz>\xfd7zXZ)|(?P<bzip2>BZh\d1AY)"
 )
+# Given all that it knows, chardet takes a short English text for a Baltic or DOS code page.
+_ENCODINGS = (
+    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "mac-roman"),
+    *("cp932", "cp949", "gb18030", "big5"),
+)
+# A block's end is held back if the next block could change its meaning.
+_UNFINISHED = re.compile(rb"(?:\r{1,2}\n?|\n)(?:\xef\xbb?)?\Z")
+_MARK_ERRORS = "topk_assets.mark"
+codecs.register_error(_MARK_ERRORS, lambda error: ("\ud800", error.end))
+Indices = npt.NDArray[np.intp]
+_OVERLAP = 256  # a separator may lie across two blocks
+
+
+def utf8_blocks(reading: Reading, stream: BinaryIO) -> tuple[bytes, Iterator[bytes]]:
+    """A sample from the file's start, and all its blocks."""
+    head, blocks = _peek(inflated_blocks(reading.file.name, stream))
+    if head.startswith((b"PAR1\x15", b"ARROW1\0")):
+        raise Fault("it is a Parquet or Arrow file.\nRename it, or set the source's `format`.")
+    return _peek(_plain_lines(_transcode(reading, blocks)))
+
+
+def _peek(blocks: Iterator[bytes], least: int = 0) -> tuple[bytes, Iterator[bytes]]:
+    taken, size = [], 0
+    while size < max(least, SAMPLE_BYTES) and (block := next(blocks, None)) is not None:
+        taken.append(block)
+        size += len(block)
+    return b"".join(taken), chain(taken, blocks)
 
 
 def inflated_blocks(name: str, stream: BinaryIO) -> Iterator[bytes]:
@@ -63,7 +88,8 @@ def seekable(name: str, stream: BinaryIO, magic: tuple[bytes, ...]) -> Iterator[
     blocks = inflated_blocks(name, stream)
     with tempfile.TemporaryFile() as copy:
         with explain_disk_errors(Path(tempfile.gettempdir())):
-            copy.write(head := next(blocks))
+            head = next(blocks)
+            copy.write(head)
             if head.startswith(magic):  # otherwise the reader refuses it from this much
                 copy.writelines(blocks)
             copy.seek(0)
@@ -73,40 +99,13 @@ def seekable(name: str, stream: BinaryIO, magic: tuple[bytes, ...]) -> Iterator[
 def _find_codec(name: str, stream: BinaryIO) -> str | None:
     head = stream.read(8)
     stream.seek(0)
-    codec = match.lastgroup if (match := _MAGIC.match(head)) else None
+    match = _MAGIC.match(head)
+    codec = match.lastgroup if match else None
     if codec not in (None, "gzip", "zstd"):
         raise Fault(f"it is a {codec} file.\nUnpack it, or compress it with gzip or zstd.")
     if codec is None and len(head) < 4 and name.lower().endswith(COMPRESSED):
         raise Fault("the compressed data is cut short.\nWrite or download the file again.")
     return codec
-
-
-# Given all that it knows, chardet takes a short English text for a Baltic or DOS code page.
-_ENCODINGS = (
-    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "mac-roman"),
-    *("cp932", "cp949", "gb18030", "big5"),
-)
-# A block's end is held back if the next block could change its meaning.
-_UNFINISHED = re.compile(rb"(?:\r{1,2}\n?|\n)(?:\xef\xbb?)?\Z")
-_MARK_ERRORS = "topk_assets.mark"
-codecs.register_error(_MARK_ERRORS, lambda error: ("\ud800", error.end))
-
-
-def utf8_blocks(reading: Reading, stream: BinaryIO) -> tuple[bytes, Iterator[bytes]]:
-    """A sample from the file's start, and all its blocks."""
-    head, blocks = _peek(inflated_blocks(reading.file.name, stream))
-    if head.startswith((b"PAR1\x15", b"ARROW1\0")):
-        raise Fault("it is a Parquet or Arrow file.\nRename it, or set the source's `format`.")
-    return _peek(_plain_lines(_transcode(reading, blocks)))
-
-
-def _peek(blocks: Iterator[bytes], least: int = 0) -> tuple[bytes, Iterator[bytes]]:
-    taken, size = [], 0
-    while size < max(least, SAMPLE_BYTES) and (block := next(blocks, None)) is not None:
-        taken.append(block)
-        size += len(block)
-    return b"".join(taken), chain(taken, blocks)
 
 
 def _transcode(reading: Reading, blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -117,7 +116,8 @@ def _transcode(reading: Reading, blocks: Iterator[bytes]) -> Iterator[bytes]:
             continue
         later = blocks if block.startswith(codecs.BOM_UTF8) else _ending_later(blocks)
         sample, blocks = _peek(chain([block], later), least=len(block) + SAMPLE_BYTES)
-        if (encoding := _detect(sample)) != "utf-8":
+        encoding = _detect(sample)
+        if encoding != "utf-8":
             reading.choices["encoding"] = encoding
     if encoding is None or codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
         yield from blocks
@@ -132,8 +132,7 @@ def _transcode(reading: Reading, blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _ending_later(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """By 4 bytes, as in release 1. A stream's order depends on where blocks end, and so does
-    every saved state."""
+    """By 4 bytes. Saved stream states depend on where blocks end, so this must stay."""
     held = b""
     for block in blocks:
         yield held + block[:4]
@@ -159,7 +158,8 @@ def _plain_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
     held = b""
     for block in chain([next(blocks, b"").removeprefix(codecs.BOM_UTF8)], blocks):
         block = held + block if held else block
-        held = match[0] if (match := _UNFINISHED.search(block[-5:])) else b""
+        match = _UNFINISHED.search(block[-5:])
+        held = match[0] if match else b""
         yield _plain(block[: len(block) - len(held)])
     yield _plain(held)
 
@@ -175,21 +175,9 @@ def _plain(block: bytes) -> bytes:
     return block
 
 
-Indices = npt.NDArray[np.intp]
-_OVERLAP = 256  # a separator may lie across two blocks
-
-
 class Block(NamedTuple):
     line: int  # that it starts on
     data: bytes | None  # whole records; None stands for one that was too long to hold
-
-
-class Lines(NamedTuple):
-    """The lines of a block that are not blank."""
-
-    indices: Indices
-    starts: Indices
-    ends: Indices  # before the newline
 
 
 def whole_records(
@@ -218,10 +206,19 @@ def whole_records(
 
 
 def _take(reading: Reading, held: bytearray, size: int) -> Block:
-    block = Block(reading.line, data := bytes(memoryview(held)[:size]))
+    data = bytes(memoryview(held)[:size])
+    block = Block(reading.line, data)
     del held[:size]
     reading.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
     return block
+
+
+class Lines(NamedTuple):
+    """The lines of a block that are not blank."""
+
+    indices: Indices
+    starts: Indices
+    ends: Indices  # before the newline
 
 
 def find_lines(data: bytes) -> Lines:

@@ -1,16 +1,9 @@
-"""JSON files: an array of objects or of strings, an object that wraps one, or objects in a row.
+"""JSON Lines, and JSON: an array of objects or strings, an object around one, or objects in a row.
 
-Python's parser takes one item at a time. A file with an object on each line goes to the JSON Lines
-reader.
-
-JSON Lines. A row is a line that is not blank.
-
-Arrow parses a block at a time. It refuses some valid blocks (a NaN in another column, a float
-after integers) and names no line, so Python's parser has the last word on a refused block: it
-returns the same rows, or says which lines are bad. It also reads the first, to find the columns,
-and any block in which the text may have moved to another.
-
-Turns parsed JSON values into rows, and says what is wrong with a bad one.
+Arrow parses lines a block at a time. It refuses some valid blocks (a NaN in another column, a float
+after integers) and names no line, so Python's parser has the last word on a refused block. That
+also reads the first block, to find the columns, and any in which the text may have moved to
+another. Other JSON is Python's alone, one item at a time.
 """
 
 import json
@@ -38,33 +31,50 @@ from topk_assets.sources.formats.columns import (
 from topk_assets.sources.formats.decoding import Lines, find_lines, utf8_blocks, whole_records
 from topk_assets.sources.formats.reading import CUT_SHORT, Batch, Fault, Reading, format_name
 
-ONE_OBJECT_EACH = 'Fix or remove it: each row must be one object, such as {"text": "..."}.'
+_ONE_OBJECT_EACH = 'Fix or remove it: each row must be one object, such as {"text": "..."}.'
 _SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-BY_COLUMNS = 'If pandas wrote the file, write it again with `to_json(orient="records")`.'
+_BY_COLUMNS = 'If pandas wrote the file, write it again with `to_json(orient="records")`.'
 _ROWS_SEARCHED = 200_000  # for a column that was asked for, so that a typo is refused quickly
+_OBJECT_A_LINE = re.compile(rb"\s*+\{[^\n]*+(?<![\[,])\n\s*+(?<=\n)\{")
+_NOT_SPACE = re.compile(r"[^ \t\n]")
+_INDEXED = re.compile(r'\{\s*"0"')
+# A group ends with the item that reaches this size. A stream's order depends on where groups end,
+# and so does every saved state.
+_GROUP_CHARACTERS = 1 << 20
 
 
-def decoder(**options: Any) -> json.JSONDecoder:
-    return json.JSONDecoder(object_pairs_hook=as_object, parse_int=_integer, **options)
+def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+    head, blocks = utf8_blocks(reading, stream)
+    records = _Records(reading, partial(_read_again, reading))
+    if _is_lines(reading, head):
+        yield from _line_batches(reading, records, blocks)
+        return
+    done, of_strings = 0, False
+    for items in _item_groups(reading, head, blocks):
+        of_strings = of_strings if done else isinstance(items[0], str)
+        if of_strings:
+            items = [{(reading.spec.text_columns or ["text"])[0]: item} for item in items]
+        yield records.batch(items, lambda row, before=done: f"item {before + row + 1}")  # type: ignore[misc]
+        done += len(items)
 
 
-def as_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """A key with several values holds a `Fault`, which is raised only if that key is read."""
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        for key in {key for key, value in pairs if value != record[key]}:
-            record[key] = Fault(
-                f"the key {key!r} is repeated, with different values.\n"
-                "Give each value a row or a key of its own."
-            )
-    return record
+def _is_lines(reading: Reading, head: bytes) -> bool:
+    is_array = head.lstrip().startswith(b"[")
+    named_lines = format_name(reading.file.name, reading.spec) == "jsonl"
+    return bool(_OBJECT_A_LINE.match(head)) or not head.strip() or (named_lines and not is_array)
 
 
-def _integer(digits: str) -> float:
-    return int(digits) if len(digits) < 400 else float(digits)  # `int` refuses a very long one
+def _read_again(first: Reading) -> Iterator[object]:
+    reading = Reading(first.file, first.spec)
+    with reading.file.open(share=0) as stream:
+        head, blocks = utf8_blocks(reading, stream)
+        if _is_lines(reading, head):
+            yield from _line_values(reading, blocks)
+        else:
+            yield from _items(_Cursor(reading, _decoded(reading, blocks)), head)
 
 
-class Records:
+class _Records:
     """The rows of one file. Its columns are chosen from the first batch that has an object."""
 
     def __init__(self, reading: Reading, read_again: Callable[[], Iterable[object]]) -> None:
@@ -76,7 +86,8 @@ class Records:
 
     def batch(self, values: Sequence[object], place: Callable[[int], str]) -> Batch:
         """Each value is a parsed row, or the `Fault` that its parsing raised."""
-        if not self.columns and (objects := [v for v in values if isinstance(v, dict)]):
+        objects = [] if self.columns else [value for value in values if isinstance(value, dict)]
+        if objects:
             self._find_columns(objects)
         if self.watch:
             self.watch.check(values, place)
@@ -103,7 +114,7 @@ class Records:
             for key, value in record.items():
                 holds_text[key] = holds_text.get(key) or isinstance(value, str | Fault)
         if len(objects) == 1 and {type(value) for value in objects[0].values()} == {dict}:
-            raise Fault(f"its one row holds only objects.\n{BY_COLUMNS}")
+            raise Fault(f"its one row holds only objects.\n{_BY_COLUMNS}")
         self._find_late_columns(holds_text)
         self.columns = choose_columns(self._reading, holds_text)
         if not self._reading.spec.column:
@@ -121,7 +132,9 @@ class Records:
             others = (holds_text.keys() - (set(wanted) - {name}) for name in wanted)
             return all(map(has_column, wanted, others))
 
-        for value in () if is_complete() else islice(self._read_again(), _ROWS_SEARCHED):
+        if is_complete():
+            return
+        for value in islice(self._read_again(), _ROWS_SEARCHED):
             if isinstance(value, dict) and not value.keys() <= holds_text.keys():
                 holds_text.update((key, isinstance(each, str)) for key, each in value.items())
                 if is_complete():
@@ -158,7 +171,7 @@ class Records:
 def _not_a_row(value: object) -> Fault:
     if isinstance(value, Fault):
         return value
-    return Fault(f"{_show(value)} is not an object.\n{ONE_OBJECT_EACH}")
+    return Fault(f"{_show(value)} is not an object.\n{_ONE_OBJECT_EACH}")
 
 
 def _text(column: str, value: object) -> bytes | None:
@@ -199,23 +212,44 @@ def _show(value: object) -> str:
     return f"{json.dumps(value):.40}"
 
 
-_LINE_DECODER = decoder()
+def _decoder(**options: Any) -> json.JSONDecoder:
+    return json.JSONDecoder(object_pairs_hook=_as_object, parse_int=_integer, **options)
 
 
-def values(reading: Reading, blocks: Iterable[bytes]) -> Iterator[object]:
-    for _, data in whole_records(reading, blocks, b"\n", reading.max_record_bytes):
-        yield from (_parse_line(reading, line) for line in (data or b"").splitlines())
+def _as_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """A key with several values holds a `Fault`, which is raised only if that key is read."""
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        for key in {key for key, value in pairs if value != record[key]}:
+            record[key] = Fault(
+                f"the key {key!r} is repeated, with different values.\n"
+                "Give each value a row or a key of its own."
+            )
+    return record
 
 
-def line_batches(reading: Reading, records: Records, blocks: Iterable[bytes]) -> Iterator[Batch]:
+def _integer(digits: str) -> float:
+    return int(digits) if len(digits) < 400 else float(digits)  # `int` refuses a very long one
+
+
+_LINE_DECODER = _decoder()
+# Python writes a missing value as NaN, though that is not JSON.
+_DECODER = _decoder(parse_constant=lambda name: None if name == "NaN" else float(name))
+
+
+def _line_batches(reading: Reading, records: _Records, blocks: Iterable[bytes]) -> Iterator[Batch]:
     for line, data in whole_records(reading, blocks, b"\n", reading.max_record_bytes):
         if data is None:
             yield Batch.of_problem(f"line {line}", reading.too_long("the line"), records.types)
-        elif len((lines := find_lines(data)).indices):
-            yield _parse(reading, records, data, lines, line)
+            continue
+        lines = find_lines(data)
+        if len(lines.indices):
+            yield _line_batch(reading, records, data, lines, line)
 
 
-def _parse(reading: Reading, records: Records, data: bytes, lines: Lines, first: int) -> Batch:
+def _line_batch(
+    reading: Reading, records: _Records, data: bytes, lines: Lines, first: int
+) -> Batch:
     def place(row: int) -> str:
         return f"line {first + lines.indices[row]}"
 
@@ -238,7 +272,7 @@ def _may_have_moved(
     return any(isinstance(row, dict) and watch.doubt(row) is not None for row in parsed)
 
 
-def _parse_block(records: Records, data: bytes, lines: Lines) -> pa.StructArray | None:
+def _parse_block(records: _Records, data: bytes, lines: Lines) -> pa.StructArray | None:
     """The wanted columns, or None if Arrow does not find one good object on each line."""
     opens_object = np.frombuffer(data, np.uint8)[lines.starts] == ord("{")
     if not records.columns or not opens_object.all():  # Arrow would take `null` for a row
@@ -268,6 +302,11 @@ def _nest(types: Mapping[tuple[str, ...], pa.DataType]) -> dict[str, Any]:
     return fields
 
 
+def _line_values(reading: Reading, blocks: Iterable[bytes]) -> Iterator[object]:
+    for _, data in whole_records(reading, blocks, b"\n", reading.max_record_bytes):
+        yield from (_parse_line(reading, line) for line in (data or b"").splitlines())
+
+
 def _parse_line(reading: Reading, line: bytes) -> object:
     try:
         return _LINE_DECODER.decode(line.decode())
@@ -275,48 +314,7 @@ def _parse_line(reading: Reading, line: bytes) -> object:
         return Fault(reading.undecodable(line[error.start]))
     except (ValueError, RecursionError) as error:
         cause = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else error
-        return Fault(f"not valid JSON ({cause}).\n{ONE_OBJECT_EACH}")
-
-
-_OBJECT_A_LINE = re.compile(rb"\s*+\{[^\n]*+(?<![\[,])\n\s*+(?<=\n)\{")
-_NOT_SPACE = re.compile(r"[^ \t\n]")
-_INDEXED = re.compile(r'\{\s*"0"')
-# Python writes a missing value as NaN, though that is not JSON.
-_DECODER = decoder(parse_constant=lambda name: None if name == "NaN" else float(name))
-# A group ends with the item that reaches this size. A stream's order depends on where groups end,
-# and so does every saved state.
-_GROUP_CHARACTERS = 1 << 20
-
-
-def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
-    head, blocks = utf8_blocks(reading, stream)
-    records = Records(reading, partial(_read_again, reading))
-    if _is_lines(reading, head):
-        yield from line_batches(reading, records, blocks)
-        return
-    done, of_strings = 0, False
-    for items in _item_groups(reading, head, blocks):
-        of_strings = of_strings if done else isinstance(items[0], str)
-        if of_strings:
-            items = [{(reading.spec.text_columns or ["text"])[0]: item} for item in items]
-        yield records.batch(items, lambda row, before=done: f"item {before + row + 1}")  # type: ignore[misc]
-        done += len(items)
-
-
-def _is_lines(reading: Reading, head: bytes) -> bool:
-    is_array = head.lstrip().startswith(b"[")
-    named_lines = format_name(reading.file.name, reading.spec) == "jsonl"
-    return bool(_OBJECT_A_LINE.match(head)) or not head.strip() or (named_lines and not is_array)
-
-
-def _read_again(first: Reading) -> Iterator[object]:
-    reading = Reading(first.file, first.spec)
-    with reading.file.open(share=0) as stream:
-        head, blocks = utf8_blocks(reading, stream)
-        if _is_lines(reading, head):
-            yield from values(reading, blocks)
-        else:
-            yield from _items(_Cursor(reading, _decoded(reading, blocks)), head)
+        return Fault(f"not valid JSON ({cause}).\n{_ONE_OBJECT_EACH}")
 
 
 def _item_groups(reading: Reading, head: bytes, blocks: Iterable[bytes]) -> Iterator[list[object]]:
@@ -369,7 +367,7 @@ class _Cursor:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self.text, self.at)
-                # Release 2 counted this as `":null` when it ended its groups.
+                # Counted as `":null`, so that groups end where saved stream states expect.
                 self._dropped += self.text.count('":NaN', self.at, end)
                 self.at = end
                 return value
@@ -393,7 +391,8 @@ class _Cursor:
 
     def members(self) -> Iterator[str]:
         for _ in self.entries("}"):
-            if not isinstance(key := self.value(), str):
+            key = self.value()
+            if not isinstance(key, str):
                 raise self.invalid("Expecting a key in quotes")
             self._take(":")
             yield key
@@ -409,7 +408,8 @@ class _Cursor:
         return "line " + str(self._line + self.text.count("\n", 0, self.at))
 
     def _take(self, marks: str) -> str:
-        if not (mark := self.peek()) or mark not in marks:
+        mark = self.peek()
+        if not mark or mark not in marks:
             raise self.invalid(f"Expecting {' or '.join(map(repr, marks))}")
         self.at += 1
         return mark
@@ -421,7 +421,8 @@ class _Cursor:
             raise self.reading.error(self._place(), self.reading.too_long("an item"))
         for piece in self._pieces:
             more.append(piece)
-            if (held := held - len(piece)) < 0:
+            held -= len(piece)
+            if held < 0:
                 break
         if more:
             self._dropped += self.at
@@ -452,7 +453,7 @@ def _opens_with_a_row(reading: Reading, head: bytes) -> bool:
                 if cursor.peek() == '"':
                     return True
                 if _INDEXED.match(cursor.text, cursor.at):
-                    raise Fault(f"{key!r} holds an object, not text.\n{BY_COLUMNS}")
+                    raise Fault(f"{key!r} holds an object, not text.\n{_BY_COLUMNS}")
             cursor.value()
     return False
 
@@ -479,5 +480,5 @@ def _items_of_object(cursor: _Cursor) -> Generator[object, None, bool]:
             )
         pairs.append((key, cursor.value()))
     if array is None:
-        yield as_object(pairs)
+        yield _as_object(pairs)
     return array is not None

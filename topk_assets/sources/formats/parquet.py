@@ -1,15 +1,12 @@
-"""Arrow IPC: the file format, and the stream format that `datasets` saves.
+"""Parquet and Arrow files. Of each row group, only the wanted columns are read.
 
-Parquet, streamed or read in place. Of each row group, only the text column is read.
-
-Looks into a Parquet footer that may be damaged.
+Either is streamed from its start. Plain Parquet can also be scanned, and then read in place.
 """
 
 import io
 import math
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -21,48 +18,42 @@ from topk_assets.sources.formats.columns import BATCH_BYTES, Columns, reporting_
 from topk_assets.sources.formats.decoding import seekable
 from topk_assets.sources.formats.reading import Batch, Reading, longer_than, refuse_lfs_pointer
 
-
-class ColumnChunks:
-    """The footer's entries for one column.
-
-    `RowGroupMetaData.column` aborts the process on a damaged entry, where Arrow's reader raises.
-    So the reader sees each entry first, and is stopped when it asks for the data.
-    """
-
-    def __init__(self, footer: pq.FileMetaData, leaf: int, file_size: int) -> None:
-        self._footer, self._leaf = footer, leaf
-        self._probe = pq.ParquetFile(_Unreadable(file_size), metadata=footer, pre_buffer=False)
-        self._sound: set[int] = set()
-
-    def __getitem__(self, group: int) -> pq.ColumnChunkMetaData:
-        if group not in self._sound:
-            with suppress(_DataWanted):
-                reader = self._probe.reader
-                next(reader.iter_batches(1, [group], [self._leaf], use_threads=False), None)
-            self._sound.add(group)
-        return self._footer.row_group(group).column(self._leaf)
-
-
-class _DataWanted(Exception):
-    pass
-
-
-class _Unreadable(io.BytesIO):
-    def __init__(self, size: int) -> None:
-        self._size = size
-
-    def tell(self) -> int:  # Arrow seeks to the end and asks, to learn the size
-        return self._size
-
-    def read(self, size: int | None = -1) -> bytes:
-        raise _DataWanted
-
-
 # Arrow decodes by rows, and the footer gives only their mean size, so both are capped.
 _DECODE_ROWS = 1024
 _DICTIONARY_ROWS = 65_536
-
 _left = threading.local()  # a batch of which `read` yielded only the start
+_FILE_MAGIC = b"ARROW1"
+_MESSAGE = b"\xff\xff\xff\xff"
+_END_OF_STREAM = _MESSAGE + bytes(4)
+
+
+def parquet_batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+    with seekable(reading.file.name, stream, (b"PAR1",)) as content:
+        table = _Table(reading, content)
+        for index, count in enumerate(table.group_rows):
+            if count <= reading.skip:
+                reading.skip -= count
+            else:
+                yield from table.batches(index)
+
+
+def arrow_batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
+    with (
+        seekable(reading.file.name, stream, (_FILE_MAGIC, _MESSAGE)) as content,
+        reporting_damage(reading.file, "its batches", "Arrow"),
+    ):
+        is_file = content.read(len(_FILE_MAGIC)) == _FILE_MAGIC
+        content.seek(0)
+        open_reader = pa.ipc.open_file if is_file else pa.ipc.open_stream
+        reader = open_reader(content, options=pa.ipc.IpcReadOptions(use_threads=False))
+        columns, row = Columns.find(reading, reader.schema), 0
+        for table in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+            yield from columns.batches(table, row)
+            row += len(table)
+        if not is_file:  # Arrow takes a stream that is cut between two batches for a whole one
+            content.seek(-len(_END_OF_STREAM), io.SEEK_CUR)
+            if content.read(len(_END_OF_STREAM) + 1) != _END_OF_STREAM:
+                raise pa.ArrowInvalid("the stream and the file do not end together")
 
 
 def text_column(file: DataFile, spec: ReadingSpec, rows: float = math.inf) -> str:
@@ -72,7 +63,8 @@ def text_column(file: DataFile, spec: ReadingSpec, rows: float = math.inf) -> st
         table = _Table(Reading(file, spec), stream)
         groups = range(len(table.group_rows) if table.columns.rivals else 0)
         for batch in (batch for index in groups for batch in table.batches(index)):
-            if (rows := rows - len(batch.texts)) <= 0:
+            rows -= len(batch.texts)
+            if rows <= 0:
                 break
         return table.columns.text[0]
 
@@ -144,16 +136,6 @@ def already_read(
     return None if longer_than(max_bytes, texts) else texts
 
 
-def parquet_batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
-    with seekable(reading.file.name, stream, (b"PAR1",)) as content:
-        table = _Table(reading, content)
-        for index, count in enumerate(table.group_rows):
-            if count <= reading.skip:
-                reading.skip -= count
-            else:
-                yield from table.batches(index)
-
-
 class _Table:
     def __init__(self, reading: Reading, stream: BinaryIO) -> None:
         self._reading, self._stream = reading, stream
@@ -166,9 +148,8 @@ class _Table:
             text = self.columns.text[0]
             if (text, text) not in leaves:
                 raise pa.ArrowInvalid("its two schemas disagree")
-            leaf = leaves.index((text, text))
-            self._chunks = ColumnChunks(footer, leaf, stream.seek(0, io.SEEK_END))
-            self._as_dictionary = self._open(metadata=footer, read_dictionary=[leaf])
+            self._leaf = leaves.index((text, text))
+            self._as_dictionary = self._open(metadata=footer, read_dictionary=[self._leaf])
             groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
             self.group_rows: list[int] = [group.num_rows for group in groups]
             if sum(self.group_rows) != footer.num_rows:
@@ -177,7 +158,7 @@ class _Table:
                 raise pa.ArrowInvalid("its row groups do not match its schema")
 
     def span(self, index: int) -> tuple[int, int]:
-        chunk = self._chunks[index]
+        chunk = self._chunk(index)
         offset = chunk.dictionary_page_offset or chunk.data_page_offset
         return offset, chunk.total_compressed_size
 
@@ -193,9 +174,12 @@ class _Table:
             if done != rows:
                 raise pa.ArrowInvalid(f"it does not hold the {rows:,} rows that it declares")
 
+    def _chunk(self, index: int) -> pq.ColumnChunkMetaData:
+        return self._plain.metadata.row_group(index).column(self._leaf)
+
     def _plan(self, index: int) -> tuple[pq.ParquetFile, int]:
         """How to decode a row group in bounded memory, and how many rows at a time."""
-        chunk = self._chunks[index]
+        chunk = self._chunk(index)
         offset, stored = self.span(index)
         rows, inflated = self.group_rows[index], max(chunk.total_uncompressed_size, 1)
         if inflated > rows * self._reading.spec.max_document_bytes + 8 * BATCH_BYTES:
@@ -216,27 +200,3 @@ class _Table:
             page_checksum_verification=True,
             **options,
         )
-
-
-_FILE_MAGIC = b"ARROW1"
-_MESSAGE = b"\xff\xff\xff\xff"
-_END_OF_STREAM = _MESSAGE + bytes(4)
-
-
-def arrow_batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
-    with (
-        seekable(reading.file.name, stream, (_FILE_MAGIC, _MESSAGE)) as content,
-        reporting_damage(reading.file, "its batches", "Arrow"),
-    ):
-        is_file = content.read(len(_FILE_MAGIC)) == _FILE_MAGIC
-        content.seek(0)
-        open_reader = pa.ipc.open_file if is_file else pa.ipc.open_stream
-        reader = open_reader(content, options=pa.ipc.IpcReadOptions(use_threads=False))
-        columns, row = Columns.find(reading, reader.schema), 0
-        for table in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
-            yield from columns.batches(table, row)
-            row += len(table)
-        if not is_file:  # Arrow takes a stream that is cut between two batches for a whole one
-            content.seek(-len(_END_OF_STREAM), io.SEEK_CUR)
-            if content.read(len(_END_OF_STREAM) + 1) != _END_OF_STREAM:
-                raise pa.ArrowInvalid("the stream and the file do not end together")

@@ -1,7 +1,4 @@
-"""What every format's reader is given, and what it gives back.
-
-What a file's name says about its format.
-"""
+"""What the readers share: the format that a name promises, a `Reading` in and `Batch`es out."""
 
 import posixpath
 import re
@@ -25,7 +22,6 @@ READABLE = (
     "TSV (.tsv), text (.txt) and Markdown (.md), plain or compressed (.gz, .zst)"
 )
 COMPRESSED = (".gz", ".gzip", ".zst", ".zstd")
-
 _FORMATS = {
     ".parquet": "parquet",
     ".arrow": "arrow",
@@ -51,6 +47,12 @@ _NOTES = re.compile(
     r"|statistics|meta(data)?|manifest|vocab(ulary)?|merges|tokenizer(_config)?|(md5|sha\d*)sums?)"
 )
 _ABOUT_THE_DATA = re.compile(r"(?i)(readme|licen[cs]e|copying)([-_.].*)?\.(md|markdown)")
+BLOCK_BYTES = 1 << 20
+SAMPLE_BYTES = 1 << 20  # what is detected is detected from this much
+HAS_NUL = (
+    "it holds a zero byte: the file is damaged, or is not text.\nRepair it, or set `encoding`."
+)
+CUT_SHORT = "If the file was cut short, write or download it again."
 
 
 def stem_and_ending(name: str) -> tuple[str, str]:
@@ -106,14 +108,6 @@ def without_notes(names: list[str], spec: ReadingSpec) -> list[str]:
 def is_plain_parquet(name: str, spec: ReadingSpec | None = None) -> bool:
     """Whether it can be read from its middle, which a compressed file cannot."""
     return format_name(name, spec) == "parquet" and not name.lower().endswith(COMPRESSED)
-
-
-BLOCK_BYTES = 1 << 20
-SAMPLE_BYTES = 1 << 20  # what is detected is detected from this much
-HAS_NUL = (
-    "it holds a zero byte: the file is damaged, or is not text.\nRepair it, or set `encoding`."
-)
-CUT_SHORT = "If the file was cut short, write or download it again."
 
 
 class Fault(Exception):

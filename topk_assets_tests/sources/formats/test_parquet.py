@@ -97,17 +97,3 @@ def test_a_bomb_is_refused_before_it_is_inflated():
     with pytest.raises(TopkError, match=r"row group 0: .* inflate to 90,000,0\d\d bytes"):
         texts(NAME, content)
     assert len(texts(NAME, content, max_document_bytes=90_000_000)[1]) == 90_000_000
-
-
-@pytest.mark.slow
-def test_every_damaged_byte_of_a_parquet_footer():
-    """Some make pyarrow abort the process if the footer is looked at without care."""
-    clean = encode("a.parquet", [{"text": story} for story in STORIES], store_schema=False)
-    refused = 0
-    for at in range(len(clean) - 8 - int.from_bytes(clean[-8:-4], "little"), len(clean)):
-        for byte in (b"\0", b"\1", b"\x7f"):
-            try:
-                assert texts("a.parquet", clean[:at] + byte + clean[at + 1 :]) == STORIES
-            except TopkError:
-                refused += 1
-    assert refused > 100

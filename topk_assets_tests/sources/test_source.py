@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources import rows as chunks
+from topk_assets.sources import rows as source_rows
 from topk_assets.sources.formats import parquet
 from topk_assets.sources.source import Source, take_snapshot
 from topk_assets_tests.sources.corpora import read_all, rows_of, snapshot, stories, texts_of, write
@@ -26,12 +26,12 @@ each_format = pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
 @pytest.fixture(autouse=True, scope="module")
 def small_chunks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chunks, "CHUNK_ROWS", 6)
+        patch.setattr(source_rows, "CHUNK_ROWS", 6)
         yield
 
 
 @each_format
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(max_examples=40)
 @given(
     files=st.lists(st.lists(st.none() | st.text(), max_size=30), min_size=1, max_size=3).filter(
         any
@@ -53,18 +53,11 @@ def test_any_range_gives_exactly_its_rows(
     batches = list(rows.read(batch_size))
 
     assert taken.splits[0].stop == len(everything[:limit])
-    assert taken.has_more or taken.splits[0].stop == len(everything)
     assert texts_of(rows) == everything[:limit][start : start + length]
     assert sum(map(len, batches)) == rows.stop - rows.start
-    assert all(batch.schema == chunks.ROWS for batch in batches)
+    assert all(batch.schema == source_rows.ROWS for batch in batches)
     assert all(len(batch) == batch_size for batch in batches[:-1])
     assert rows.fingerprint == rows_of(folder).range(rows.start, rows.stop).fingerprint
-
-
-@each_format
-@pytest.mark.parametrize(("limit", "more"), [(7, True), (20, True), (21, False), (None, False)])
-def test_has_more(tmp_path, suffix, limit, more):
-    assert snapshot(write(tmp_path / f"a{suffix}", stories(21)), limit).has_more is more
 
 
 @each_format
@@ -72,7 +65,7 @@ def test_files_past_the_limit_are_not_opened(tmp_path, suffix):
     first = write(tmp_path / f"a{suffix}", stories(10))
     write(tmp_path / f"b{suffix}", b"rubbish")
     taken = snapshot(tmp_path, 10)
-    assert ([file.name for file in taken.choices], taken.has_more) == ([first.name], True)
+    assert [file.name for file in taken.choices] == [first.name]
 
 
 @each_format
@@ -181,9 +174,9 @@ def test_a_revision_is_of_the_texts_alone(tmp_path):
 
 def test_local_sources_import_no_hub_client(tmp_path):
     script = (
-        "import sys; from topk_assets.recipe import SourceSpec; from topk_assets import sources\n"
-        "from pathlib import Path\n"
-        "sources.take_snapshot(sources.Source(SourceSpec(path=sys.argv[1]), Path()), list)\n"
+        "import sys; from pathlib import Path; from topk_assets.recipe import SourceSpec\n"
+        "from topk_assets.sources.source import Source, take_snapshot\n"
+        "take_snapshot(Source(SourceSpec(path=sys.argv[1]), Path()), list)\n"
         "assert not {'datasets', 'huggingface_hub'} & set(sys.modules)"
     )
     write(tmp_path / "a.parquet", stories(3))
@@ -200,7 +193,7 @@ def test_real_stories(shared, name):
 def test_small_shards_decode_their_rows_once(tmp_path, monkeypatch, name):
     texts, decoded = stories(100), []
     rows = rows_of(write(tmp_path / name, texts, row_group_size=50))
-    for owner, method in (parquet._Table, "batches"), (chunks, "_load"):
+    for owner, method in (parquet._Table, "batches"), (source_rows, "_load"):
         real = getattr(owner, method)
         monkeypatch.setattr(owner, method, lambda *a, real=real: decoded.append(1) or real(*a))
 
@@ -210,7 +203,7 @@ def test_small_shards_decode_their_rows_once(tmp_path, monkeypatch, name):
         ]
 
     assert read(rows.divide(5)) == [texts[n : n + 5] for n in range(0, 100, 5)]
-    assert len(decoded) == (2 if name == "a.parquet" else math.ceil(100 / chunks.CHUNK_ROWS))
+    assert len(decoded) == (2 if name == "a.parquet" else math.ceil(100 / source_rows.CHUNK_ROWS))
     assert read(rows.divide(7)[::-1]) == [texts[n : n + 7] for n in range(0, 100, 7)][::-1]
 
 

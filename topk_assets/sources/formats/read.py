@@ -13,9 +13,7 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import null_where
 from topk_assets.recipe import ReadingSpec
 from topk_assets.sources.files import DataFile
-from topk_assets.sources.formats import csv as delimited
-from topk_assets.sources.formats import json as json_values
-from topk_assets.sources.formats import parquet, text
+from topk_assets.sources.formats import csv, json, parquet, text
 from topk_assets.sources.formats.columns import has_column
 from topk_assets.sources.formats.reading import (
     READABLE,
@@ -30,10 +28,10 @@ from topk_assets.sources.formats.reading import (
 _READERS: dict[str, Callable[[Reading, BinaryIO], Iterator[Batch]]] = {
     "parquet": parquet.parquet_batches,
     "arrow": parquet.arrow_batches,
-    "jsonl": json_values.batches,
-    "json": json_values.batches,
-    "csv": delimited.batches,
-    "tsv": delimited.batches,
+    "jsonl": json.batches,
+    "json": json.batches,
+    "csv": csv.batches,
+    "tsv": csv.batches,
     "text": text.batches,
     "markdown": text.batches,
 }
@@ -47,29 +45,6 @@ class Rows:
     choices: dict[str, str]  # what has been detected so far, by the key that would set it
     boilerplate: npt.NDArray[np.bool_] | None = None
     passed_over: Sequence[str] = ()  # as in `Reading`
-
-
-class ColumnsTaken:
-    """Stops a source in which one file's text is a column that another has beside its text."""
-
-    def __init__(self) -> None:
-        self._first_with: dict[str, DataFile] = {}
-
-    def add(self, file: DataFile, spec: ReadingSpec, choices: Mapping[str, str]) -> None:
-        column = choices.get("column", "text")
-        has_columns = format_name(file.name, spec) not in ("text", "markdown")
-        if spec.column or column in self._first_with or not has_columns:
-            return
-        for earlier in self._first_with.items():
-            for (taken, taker), (_, other) in permutations([earlier, (column, file)]):
-                first = next(read_rows(other, spec, share=0), None)
-                if first and has_column(taken, first.passed_over):
-                    raise TopkError(
-                        f"The text of {taker} would be its {taken!r}, but {other} has that column "
-                        f"beside its text.\nSet the source's `column` to {taken} if it is the text "
-                        "of both. Otherwise leave a file out, or make it a source of its own."
-                    )
-        self._first_with[column] = file
 
 
 def read_rows(
@@ -122,3 +97,26 @@ def _settle(reading: Reading, batch: Batch) -> Iterator[Rows]:
             batch.place(stop),
             f"{problems[stop]}\nTo leave such rows out and count them, set `skip_bad_rows`.",
         )
+
+
+class ColumnsTaken:
+    """Stops a source in which one file's text is a column that another has beside its text."""
+
+    def __init__(self) -> None:
+        self._first_with: dict[str, DataFile] = {}
+
+    def add(self, file: DataFile, spec: ReadingSpec, choices: Mapping[str, str]) -> None:
+        column = choices.get("column", "text")
+        has_columns = format_name(file.name, spec) not in ("text", "markdown")
+        if spec.column or column in self._first_with or not has_columns:
+            return
+        for earlier in self._first_with.items():
+            for (taken, taker), (_, other) in permutations([earlier, (column, file)]):
+                first = next(read_rows(other, spec, share=0), None)
+                if first and has_column(taken, first.passed_over):
+                    raise TopkError(
+                        f"The text of {taker} would be its {taken!r}, but {other} has that column "
+                        f"beside its text.\nSet the source's `column` to {taken} if it is the text "
+                        "of both. Otherwise leave a file out, or make it a source of its own."
+                    )
+        self._first_with[column] = file

@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.sources.formats import decoding as inflating
-from topk_assets.sources.formats import decoding as splitting
+from topk_assets.sources.formats import decoding
 from topk_assets_tests.sources.files import STORIES, batches, column, encode, texts
 
 RECORDS = [{"tags": ["x"], "text": story} for story in STORIES]
@@ -48,13 +47,12 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(VALUES, st.text(',:"\\[]{} \n🐈')), min_size=1), st.integers(1, 9))
 def test_a_block_may_end_anywhere(rows, size):
     content = json.dumps({"n": 1, "rows": [{"x": x, "text": text} for x, text in rows]}, indent=1)
     with pytest.MonkeyPatch.context() as patch:
-        for module in (inflating, splitting):
-            patch.setattr(module, "BLOCK_BYTES", size)
+        patch.setattr(decoding, "BLOCK_BYTES", size)
         assert texts("a.json", content, column="text") == [text for _, text in rows]
 
 

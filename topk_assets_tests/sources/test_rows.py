@@ -8,7 +8,7 @@ import pytest
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.workers import Processes
 from topk_assets.recipe import SourceSpec
-from topk_assets.sources.formats import rows
+from topk_assets.sources.formats import read
 from topk_assets.sources.rows import Extraction, extract
 from topk_assets_tests.helpers import run
 from topk_assets_tests.sources.files import STORIES, MemoryFile, encode, texts
@@ -32,7 +32,7 @@ def test_a_workers_death_names_the_file(tmp_path):
 
 
 def test_running_out_of_memory_names_the_file(monkeypatch):
-    monkeypatch.setattr(rows, "longer_than", lambda *_: bytearray(1 << 60))
+    monkeypatch.setattr(read, "longer_than", lambda *_: bytearray(1 << 60))
     with pytest.raises(TopkError, match=r"a\.arrow is damaged, or .* too large for memory"):
         texts("a.arrow", encode("a.arrow", STORIES))
 
