@@ -17,7 +17,7 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.engine.store import verify
 from topk_assets.engine.texts import as_texts
 from topk_assets.loader import BlockLoader, StreamLoader
-from topk_assets.publish import mirror as reading
+from topk_assets.publish import mirror
 from topk_assets.publish.export import export_folder
 from topk_assets.recipe import load_recipe
 from topk_assets.report.scores import as_lines
@@ -56,7 +56,7 @@ def publish_again(stored, hub):
 
 def test_every_folder_verifies(stored):
     assert verify(stored / "single") == verify(stored / "mirror") == (19, [])
-    assert reading.verify((stored / "mirror").as_uri()) == (19, [])
+    assert mirror.verify((stored / "mirror").as_uri()) == (19, [])
     assert verify(stored / "study") == (39, [])
 
 

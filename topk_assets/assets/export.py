@@ -25,7 +25,8 @@ class Export(Step):
     def make(self, build: Build) -> Draft:
         check_holds(self.format, build.facts(self.tokens.tokenizer)["vocab_size"])
         draft = build.store.scratch()
-        (out := draft / "exports" / self.format).mkdir(parents=True)
+        out = draft / "exports" / self.format
+        out.mkdir(parents=True)
         by_name = {split: self.tokens.files(build, split) for split in SPLITS}
         files = {split: [each[name] for name in sorted(each)] for split, each in by_name.items()}
         with Progress(f"exporting to {self.format}"):

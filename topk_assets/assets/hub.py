@@ -189,7 +189,8 @@ class HubBlocks(HubRepo):
             metas[folder.name] = json.loads(build.path(folder, path).read_bytes()) | pins
             files[path] = json.dumps(metas[folder.name], indent=2).encode()
         for path in sorted(set(ours) - files.keys()):
-            if earlier := re.fullmatch(r"(blocks\d\w*)/meta\.json", path):
+            earlier = re.fullmatch(r"(blocks\d\w*)/meta\.json", path)
+            if earlier:
                 metas[earlier[1]] = json.loads(self.repo.read(commit, path))
         card = cards.blocks_card(
             self.recipe, self.all_sources.provenance(build), metas, self.repo.id

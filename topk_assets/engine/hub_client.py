@@ -6,10 +6,10 @@ The token is left to the client's own lookup, so it is never held here.
 import io
 import logging
 import re
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from time import sleep
 from typing import Any, TypeVar
 
 import httpx2
@@ -33,7 +33,7 @@ RATE_LIMIT_PATIENCE_SECONDS = 1000  # for one call: three of the Hub's five-minu
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 _Result = TypeVar("_Result")
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class HubError(TopkError):
@@ -65,10 +65,12 @@ def call_hub(
         try:
             return action()
         except (httpx2.HTTPError, OSError, RuntimeError, ValueError) as error:
-            if (cause := _root_cause(error)) is None:
+            cause = _root_cause(error)
+            if cause is None:
                 raise
         wait: float | None = None
-        if reset := _seconds_to_reset(cause):
+        reset = _seconds_to_reset(cause)
+        if reset:
             patience -= reset
             wait = reset if patience >= 0 else None
         elif _may_pass(cause) or _status(cause) in also_retry:
@@ -76,8 +78,8 @@ def call_hub(
         if wait is None:
             raise _kind(cause)(f"Could not {doing}: {_explain(cause)}")
         why = " until the Hub's rate limit resets" if reset else ""
-        _log.warning("Could not %s%s; trying again in %g s.", doing, why, wait)
-        time.sleep(wait)
+        log.warning("Could not %s%s; trying again in %g s.", doing, why, wait)
+        sleep(wait)
 
 
 @contextmanager
@@ -131,7 +133,8 @@ def _status(error: BaseException) -> int:
 
 
 def _may_pass(error: BaseException) -> bool:
-    if status := _status(error):
+    status = _status(error)
+    if status:
         return status >= 500 or status in (408, 429)
     return isinstance(error, httpx2.TransportError | _XetFailure)
 

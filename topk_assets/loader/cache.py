@@ -1,6 +1,4 @@
-"""From a local path, a mirror's URL or a pinned `hf://` address to an open blocks folder.
-
-A split's blocks, decoded once into a flat file that every rank and worker maps.
+"""A blocks folder, with each split decoded once into a flat file that every rank and worker maps.
 
 A shuffle over Parquet row groups would need no disk, but then each rank and worker would decode
 1,024 blocks to use a few of them, or the order would depend on how many ranks there are.
@@ -15,7 +13,6 @@ import logging
 import mmap
 import os
 import re
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
@@ -26,7 +23,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from topk_assets.engine.cache import Claim, cache_folder
+from topk_assets.engine.cache import cache_folder, make_room, mark_used
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path
 from topk_assets.engine.store import refuse_half_copied
@@ -34,8 +31,63 @@ from topk_assets.tokens.blocks import BlockFolder
 
 log = logging.getLogger(__name__)
 
+Address = str | os.PathLike[str] | BlockFolder
+
+_HUB_EXAMPLE = "hf://datasets/<user>/<repo>@<commit>/blocks512"
+# A `Path` drops one of the two slashes.
+_HUB_ADDRESS = re.compile(r"hf:/+datasets/([^/@]+/[^/@]+)(?:@([^/]*))?/([^@]+?)/*")
 _HASH_BYTES = 16
 _MOST_THREADS = 8  # each holds one row group
+
+
+def open_blocks(address: Address) -> BlockFolder:
+    """From a local path, a mirror's URL or a pinned `hf://` address."""
+    if isinstance(address, BlockFolder):
+        return address
+    text = os.fspath(address)
+    if text.startswith("hf:/"):
+        return BlockFolder.open(_download(text))
+    if "://" in text:
+        from topk_assets.publish.mirror import fetch_blocks
+
+        return BlockFolder.open(fetch_blocks(text, cache_folder()))
+    path = local_path(text)
+    refuse_half_copied(path)
+    folder = BlockFolder.open(path)
+    refuse_half_copied(path)  # a copy may have begun meanwhile
+    return folder
+
+
+def _download(address: str) -> Path:
+    """Into the Hugging Face cache. Once there, the folder opens without a request."""
+    parts = _HUB_ADDRESS.fullmatch(address)
+    if not parts or ".." in parts[3].split("/"):
+        raise TopkError(
+            f"{address} is not the address of a blocks folder.\nWrite it as {_HUB_EXAMPLE}"
+        )
+    repo, commit, folder = parts.groups()
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit or ""):
+        raise TopkError(
+            f"{address} is not pinned, so its data could change between ranks or restarts.\n"
+            f"Use hf://datasets/{repo}@<commit>/{folder}, with the whole commit id that "
+            "publishing printed or that the repo's history lists."
+        )
+
+    from huggingface_hub import snapshot_download  # slow to import
+
+    from topk_assets.engine.hub_client import call_hub
+
+    def download() -> str:
+        wanted = f"{glob.escape(folder)}/*"
+        return snapshot_download(repo, repo_type="dataset", revision=commit, allow_patterns=wanted)
+
+    path = Path(call_hub(download, f"download {address}")) / folder
+    if not (path / "meta.json").is_file():
+        raise TopkError(
+            f"{repo} has no {folder}/meta.json at that commit.\n"
+            "Name a folder that the card of the `-tokenized` repo lists, such as blocks512."
+        )
+    return path
 
 
 class DecodedBlocks:
@@ -63,7 +115,7 @@ class DecodedBlocks:
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker gets the file's name, not its content."""
-        own = "_blocks", "_lengths", "_claim"
+        own = "_blocks", "_lengths"
         return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -71,18 +123,20 @@ class DecodedBlocks:
         self._map(is_checked=True)
 
     def _map(self, is_checked: bool) -> None:
+        cache, entry = self._file.parents[1], self._file.stem
         lock, partial = self._file.with_suffix(".lock"), self._file.with_suffix(".partial")
         try:
-            self._claim = Claim(self._file.parents[1], self._file.stem, [self._file, lock, partial])
-            if not (self._file.exists() if is_checked else self._is_intact()):
+            mapped = self._open(is_checked)
+            while mapped is None:
                 self._file.parent.mkdir(parents=True, exist_ok=True)
                 with filelock.FileLock(lock):
-                    if not self._is_intact():  # another rank may have held the lock
-                        self._claim.reserve(self._size + _HASH_BYTES)
+                    if self._open(is_checked=False) is None:  # another rank may have held the lock
+                        make_room(
+                            cache, entry, [self._file, lock, partial], self._size + _HASH_BYTES
+                        )
                         self._decode()
-            self._claim.record()
-            with self._file.open("rb") as file:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                    mapped = self._open(is_checked=True)
+            mark_used(cache, entry, [self._file, lock])
         except OSError as error:
             raise TopkError(
                 f"Cannot keep the decoded blocks in {self._file.parent}: {error.strerror}.\n"
@@ -95,13 +149,19 @@ class DecodedBlocks:
         self._blocks = ids.reshape(-1, self._folder.seq_len)
         self._lengths = np.frombuffer(memoryview(mapped)[self._id_bytes : self._size], np.uint32)
 
-    def _is_intact(self) -> bool:
-        if not self._file.exists():
-            return False
-        with self._file.open("rb") as file:
-            file.seek(self._size)
-            stored = file.read(_HASH_BYTES + 1)  # one more, to notice a file that is too long
-            return len(stored) == _HASH_BYTES and self._hash_ids(file) == stored
+    def _open(self, is_checked: bool) -> mmap.mmap | None:
+        """None if the file is missing or damaged. The mapping outlives the file's eviction."""
+        try:
+            file = self._file.open("rb")
+        except FileNotFoundError:
+            return None
+        with file:
+            if not is_checked:
+                file.seek(self._size)
+                stored = file.read(_HASH_BYTES + 1)  # one more, to notice a file that is too long
+                if len(stored) != _HASH_BYTES or self._hash_ids(file) != stored:
+                    return None
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def _hash_ids(self, file: BinaryIO) -> bytes:
         hasher = xxhash.xxh3_128(f"{self._folder.seq_len} {self._folder.eos_id}".encode())
@@ -133,63 +193,3 @@ class DecodedBlocks:
             partial.replace(self._file)
         finally:
             partial.unlink(missing_ok=True)
-
-
-Address = str | os.PathLike[str] | BlockFolder
-
-_FORM = "hf://datasets/<user>/<repo>@<commit>/blocks512"
-_HUB = re.compile(r"hf:/+datasets/([^/@]+/[^/@]+)(?:@([^/]*))?/([^@]+?)/*")  # Path drops a slash
-
-
-def open_blocks(address: Address) -> BlockFolder:
-    if isinstance(address, BlockFolder):
-        return address
-    text = os.fspath(address)
-    if text.startswith("hf:/"):
-        return BlockFolder.open(_download(text))
-    if "://" in text:
-        return _fetch(text)
-    refuse_half_copied(path := local_path(text))
-    folder = BlockFolder.open(path)
-    refuse_half_copied(path)  # a copy may have begun meanwhile
-    return folder
-
-
-def _fetch(url: str) -> BlockFolder:
-    """Into our cache, where its files stay for as long as the folder is open."""
-    from topk_assets.publish.mirror import fetch_blocks
-
-    path, claim = fetch_blocks(url, cache_folder())
-    folder = BlockFolder.open(path)
-    weakref.finalize(folder, lambda _: None, claim)  # which keeps the claim alive
-    return folder
-
-
-def _download(address: str) -> Path:
-    """Into the Hugging Face cache. Once there, the folder opens without a request."""
-    parts = _HUB.fullmatch(address)
-    if not parts or ".." in parts[3].split("/"):
-        raise TopkError(f"{address} is not the address of a blocks folder.\nWrite it as {_FORM}")
-    repo, commit, folder = parts.groups()
-    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit or ""):
-        raise TopkError(
-            f"{address} is not pinned, so its data could change between ranks or restarts.\n"
-            f"Use hf://datasets/{repo}@<commit>/{folder}, with the whole commit id that "
-            "publishing printed or that the repo's history lists."
-        )
-
-    from huggingface_hub import snapshot_download  # slow to import
-
-    from topk_assets.engine.hub_client import call_hub
-
-    def download() -> str:
-        wanted = f"{glob.escape(folder)}/*"
-        return snapshot_download(repo, repo_type="dataset", revision=commit, allow_patterns=wanted)
-
-    path = Path(call_hub(download, f"download {address}")) / folder
-    if not (path / "meta.json").is_file():
-        raise TopkError(
-            f"{repo} has no {folder}/meta.json at that commit.\n"
-            "Name a folder that the card of the `-tokenized` repo lists, such as blocks512."
-        )
-    return path

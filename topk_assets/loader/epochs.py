@@ -1,7 +1,4 @@
-"""What every loader shares: its part of each step, and a place in its epochs that can be saved.
-
-From rows of token ids to what a model takes: labels, position ids and document ids.
-"""
+"""What every loader shares: a place in its epochs that can be saved, and the fields of a batch."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -22,10 +19,113 @@ Labels = Literal["shifted", "hf"] | None
 IGNORED = -100  # the label that torch's cross-entropy skips
 NO_DOCUMENT = -1  # the document id of padding
 
+_FIXES = {
+    "split": "Load it into the loader of that split.",
+    "data": "Give the data that the run began with, or start without the state.",
+    "global_batch_size": "Keep batch_size * world_size as it was.",
+    "world_size": "With share_work, each rank has a place of its own, so keep their number.",
+    "rank": "With share_work, each rank has its own state. Save them all, and pass that list.",
+    "weights": "Keep each source's `weight` as it was.",
+}
+
+
+class Epochs(ABC):
+    """Each `for` gives the rest of the current epoch. Only the train split changes by epoch."""
+
+    _state_format: str  # a new order would need a new name
+    _origin: str  # for messages
+    _length: int | None = None  # the steps in an epoch, if they are known ahead
+
+    def __init__(self, split: str, batch_size: int, seed: int, rank: int, world_size: int) -> None:
+        self._batch_size, self._seed = whole("batch_size", batch_size, least=1), whole("seed", seed)
+        self._rank, self._world_size = whole("rank", rank), whole("world_size", world_size, least=1)
+        if rank >= world_size:
+            raise TopkError(f"rank={rank} must be below world_size={world_size}.")
+        self._is_train = split == "train"
+        self._identity: dict[str, object] = {
+            "split": split,
+            "seed": self._seed,
+            "global_batch_size": self._batch_size * self._world_size,
+        }
+        # The step equals the length from an epoch's last batch until its loop ends.
+        self._epoch = self._step = 0
+        self._chosen_epoch: int | None = None  # by `set_epoch`, for the next loop
+        self._loaded_epoch: int | None = None  # of a state that no loop has used yet
+
+    @abstractmethod
+    def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
+        """This rank's batches, from step `first` to the end of the epoch."""
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next `for` gives."""
+        return self._epoch + (self._step == self._length and self._chosen_epoch != self._epoch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of `epoch`. If that is the current one, keep the place in it."""
+        epoch = whole("epoch", epoch)
+        if epoch < (self._loaded_epoch or 0):
+            raise TopkError(
+                f"set_epoch({epoch}) would replay data: the state just loaded is in epoch "
+                f"{self._loaded_epoch}.\nLoop with `for epoch in range(loader.epoch, epochs)`."
+            )
+        if epoch != self._epoch:
+            self._epoch, self._step = epoch, 0
+        self._chosen_epoch = epoch
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self.epoch != self._epoch:
+            self._epoch, self._step = self.epoch, 0
+        elif not self._is_train and self._loaded_epoch is None:
+            self._step = 0  # or a glance at one batch would cut the next evaluation short
+        self._chosen_epoch = self._loaded_epoch = None
+        epoch, first = self._epoch, self._step
+        for done, batch in enumerate(self._fetch(epoch, first), first + 1):
+            self._step = done  # on handing over, however far ahead workers have fetched
+            yield batch
+            if (self._epoch, self._step) != (epoch, done):
+                raise TopkError(
+                    "The loader was moved while this loop over it was running.\n"
+                    "Start a new loop after set_epoch or load_state_dict, and run one at a time."
+                )
+        self._epoch, self._step = epoch + 1, 0
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch handed over. It is plain JSON, equal on every rank."""
+        place = {"epoch": self._epoch, "step": self._step}
+        return {"format": self._state_format, **self._identity, **place}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a state, which may come from another number of ranks or workers."""
+        if not isinstance(state, Mapping) or state.get("format") != self._state_format:
+            raise TopkError(
+                f"This is not a {self._state_format} state. Pass what state_dict() gave."
+            )
+        for key, ours in self._identity.items():
+            if state.get(key) != ours:
+                raise TopkError(
+                    f"The state has {key} {state.get(key)!r}, but this loader of "
+                    f"{self._origin} has {ours!r}.\n"
+                    + _FIXES.get(key, f"Pass the {key} that the run began with.")
+                )
+        epoch, step = (whole(f"The state's {key}", state.get(key)) for key in ("epoch", "step"))
+        if step > (sys.maxsize if self._length is None else self._length):
+            raise TopkError(f"The state is damaged: step {step} is past the end of an epoch.")
+        self._epoch, self._step, self._loaded_epoch = epoch, step, epoch
+
+
+def whole(name: str, value: object, least: int = 0) -> int:
+    """As a plain int, since JSON cannot hold NumPy's."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise TopkError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
 
 @dataclass(frozen=True)
 class BatchMaker:
-    """No two fields overlap, so changing one in place leaves the others alone.
+    """From rows of token ids to what a model takes: labels, position ids and document ids.
+
+    No two fields overlap, so changing one in place leaves the others alone.
 
     >>> make = BatchMaker(eos_id=0, labels="shifted", position_ids=True, document_ids=True)
     >>> for name, rows in make(np.array([[7, 0, 5, 6, 0, 9]])).items():
@@ -119,104 +219,3 @@ class BatchMaker:
             firsts = np.flatnonzero(starts == 0)
             marks["document_ids"] = spread(np.arange(len(rows)) - firsts[rows])
         return marks
-
-
-_FIXES = {
-    "split": "Load it into the loader of that split.",
-    "data": "Give the data that the run began with, or start without the state.",
-    "global_batch_size": "Keep batch_size * world_size as it was.",
-    "world_size": "With share_work, each rank has a place of its own, so keep their number.",
-    "rank": "With share_work, each rank has its own state. Save them all, and pass that list.",
-    "weights": "Keep each source's `weight` as it was.",
-}
-
-
-class Epochs(ABC):
-    """Each `for` gives the rest of the current epoch. Only the train split changes by epoch."""
-
-    _state_format: str  # a new order would need a new name
-    _origin: str  # for messages
-    _length: int | None = None  # the steps in an epoch, if they are known ahead
-
-    def __init__(self, split: str, batch_size: int, seed: int, rank: int, world_size: int) -> None:
-        self._batch_size, self._seed = whole("batch_size", batch_size, least=1), whole("seed", seed)
-        self._rank, self._world_size = whole("rank", rank), whole("world_size", world_size, least=1)
-        if rank >= world_size:
-            raise TopkError(f"rank={rank} must be below world_size={world_size}.")
-        self._is_train = split == "train"
-        self._identity: dict[str, object] = {
-            "split": split,
-            "seed": self._seed,
-            "global_batch_size": self._batch_size * self._world_size,
-        }
-        # The step equals the length from an epoch's last batch until its loop ends.
-        self._epoch = self._step = 0
-        self._chosen_epoch: int | None = None  # by `set_epoch`, for the next loop
-        self._loaded_epoch: int | None = None  # of a state that no loop has used yet
-
-    @abstractmethod
-    def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
-        """This rank's batches, from step `first` to the end of the epoch."""
-
-    @property
-    def epoch(self) -> int:
-        """The epoch that the next `for` gives."""
-        return self._epoch + (self._step == self._length and self._chosen_epoch != self._epoch)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Go to the start of `epoch`. If that is the current one, keep the place in it."""
-        if (epoch := whole("epoch", epoch)) < (self._loaded_epoch or 0):
-            raise TopkError(
-                f"set_epoch({epoch}) would replay data: the state just loaded is in epoch "
-                f"{self._loaded_epoch}.\nLoop with `for epoch in range(loader.epoch, epochs)`."
-            )
-        if epoch != self._epoch:
-            self._epoch, self._step = epoch, 0
-        self._chosen_epoch = epoch
-
-    def __iter__(self) -> Iterator[Batch]:
-        if self.epoch != self._epoch:
-            self._epoch, self._step = self.epoch, 0
-        elif not self._is_train and self._loaded_epoch is None:
-            self._step = 0  # or a glance at one batch would cut the next evaluation short
-        self._chosen_epoch = self._loaded_epoch = None
-        epoch, first = self._epoch, self._step
-        for done, batch in enumerate(self._fetch(epoch, first), first + 1):
-            self._step = done  # on handing over, however far ahead workers have fetched
-            yield batch
-            if (self._epoch, self._step) != (epoch, done):
-                raise TopkError(
-                    "The loader was moved while this loop over it was running.\n"
-                    "Start a new loop after set_epoch or load_state_dict, and run one at a time."
-                )
-        self._epoch, self._step = epoch + 1, 0
-
-    def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch handed over. It is plain JSON, equal on every rank."""
-        place = {"epoch": self._epoch, "step": self._step}
-        return {"format": self._state_format, **self._identity, **place}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a state, which may come from another number of ranks or workers."""
-        if not isinstance(state, Mapping) or state.get("format") != self._state_format:
-            raise TopkError(
-                f"This is not a {self._state_format} state. Pass what state_dict() gave."
-            )
-        for key, ours in self._identity.items():
-            if state.get(key) != ours:
-                raise TopkError(
-                    f"The state has {key} {state.get(key)!r}, but this loader of "
-                    f"{self._origin} has {ours!r}.\n"
-                    + _FIXES.get(key, f"Pass the {key} that the run began with.")
-                )
-        epoch, step = (whole(f"The state's {key}", state.get(key)) for key in ("epoch", "step"))
-        if step > (sys.maxsize if self._length is None else self._length):
-            raise TopkError(f"The state is damaged: step {step} is past the end of an epoch.")
-        self._epoch, self._step, self._loaded_epoch = epoch, step, epoch
-
-
-def whole(name: str, value: object, least: int = 0) -> int:
-    """As a plain int, since JSON cannot hold NumPy's."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise TopkError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)

@@ -1,36 +1,19 @@
 """`StreamLoader`: batches straight from a source, with no build.
 
-Its steps come from `stream_whole`, or with `share_work` from `stream_shared`.
-
-The steps of one rank, when every rank reads the whole source.
-
-How many tokens a part of a source holds is unknown until it is encoded, so ranks that each encoded
-a part would run out at different steps. Instead every rank makes the same global batches and keeps
-its own rows. That needs no communication, and makes deduplication and resuming exact. Its cost is
-that more ranks do not encode faster: only more workers do.
-
-From token ids to the global batches of one epoch: cut, shuffled in a buffer, and cut again.
-
-It uses NumPy's `RandomState`, whose numbers are frozen across versions.
+This file has its arguments and its state. `stream_read` gives the token ids, and `stream_whole` or,
+with `share_work`, `stream_shared` cuts them into steps.
 """
 
 import logging
 import os
-import weakref
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any, Self
-
-import numpy as np
-import xxhash
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.manifest import fingerprint
 from topk_assets.engine.story_files import SPLITS
-from topk_assets.engine.texts import Array
 from topk_assets.loader.epochs import Batch, BatchMaker, Epochs, Labels, whole
 from topk_assets.loader.stream_read import (
     Encode,
@@ -38,198 +21,20 @@ from topk_assets.loader.stream_read import (
     Encoding,
     HeldOut,
     Portion,
-    Portions,
     SourceLike,
     StreamSource,
-    arguments_from,
-    identify,
     open_sources,
-    recipe_for,
     shown,
     specs_of,
-    without_copies,
 )
 from topk_assets.loader.stream_shared import Rounds, Share, SharedSteps
-from topk_assets.recipe import Recipe, load_recipe
+from topk_assets.loader.stream_whole import Cutting, WholeSteps
+from topk_assets.recipe import Recipe, SourceSpec, load_recipe
+from topk_assets.recipe.recipe import with_tinystories_defaults
 from topk_assets.stories.judge import Judge
 from topk_assets.tokens.tokenizer import Tokenizer
 
-
-@dataclass(frozen=True)
-class StreamSteps:
-    seq_len: int
-    global_batch_size: int
-    shuffle_buffer: int  # in blocks
-
-    def of(
-        self,
-        portions: Iterable[EncodedPortion],
-        random: np.random.RandomState | None,
-        counts: Counter[str],
-    ) -> Iterator[Array]:
-        """Without `random`, blocks keep their order and the last step can be short."""
-        blocks = self._blocks(portions, counts)
-        if random:
-            blocks = through_buffer(blocks, self.shuffle_buffer, random)
-        for run in in_multiples(blocks, self.global_batch_size):
-            if len(run) >= self.global_batch_size:
-                yield from run.reshape(-1, self.global_batch_size, self.seq_len)
-            elif random:
-                counts["tokens_left_out"] += run.size
-            else:
-                yield run
-
-    def _blocks(self, portions: Iterable[EncodedPortion], counts: Counter[str]) -> Iterator[Array]:
-        def counted(portion: EncodedPortion) -> Array:
-            counts.update(portion.counts, tokens_left_out=0)
-            return portion.ids
-
-        for run in in_multiples(map(counted, portions), self.seq_len):
-            if len(run) >= self.seq_len:
-                yield run.reshape(-1, self.seq_len)
-            else:
-                counts["tokens_left_out"] += len(run)
-
-
-def in_multiples(arrays: Iterable[Array], size: int) -> Iterator[Array]:
-    """The same rows, in runs that are a multiple of `size` long. Any that are left come last.
-
-    >>> [run.tolist() for run in in_multiples([np.arange(1), np.arange(1, 5)], 2)]
-    [[0, 1, 2, 3], [4]]
-    """
-    held, count = [], 0
-    for array in arrays:
-        held.append(array)
-        if (count := count + len(array)) >= size:
-            run, rest = np.split(np.concatenate(held), [count - count % size])
-            held, count = [rest], len(rest)
-            yield run
-    if count:
-        yield np.concatenate(held)
-
-
-def through_buffer(
-    arrays: Iterable[Array], size: int, random: np.random.RandomState
-) -> Iterator[Array]:
-    """Once `size` rows are held, each new one takes the place of one drawn at random."""
-    buffer, count = None, 0
-    for array in arrays:
-        if buffer is None:
-            buffer = np.empty((size, *array.shape[1:]), array.dtype)
-        fitting, others = np.split(array, [size - count])
-        buffer[count : count + len(fitting)] = fitting
-        count += len(fitting)
-        for start in range(0, len(others), size):
-            new = others[start : start + size]
-            slots = random.permutation(size)[: len(new)]
-            yield buffer[slots]
-            buffer[slots] = new
-    if buffer is not None:
-        order = random.permutation(count)
-        for start in range(0, count, 1024):  # all at once would double the memory
-            yield buffer[order[start : start + 1024]]
-
-
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class _Pass:
-    """One reading of one epoch, and how far it has come."""
-
-    epoch: int
-    steps: Iterator[Array]
-    step: int = 0
-    hasher: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
-
-    def __iter__(self) -> Iterator[Array]:
-        for blocks in self.steps:
-            self.step += 1
-            self.hasher.update(blocks.data)
-            yield blocks
-
-
-@dataclass
-class WholeSteps:
-    sources: Sequence[StreamSource]  # several only for validation, which takes one after another
-    recipe: Recipe
-    is_train: bool
-    seed: int
-    cutting: StreamSteps
-    rank: int
-    world_size: int
-    is_guarded: bool  # so training gives way, and no named validation row has to
-    counts: Counter[str] = field(default_factory=Counter, init=False)
-    digest: object = field(default=None, init=False)  # of the epoch's global batches so far
-    mends: bool = field(default=True, init=False)  # a run that began with release 1 does not
-    # So that a `for` after a `break` reads nothing again.
-    _paused: _Pass | None = field(default=None, init=False)
-
-    def save(self, step: int) -> dict[str, object]:
-        return {"batches": self.digest if step else None, "mends": self.mends}
-
-    def load(self, saved: Mapping[str, object]) -> None:
-        self.digest, mends = saved.get("batches"), bool(saved.get("mends"))
-        is_guarded = bool(saved.get("decontaminate"))
-        if (mends, is_guarded) != (self.mends, self.is_guarded):
-            self.mends, self.is_guarded, self._paused = mends, is_guarded, None
-
-    def of(self, epoch: int, first: int, encode: Encode) -> Iterator[Array]:
-        """From that step to the epoch's end."""
-        reading, self._paused = self._paused, None
-        if not reading or (reading.epoch, reading.step) != (epoch, first):
-            del reading  # its workers end before the next ones start
-            reading = self._start(epoch, first, encode)
-        if first and (reading.step, reading.hasher.hexdigest()) != (first, self.digest):
-            raise TopkError(
-                f"The first {first:,} steps of {shown(self.sources)} are not those that the state "
-                "saw.\nUse the data and library versions that the run began with, or start "
-                "without it."
-            )
-        for blocks in reading:
-            self._paused, self.digest = reading, reading.hasher.hexdigest()
-            yield np.array_split(blocks, self.world_size)[self.rank]
-            self._paused = None  # one that has raised must not be taken for one that has ended
-        if not reading.step:
-            raise TopkError(
-                f"The {'train' if self.is_train else 'validation'} split of {shown(self.sources)} "
-                f"has too few tokens for one step: {dict(self.counts) or 'no rows'}.\n"
-                "Give more text, or "
-                + ("lower batch_size or seq_len." if self.is_train else "raise val_frac.")
-            )
-
-    def _start(self, epoch: int, first: int, encode: Encode) -> _Pass:
-        def random(purpose: int) -> np.random.RandomState | None:
-            """One for each purpose, since reading runs ahead of the buffer by any distance."""
-            bits = np.random.MT19937([self.seed, epoch, purpose])
-            return np.random.RandomState(bits) if self.is_train else None
-
-        if self.is_train:
-            portions = self.sources[0].training(random(0))
-        else:
-            portions = _holding_validation(self.sources, self.recipe, self.is_guarded)
-        mends, self.counts = self.mends, Counter()
-        encoded = encode(portion._replace(is_mended=mends) for portion in portions)
-        encoded = without_copies(encoded) if self.recipe.clean.deduplicate else encoded
-        reading = _Pass(epoch, self.cutting.of(encoded, random(1), self.counts))
-        # An unfinished pass must close its file before Python's exit takes the readers apart.
-        weakref.finalize(reading, portions.close)
-        if first:
-            log.info(
-                "Reading %s again up to step %d of epoch %d.", shown(self.sources), first, epoch
-            )
-            next(islice(reading, first - 1, None), None)
-        return reading
-
-
-def _holding_validation(
-    sources: Sequence[StreamSource], recipe: Recipe, is_guarded: bool
-) -> Portions:
-    for number, source in enumerate(sources):
-        if source.spec.has_own_validation or recipe.val_frac:
-            for portion in source.holding_validation(recipe.clean.deduplicate and not is_guarded):
-                yield portion._replace(source=number)
-
 
 TokenizerLike = str | os.PathLike[str] | Tokenizer
 State = Mapping[str, Any]
@@ -261,7 +66,7 @@ class StreamLoader(Epochs):
         *,
         seq_len: int = 512,
         clean: Mapping[str, Any] | None = None,
-        val_frac: float = Recipe.model_fields["val_frac"].default,
+        val_frac: float | None = None,
         shuffle_buffer: int = 10_000,
         labels: Labels = None,
         position_ids: bool = False,
@@ -275,7 +80,7 @@ class StreamLoader(Epochs):
                 f"A stream has no split {split!r}. Use train or validation.\n"
                 "To read a split of another name, set the source's `split` or `validation_split`."
             )
-        self._cutting = cutting = StreamSteps(
+        self._cutting = Cutting(
             whole("seq_len", seq_len, least=1),
             self._batch_size * self._world_size,
             whole("shuffle_buffer", shuffle_buffer, least=1),
@@ -284,39 +89,47 @@ class StreamLoader(Epochs):
         self._make_batch = BatchMaker(self.tokenizer.eos_id, labels, position_ids, document_ids)
         if total_tokens is not None:
             total_tokens = whole("total_tokens", total_tokens, least=1)
-        recipe = recipe_for(specs_of(source), clean, val_frac, share_work, total_tokens)
-        self._sources = sources = open_sources(source)
-        self._origin = shown(sources)
-        has_own_validation = any(spec.has_own_validation for spec in recipe.source)
+        recipe = _recipe_from(specs_of(source), clean, val_frac, share_work, total_tokens)
+        self._recipe, self._given = recipe, open_sources(source)
+        self._origin, self._run_identity = shown(self._given), self._identity
+        self._read_from(_with_reserved_rows(self._given, recipe))
+
+    def _read_from(self, sources: Sequence[StreamSource]) -> None:
+        recipe, files, cutting = self._recipe, self.tokenizer._files, self._cutting
+        has_own_validation = any(source.spec.has_own_validation for source in sources)
         self._has_validation = bool(has_own_validation or recipe.val_frac)
         if not (self._is_train or self._has_validation):
             raise TopkError(f"Nothing of {self._origin} is held out. Set val_frac above 0.")
 
-        judges, files = [Judge.of(recipe, each.spec) for each in sources], self.tokenizer._files
+        self._sources, judges = sources, [Judge.of(recipe, source.spec) for source in sources]
         self._can_guard = self._is_guarded = has_own_validation and not recipe.clean.allows_leaks
         avoided = HeldOut.read(sources, judges) if self._is_guarded and self._is_train else None
         self._encoding = Encoding(judges, files, not self._is_train, avoided)
-        self._encode: Encode = partial(map, self._encoding)
-        self._identity |= {
-            **identify(sources, judges),
+        self._encode = self._mapper(self._encoding)
+        self._identity = self._run_identity | {
+            **_identity_of(sources, recipe),
             "tokenizer": files.fingerprint,
             "val_frac": recipe.val_frac,
             "seq_len": cutting.seq_len,
             "shuffle_buffer": cutting.shuffle_buffer,
         }
         self._steps: WholeSteps | SharedSteps
-        if self._is_train and total_tokens:
-            self._steps = self._share_work(recipe, total_tokens)
+        if self._is_train and recipe.total_tokens:
+            self._steps = self._share_work(recipe, recipe.total_tokens)
         else:
             ranks = self._rank, self._world_size
             self._steps = WholeSteps(
                 sources, recipe, self._is_train, self._seed, cutting, *ranks, self._is_guarded
             )
 
+    def _mapper(self, encoding: Encoding) -> Encode:
+        return partial(map, encoding)
+
     def _share_work(self, recipe: Recipe, total_tokens: int) -> SharedSteps:
         seq_len, seed, ranks = self._cutting.seq_len, self._seed, (self._rank, self._world_size)
         step_tokens = self._cutting.global_batch_size * seq_len
-        if not (steps := total_tokens // step_tokens):
+        steps = total_tokens // step_tokens
+        if not steps:
             raise TopkError(
                 f"total_tokens={total_tokens:,} is less than one step, which has {step_tokens:,}.\n"
                 "Raise it, or lower batch_size or seq_len."
@@ -342,7 +155,7 @@ class StreamLoader(Epochs):
         `options` are the other arguments, and override those. A mix turns `share_work` on.
         """
         read = recipe if isinstance(recipe, Recipe) else load_recipe(os.fspath(recipe))
-        return cls(tokenizer=tokenizer, **arguments_from(read, options))
+        return cls(tokenizer=tokenizer, **_arguments_from(read, options))
 
     @property
     def steps_per_epoch(self) -> int | None:
@@ -380,6 +193,13 @@ class StreamLoader(Epochs):
             )
         if found == _SHARED and not _is_sealed(state):
             raise TopkError("The state is damaged. Pass what state_dict() gave, unchanged.")
+        if found and self._began_on_reserved_rows(state):
+            log.warning(
+                "This run goes on as it began, so it trains on the reserved rows of %s. Validate "
+                "it as before, with `rows: [0, null]` in the source.",
+                self._origin,
+            )
+            self._read_from(self._given)
         was_guarded = found is not None and bool(state.get("decontaminate"))
         if was_guarded and not self._can_guard:
             raise TopkError(
@@ -394,6 +214,14 @@ class StreamLoader(Epochs):
             self._steps.load(state)
         else:
             self._steps.load(state["round"])
+
+    def _began_on_reserved_rows(self, state: State) -> bool:
+        """Streams of releases 1 and 2 read every row of the default source."""
+        as_given = _identity_of(self._given, self._recipe)
+        if as_given.get("rows") == self._identity.get("rows"):
+            return False
+        began = {**self._identity, "rows": None, **as_given}
+        return all(state.get(key) == value for key, value in began.items())
 
     def _own_state(self, states: Sequence[State]) -> State:
         """Ranks that resumed at different steps would wait for each other for ever."""
@@ -427,3 +255,96 @@ def _is_sealed(state: State) -> bool:
         return bool(state.get("checksum") == fingerprint(content))
     except TypeError:  # it is no longer JSON
         return False
+
+
+def _recipe_from(
+    specs: Sequence[SourceSpec],
+    clean: Mapping[str, Any] | None,
+    val_frac: float | None,
+    share_work: bool,
+    total_tokens: int | None,
+) -> Recipe:
+    if not share_work and (specs[1:] or total_tokens or any(spec.weight for spec in specs)):
+        raise TopkError(
+            "Without share_work, a stream reads one source, with no `weight` or total_tokens.\n"
+            "Pass share_work=True and total_tokens."
+        )
+    if share_work and not total_tokens:
+        raise TopkError(
+            "share_work needs total_tokens, the tokens of one epoch over all ranks. Otherwise "
+            "ranks would run out at different steps, and the others would wait for ever."
+        )
+    settings = {
+        "name": "stream",
+        "source": specs,
+        "clean": clean or {},
+        "total_tokens": total_tokens,
+    }
+    if val_frac is not None:
+        settings["val_frac"] = val_frac
+    recipe = Recipe.from_settings(settings, origin="The arguments")
+    if recipe.clean.near_duplicates or recipe.clean.decontaminate is not None:
+        raise _needs_a_build("clean.near_duplicates or clean.decontaminate, which find near copies")
+    if any(spec.per_shard_cap_tokens for spec in specs):
+        raise _needs_a_build("`per_shard_cap_tokens`")
+    if share_work and recipe.clean.deduplicate:
+        raise _needs_a_build("clean.deduplicate with share_work, since no rank sees all documents")
+    return recipe
+
+
+def _arguments_from(recipe: Recipe, options: Mapping[str, Any]) -> dict[str, Any]:
+    for key, is_set in {
+        "`vocabulary`": recipe.vocabulary,
+        "`perturbations`": recipe.perturbations,
+        "`limit`": recipe.limit,
+        "`blocks.packing`": recipe.blocks.packing != "stream",
+    }.items():
+        if is_set:
+            raise _needs_a_build(f"the {key} of the recipe {recipe.name}")
+    if recipe.blocks.seq_len[1:] and "seq_len" not in options:
+        raise TopkError(f"The recipe {recipe.name} has several block lengths. Pass seq_len.")
+    return {
+        "source": recipe.source,
+        "clean": recipe.clean,
+        "val_frac": recipe.val_frac if "val_frac" in recipe.model_fields_set else None,
+        "seq_len": recipe.blocks.seq_len[0],
+        "share_work": recipe.is_mix,
+        "total_tokens": recipe.total_tokens,
+        **options,
+    }
+
+
+def _needs_a_build(what: str) -> TopkError:
+    return TopkError(
+        f"A stream cannot apply {what}.\nRemove that, or run `topk build` and read its blocks."
+    )
+
+
+def _with_reserved_rows(sources: Sequence[StreamSource], recipe: Recipe) -> list[StreamSource]:
+    """As a build reads them: the default source keeps its first rows out of training."""
+    as_opened = recipe.model_copy(update={"source": tuple(source.spec for source in sources)})
+    specs = with_tinystories_defaults(as_opened).source
+    return [replace(source, spec=spec) for source, spec in zip(sources, specs, strict=True)]
+
+
+def _identity_of(sources: Sequence[StreamSource], recipe: Recipe) -> dict[str, object]:
+    """What a state must agree on. In a mix, each value is a list with an item for each source."""
+    each = [_identity_of_one(source, Judge.of(recipe, source.spec)) for source in sources]
+    if len(each) == 1:
+        return each[0]
+    return {key: [one.get(key) for one in each] for key in ("data", "clean", "rows")}
+
+
+def _identity_of_one(source: StreamSource, judge: Judge) -> dict[str, object]:
+    sizes = [(file.name, file.size) for file in (*source.files, *source.validation)]
+    # No argument decides `mend`, and states of release 1 have neither key.
+    cleaning = {k: v for k, v in vars(judge.cleaning).items() if k not in ("mend", "markup")}
+    if judge.cleaning.markup:
+        cleaning["markup"] = True
+    identity: dict[str, object] = {
+        "data": fingerprint(sizes, source.spec.reading_settings),
+        "clean": cleaning | {"deduplicate": judge.deduplicate},
+    }
+    if source.spec.has_rows:
+        identity["rows"] = fingerprint(source.spec.rows, source.spec.validation_rows)
+    return identity

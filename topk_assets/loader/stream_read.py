@@ -1,15 +1,7 @@
-"""A stream's arguments as a recipe and back, and what of a recipe a stream cannot do.
+"""From a stream's source to one split's token ids, by the steps of a build with no vocabulary.
 
-From portions of a source to one split's token ids, by the steps of a build with no vocabulary.
-
-`Encoding` treats each portion alone, so any worker can run it. `without_copies` goes in order.
-
-What keeps exact copies of validation documents out of a stream's training split.
-
-Where a text's hash decides its split, its copies share that split. So this is needed only if a
-source names its validation rows. Those stay whole, and training gives way.
-
-One source with its files pinned, read straight through as portions of about a megabyte.
+A source is read in portions of about a megabyte. `Encoding` treats each alone, so any worker can
+run it. `without_copies` goes in order.
 """
 
 import logging
@@ -26,11 +18,10 @@ import numpy as np
 import pyarrow as pa
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.engine.manifest import fingerprint
 from topk_assets.engine.paths import local_path
 from topk_assets.engine.story_files import in_validation
 from topk_assets.engine.texts import Array, count_words, hash_texts
-from topk_assets.recipe import Recipe, SourceSpec
+from topk_assets.recipe import SourceSpec
 from topk_assets.recipe.source import Window
 from topk_assets.sources.files import DataFile, name_some
 from topk_assets.sources.formats import ColumnsTaken
@@ -45,11 +36,14 @@ from topk_assets.vocabulary.rewriter import KEPT
 
 log = logging.getLogger(__name__)
 
+SourceLike = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
+
 PORTION_BYTES = 1 << 20
+IN_VALIDATION, MAY_BE_IN_VALIDATION = "in_validation", "may_be_in_validation"
 
 
 class Portion(NamedTuple):
-    rows: pa.RecordBatch  # as `chunks.ROWS`
+    rows: pa.RecordBatch  # as `sources.rows.ROWS`
     held_out: bool | None  # None leaves it to each text's hash
     source: int = 0  # its number in a mix
     is_mended: bool = True  # False turns `Cleaning.mend` off
@@ -61,6 +55,8 @@ Portions = Generator[Portion, None, None]
 
 @dataclass(frozen=True)
 class StreamSource:
+    """One source with its files pinned, read straight through."""
+
     spec: SourceSpec
     files: tuple[DataFile, ...]
     validation: tuple[DataFile, ...]  # its own split, if it has one
@@ -72,7 +68,8 @@ class StreamSource:
     def open(cls, spec: SourceSpec) -> "StreamSource":
         listing = list_files(spec)
         spec = spec.model_copy(update=detect_across_files(listing, spec))
-        if skipped := listing.skipped:
+        skipped = listing.skipped
+        if skipped:
             log.warning(
                 "%d file(s) of the source are not read: %s", len(skipped), name_some(skipped)
             )
@@ -111,9 +108,8 @@ class StreamSource:
         held, size = [], 0
         position = 0
         for batch in (batch for file in files for batch in self.read_file(file)):
-            rows = batch[
-                max(window.start - position, 0) : int(min(window.stop - position, len(batch)))
-            ]
+            start, stop = max(window.start - position, 0), min(window.stop - position, len(batch))
+            rows = batch[start : int(stop)]
             position += len(batch)
             if len(rows):
                 held.append(rows)
@@ -127,7 +123,12 @@ class StreamSource:
             yield pa.concat_batches(held)
 
 
-SourceLike = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
+def open_sources(source: SourceLike) -> list[StreamSource]:
+    """Those that are open already stay as they are, so that two loaders read one revision."""
+    return [
+        each if isinstance(each, StreamSource) else StreamSource.open(spec)
+        for each, spec in zip(_listed(source), specs_of(source), strict=True)
+    ]
 
 
 def specs_of(source: SourceLike) -> list[SourceSpec]:
@@ -136,14 +137,6 @@ def specs_of(source: SourceLike) -> list[SourceSpec]:
         if isinstance(each, StreamSource)
         else SourceSpec.from_settings(_plain(each), origin="`source`")
         for each in _listed(source)
-    ]
-
-
-def open_sources(source: SourceLike) -> list[StreamSource]:
-    """Those that are open already stay as they are, so that two loaders read one revision."""
-    return [
-        each if isinstance(each, StreamSource) else StreamSource.open(spec)
-        for each, spec in zip(_listed(source), specs_of(source), strict=True)
     ]
 
 
@@ -164,11 +157,14 @@ def _plain(value: object) -> object:
     return value
 
 
-IN_VALIDATION, MAY_BE_IN_VALIDATION = "in_validation", "may_be_in_validation"
-
-
 @dataclass(frozen=True)
 class HeldOut:
+    """Keeps exact copies of validation documents out of training.
+
+    Where a text's hash decides its split, its copies share that split. So this is needed only if a
+    source names its validation rows. Those stay whole, and training gives way.
+    """
+
     hashes: bytes  # of the named validation documents: sorted, 8 bytes each
     val_frac: float  # of a mix's other sources. What they hold out is unknown until they are read.
 
@@ -278,83 +274,3 @@ def without_copies(portions: Iterable[EncodedPortion]) -> Iterator[EncodedPortio
                 lengths=portion.lengths[is_new],
                 dropped=portion.dropped | {DUPLICATE: int((~is_new).sum())},
             )
-
-
-def recipe_for(
-    specs: Sequence[SourceSpec],
-    clean: Mapping[str, Any] | None,
-    val_frac: float,
-    share_work: bool,
-    total_tokens: int | None,
-) -> Recipe:
-    if not share_work and (specs[1:] or total_tokens or any(spec.weight for spec in specs)):
-        raise TopkError(
-            "Without share_work, a stream reads one source, with no `weight` or total_tokens.\n"
-            "Pass share_work=True and total_tokens."
-        )
-    if share_work and not total_tokens:
-        raise TopkError(
-            "share_work needs total_tokens, the tokens of one epoch over all ranks. Otherwise "
-            "ranks would run out at different steps, and the others would wait for ever."
-        )
-    settings = {"source": specs, "clean": clean or {}, "val_frac": val_frac}
-    settings |= {"name": "stream", "total_tokens": total_tokens}
-    recipe = Recipe.from_settings(settings, origin="The arguments")
-    if recipe.clean.near_duplicates or recipe.clean.decontaminate is not None:
-        raise _needs_a_build("clean.near_duplicates or clean.decontaminate, which find near copies")
-    if any(spec.per_shard_cap_tokens for spec in specs):
-        raise _needs_a_build("`per_shard_cap_tokens`")
-    if share_work and recipe.clean.deduplicate:
-        raise _needs_a_build("clean.deduplicate with share_work, since no rank sees all documents")
-    return recipe
-
-
-def arguments_from(recipe: Recipe, options: Mapping[str, Any]) -> dict[str, Any]:
-    for key, is_set in {
-        "`vocabulary`": recipe.vocabulary,
-        "`perturbations`": recipe.perturbations,
-        "`limit`": recipe.limit,
-        "`blocks.packing`": recipe.blocks.packing != "stream",
-    }.items():
-        if is_set:
-            raise _needs_a_build(f"the {key} of the recipe {recipe.name}")
-    if recipe.blocks.seq_len[1:] and "seq_len" not in options:
-        raise TopkError(f"The recipe {recipe.name} has several block lengths. Pass seq_len.")
-    return {
-        "source": recipe.source,
-        "clean": recipe.clean,
-        "val_frac": recipe.val_frac,
-        "seq_len": recipe.blocks.seq_len[0],
-        "share_work": recipe.is_mix,
-        "total_tokens": recipe.total_tokens,
-        **options,
-    }
-
-
-def identify(sources: Sequence[StreamSource], judges: Sequence[Judge]) -> dict[str, object]:
-    """What a state must agree on. In a mix, each value is a list with an item for each source."""
-    each = [_identify(source, judge) for source, judge in zip(sources, judges, strict=True)]
-    if len(each) == 1:
-        return each[0]
-    return {key: [one.get(key) for one in each] for key in ("data", "clean", "rows")}
-
-
-def _identify(source: StreamSource, judge: Judge) -> dict[str, object]:
-    sizes = [(file.name, file.size) for file in (*source.files, *source.validation)]
-    # No argument decides `mend`, and states of release 1 have neither key.
-    cleaning = {k: v for k, v in vars(judge.cleaning).items() if k not in ("mend", "markup")}
-    if judge.cleaning.markup:
-        cleaning["markup"] = True
-    identity: dict[str, object] = {
-        "data": fingerprint(sizes, source.spec.reading_settings),
-        "clean": cleaning | {"deduplicate": judge.deduplicate},
-    }
-    if source.spec.has_rows:
-        identity["rows"] = fingerprint(source.spec.rows, source.spec.validation_rows)
-    return identity
-
-
-def _needs_a_build(what: str) -> TopkError:
-    return TopkError(
-        f"A stream cannot apply {what}.\nRemove that, or run `topk build` and read its blocks."
-    )

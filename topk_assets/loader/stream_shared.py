@@ -1,19 +1,8 @@
-"""The steps of one rank, when ranks share the work.
+"""The steps of one rank of a stream, when ranks share the work.
 
 How many tokens a share holds is unknown until it is encoded. So a rank's stream has no end, and an
 epoch is a set number of its steps: no rank can run out before another. Steps come in rounds, each
 of which is a buffer of blocks that is shuffled on its own. To resume is to make one round again.
-
-Blocks from a rank's shares of the sources, in the proportions of their weights.
-
-Each source is one endless run of ids, with a cursor. A block is cut from one source, which its
-number alone decides. So the cursors are all that it takes to go on from a draw.
-
-One rank's share of a source's training rows, which can be read from any place in it.
-
-The files are laid end to end by their sizes, and cut into an equal stretch for each rank. Of a file
-that a cut goes through, a rank gets its fraction of the rows: a range of them in Parquet, which can
-be read from the middle, and rows spread evenly through any other format, which cannot.
 """
 
 import logging
@@ -33,11 +22,13 @@ import xxhash
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import Array
-from topk_assets.loader import stream_read as stream_source
+from topk_assets.loader import stream_read
 from topk_assets.loader.stream_read import Encode, EncodedPortion, Portion, StreamSource
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats import is_plain_parquet, parquet
 from topk_assets.sources.rows import ROWS, read_filtered
+
+log = logging.getLogger(__name__)
 
 _MOST_RUNS = 16  # of one Parquet file, since each reads the footer again
 _PARTS, _RUNS, _ROWS = range(3)  # what is shuffled
@@ -62,6 +53,13 @@ class _Part(NamedTuple):
 
 @dataclass
 class Share:
+    """One rank's share of a source's training rows, which can be read from any place in it.
+
+    The files are laid end to end by their sizes, and cut into an equal stretch for each rank. Of a
+    file that a cut goes through, a rank gets its fraction of the rows: a range of them in Parquet,
+    which can be read from the middle, and rows spread evenly through any other format.
+    """
+
     source: StreamSource
     seed: tuple[int, ...]
     rank: int
@@ -78,11 +76,10 @@ class Share:
                 sizes = np.asarray(pc.binary_length(rows["text"]).fill_null(0)) + 8
                 while len(rows):
                     filled = size + np.cumsum(sizes)
-                    taken = min(
-                        int(filled.searchsorted(stream_source.PORTION_BYTES)) + 1, len(rows)
-                    )
+                    taken = min(int(filled.searchsorted(stream_read.PORTION_BYTES)) + 1, len(rows))
                     held.append(rows[:taken])
-                    if (size := int(filled[taken - 1])) >= stream_source.PORTION_BYTES:
+                    size = int(filled[taken - 1])
+                    if size >= stream_read.PORTION_BYTES:
                         yield place, self._shuffled(held, place)
                         place = Place(lap, part, run, int(numbers[taken - 1]) + 1)
                         held, size = held[:1], 0
@@ -119,7 +116,8 @@ class Share:
 
     def _runs(self, part: _Part) -> list[_Part]:
         """A part of a Parquet file is cut between row groups, to be read in shuffled order."""
-        if (groups := self._row_groups(part.file)) is None:
+        groups = self._row_groups(part.file)
+        if groups is None:
             return [part]
         rows = max(min(part.stop, sum(groups)) - part.start, 0)
         start, stop = (part.start + int(rows * edge) for edge in (part.low, part.high))
@@ -157,7 +155,8 @@ class Share:
             first += int(rows)
 
     def _count_rows(self, file: DataFile) -> int:
-        if (groups := self._row_groups(file)) is not None:
+        groups = self._row_groups(file)
+        if groups is not None:
             return sum(groups)
         return sum(len(rows) for rows, _ in read_filtered(file, self.source.spec, share=0))
 
@@ -165,22 +164,6 @@ class Share:
         """The rows of each, if the file can be read from its middle."""
         spec = self.source.spec
         return parquet.group_rows(file, spec) if is_plain_parquet(file.name, spec) else None
-
-
-def spread_evenly(numbers: Array) -> Array:
-    """Fractions from 0 up to 1, which any run of numbers covers evenly: the golden ratio's.
-
-    >>> spread_evenly(np.arange(5)).round(2).tolist()
-    [0.0, 0.62, 0.24, 0.85, 0.47]
-    """
-    return np.asarray(((numbers.astype(np.uint64) * 0x9E3779B97F4A7C15) >> 11) / (1 << 53))
-
-
-def permutation(size: int, *seed: int) -> Array:
-    """By `RandomState`, whose numbers are frozen across versions."""
-    if size < 2:  # seeding would be most of the time for a source of small files
-        return np.arange(size)
-    return np.random.RandomState(np.random.MT19937(seed)).permutation(size)
 
 
 class Cursor(NamedTuple):
@@ -196,6 +179,12 @@ class Cursor(NamedTuple):
 
 
 class Blend:
+    """Blocks from a rank's shares of the sources, in the proportions of their weights.
+
+    Each source is one endless run of ids, with a cursor. A block is cut from one source, which its
+    number alone decides. So the cursors are all that it takes to go on from a draw.
+    """
+
     def __init__(self, shares: Sequence[Share], cursors: Sequence[Cursor], encode: Encode) -> None:
         self.cursors, self._shares = list(cursors), shares
         readers = [
@@ -229,7 +218,8 @@ class Blend:
             if ids is None or offset >= len(ids):
                 self._ids[source] = self._advance(source)
                 continue
-            yield (piece := ids[offset : offset + size])
+            piece = ids[offset : offset + size]
+            yield piece
             self.cursors[source] = Cursor(place, offset + len(piece), used + len(piece), counts)
             size -= len(piece)
 
@@ -267,9 +257,6 @@ def _read_ahead(
         place, rows = next(readers[source])
         asked[source].append(place)
         yield Portion(rows, shares[source].source.spec.windows[0].held_out, source)
-
-
-log = logging.getLogger(__name__)
 
 
 class Round(NamedTuple):
@@ -351,7 +338,8 @@ class SharedSteps:
             self._paused = None  # its workers end before the next ones start
             known = self._round if self._round and self._round.first <= wanted else None
             self._paused = known.first if known else 0, self.rounds.steps(known, encode)
-        if (skipped := wanted - self._paused[0]) > self.rounds.most_steps:
+        skipped = wanted - self._paused[0]
+        if skipped > self.rounds.most_steps:
             log.warning(
                 "Reading %d steps to reach epoch %d, since each epoch goes on from the one before. "
                 "Only load_state_dict can jump.",
@@ -382,3 +370,19 @@ class SharedSteps:
                     share.source.spec.shown_path,
                 )
         self._round, self._reached = made, after
+
+
+def spread_evenly(numbers: Array) -> Array:
+    """Fractions from 0 up to 1, which any run of numbers covers evenly: the golden ratio's.
+
+    >>> spread_evenly(np.arange(5)).round(2).tolist()
+    [0.0, 0.62, 0.24, 0.85, 0.47]
+    """
+    return np.asarray(((numbers.astype(np.uint64) * 0x9E3779B97F4A7C15) >> 11) / (1 << 53))
+
+
+def permutation(size: int, *seed: int) -> Array:
+    """By `RandomState`, whose numbers are frozen across versions."""
+    if size < 2:  # seeding would be most of the time for a source of small files
+        return np.arange(size)
+    return np.random.RandomState(np.random.MT19937(seed)).permutation(size)

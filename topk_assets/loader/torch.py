@@ -1,8 +1,7 @@
-"""`StreamLoader` for torch. Workers clean and encode the portions that this process reads.
+"""The loaders for torch. The place is kept in the main process, however far ahead workers are.
 
-`BlockLoader` for torch. Workers are told which steps to make; the place is kept here.
-
-What any loader needs from torch: its rank, and a `DataLoader` that leaves training alone.
+For blocks, workers are told which steps to make. For a stream, they clean and encode the portions
+that the main process reads.
 """
 
 import logging
@@ -16,101 +15,7 @@ from topk_assets.loader.blocks import BlockLoader
 from topk_assets.loader.cache import Address, open_blocks
 from topk_assets.loader.epochs import Batch, Labels
 from topk_assets.loader.stream import StreamLoader, TokenizerLike
-from topk_assets.loader.stream_read import SourceLike
-
-
-def import_torch() -> Any:
-    try:
-        import torch
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
-        raise missing_extra("Loading tensors", "torch") from None
-    return torch
-
-
-def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """The rank and the world size: as given, or else those of `torch.distributed`."""
-    distributed = import_torch().distributed
-    if rank is not None and world_size is not None:
-        return rank, world_size
-    if rank is not None or world_size is not None:
-        raise TopkError("Pass both rank and world_size, or neither.")
-    if distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    if (launched := os.environ.get("WORLD_SIZE") or "1") != "1":
-        raise TopkError(
-            f"WORLD_SIZE is {launched} but there is no process group, so every rank would get the "
-            "same batches.\nCall torch.distributed.init_process_group first, or pass rank and "
-            "world_size."
-        )
-    return 0, 1
-
-
-@dataclass(frozen=True)
-class Fetching:
-    """The options of `DataLoader` that cannot change the batches or their order."""
-
-    num_workers: int = 0
-    persistent_workers: bool = False
-    prefetch_factor: int | None = None
-    multiprocessing_context: Any = None
-    pin_memory: bool = False
-
-    @property
-    def needs_data_loader(self) -> bool:
-        """If not, use `as_tensors` alone: a `DataLoader` costs more than making a batch does."""
-        return bool(self.num_workers or self.pin_memory)
-
-    def mapper(
-        self, function: Callable[[Any], Any], finish: Callable[[Any], Any]
-    ) -> Callable[[Iterable[Any]], Iterator[Any]]:
-        """Like `map` over `function` and then `finish`, in the workers and in order."""
-        torch, tasks = import_torch(), _Tasks()
-        try:
-            loader = torch.utils.data.DataLoader(
-                _Results(function),
-                batch_size=None,
-                sampler=tasks,
-                collate_fn=finish,
-                # Or each loop would draw from the global generator, and shift dropout on resuming.
-                generator=torch.Generator(),
-                **vars(self),
-            )
-        except ValueError as error:
-            raise TopkError(f"torch's DataLoader refuses the options: {error}") from None
-
-        def in_workers(upcoming: Iterable[Any]) -> Iterator[Any]:
-            tasks.upcoming = upcoming
-            results: Iterator[Any] = iter(loader)
-            return results
-
-        return in_workers
-
-
-@dataclass
-class _Results:
-    """A dataset whose keys are tasks."""
-
-    function: Callable[[Any], Any]
-
-    def __getitem__(self, task: object) -> Any:
-        return self.function(task)
-
-
-class _Tasks:
-    """A sampler runs in the main process, so it can steer persistent workers too."""
-
-    upcoming: Iterable[Any] = ()
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.upcoming)
-
-
-def as_tensors(batch: Batch) -> Batch:
-    from_numpy = import_torch().from_numpy
-    return {name: from_numpy(rows) for name, rows in batch.items()}
-
+from topk_assets.loader.stream_read import Encode, Encoding, SourceLike
 
 log = logging.getLogger(__name__)
 
@@ -212,23 +117,19 @@ class TorchStreamLoader(StreamLoader):
         **options: Any,
     ) -> None:
         names = [each.name for each in fields(Fetching) if each.name in options]
-        fetching = Fetching(**{name: options.pop(name) for name in names})
+        self._fetching = Fetching(**{name: options.pop(name) for name in names})
         ranks = find_rank(rank, world_size)
         super().__init__(source, tokenizer, split, batch_size, seed, *ranks, **options)
-        in_workers = replace(fetching, pin_memory=False).mapper(self._encoding, _unchanged)
-        if fetching.num_workers:
-            self._encode = in_workers
-        self._pin_memory = fetching.pin_memory
+
+    def _mapper(self, encoding: Encoding) -> Encode:
+        in_workers = replace(self._fetching, pin_memory=False).mapper(encoding, _unchanged)
+        return in_workers if self._fetching.num_workers else super()._mapper(encoding)
 
     def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
         batches = map(as_tensors, super()._fetch(epoch, first))
-        if self._pin_memory:  # here, since workers see only portions
+        if self._fetching.pin_memory:  # here, since workers see only portions
             return Fetching(pin_memory=True).mapper(_unchanged, _unchanged)(batches)
         return batches
-
-
-def _unchanged(result: object) -> object:
-    return result
 
 
 def torch_stream_loaders(
@@ -243,7 +144,7 @@ def torch_stream_loaders(
     If nothing is held out, the validation loader is None and a warning says so.
     """
     train = TorchStreamLoader(source, tokenizer, "train", batch_size, seed, **options)
-    sources, tokenizer = train._sources, train.tokenizer  # so that both read the same revision
+    sources, tokenizer = train._given, train.tokenizer  # so that both read the same revision
     validation = None
     if train._has_validation:
         validation = TorchStreamLoader(
@@ -267,3 +168,101 @@ def torch_stream_loaders(
         "train_steps": train.steps_per_epoch,
     }
     return train, validation, summary
+
+
+@dataclass(frozen=True)
+class Fetching:
+    """The options of `DataLoader` that cannot change the batches or their order."""
+
+    num_workers: int = 0
+    persistent_workers: bool = False
+    prefetch_factor: int | None = None
+    multiprocessing_context: Any = None
+    pin_memory: bool = False
+
+    @property
+    def needs_data_loader(self) -> bool:
+        """If not, use `as_tensors` alone: a `DataLoader` costs more than making a batch does."""
+        return bool(self.num_workers or self.pin_memory)
+
+    def mapper(
+        self, function: Callable[[Any], Any], finish: Callable[[Any], Any]
+    ) -> Callable[[Iterable[Any]], Iterator[Any]]:
+        """Like `map` over `function` and then `finish`, in the workers and in order."""
+        torch, tasks = import_torch(), _Tasks()
+        try:
+            loader = torch.utils.data.DataLoader(
+                _Results(function),
+                batch_size=None,
+                sampler=tasks,
+                collate_fn=finish,
+                # Or each loop would draw from the global generator, and shift dropout on resuming.
+                generator=torch.Generator(),
+                **vars(self),
+            )
+        except ValueError as error:
+            raise TopkError(f"torch's DataLoader refuses the options: {error}") from None
+
+        def in_workers(upcoming: Iterable[Any]) -> Iterator[Any]:
+            tasks.upcoming = upcoming
+            results: Iterator[Any] = iter(loader)
+            return results
+
+        return in_workers
+
+
+@dataclass
+class _Results:
+    """A dataset whose keys are tasks."""
+
+    function: Callable[[Any], Any]
+
+    def __getitem__(self, task: object) -> Any:
+        return self.function(task)
+
+
+class _Tasks:
+    """A sampler runs in the main process, so it can steer persistent workers too."""
+
+    upcoming: Iterable[Any] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.upcoming)
+
+
+def import_torch() -> Any:
+    try:
+        import torch
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise missing_extra("Loading tensors", "torch") from None
+    return torch
+
+
+def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """The rank and the world size: as given, or else those of `torch.distributed`."""
+    distributed = import_torch().distributed
+    if rank is not None and world_size is not None:
+        return rank, world_size
+    if rank is not None or world_size is not None:
+        raise TopkError("Pass both rank and world_size, or neither.")
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    launched = os.environ.get("WORLD_SIZE") or "1"
+    if launched != "1":
+        raise TopkError(
+            f"WORLD_SIZE is {launched} but there is no process group, so every rank would get the "
+            "same batches.\nCall torch.distributed.init_process_group first, or pass rank and "
+            "world_size."
+        )
+    return 0, 1
+
+
+def as_tensors(batch: Batch) -> Batch:
+    from_numpy = import_torch().from_numpy
+    return {name: from_numpy(rows) for name, rows in batch.items()}
+
+
+def _unchanged(result: object) -> object:
+    return result

@@ -1,12 +1,4 @@
-"""The README.md of each repo.
-
-Our part of a repo's card. All else in it, such as notes and tags, is its owner's and is kept.
-
-Our text lies between two comments. The first holds a digest of that text and of each key that we
-wrote in the header, so an edit shows. Written by hand, with no digest, it frees the text.
-
-What the Hub accepts as a card's licence. It answers HTTP 400 to anything else.
-"""
+"""The README.md of a build or a repo: written, read back, and kept beside its owner's notes."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,7 +18,26 @@ from topk_assets.recipe.parsing import load_yaml
 from topk_assets.recipe.sections import OUR_TABLES
 from topk_assets.tokens.blocks import PADDED_FORMAT
 
-_IDS = """
+Facts = Mapping[str, Any]
+
+SIGNATURE = "Built by topk_assets from"
+BEGIN, END = "<!-- topk_assets -->", "<!-- /topk_assets -->"
+_HEADER = re.compile(r"\s*---\n(.*?)^---(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_OUR_PART = re.compile(rf"<!-- topk_assets((?: \w+=\w+)*)[^>\n]*-->(.*){END}", re.DOTALL)
+
+_SENTENCES_NOTE = (
+    " A config that is named for a language and a seed, or is made from files of ids, holds "
+    "shuffled sentences instead, each followed by the end token."
+)
+_LABELS_EXAMPLE = """def add_labels(block):  # the loss skips -100
+    ids, length = block["input_ids"], block["length"]
+    return {"labels": ids[:length] + [-100] * (len(ids) - length)}
+
+
+blocks = blocks.map(add_labels, remove_columns="length")"""
+
+# The Hub answers HTTP 400 to a card with any other licence.
+_LICENSE_IDS = """
     afl-3.0 agpl-3.0 apache-2.0 apple-amlr apple-ascl artistic-2.0 bigcode-openrail-m
     bigscience-bloom-rail-1.0 bigscience-openrail-m bsd bsd-2-clause bsd-3-clause bsd-3-clause-clear
     bsl-1.0 c-uda cc cc-by-2.0 cc-by-2.5 cc-by-3.0 cc-by-4.0 cc-by-nc-2.0 cc-by-nc-3.0 cc-by-nc-4.0
@@ -38,78 +49,7 @@ _IDS = """
     llama4 lppl-1.3c mit mpl-2.0 ms-pl ncsa odbl odc-by ofl-1.1 openmdw-1.0 openmdw-1.1 openrail
     openrail++ osl-3.0 other pddl postgresql unknown unlicense wtfpl zlib
 """
-
-# `license` is one of these, or an array of them.
-HUB_LICENSES: frozenset[str] = frozenset(_IDS.split())
-
-
-BEGIN, END = "<!-- topk_assets -->", "<!-- /topk_assets -->"
-_HEADER = re.compile(r"\s*---\n(.*?)^---(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-_OUR_PART = re.compile(rf"<!-- topk_assets((?: \w+=\w+)*)[^>\n]*-->(.*){END}", re.DOTALL)
-
-
-class Edited(ValueError):
-    """The card cannot be brought up to date without losing what someone wrote."""
-
-
-def has_our_part(card: str) -> bool:
-    return bool(_OUR_PART.search(card))
-
-
-def with_our_part(card: str, ours: str) -> str:
-    """`card`, which may be empty, with the header's keys and the text of the whole card `ours`."""
-    head, fields, body = _split(card.replace("\r\n", "\n"))
-    _, our_fields, text = _split(ours)
-    found = _OUR_PART.search(body)
-    noted = dict(pair.split("=") for pair in found[1].split()) if found else {}
-    if found and noted and noted.get("text") != _digest(found[2].strip()):
-        raise Edited("the text that we wrote in it was edited")
-
-    theirs = {key: value for key, value in fields.items() if noted.get(key) != _digest(value)}
-    if found and not noted:
-        theirs.pop("configs", None)
-    if "configs" in our_fields and theirs.get("configs") not in (None, our_fields["configs"]):
-        raise Edited("its header has `configs` that we did not write")
-    if "license" in theirs:  # its name goes with it
-        our_fields.pop("license_name", None)
-    if (merged := our_fields | theirs) != fields:
-        comments = "".join(re.findall(r"^#.*\n", head, re.MULTILINE))
-        head = comments + yaml.safe_dump(merged, sort_keys=False, allow_unicode=True)
-
-    written = {"text": text.strip()} | our_fields
-    digests = " ".join(f"{key}={_digest(value)}" for key, value in written.items())
-    part = f"<!-- topk_assets {digests}: write above or below this part -->\n{text}\n{END}"
-    if found:
-        return f"---\n{head}---\n{body[: found.start()]}{part}{body[found.end() :]}"
-    return f"---\n{head}---\n{body}\n{part}\n"
-
-
-def _split(card: str) -> tuple[str, dict[str, Any], str]:
-    """The header as text and as keys, and the rest."""
-    if not (header := _HEADER.match(card)):
-        return "", {}, card
-    try:
-        return header[1], dict(load_yaml(header[1]) or {}), card[header.end() :]
-    except (yaml.YAMLError, TypeError, ValueError):
-        raise Edited("its header is not valid YAML") from None
-
-
-def _digest(value: object) -> str:
-    return fingerprint(yaml.safe_dump(value))[:8]
-
-
-Facts = Mapping[str, Any]
-SIGNATURE = "Built by topk_assets from"
-_OF_SENTENCES = (
-    " A config that is named for a language and a seed, or is made from files of ids, holds "
-    "shuffled sentences instead, each followed by the end token."
-)
-_LABELS = """def add_labels(block):  # the loss skips -100
-    ids, length = block["input_ids"], block["length"]
-    return {"labels": ids[:length] + [-100] * (len(ids) - length)}
-
-
-blocks = blocks.map(add_labels, remove_columns="length")"""
+HUB_LICENSES: frozenset[str] = frozenset(_LICENSE_IDS.split())
 
 
 @dataclass(frozen=True)
@@ -129,21 +69,6 @@ class Provenance:
 
     sources: Sequence[Credit]
     settings: Facts  # a recipe that builds the same data
-
-
-def mix_table(sources: Mapping[str, Facts]) -> str:
-    rows = [
-        [
-            *map(code_cell, (name, facts["revision"], facts["license"] or "none stated")),
-            facts["wanted_tokens"] or "all",
-            facts["tokens"],
-            f"{facts['wanted_share']:.2%}" if facts["wanted_share"] else "",
-            f"{facts['share_of_mix']:.2%}",
-        ]
-        for name, facts in sources.items()
-    ]
-    head = ["Source", "Revision", "Licence", "Wanted tokens", "Tokens", "Wanted share", "Share"]
-    return table(head, rows)
 
 
 def stories_card(
@@ -171,7 +96,7 @@ def stories_card(
             ["Split", "Source stories", "Kept"],
             [[split, stats[split]["source_stories"], stats[split]["kept"]] for split in SPLITS],
         ),
-        *_of_passages(stats),
+        *_passages_note(stats),
         *([mix_table(stats["sources"])] if "sources" in stats else []),
         table(["Dropped as", "Stories"], [[why, n] for why, n in stats["dropped"].items()]),
         code_block(
@@ -181,7 +106,7 @@ def stories_card(
     )
 
 
-def _of_passages(stats: Facts) -> list[str]:
+def _passages_note(stats: Facts) -> list[str]:
     if "passages" not in stats["train"]:
         return []
     train, validation = (stats[split]["passages"] for split in SPLITS)
@@ -189,6 +114,21 @@ def _of_passages(stats: Facts) -> list[str]:
         f"Each row is a passage of a kept story: {train:,} in train and {validation:,} in "
         "validation. It has its story's `id`, and `part` numbers it."
     ]
+
+
+def mix_table(sources: Mapping[str, Facts]) -> str:
+    rows = [
+        [
+            *map(code_cell, (name, facts["revision"], facts["license"] or "none stated")),
+            facts["wanted_tokens"] or "all",
+            facts["tokens"],
+            f"{facts['wanted_share']:.2%}" if facts["wanted_share"] else "",
+            f"{facts['share_of_mix']:.2%}",
+        ]
+        for name, facts in sources.items()
+    ]
+    head = ["Source", "Revision", "Licence", "Wanted tokens", "Tokens", "Wanted share", "Share"]
+    return table(head, rows)
 
 
 def tokenizer_card(
@@ -242,7 +182,7 @@ def blocks_card(
             if any(meta.get("format") == PADDED_FORMAT for meta in metas.values())
             else "A block can start and end in mid-story."
         )
-        + (_OF_SENTENCES if recipe.perturbations or recipe.reads_ids else ""),
+        + (_SENTENCES_NOTE if recipe.perturbations or recipe.reads_ids else ""),
         table(["Config", "Train tokens", "Blocks", "Validation tokens", "Blocks"], rows),
         "Each config has its own copy of the tokenizer, and its `meta.json` pins what made it. "
         "One that the recipe below does not list comes from an earlier build.",
@@ -252,11 +192,11 @@ def blocks_card(
             f'blocks = load_dataset("{repo}", "{next(iter(metas))}", split="train")',
             "python",
         ),
-        *_of_padding(metas),
+        *_padding_note(metas),
     )
 
 
-def _of_padding(metas: Mapping[str, Facts]) -> list[str]:
+def _padding_note(metas: Mapping[str, Facts]) -> list[str]:
     padded = [name for name, meta in metas.items() if meta.get("format") == PADDED_FORMAT]
     if not padded:
         return []
@@ -264,47 +204,13 @@ def _of_padding(metas: Mapping[str, Facts]) -> list[str]:
         f"In {', '.join(map(code_span, padded))}, a block holds whole stories, and only a story "
         "longer than a block is split. Its first `length` ids are text, and the rest are padding, "
         "which must not be trained on. `topk_assets.loader` sees to that. With `datasets`, add:",
-        code_block(_LABELS, "python"),
+        code_block(_LABELS_EXAMPLE, "python"),
     ]
 
 
-def recipe_in(card: str) -> Any:
-    """The settings that a card of ours shows, in this release or the first. None if it has none."""
-    found = re.search(rf"^{SIGNATURE}.*?^(`{{3,}})yaml\n(.*?)^\1$", card, re.DOTALL | re.MULTILINE)
-    try:
-        return found and dict(load_yaml(found[2]))
-    except yaml.YAMLError:
-        raise ValueError("its recipe is not valid YAML") from None
-
-
-def made_from_in(card: str, place: object, key: str) -> MadeFrom:
-    """For what releases 1 and 2 published at `place`, which the recipe's `key` chooses."""
-    try:
-        return MadeFrom.shown_in(recipe_in(card.replace("\r\n", "\n")))
-    except (ValueError, TypeError):
-        problem = (
-            f"{place} may hold another dataset: its card no longer says what it is built from."
-        )
-        raise refusal(problem, key) from None
-
-
-def rewriting_of(build: Path) -> dict[str, Any]:
-    """The options with which `rewrite` does as the build did, as far as its card tells.
-
-    A card does not say where a table of the user's own is, so only our tables are named.
-    """
-    with explain_unreadable(card := build / "README.md", "Undo the edit, or build again."):
-        # It may be anyone's README, in any encoding. The recipe in ours is ASCII.
-        settings = recipe_in(card.read_text("ascii", "replace")) if card.is_file() else None
-        return rewrite_options(dict((settings or {}).get("vocabulary", {})))
-
-
-def rewrite_options(vocabulary: Facts) -> dict[str, Any]:
-    """Those of a recipe's `vocabulary` that decide how a word is rewritten. Raises ValueError."""
-    keys = "rules", "delete", "keep_inflection", "symbols", "substitute_names", "substitute"
-    options = {key: vocabulary[key] for key in keys if key in vocabulary}
-    tables = VocabularySpec.model_validate(options).substitute
-    return options | {"substitute": [each for each in tables if each in OUR_TABLES]}
+def _config(name: str, folder: str, splits: list[str]) -> dict[str, Any]:
+    files = [{"split": split, "path": f"{folder}/{split}-*.parquet"} for split in splits]
+    return {"config_name": name, "data_files": files}
 
 
 def _card(title: str, header: dict[str, Any], provenance: Provenance, *body: str) -> str:
@@ -343,6 +249,97 @@ def _license_header(stated: Sequence[str | None]) -> dict[str, Any]:
     return {"license": "other", "license_name": name[:60] or "see-the-card"}
 
 
-def _config(name: str, folder: str, splits: list[str]) -> dict[str, Any]:
-    files = [{"split": split, "path": f"{folder}/{split}-*.parquet"} for split in splits]
-    return {"config_name": name, "data_files": files}
+def recipe_in(card: str) -> Any:
+    """The settings that a card of ours shows, in this release or the first. None if it has none."""
+    found = re.search(rf"^{SIGNATURE}.*?^(`{{3,}})yaml\n(.*?)^\1$", card, re.DOTALL | re.MULTILINE)
+    try:
+        return found and dict(load_yaml(found[2]))
+    except yaml.YAMLError:
+        raise ValueError("its recipe is not valid YAML") from None
+
+
+def made_from_in(card: str, place: object, key: str) -> MadeFrom:
+    """For what releases 1 and 2 published at `place`, which the recipe's `key` chooses."""
+    try:
+        return MadeFrom.shown_in(recipe_in(card.replace("\r\n", "\n")))
+    except (ValueError, TypeError):
+        problem = (
+            f"{place} may hold another dataset: its card no longer says what it is built from."
+        )
+        raise refusal(problem, key) from None
+
+
+def rewriting_of(build: Path) -> dict[str, Any]:
+    """The options with which `rewrite` does as the build did, as far as its card tells.
+
+    A card does not say where a table of the user's own is, so only our tables are named.
+    """
+    card = build / "README.md"
+    with explain_unreadable(card, "Undo the edit, or build again."):
+        # It may be anyone's README, in any encoding. The recipe in ours is ASCII.
+        settings = recipe_in(card.read_text("ascii", "replace")) if card.is_file() else None
+        return rewrite_options(dict((settings or {}).get("vocabulary", {})))
+
+
+def rewrite_options(vocabulary: Facts) -> dict[str, Any]:
+    """Those of a recipe's `vocabulary` that decide how a word is rewritten. Raises ValueError."""
+    keys = "rules", "delete", "keep_inflection", "symbols", "substitute_names", "substitute"
+    options = {key: vocabulary[key] for key in keys if key in vocabulary}
+    tables = VocabularySpec.model_validate(options).substitute
+    return options | {"substitute": [each for each in tables if each in OUR_TABLES]}
+
+
+class Edited(ValueError):
+    """The card cannot be brought up to date without losing what someone wrote."""
+
+
+def has_our_part(card: str) -> bool:
+    return bool(_OUR_PART.search(card))
+
+
+def with_our_part(card: str, ours: str) -> str:
+    """`card`, which may be empty, with the header's keys and the text of the whole card `ours`.
+
+    Our text lies between two comments. The first holds a digest of that text and of each key that
+    we wrote in the header, so an edit shows. Written by hand, with no digest, it frees the text.
+    """
+    head, fields, body = _split_header(card.replace("\r\n", "\n"))
+    _, our_fields, text = _split_header(ours)
+    found = _OUR_PART.search(body)
+    noted = dict(pair.split("=") for pair in found[1].split()) if found else {}
+    if found and noted and noted.get("text") != _digest(found[2].strip()):
+        raise Edited("the text that we wrote in it was edited")
+
+    theirs = {key: value for key, value in fields.items() if noted.get(key) != _digest(value)}
+    if found and not noted:
+        theirs.pop("configs", None)
+    if "configs" in our_fields and theirs.get("configs") not in (None, our_fields["configs"]):
+        raise Edited("its header has `configs` that we did not write")
+    if "license" in theirs:  # its name goes with it
+        our_fields.pop("license_name", None)
+    merged = our_fields | theirs
+    if merged != fields:
+        comments = "".join(re.findall(r"^#.*\n", head, re.MULTILINE))
+        head = comments + yaml.safe_dump(merged, sort_keys=False, allow_unicode=True)
+
+    written = {"text": text.strip()} | our_fields
+    digests = " ".join(f"{key}={_digest(value)}" for key, value in written.items())
+    part = f"<!-- topk_assets {digests}: write above or below this part -->\n{text}\n{END}"
+    if found:
+        return f"---\n{head}---\n{body[: found.start()]}{part}{body[found.end() :]}"
+    return f"---\n{head}---\n{body}\n{part}\n"
+
+
+def _split_header(card: str) -> tuple[str, dict[str, Any], str]:
+    """The header as text and as keys, and the rest."""
+    header = _HEADER.match(card)
+    if not header:
+        return "", {}, card
+    try:
+        return header[1], dict(load_yaml(header[1]) or {}), card[header.end() :]
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise Edited("its header is not valid YAML") from None
+
+
+def _digest(value: object) -> str:
+    return fingerprint(yaml.safe_dump(value))[:8]

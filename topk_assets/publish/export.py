@@ -1,8 +1,7 @@
-"""Export one folder into another, which is a store with a single artifact.
+"""Stories or blocks, written for another trainer.
 
-Stories or blocks, written in one format into a new folder.
-
-What a folder given to `topk export` holds, and whether it is whole.
+`export_folder` is `topk export`: it checks that the folder it reads is whole, and writes a store
+with one artifact. A build's own exports call `export_stories`.
 """
 
 import glob
@@ -31,8 +30,7 @@ from topk_assets.engine.manifest import (
 from topk_assets.engine.store import Store, refuse_half_copied, verify
 from topk_assets.engine.story_files import SPLITS
 from topk_assets.engine.workers import Processes
-from topk_assets.publish.export_formats import Format, check_holds, find_format
-from topk_assets.publish.export_formats.corpus import TOKENIZER, Corpus
+from topk_assets.publish.export_formats import TOKENIZER, Corpus, Format, check_holds, find_format
 from topk_assets.tokens.blocks import BlockFolder
 from topk_assets.tokens.files import TokenizerFiles
 from topk_assets.tokens.tokenized import (
@@ -44,8 +42,33 @@ from topk_assets.tokens.tokenized import (
     in_piles,
 )
 
-_AGAIN = "Build or copy the folder again, then export."
+_ARTIFACT = "export"
+_MIX_SEED = 0
 _PROBLEMS_SHOWN = 5
+_AGAIN = "Build or copy the folder again, then export."
+
+
+@dataclass(frozen=True)
+class Exported:
+    format: str
+    corpus: Corpus
+    documents: dict[str, int]  # by split
+    tokens: dict[str, int]
+
+    @property
+    def facts(self) -> dict[str, int | str]:
+        return {
+            "format": self.format,
+            "document": "block" if self.corpus.seq_len else "story",
+            "vocab_size": self.corpus.vocab_size,
+            "eos_token_id": self.corpus.end_id,
+            **{f"{split}_documents": count for split, count in self.documents.items()},
+            **{f"{split}_tokens": count for split, count in self.tokens.items()},
+        }
+
+    def advice(self, folder: Path) -> list[str]:
+        """The lines that point the trainer at this export, once it is in `folder`."""
+        return find_format(self.format).advise(self.corpus, self.tokens, folder.absolute())
 
 
 class _Counts(pydantic.BaseModel):
@@ -72,10 +95,6 @@ class StoryFolder:
     def vocab_size(self) -> int:
         return TokenizerFiles.read(self.tokenizer_folder).load().vocab_size
 
-    @property
-    def has_several_sources(self) -> bool:
-        return len(self.stats.sources) > 1
-
     def digests(self, split: str) -> dict[Path, str]:
         """The SHA-256 of each story file, in order. Any manifests have been checked by now."""
         manifests = filter(None, Store(self.path).installed().values())
@@ -95,6 +114,30 @@ class StoryFolder:
                 )
 
 
+def export_folder(
+    path: Path, format: str, out: Path, *, workers: int | None = None
+) -> tuple[Exported, Manifest]:
+    """`path` is a build or a blocks folder. An earlier export stays until this one is whole."""
+    chosen, before = find_format(format), _stamp(path)
+    origin = open_origin(path)
+    check_holds(format, origin.vocab_size)
+    store = Store(out.absolute())
+    with explain_disk_errors(out):
+        if not (out / BOOKKEEPING).exists():  # so that a refusal leaves the folder as it was
+            _refuse_others_files(store, chosen)
+        with store.locked():
+            _refuse_others_files(store, chosen)
+            folder = store.scratch()
+            export = _export(origin, format, folder, store.scratch(), workers)
+            if _stamp(path) != before:
+                raise TopkError(f"{path} changed during the export. Export again after the build.")
+            draft = seal(folder, export.facts)
+            manifest = store.commit(_ARTIFACT, digest_of(draft.files), {}, draft)
+            store.install_pending()
+            store.mark_finished()
+    return export, manifest
+
+
 def open_origin(path: Path) -> StoryFolder | BlockFolder:
     path = path.resolve()
     if not path.is_dir():
@@ -102,10 +145,14 @@ def open_origin(path: Path) -> StoryFolder | BlockFolder:
     refuse_half_copied(path)
     root = path.parent if (path / "meta.json").exists() else path
     if (root / BOOKKEEPING).is_dir():
-        _require_intact(root)
+        _, problems = verify(root)
+        if problems:
+            listed = "".join(f"\n  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
+            raise TopkError(f"{root} has {len(problems)} problem(s):{listed}\n{_AGAIN}")
     origin: StoryFolder | BlockFolder
     if (path / "data").is_dir():
-        origin = StoryFolder(path, _read_stats(path / "stats.json"))
+        stats = path / "stats.json"
+        origin = StoryFolder(path, read_json(stats, _Stats, _AGAIN) if stats.exists() else _Stats())
     elif root != path or any(path.glob("blocks*/meta.json")):
         origin = BlockFolder.open(path)
         if origin.is_padded:
@@ -124,48 +171,58 @@ def open_origin(path: Path) -> StoryFolder | BlockFolder:
     return origin
 
 
-def stamp(path: Path) -> dict[Path, tuple[int, int]]:
+def _stamp(path: Path) -> dict[Path, tuple[int, int]]:
     """Changes when a file that an export of `path` could read is written, added or removed."""
     patterns = ("*.parquet", "data/*.parquet", "tokenizer/*", "blocks*/tokenizer/*")
     stats = {file: file.lstat() for pattern in patterns for file in path.glob(pattern)}
     return {file: (stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()}
 
 
-def _require_intact(root: Path) -> None:
-    _, problems = verify(root)
-    if problems:
-        listed = "".join(f"\n  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
-        raise TopkError(f"{root} has {len(problems)} problem(s):{listed}\n{_AGAIN}")
+def _refuse_others_files(store: Store, format: Format) -> None:
+    """Stricter than the store: a file with the same bytes is not adopted, to be deleted later."""
+    installed, root = store.installed(), store.root
+    if installed.keys() - {_ARTIFACT}:
+        raise TopkError(f"{root} holds a build. Set --out to a folder of the export's own.")
+    earlier = installed.get(_ARTIFACT)
+    patterns = (*format.patterns, f"{TOKENIZER}/*")
+    found = {file for each in patterns for file in glob.glob(each, root_dir=root, recursive=True)}
+    folders = {each.partition("/")[0] for each in patterns if "/" in each}
+    found |= {
+        name for name in folders if os.path.lexists(root / name) and not (root / name).is_dir()
+    }
+    others = sorted(found.difference(earlier.files if earlier else ()))
+    if others:
+        raise TopkError(
+            f"{root / others[0]} is in the way, and no manifest says that an export wrote it.\n"
+            "Move it away, or set --out to another folder."
+        )
 
 
-def _read_stats(file: Path) -> _Stats:
-    return read_json(file, _Stats, _AGAIN) if file.exists() else _Stats()
-
-
-_MIX_SEED = 0
-
-
-@dataclass(frozen=True)
-class Exported:
-    format: str
-    corpus: Corpus
-    documents: dict[str, int]  # by split
-    tokens: dict[str, int]
-
-    @property
-    def facts(self) -> dict[str, int | str]:
-        return {
-            "format": self.format,
-            "document": "block" if self.corpus.seq_len else "story",
-            "vocab_size": self.corpus.vocab_size,
-            "eos_token_id": self.corpus.end_id,
-            **{f"{split}_documents": count for split, count in self.documents.items()},
-            **{f"{split}_tokens": count for split, count in self.tokens.items()},
+def _export(
+    origin: StoryFolder | BlockFolder, format: str, out: Path, scratch: Path, count: int | None
+) -> Exported:
+    if isinstance(origin, BlockFolder):
+        return export_blocks(format, origin, name=origin.path.name, out=out)
+    with closing(Processes(count)) as workers:
+        # The build's cache is only read: the export holds no lock there.
+        cache, tokenizer = Store(origin.path).cache / CACHE, origin.tokenizer_folder
+        files = {
+            split: encode_files(
+                origin.digests(split), tokenizer, workers, cache=cache, into=scratch
+            )
+            for split in SPLITS
         }
-
-    def advice(self, folder: Path) -> list[str]:
-        """The lines that point the trainer at this export, once it is in `folder`."""
-        return find_format(self.format).advise(self.corpus, self.tokens, folder.absolute())
+        export = export_stories(
+            format,
+            files,
+            TokenizerFiles.read(tokenizer),
+            name=origin.path.name,
+            shuffle=len(origin.stats.sources) > 1,
+            scratch=scratch,
+            out=out,
+        )
+    origin.check_counts(export.documents)
+    return export
 
 
 def export_stories(
@@ -227,86 +284,14 @@ def _write(
     model.write(out / TOKENIZER)
     for split, batches in splits.items():
         # An empty split gets no files: no trainer can open one without tokens.
-        if first := next(batches, None):
+        first = next(batches, None)
+        if first:
             chosen.write(corpus, split, counted(split, chain([first], batches)), out)
         elif split == "train":
             raise TopkError(f"{corpus.name} has no training tokens to export. Build it again.")
-    return Exported(chosen.NAME, corpus, dict(documents), dict(tokens))
+    return Exported(chosen.name, corpus, dict(documents), dict(tokens))
 
 
 def _file_name(name: str) -> str:
     """The name in characters that are safe in a manifest, a shell and a glob."""
     return re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip(".-")[:100] or "data"
-
-
-_ARTIFACT = "export"
-
-
-def export_folder(
-    path: Path, format: str, out: Path, *, workers: int | None = None
-) -> tuple[Exported, Manifest]:
-    """`path` is a build or a blocks folder. An earlier export stays until this one is whole."""
-    chosen, before = find_format(format), stamp(path)
-    origin = open_origin(path)
-    check_holds(format, origin.vocab_size)
-    store = Store(out.absolute())
-    with explain_disk_errors(out):
-        if not (out / BOOKKEEPING).exists():  # so that a refusal leaves the folder as it was
-            _refuse_others_files(store, chosen)
-        with store.locked():
-            _refuse_others_files(store, chosen)
-            folder = store.scratch()
-            export = _export(origin, format, folder, store.scratch(), workers)
-            if stamp(path) != before:
-                raise TopkError(f"{path} changed during the export. Export again after the build.")
-            draft = seal(folder, export.facts)
-            manifest = store.commit(_ARTIFACT, digest_of(draft.files), {}, draft)
-            store.install_pending()
-            store.mark_finished()
-    return export, manifest
-
-
-def _export(
-    origin: StoryFolder | BlockFolder, format: str, out: Path, scratch: Path, count: int | None
-) -> Exported:
-    if isinstance(origin, BlockFolder):
-        return export_blocks(format, origin, name=origin.path.name, out=out)
-    with closing(Processes(count)) as workers:
-        # The build's cache is only read: the export holds no lock there.
-        cache, tokenizer = Store(origin.path).cache / CACHE, origin.tokenizer_folder
-        files = {
-            split: encode_files(
-                origin.digests(split), tokenizer, workers, cache=cache, into=scratch
-            )
-            for split in SPLITS
-        }
-        export = export_stories(
-            format,
-            files,
-            TokenizerFiles.read(tokenizer),
-            name=origin.path.name,
-            shuffle=origin.has_several_sources,
-            scratch=scratch,
-            out=out,
-        )
-    origin.check_counts(export.documents)
-    return export
-
-
-def _refuse_others_files(store: Store, format: Format) -> None:
-    """Stricter than the store: a file with the same bytes is not adopted, to be deleted later."""
-    installed, root = store.installed(), store.root
-    if installed.keys() - {_ARTIFACT}:
-        raise TopkError(f"{root} holds a build. Set --out to a folder of the export's own.")
-    earlier = installed.get(_ARTIFACT)
-    patterns = (*format.PATTERNS, f"{TOKENIZER}/*")
-    found = {file for each in patterns for file in glob.glob(each, root_dir=root, recursive=True)}
-    folders = {each.partition("/")[0] for each in patterns if "/" in each}
-    found |= {
-        name for name in folders if os.path.lexists(root / name) and not (root / name).is_dir()
-    }
-    if others := sorted(found.difference(earlier.files if earlier else ())):
-        raise TopkError(
-            f"{root / others[0]} is in the way, and no manifest says that an export wrote it.\n"
-            "Move it away, or set --out to another folder."
-        )

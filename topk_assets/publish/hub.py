@@ -2,8 +2,7 @@
 
 An attempt lists the tree at the head, and commits the difference with that head as its parent.
 After a conflict or a failure it starts over, so a commit that landed unacknowledged is a no-op.
-
-Which files of a repo we wrote. Each repo carries a record of them, with their digests.
+Each repo carries a record of the files that we wrote, and only those are replaced or deleted.
 """
 
 import hashlib
@@ -23,15 +22,17 @@ import pydantic
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.hub_client import LOG_IN, RepoNotFound, call_hub, upload_progress
-from topk_assets.publish import cards as editing
-from topk_assets.publish.cards import SIGNATURE, made_from_in
+from topk_assets.publish import cards
 from topk_assets.recipe.made_from import MadeFrom
 
-RECORD, CARD = ".topk-files.json", "README.md"
+log = logging.getLogger(__name__)
 
 Content = Path | bytes
 Tree = Mapping[str, hf.RepoFile]
 
+RECORD, CARD = ".topk-files.json", "README.md"
+_LARGEST_IN_GIT = 32 << 20  # the Hub's own limit is lower
+_OUR_TITLE = re.compile(r"Build \S+ from source revision \w+")  # in every release
 # The first release kept no record. It wrote only these names, in commits with this title.
 _RELEASE_1_FILES = re.compile(
     r"data/(train|validation)-(\w+-)?\d{5,}\.parquet|stats\.json"
@@ -39,8 +40,6 @@ _RELEASE_1_FILES = re.compile(
     r"|(blocks\d\w*/tokenizer/)?"
     r"(tokenizer\.(json|pkl|model)|(tokenizer_config|tokenizer_stats|lexicon)\.json)"
 )
-_OUR_TITLE = re.compile(r"Build \S+ from source revision \w+")  # in every release
-_LARGEST_IN_GIT = 32 << 20  # the Hub's own limit is lower
 
 
 class Digests(pydantic.BaseModel, frozen=True):
@@ -60,7 +59,8 @@ class Digests(pydantic.BaseModel, frozen=True):
                 return cls.of(Path(aside.name))
         with content.open("rb") as file:
             digests = {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
-        if (size := content.stat().st_size) <= _LARGEST_IN_GIT:
+        size = content.stat().st_size
+        if size <= _LARGEST_IN_GIT:
             blob = b"blob %d\0%b" % (size, content.read_bytes())
             digests["git"] = hashlib.sha1(blob).hexdigest()
             digests["git_sha256"] = hashlib.sha256(blob).hexdigest()
@@ -92,31 +92,6 @@ class Record(pydantic.BaseModel):
     # Release 2 wrote neither.
     version: str | None = None
     made_from: MadeFrom | None = None
-
-
-def write_record(files: Mapping[str, Digests], made_from: MadeFrom) -> bytes:
-    version = metadata.version("topk_assets")
-    record = Record(
-        written_by="topk_assets", files=dict(files), version=version, made_from=made_from
-    )
-    return json.dumps(record.model_dump(), indent=1, sort_keys=True).encode()
-
-
-def is_from_our_commit(file: hf.RepoFile) -> bool:
-    return bool(file.last_commit and _OUR_TITLE.fullmatch(file.last_commit.title))
-
-
-def release_1_files(tree: Tree) -> dict[str, Digests]:
-    """For a repo whose card is ours. `tree` gives each file's last commit, where the Hub does."""
-    return {
-        path: Digests.listed(file)
-        for path, file in tree.items()
-        if _RELEASE_1_FILES.fullmatch(path)
-        and (file.last_commit is None or is_from_our_commit(file))
-    }
-
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -159,12 +134,13 @@ class Repo:
                 ) from None
             ours = {path: was for path, was in record.files.items() if was.match(tree.get(path))}
             earlier = record.made_from
-        elif SIGNATURE in self._card(commit, tree):
-            ours = release_1_files(self.tree(commit, with_commits=True))
+        elif cards.SIGNATURE in self._card(commit, tree):
+            ours = _release_1_files(self.tree(commit, with_commits=True))
         if ours and not self.made_from.may_replace:
-            earlier = earlier or made_from_in(self._card(commit, tree), self.url, "name")
+            earlier = earlier or cards.made_from_in(self._card(commit, tree), self.url, "name")
             self.made_from.refuse_to_replace(earlier, self.url, "name")
-        if others := [p for p in sorted(tree) if p not in ours and re.fullmatch(self.claimed, p)]:
+        others = [path for path in sorted(tree.keys() - ours) if re.fullmatch(self.claimed, path)]
+        if others:
             raise TopkError(
                 f"{self.url} holds {len(others)} file(s) that we did not write, or that were "
                 f"changed since: {', '.join(others[:5])}. Publishing would replace them, or mix "
@@ -176,27 +152,27 @@ class Repo:
         """The repo's card with `ours` as our part of it, and all that others wrote."""
         card = self._card(commit, tree)
         try:
-            if SIGNATURE in card and not editing.has_our_part(card):  # of release 1 or 2
+            if cards.SIGNATURE in card and not cards.has_our_part(card):  # of release 1 or 2
                 [file] = hf.get_paths_info(
                     self.id, CARD, expand=True, revision=commit, repo_type=self.kind
                 )
-                if not (isinstance(file, hf.RepoFile) and is_from_our_commit(file)):
-                    raise editing.Edited("it was edited after an earlier release wrote it")
+                if not (isinstance(file, hf.RepoFile) and _is_from_our_commit(file)):
+                    raise cards.Edited("it was edited after an earlier release wrote it")
                 card = ""
             version = metadata.version("topk_assets")
             ours += f"\nPublished with topk_assets {version}.\n"
-            return editing.with_our_part(card, ours).encode(errors="surrogateescape")
-        except editing.Edited as error:
+            return cards.with_our_part(card, ours).encode(errors="surrogateescape")
+        except cards.Edited as error:
             raise TopkError(
                 f"The card of {self.url} cannot be updated: {error}.\nIn its {CARD}, put a line "
-                f"`{editing.BEGIN}` before the part that may be replaced, instead of any such "
-                f"line, and `{editing.END}` after it. All outside them is kept, but for `configs`."
+                f"`{cards.BEGIN}` before the part that may be replaced, instead of any such "
+                f"line, and `{cards.END}` after it. All outside them is kept, but for `configs`."
             ) from None
 
     def _card(self, commit: str, tree: Tree) -> str:
-        return (
-            self.read(commit, CARD).decode("utf-8-sig", "surrogateescape") if CARD in tree else ""
-        )
+        if CARD not in tree:
+            return ""
+        return self.read(commit, CARD).decode("utf-8-sig", "surrogateescape")
 
 
 @dataclass(frozen=True)
@@ -253,7 +229,8 @@ def _check(repo: Repo, public: bool) -> None:
     commit = str(info.sha)
 
     def rehearse() -> None:
-        repo.our_files(commit, tree := repo.tree(commit))
+        tree = repo.tree(commit)
+        repo.our_files(commit, tree)
         repo.card_with(commit, tree, "---\nconfigs: []\n---\n" if repo.kind == "dataset" else "")
 
     call_hub(rehearse, f"list {repo.id}")
@@ -285,8 +262,9 @@ def publish(
         stale = [path for path in ours if path not in files and re.fullmatch(repo.claimed, path)]
         staying = {path: ours[path] for path in ours.keys() - stale}
         written = {path: digests_of(files[path]) for path in files.keys() - {CARD}}
-        files[RECORD] = write_record(staying | written, repo.made_from)
-        if (changed := differing(files, tree)) or stale:
+        files[RECORD] = _encode_record(staying | written, repo.made_from)
+        changed = differing(files, tree)
+        if changed or stale:
             uploaded.update(changed)
             deleted.update(stale)
             operations: list[hf.CommitOperation] = [
@@ -301,7 +279,8 @@ def publish(
                     commit_message=message,
                     parent_commit=commit,
                 ).oid
-            if lost := differing(files, repo.tree(commit)):
+            lost = differing(files, repo.tree(commit))
+            if lost:
                 raise TopkError(
                     f"{repo.id} lacks {len(lost)} file(s) after commit {commit}, such as {lost[0]}."
                     "\nThe Hub drops what the repo's .gitignore matches: remove that line and "
@@ -310,3 +289,25 @@ def publish(
         return Published(commit, len(files), len(uploaded), tuple(sorted(deleted)))
 
     return call_hub(attempt, f"publish to {repo.id}", also_retry=(409, 412))
+
+
+def _encode_record(files: Mapping[str, Digests], made_from: MadeFrom) -> bytes:
+    version = metadata.version("topk_assets")
+    record = Record(
+        written_by="topk_assets", files=dict(files), version=version, made_from=made_from
+    )
+    return json.dumps(record.model_dump(), indent=1, sort_keys=True).encode()
+
+
+def _release_1_files(tree: Tree) -> dict[str, Digests]:
+    """For a repo whose card is ours. `tree` gives each file's last commit, where the Hub does."""
+    return {
+        path: Digests.listed(file)
+        for path, file in tree.items()
+        if _RELEASE_1_FILES.fullmatch(path)
+        and (file.last_commit is None or _is_from_our_commit(file))
+    }
+
+
+def _is_from_our_commit(file: hf.RepoFile) -> bool:
+    return bool(file.last_commit and _OUR_TITLE.fullmatch(file.last_commit.title))

@@ -1,8 +1,12 @@
-"""Bring a mirror up to date with an output folder. It can be cut short anywhere.
+"""A copy of a build in another place, and reading it back.
 
-Check a mirror, or fetch one of its blocks folders.
+A copy that has anything to do takes these steps, and the next one completes it if it is cut short.
 
-Which files in a mirror are ours. A file is noted here before it is written.
+1. Write `.topk/unfinished`. While that exists, a mirror that is opened as a folder is refused.
+2. Note in `.topk/mirror.json` that the copy is unfinished, and each file's old and new SHA-256.
+   Readers of a URL go by this: without the right to list a bucket, a missing file looks forbidden.
+3. Copy the changed files, then delete those of ours that the build no longer has.
+4. Copy the manifests, remove `.topk/unfinished`, and note each file's ETag or time and the end.
 """
 
 import logging
@@ -17,7 +21,7 @@ from typing import Self
 import filelock
 import pydantic
 
-from topk_assets.engine.cache import Claim
+from topk_assets.engine.cache import make_room, mark_used
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.manifest import (
     BOOKKEEPING,
@@ -32,6 +36,10 @@ from topk_assets.engine.store import LEDGER, MARKER, broken_links, half_copied, 
 from topk_assets.publish.remote import INCOMING, Remote
 from topk_assets.recipe.made_from import MadeFrom
 
+log = logging.getLogger(__name__)
+
+_BLOCKS = re.compile(r"blocks\d\w*")
+
 
 class Entry(pydantic.BaseModel, frozen=True):
     records: list[FileRecord]  # the old and the new, while one replaces the other
@@ -39,6 +47,8 @@ class Entry(pydantic.BaseModel, frozen=True):
 
 
 class Ledger(pydantic.BaseModel, frozen=True):
+    """Which files in a mirror are ours. A file is noted here before it is written."""
+
     build: str
     files: dict[str, Entry]
     # Release 2 wrote none of these.
@@ -73,9 +83,104 @@ class Ledger(pydantic.BaseModel, frozen=True):
         return found
 
 
-log = logging.getLogger(__name__)
+@dataclass(frozen=True)
+class Copied:
+    files: dict[str, FileRecord]  # all that the mirror now holds of ours
+    sent: list[str]
+    deleted: list[str]
 
-_BLOCKS = re.compile(r"blocks\d\w*")
+
+def prepare(remote: Remote, build: str, expected: Collection[str], claimed: str) -> Ledger | None:
+    """Refuse others' files in the way of the `expected` ones or matching the pattern `claimed`,
+    and a new place that cannot be written."""
+    ledger, _, _ = _survey(remote, build, expected, claimed)
+    if not ledger:
+        remote.write(MARKER, b"")
+    return ledger
+
+
+def copy(folder: Path, remote: Remote, build: str, made_from: MadeFrom) -> Copied:
+    files, manifests = _installed(folder)
+    wanted = files | manifests
+    ledger, ours, is_unfinished = _survey(remote, build, wanted)
+    made_from.refuse_to_replace(ledger.made_from if ledger else None, remote, "mirror")
+    ledger_of = partial(
+        Ledger, build=build, version=metadata.version("topk_assets"), made_from=made_from
+    )
+    sent = [name for name in wanted if name not in ours or ours[name].records != [wanted[name]]]
+    deleted = sorted(ours.keys() - wanted.keys())
+    for name in sent:
+        difference = wanted[name].difference(folder / name)
+        if difference:
+            raise TopkError(
+                f"{folder / name} {difference}, so it cannot be mirrored.\n"
+                "Build the asset that it belongs to again."
+            )
+
+    if sent or deleted:
+        remote.write(MARKER, b"")
+        for name in sent:
+            earlier = ours[name].records if name in ours else []
+            ours[name] = Entry(records=[*earlier, wanted[name]])
+        ledger_of(files=ours, finished=False).write(remote)
+        log.info("Copying %d file(s) to %s", len(sent), remote)
+        for name in (name for name in sent if name in files):
+            remote.write(name, folder / name)
+        for name in deleted:
+            remote.delete(name)
+            del ours[name]
+            log.info("Deleted %s/%s", remote, name)
+        for name in (name for name in sent if name in manifests):
+            remote.write(name, folder / name)
+        stamps = remote.listing()
+        ours |= {name: Entry(records=[wanted[name]], stamp=stamps.get(name)) for name in sent}
+    if sent or deleted or is_unfinished:
+        remote.delete(MARKER)
+    final = ledger_of(files=ours, finished=True)
+    if not ledger or final.model_dump() != ledger.model_dump():
+        final.write(remote)
+    return Copied(wanted, sent, deleted)
+
+
+def _installed(folder: Path) -> tuple[dict[str, FileRecord], dict[str, FileRecord]]:
+    """The files of every artifact in place, and their manifests."""
+    files, manifests = dict[str, FileRecord](), dict[str, FileRecord]()
+    for path in manifest_paths(folder).values():
+        files |= Manifest.read(path).files
+        manifests[path.relative_to(folder).as_posix()] = FileRecord.of(path)
+    return files, manifests
+
+
+def _survey(
+    remote: Remote, build: str, wanted: Collection[str], claimed: str = ""
+) -> tuple[Ledger | None, dict[str, Entry], bool]:
+    """The ledger, the files that are ours, and whether the last copy is unfinished."""
+    ledger, listing = Ledger.read(remote), remote.listing()
+    if ledger and ledger.build != build:
+        raise TopkError(
+            f"{remote} is the mirror of {ledger.build}, which {build} would replace.\n"
+            "Give each build a `mirror` of its own, or empty that one."
+        )
+    ours = ledger.ours(remote, listing) if ledger else {}
+    taken = {*wanted, *(str(folder) for name in wanted for folder in PurePosixPath(name).parents)}
+
+    def is_in_the_way(name: str) -> bool:
+        if name.endswith("/"):
+            return name[:-1] in wanted
+        is_read_with_ours = is_shard(name) or name.startswith(f"{BOOKKEEPING}/")
+        return is_read_with_ours or name in taken or bool(re.fullmatch(claimed, name))
+
+    others = listing.keys() - ours.keys() - {LEDGER, MARKER, INCOMING}
+    blocking = sorted(filter(is_in_the_way, others))
+    if blocking:
+        first, more = blocking[0], f" (and {len(blocking) - 1:,} more)" if blocking[1:] else ""
+        was_ours = ledger and first in ledger.files
+        why = "it is not as it was copied" if was_ours else "nothing says that a mirror wrote it"
+        raise TopkError(
+            f"{remote}/{first}{more} is in the way: {why}.\n"
+            "Move it away, or set `mirror` (or --mirror) to another place."
+        )
+    return ledger, ours, MARKER in listing
 
 
 def verify(url: str) -> tuple[int, list[str]]:
@@ -89,7 +194,8 @@ def verify(url: str) -> tuple[int, list[str]]:
             problems.append(f"{MANIFESTS}/{name}.json is missing or damaged")
     files = {name: record for each in manifests.values() for name, record in each.files.items()}
     for name, record in files.items():
-        if difference := _difference(record, remote.record(name)):
+        difference = _difference(record, remote.record(name))
+        if difference:
             problems.append(f"{name} {difference}")
     problems += broken_links(manifests)
     strays = filter(is_shard, remote.listing().keys() - files.keys())
@@ -98,10 +204,10 @@ def verify(url: str) -> tuple[int, list[str]]:
     return len(files), problems
 
 
-def fetch_blocks(url: str, cache: Path) -> tuple[Path, Claim]:
-    """The folder's place in `cache`, and a claim on it. Named by content, it is never stale."""
+def fetch_blocks(url: str, cache: Path) -> Path:
+    """The folder's place in `cache`. Named by content, it is never stale."""
     remote, ledger, name = _open(url)
-    offered = [*filter(_BLOCKS.fullmatch, _artifacts(ledger))]
+    offered = [each for each in _artifacts(ledger) if _BLOCKS.fullmatch(each)]
     if not name and len(offered) == 1:
         name = offered[0]
     if name not in offered:
@@ -110,22 +216,24 @@ def fetch_blocks(url: str, cache: Path) -> tuple[Path, Claim]:
     files = _manifest(remote, name).files
     _require_finished(remote, Ledger.read(remote))
     home, size = cache / "mirrors" / digest_of(files), sum(f.size for f in files.values())
+    # The other files are small and stay, since a run may want the tokenizer when it ends.
+    evictable = [home / file for file in files if file.endswith(".parquet")] + [home / "partial"]
     try:
-        claim = Claim(cache, home.name, [home / file for file in (*files, "lock", "partial")])
-        if lacking := [file for file, record in files.items() if record.difference(home / file)]:
+        lacking = [file for file, record in files.items() if record.difference(home / file)]
+        if lacking:
             home.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(home / "lock"):
-                claim.reserve(size)
+                make_room(cache, home.name, evictable, size)
                 for file in lacking:
                     if files[file].difference(home / file):  # another rank may have held the lock
                         _download(remote, file, files[file], home)
-        claim.record()
+        mark_used(cache, home.name, evictable)
     except OSError as error:
         raise TopkError(
             f"Cannot keep {remote}/{name} in {cache}: {error.strerror}.\n"
             f"Set TOPK_CACHE to a writable folder with {size / 1e6:,.1f} MB free."
         ) from None
-    return home / name, claim
+    return home / name
 
 
 def _download(remote: Remote, file: str, record: FileRecord, home: Path) -> None:
@@ -136,7 +244,8 @@ def _download(remote: Remote, file: str, record: FileRecord, home: Path) -> None
     try:
         with partial.open("wb") as copy:
             found = remote.record(file, copy)
-        if difference := _difference(record, found):
+        difference = _difference(record, found)
+        if difference:
             raise TopkError(
                 f"{remote}/{file} {difference}.\n"
                 f"If a copy is under way, wait for it. If not, run `topk verify {remote}`."
@@ -187,102 +296,3 @@ def _difference(record: FileRecord, found: FileRecord | None) -> str | None:
     if found is None:
         return "is missing"
     return None if found == record else "has changed (its SHA-256 differs)"
-
-
-@dataclass(frozen=True)
-class Copied:
-    files: dict[str, FileRecord]  # all that the mirror now holds of ours
-    sent: list[str]
-    deleted: list[str]
-
-
-def prepare(remote: Remote, build: str, expected: Collection[str], claimed: str) -> Ledger | None:
-    """Refuse others' files in the way of the `expected` ones or matching the pattern `claimed`,
-    and a new place that cannot be written."""
-    ledger, _, _ = _survey(remote, build, expected, claimed)
-    if not ledger:
-        remote.write(MARKER, b"")
-    return ledger
-
-
-def copy(folder: Path, remote: Remote, build: str, made_from: MadeFrom) -> Copied:
-    files, manifests = _installed(folder)
-    wanted = files | manifests
-    ledger, ours, is_unfinished = _survey(remote, build, wanted)
-    made_from.refuse_to_replace(ledger.made_from if ledger else None, remote, "mirror")
-    noted = partial(
-        Ledger, build=build, version=metadata.version("topk_assets"), made_from=made_from
-    )
-    sent = [name for name in wanted if name not in ours or ours[name].records != [wanted[name]]]
-    deleted = sorted(ours.keys() - wanted.keys())
-    for name in sent:
-        if difference := wanted[name].difference(folder / name):
-            raise TopkError(
-                f"{folder / name} {difference}, so it cannot be mirrored.\n"
-                "Build the asset that it belongs to again."
-            )
-
-    if sent or deleted:
-        remote.write(MARKER, b"")
-        for name in sent:
-            ours[name] = Entry(
-                records=[*(ours[name].records if name in ours else ()), wanted[name]]
-            )
-        noted(files=ours, finished=False).write(remote)
-        log.info("Copying %d file(s) to %s", len(sent), remote)
-        for name in (name for name in sent if name in files):
-            remote.write(name, folder / name)
-        for name in deleted:
-            remote.delete(name)
-            del ours[name]
-            log.info("Deleted %s/%s", remote, name)
-        for name in (name for name in sent if name in manifests):
-            remote.write(name, folder / name)
-        stamps = remote.listing()
-        ours |= {name: Entry(records=[wanted[name]], stamp=stamps.get(name)) for name in sent}
-    if sent or deleted or is_unfinished:
-        remote.delete(MARKER)
-    final = noted(files=ours, finished=True)
-    if not ledger or final.model_dump() != ledger.model_dump():
-        final.write(remote)
-    return Copied(wanted, sent, deleted)
-
-
-def _installed(folder: Path) -> tuple[dict[str, FileRecord], dict[str, FileRecord]]:
-    """The files of every artifact in place, and their manifests."""
-    files, manifests = dict[str, FileRecord](), dict[str, FileRecord]()
-    for path in manifest_paths(folder).values():
-        files |= Manifest.read(path).files
-        manifests[path.relative_to(folder).as_posix()] = FileRecord.of(path)
-    return files, manifests
-
-
-def _survey(
-    remote: Remote, build: str, wanted: Collection[str], claimed: str = ""
-) -> tuple[Ledger | None, dict[str, Entry], bool]:
-    """The ledger, the files that are ours, and whether the last copy is unfinished."""
-    ledger, listing = Ledger.read(remote), remote.listing()
-    if ledger and ledger.build != build:
-        raise TopkError(
-            f"{remote} is the mirror of {ledger.build}, which {build} would replace.\n"
-            "Give each build a `mirror` of its own, or empty that one."
-        )
-    ours = ledger.ours(remote, listing) if ledger else {}
-    taken = {*wanted, *(str(folder) for name in wanted for folder in PurePosixPath(name).parents)}
-
-    def is_in_the_way(name: str) -> bool:
-        if name.endswith("/"):
-            return name[:-1] in wanted
-        is_read_with_ours = is_shard(name) or name.startswith(f"{BOOKKEEPING}/")
-        return is_read_with_ours or name in taken or bool(re.fullmatch(claimed, name))
-
-    others = listing.keys() - ours.keys() - {LEDGER, MARKER, INCOMING}
-    if blocking := sorted(filter(is_in_the_way, others)):
-        first, more = blocking[0], f" (and {len(blocking) - 1:,} more)" if blocking[1:] else ""
-        was_ours = ledger and first in ledger.files
-        why = "it is not as it was copied" if was_ours else "nothing says that a mirror wrote it"
-        raise TopkError(
-            f"{remote}/{first}{more} is in the way: {why}.\n"
-            "Move it away, or set `mirror` (or --mirror) to another place."
-        )
-    return ledger, ours, MARKER in listing

@@ -1,9 +1,7 @@
-"""A folder behind fsspec. Backends quote URLs in their errors, so every error is worded anew."""
+"""The folder that holds a mirror, on a disk or behind a URL."""
 
 import hashlib
-import importlib.metadata
 import posixpath
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +9,8 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 import fsspec
 
-from topk_assets.engine.errors import NO_ROOM, TopkError, missing_extra, pip_install
+from topk_assets.engine.errors import TopkError
+from topk_assets.engine.filesystems import call, require_backends
 from topk_assets.engine.manifest import BOOKKEEPING, FileRecord
 from topk_assets.engine.paths import local_path, without_secrets
 
@@ -20,7 +19,6 @@ INCOMING = f"{BOOKKEEPING}/incoming"
 _OBJECT_STORES = {"s3", "gs", "abfs"}
 _VERSION_KEYS = ("ETag", "etag", "LastModified", "mtime", "created")
 _CHUNK = 8 << 20
-_MAY_BE_SECRET = re.compile(r"\S*(://|@)\S*|(?=[\w+/=%-]*\d)[\w+/=%-]{20,}|[A-Z]{20,}")
 
 _Result = TypeVar("_Result")
 
@@ -35,12 +33,8 @@ class Remote:
     def at(cls, address: str) -> Self:
         shown = without_secrets(address).rstrip("/")
         url = address if "://" in address else str(local_path(address).absolute())
-        for scheme in re.findall(r"(?:^|::)([\w+-]+)://", shown):
-            _require_backend(scheme, shown)
-        system, root = _call(
-            lambda: fsspec.url_to_fs(url, skip_instance_cache=True),
-            f"open {shown}",
-        )
+        require_backends(shown)
+        system, root = call(lambda: fsspec.url_to_fs(url, skip_instance_cache=True), "open", shown)
         # What the backend did not take for its own use would become part of a file's name.
         has_secret = "://" in url and without_secrets(f"any://{root}") != f"any://{root}"
         if has_secret and ("?" in root or "http" not in system.protocol):
@@ -87,7 +81,7 @@ class Remote:
             return None
         hasher, size = hashlib.sha256(), 0
         with stream:
-            while chunk := _call(lambda: stream.read(_CHUNK), f"read {self}/{name}"):
+            while chunk := call(lambda: stream.read(_CHUNK), "read", f"{self}/{name}"):
                 hasher.update(chunk)
                 size += len(chunk)
                 if copy:
@@ -104,16 +98,17 @@ class Remote:
             else:
                 system.pipe_file(path, content)
 
-        def put_and_rename(incoming: str) -> None:
+        def put_whole() -> None:
+            if self._is_object_store:
+                put(place)
+                return
+            incoming = self._path(INCOMING)
             for path in (incoming, place):
                 system.makedirs(posixpath.dirname(path), exist_ok=True)
             put(incoming)
             system.mv(incoming, place)
 
-        _call(
-            lambda: put(place) if self._is_object_store else put_and_rename(self._path(INCOMING)),
-            f"write {self}/{name}",
-        )
+        call(put_whole, "write", f"{self}/{name}")
 
     def delete(self, name: str) -> None:
         """With the folders that this leaves empty."""
@@ -122,10 +117,11 @@ class Remote:
             self.system.rm_file(self._path(name))
             for folder in () if self._is_object_store else Path(name).parents[:-1]:
                 self.system.invalidate_cache()
-                if not self.system.ls(path := self._path(folder.as_posix())):
+                path = self._path(folder.as_posix())
+                if not self.system.ls(path):
                     self.system.rmdir(path)
 
-        _call(remove, f"delete {self}/{name}")
+        call(remove, "delete", f"{self}/{name}")
 
     @property
     def _is_object_store(self) -> bool:
@@ -143,50 +139,9 @@ class Remote:
             except FileNotFoundError:
                 return None
 
-        return _call(attempt, f"read {self}/{name}")
+        return call(attempt, "read", f"{self}/{name}")
 
 
 def _stamp(entry: dict[str, Any]) -> str | None:
     versions = [str(entry[key]) for key in _VERSION_KEYS if entry.get(key)]
     return " ".join([str(entry["size"]), *versions]) if versions else None
-
-
-def _require_backend(scheme: str, shown: str) -> None:
-    try:
-        fsspec.get_filesystem_class(scheme)
-    except ValueError:
-        raise TopkError(
-            f"{shown} cannot be used: fsspec knows no {scheme}://.\n"
-            "Check the URL, or install the package that adds this scheme."
-        ) from None
-    except ImportError as error:
-        if scheme in ("s3", "s3a"):
-            raise missing_extra(shown, "s3") from None
-        extra, fix = {"az": "abfs"}.get(scheme, scheme), str(error)
-        if extra in importlib.metadata.metadata("fsspec").get_all("Provides-Extra", []):
-            fix = f"Run: {pip_install(f'fsspec[{extra}]')}"
-        raise TopkError(f"{shown} needs another package.\n{fix}") from None
-
-
-def _call(action: Callable[[], _Result], what: str) -> _Result:
-    fix = "Check the address, the network and your access."
-    try:
-        return action()
-    except FileNotFoundError:
-        cause = "its bucket or folder does not exist"
-    except OSError as error:
-        cause = _reason(error)
-        if error.errno in NO_ROOM:
-            fix = "Free some space there, then run again. What was copied is kept."
-        elif isinstance(error, PermissionError):
-            fix = "Check your credentials, and that they give access to this place."
-    except Exception as error:  # noqa: BLE001 - every backend has errors of its own
-        cause = type(error).__name__
-    # Raised out here, so that the backend's error is not kept as its context.
-    raise TopkError(f"Cannot {what}: {cause}.\n{fix}")
-
-
-def _reason(error: OSError) -> str:
-    """What the system or the server said, without URLs and anything as long as a key."""
-    said = error.strerror or str(error) or type(error).__name__
-    return " ".join(_MAY_BE_SECRET.sub("<hidden>", said).split()).rstrip(".")

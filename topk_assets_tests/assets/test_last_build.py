@@ -27,9 +27,9 @@ from topk_assets_tests.helpers import (
     recipe_for,
     write_jsonl,
 )
-from topk_assets_tests.publish.hub.conftest import token  # noqa: F401
-from topk_assets_tests.publish.hub.test_ownership import heads
-from topk_assets_tests.publish.hub.test_publish import publish, refusal
+from topk_assets_tests.publish.conftest import token  # noqa: F401
+from topk_assets_tests.publish.test_hub import publish, refusal
+from topk_assets_tests.publish.test_hub_ownership import heads
 from topk_assets_tests.test_format2 import publish_again, stored  # noqa: F401
 
 FLAGS = "--seq-len", "64", "--num-shards", "1", "--workers", "1", "--max-unk-share", "1"

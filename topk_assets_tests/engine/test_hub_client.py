@@ -1,4 +1,3 @@
-import threading
 import time
 import traceback
 
@@ -17,9 +16,9 @@ SIGNED = "https://storage.example/a?X-Amz-Signature=s3cret"
 
 @pytest.fixture
 def waits(hub, monkeypatch):
-    """Sleeping is recorded, and moves the Hub's clock."""
+    """Our waits are recorded, and move the Hub's clock."""
     slept = []
-    monkeypatch.setattr(time, "sleep", slept.append)
+    monkeypatch.setattr(hub_client, "sleep", slept.append)
     hub.clock = lambda: sum(slept)
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
     hub.repo(REPO)
@@ -87,7 +86,7 @@ def test_our_own_error_is_not_taken_for_the_network(waits, kind):
 def test_a_spent_quota_is_waited_out(hub, waits, caplog):
     hub.limit_rate(api=1)
     info()
-    time.sleep(100)
+    waits.append(100)
     assert call_hub(info, "open it").sha == hub.repo(REPO).head
     assert waits == [100, 201]
     assert "open it until the Hub's rate limit resets; trying again in 201 s" in caplog.text
@@ -127,7 +126,7 @@ def test_a_refusal_gives_its_reason_and_no_secret(hub, waits, where, status, bod
 def test_a_commit_may_outlast_other_calls(hub, waits, monkeypatch):
     assert hub_client.COMMIT_TIMEOUT_SECONDS > 60
     monkeypatch.setattr(hub_client, "TIMEOUT_SECONDS", 0.3)
-    hub.inject("/commit/", run=lambda: threading.Event().wait(0.6))
+    hub.inject("/commit/", run=lambda: time.sleep(0.6))
     call_hub(commit, "publish")
     assert len(hub.requests("/commit/")) == 1
     assert len(hub.requests("validate-yaml")) == 1

@@ -20,7 +20,7 @@ from topk_assets.publish.cards import Provenance, blocks_card
 from topk_assets.publish.export import export_folder
 from topk_assets_tests.helpers import build, digests, opened, read_json, recipe_for
 from topk_assets_tests.loader.folders import rows
-from topk_assets_tests.publish.export.layouts import stories_as_ids
+from topk_assets_tests.publish.layouts import stories_as_ids
 
 WHOLE = {"seq_len": 256, "num_shards": 3, "packing": "whole"}
 EVERY_FIELD = {"position_ids": True, "document_ids": True}

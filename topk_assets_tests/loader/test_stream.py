@@ -18,8 +18,13 @@ import pytest
 
 from topk_assets import Tokenizer
 from topk_assets.engine.errors import TopkError
-from topk_assets.loader import BlockLoader, StreamLoader, TorchStreamLoader, torch_stream_loaders
-from topk_assets.loader import stream_read as stream_source
+from topk_assets.loader import (
+    BlockLoader,
+    StreamLoader,
+    TorchStreamLoader,
+    stream_read,
+    torch_stream_loaders,
+)
 from topk_assets_tests.helpers import STORIES, build, kept, run, write_jsonl
 from topk_assets_tests.loader.folders import rows
 
@@ -52,7 +57,7 @@ def texts_of(batches):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(stream_source, "PORTION_BYTES", 1000)
+    monkeypatch.setattr(stream_read, "PORTION_BYTES", 1000)
 
 
 @pytest.fixture

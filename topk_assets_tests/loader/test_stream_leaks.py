@@ -2,10 +2,13 @@
 
 from itertools import islice
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import TorchStreamLoader
+from topk_assets.recipe.recipe import TINYSTORIES
 from topk_assets_tests.loader.test_stream import numbered_texts, stream, texts_of, write_parquet
 
 OFF = {"clean": {"decontaminate": False}}
@@ -63,3 +66,33 @@ def test_a_run_goes_on_as_it_began(named, options, caplog):
         assert ("may be in training" in caplog.text) == bool(began)
     with pytest.raises(TopkError, match="decontaminate"):
         stream(named, **options, **OFF).load_state_dict(stream(named, **options).state_dict())
+
+
+@pytest.fixture
+def default_source(hub, tmp_path):
+    file = tmp_path / "train.parquet"
+    pq.write_table(pa.table({"text": numbered_texts(range(20_100))}), file)
+    hub.commit(TINYSTORIES, {file.name: file.read_bytes()})
+    return TINYSTORIES
+
+
+def test_the_default_source_keeps_its_reserved_rows_out_of_training(default_source):
+    train = stream(default_source, val_frac=None)
+    validation = stream(default_source, "validation", 1000, val_frac=None)
+    assert sorted(texts_of(train)) == numbered_texts(range(20_000, 20_100))
+    assert texts_of(validation) == numbered_texts(range(10_000, 20_000))
+    assert min(texts_of(stream(default_source, batch_size=1))) >= "Story no. 20000"
+
+
+@pytest.mark.parametrize("options", [{}, {"share_work": True, "total_tokens": 640}])
+def test_a_run_that_began_on_the_reserved_rows_goes_on(
+    default_source, options, monkeypatch, caplog
+):
+    with monkeypatch.context() as patch:  # as in release 2
+        patch.setattr("topk_assets.loader.stream._with_reserved_rows", lambda sources, _: sources)
+        old = stream(default_source, val_frac=0.005, **options)
+    assert min(texts_of(islice(old, 2))) < "Story no. 20000"
+    new = stream(default_source, val_frac=None, **options)
+    new.load_state_dict(old.state_dict())
+    assert texts_of(islice(new, 3)) == texts_of(islice(old, 3))
+    assert new.state_dict() == old.state_dict() and "reserved rows" in caplog.text

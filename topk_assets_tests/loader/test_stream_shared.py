@@ -10,8 +10,7 @@ import pytest
 import yaml
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.loader import StreamLoader, TorchStreamLoader, torch_stream_loaders
-from topk_assets.loader import stream_read as stream_source
+from topk_assets.loader import StreamLoader, TorchStreamLoader, stream_read, torch_stream_loaders
 from topk_assets.loader.stream_read import Encoding
 from topk_assets_tests.helpers import run, write_jsonl
 from topk_assets_tests.loader.test_stream import numbered_texts, stream, texts_of, write_parquet
@@ -29,7 +28,7 @@ def steps_of(loader, epochs):
 
 @pytest.fixture(autouse=True)
 def small_portions(monkeypatch):
-    monkeypatch.setattr(stream_source, "PORTION_BYTES", 230)  # ten rows
+    monkeypatch.setattr(stream_read, "PORTION_BYTES", 230)  # ten rows
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader, TorchBlockLoader, torch_loaders
 from topk_assets_tests.helpers import run
 from topk_assets_tests.loader.folders import numbered, numbers, rows, stored, write_folder
-from topk_assets_tests.loader.test_resume import loader_at, take
+from topk_assets_tests.loader.test_epochs import loader_at, take
 
 
 @pytest.fixture

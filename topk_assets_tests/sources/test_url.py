@@ -137,7 +137,7 @@ def test_files_in_an_archive(tmp_path):
     assert (names(url), read(url)) == (["a.jsonl"], ["zipped"])
 
 
-@pytest.mark.parametrize(("scheme", "message"), [("s3", "Install s3fs"), ("s4", "knows no s4://")])
+@pytest.mark.parametrize(("scheme", "message"), [("s3", r"\[s3\]"), ("s4", "knows no s4://")])
 def test_a_missing_backend_is_named(monkeypatch, scheme, message):
     monkeypatch.setitem(sys.modules, "s3fs", None)
     with pytest.raises(TopkError, match=message):

@@ -16,7 +16,7 @@ from topk_assets.tokens.byte_level import PAD
 from topk_assets.tokens.files import TokenizerFiles
 from topk_assets.tokens.train import Counts
 from topk_assets_tests.helpers import build, read_json
-from topk_assets_tests.publish.export.layouts import export
+from topk_assets_tests.publish.layouts import export
 from topk_assets_tests.tokens.conftest import TRAINED
 
 FORMAT1 = Path(__file__).parents[1] / "format1"

@@ -1,12 +1,32 @@
-"""An S3 server on loopback, and an environment in which clients can reach no other."""
+"""Builds that tests only read, a Hub token, and an S3 server on loopback that is the only one."""
 
 import os
+import shutil
 import uuid
 
 import fsspec
 import pytest
 
+from topk_assets.engine import hub_client
 from topk_assets_tests.helpers import build
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """A build that tests only read."""
+    return build(tmp_path_factory.mktemp("export") / "tiny")
+
+
+@pytest.fixture
+def copy(built, tmp_path):
+    return shutil.copytree(built, tmp_path / "tiny")
+
+
+@pytest.fixture
+def token(hub, monkeypatch):
+    monkeypatch.setattr(hub_client, "RETRY_WAITS", (0, 0, 0))
+    monkeypatch.setenv("HF_TOKEN", token := hub.add_token("ada", orgs=["lab"]))
+    return token
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from topk_assets_tests.helpers import run
-from topk_assets_tests.publish.export.layouts import (
+from topk_assets_tests.publish.layouts import (
     export,
     joined,
     stored,

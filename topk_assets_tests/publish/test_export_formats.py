@@ -8,12 +8,18 @@ import numpy as np
 import pytest
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.publish.export_formats import FORMATS, check_holds, datatrove, llmc, megatron
-from topk_assets.publish.export_formats.corpus import Corpus
-from topk_assets.tokens import tokenized as shuffle
+from topk_assets.publish import export_formats
+from topk_assets.publish.export_formats import (
+    FORMATS,
+    Corpus,
+    check_holds,
+    write_datatrove_index,
+    write_megatron_index,
+)
+from topk_assets.tokens import tokenized
 from topk_assets_tests.helpers import digests
-from topk_assets_tests.publish.export import layouts
-from topk_assets_tests.publish.export.layouts import export, joined, stored, story_folder
+from topk_assets_tests.publish import layouts
+from topk_assets_tests.publish.layouts import export, joined, stored, story_folder
 
 SPLITS = ("train", "validation")
 INDEXED = {"megatron": layouts.read_megatron, "datatrove": layouts.read_datatrove}
@@ -31,7 +37,7 @@ def assert_holds(out, format, split, expected, *, is_blocks=False):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_build_gives_its_stories_whole(built, tmp_path, format, monkeypatch):
-    monkeypatch.setattr(shuffle, "TOKENS_AT_ONCE", 700)
+    monkeypatch.setattr(tokenized, "TOKENS_AT_ONCE", 700)
     done = export(built, format, tmp_path)
     for split in SPLITS:
         expected = layouts.stories_as_ids(built, split)
@@ -74,8 +80,8 @@ def test_nanogpt_is_told_the_vocabulary(tmp_path):
     [(4, [[0, 1, 2, 0], [3, 4, 5, 6], [0]]), (3, [[0, 1, 2], [0, 3, 4], [5, 6, 0]])],
 )
 def test_llmc_fills_each_shard(tmp_path, monkeypatch, size, shards):
-    assert llmc.SHARD_TOKENS == 10**8
-    monkeypatch.setattr(llmc, "SHARD_TOKENS", size)
+    assert export_formats.LLMC_SHARD_TOKENS == 10**8
+    monkeypatch.setattr(export_formats, "LLMC_SHARD_TOKENS", size)
     root = story_folder(tmp_path / "my set", {"train-0": ["1 2"], "train-1": ["3 4 5 6", ""]})
     out = tmp_path / "it's [out] $HOME"
     _, command, limit, *_ = export(root, "llm.c", out).advice(out)
@@ -91,7 +97,7 @@ def test_llmc_fills_each_shard(tmp_path, monkeypatch, size, shards):
 )
 def test_llmc_is_told_to_train_a_new_model_of_a_length_that_it_takes(tmp_path, seq_len, length):
     tokens = dict.fromkeys(SPLITS, 10**6)
-    _, command, *notes = llmc.advise(Corpus("a", 1000, 0, seq_len), tokens, tmp_path)
+    _, command, *notes = FORMATS["llmc"].advise(Corpus("a", 1000, 0, seq_len), tokens, tmp_path)
     words = shlex.split(command)
     flags = dict(zip(words[1::2], words[2::2], strict=True))
     assert (flags["-e"], flags.get("-t")) == ("d12", length)
@@ -126,20 +132,20 @@ def test_a_vocabulary_too_large_is_refused_before_anything_is_written(tmp_path):
 
 
 def test_indexes_count_past_32_bits(tmp_path, monkeypatch):
-    monkeypatch.setattr(megatron, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(export_formats, "INDEX_ROWS_AT_ONCE", 2)
     long = 2**31 - 1
     batches = [np.array([long, long, 5]), np.array([long, 1])]
     ends = [long, 2 * long, 2 * long + 5, 3 * long + 5, 3 * long + 6]
-    assert datatrove.write_index(tmp_path / "index", batches) == ends[-1]
+    assert write_datatrove_index(tmp_path / "index", batches) == ends[-1]
     assert np.fromfile(tmp_path / "index", "<u8").tolist() == ends
-    megatron.write_index(tmp_path / "idx", batches, "<i4")
+    write_megatron_index(tmp_path / "idx", batches, "<i4")
     assert layouts.read_megatron_index(tmp_path / "idx") == (
         "<i4",
         (long, long, 5, long, 1),
         (0, *(4 * end for end in ends[:-1])),
     )
     with pytest.raises(TopkError, match="document 6 has 2,147,483,648 tokens"):
-        megatron.write_index(tmp_path / "idx", [*batches, np.array([1, long + 1])], "<u2")
+        write_megatron_index(tmp_path / "idx", [*batches, np.array([1, long + 1])], "<u2")
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -154,7 +160,7 @@ def test_an_empty_validation_split_gets_no_files(tmp_path, format):
 
 @pytest.mark.parametrize("tokens_at_once", [5, 300, 10**6])
 def test_a_mix_is_shuffled_across_its_sources(tmp_path, monkeypatch, tokens_at_once):
-    monkeypatch.setattr(shuffle, "TOKENS_AT_ONCE", tokens_at_once)
+    monkeypatch.setattr(tokenized, "TOKENS_AT_ONCE", tokens_at_once)
     count = 20 if tokens_at_once == 5 else 400  # with 5, some piles stay empty
     stories = [[n] * (1 + n % 3) + [0] for n in range(1, count + 1)]
     texts = [" ".join(map(str, story[:-1])) for story in stories]

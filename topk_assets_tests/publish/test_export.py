@@ -10,9 +10,9 @@ import pytest
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.store import verify
-from topk_assets.publish.export_formats import llmc, megatron
+from topk_assets.publish import export_formats
 from topk_assets_tests.helpers import digests, run
-from topk_assets_tests.publish.export.layouts import export, story_folder
+from topk_assets_tests.publish.layouts import export, story_folder
 
 
 def refusal(folder, out, format="megatron"):
@@ -29,7 +29,7 @@ def test_exporting_again_leaves_no_stale_file_and_keeps_others(built, tmp_path, 
     (tmp_path / "notes.txt").write_text("mine")
     common = {"notes.txt", "tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json"}
     with monkeypatch.context() as patch:
-        patch.setattr(llmc, "SHARD_TOKENS", 1000)
+        patch.setattr(export_formats, "LLMC_SHARD_TOKENS", 1000)
         export(built, "llmc", tmp_path)
     assert "tiny_train_000002.bin" in visible(tmp_path)
     export(built, "llmc", tmp_path)
@@ -74,7 +74,7 @@ def test_a_full_disk_leaves_the_earlier_export_whole(built, tmp_path, monkeypatc
 
     export(built, "nanogpt", tmp_path)
     before = digests(tmp_path)
-    monkeypatch.setattr(megatron, "write_index", fill)
+    monkeypatch.setattr(export_formats, "write_megatron_index", fill)
     assert "No room to write" in refusal(built, tmp_path)
     assert digests(tmp_path) == before
 
@@ -122,8 +122,8 @@ def test_a_build_that_changes_meanwhile_is_refused(copy, tmp_path, monkeypatch):
         original(*arguments)
         (copy / "data" / "train-00000.parquet").write_text("rebuilt")
 
-    original = megatron.write
-    monkeypatch.setattr(megatron, "write", write)
+    original = export_formats.write_megatron_index
+    monkeypatch.setattr(export_formats, "write_megatron_index", write)
     assert "changed during the export" in refusal(copy, tmp_path / "out")
     assert not visible(tmp_path / "out")
 

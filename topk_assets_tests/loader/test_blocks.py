@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
-from topk_assets.loader import blocks as steps
 from topk_assets.loader.blocks import shuffled
 from topk_assets.loader.epochs import BatchMaker
 from topk_assets_tests.helpers import run
@@ -56,7 +55,7 @@ def test_each_loop_is_an_epoch_set_by_seed_and_number(folder):
 @pytest.mark.parametrize("world", [2, 3, 12])
 def test_ranks_share_out_the_same_global_batches(folder, monkeypatch, split, world):
     expected = numbers(BlockLoader(folder, split, 12))
-    monkeypatch.setattr(steps, "_BLOCKS_AT_ONCE", 5)
+    monkeypatch.setattr("topk_assets.loader.blocks._BLOCKS_AT_ONCE", 5)
     ranks = [BlockLoader(folder, split, 12 // world, 0, rank, world) for rank in range(world)]
     assert {len(rank) for rank in ranks} == {len(expected)}
     together = [np.concatenate(step).tolist() for step in zip(*map(numbers, ranks), strict=True)]

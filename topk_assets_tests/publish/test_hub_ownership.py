@@ -10,9 +10,9 @@ from topk_assets.publish.cards import BEGIN, END
 from topk_assets.publish.hub import RECORD
 from topk_assets.sources.hub import locate_on_hub
 from topk_assets_tests.helpers import SAMPLE
-from topk_assets_tests.publish.hub.test_publish import REPOS, commits, publish, refusal
+from topk_assets_tests.publish.test_hub import REPOS, commits, publish, refusal
 
-RELEASE_1 = Path(__file__).parents[2] / "format1/stored"
+RELEASE_1 = Path(__file__).parents[1] / "format1/stored"
 
 
 def heads(hub):

@@ -1,4 +1,4 @@
-"""Where blocks come from: damaged, rebuilt and published folders, the script's, and the cache."""
+"""Opening a blocks folder, and its decoded file."""
 
 import os
 import pickle
@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from topk_assets.assets.run import build_recipe
@@ -153,3 +155,15 @@ def test_the_scripts_blocks_load_and_take_our_state(script, tmp_path):
     next(iter(ours))
     theirs.load_state_dict(ours.state_dict())
     assert rows(theirs) == rows(ours)
+
+
+@pytest.mark.parametrize("last", [None, [1, 2, 3, 4, 5, 6, 7, None]])
+def test_a_null_is_never_taken_for_an_id(tmp_path, last):
+    folder = write_folder(tmp_path / "blocks8", numbered(99))
+    shard = next(folder.glob("train-*"))
+    column = pa.array([*numbered(32).tolist(), last], pa.list_(pa.uint16(), 8))
+    pq.write_table(
+        pa.table({"input_ids": column}), shard, data_page_version="2.0", compression="zstd"
+    )
+    with pytest.raises(TopkError, match=shard.name):
+        BlockLoader(folder)

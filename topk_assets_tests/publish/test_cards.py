@@ -10,7 +10,7 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.publish.cards import recipe_in
 from topk_assets.recipe import Recipe
 from topk_assets_tests.helpers import SAMPLE, build, digests, recipe_for
-from topk_assets_tests.publish.hub.test_publish import REPOS, publish, refusal
+from topk_assets_tests.publish.test_hub import REPOS, publish, refusal
 
 CITATION = "@article{ada2020,\n  title={The {Tales}},\n  year={2020}\n}"
 

@@ -1,10 +1,9 @@
-"""The cache stays under its limit, and spares what is in use and what is not ours."""
+"""The cache stays under its limit, and spares what was just used and what is not ours."""
 
 import json
 import os
 import pickle
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -40,11 +39,17 @@ def cached(folders, cache):
     return [number for number, each in enumerate(folders) if file_of(each, cache).exists()]
 
 
+def open_and_age(folder, cache, **options):
+    """As if a day passed after opening it."""
+    loader = BlockLoader(folder, **options)
+    for receipt in cache.parent.glob("receipts/*"):
+        os.utime(receipt, (0, receipt.stat().st_mtime - 86_400))
+    return loader
+
+
 def test_what_was_used_longest_ago_goes_first(folders, cache):
     for number in (0, 1, 0, 2):
-        BlockLoader(folders[number])
-        for receipt in cache.parent.glob("receipts/*"):  # a file's time can be coarse
-            os.utime(receipt, (0, receipt.stat().st_mtime - 60))
+        open_and_age(folders[number], cache)
     assert cached(folders, cache) == [0, 2]
     gone = file_of(folders[1], cache).stem
     assert not [*cache.parent.rglob(f"{gone}*")]
@@ -52,28 +57,23 @@ def test_what_was_used_longest_ago_goes_first(folders, cache):
     assert cached(folders, cache) == [1, 2]
 
 
-def test_a_file_in_use_stays_with_a_warning(folders, cache, caplog):
-    held = [BlockLoader(folders[0]), pickle.loads(pickle.dumps(BlockLoader(folders[1])))]
+def test_what_was_just_used_stays_with_a_warning(folders, cache, caplog):
+    BlockLoader(folders[0])
+    BlockLoader(folders[1])
     assert "TOPK_CACHE_GB" not in caplog.text
-    BlockLoader(folders[2])
+    open_and_age(folders[2], cache)
     assert cached(folders, cache) == [0, 1, 2] and "above TOPK_CACHE_GB" in caplog.text
-    del held[0]
     BlockLoader(folders[3])
-    assert cached(folders, cache) == [1, 3]
+    assert len(cached(folders, cache)) == 2
 
 
-def test_another_process_keeps_its_file_until_it_is_killed(folders, cache, monkeypatch):
+def test_a_loader_and_its_later_workers_outlive_their_file(folders, cache, monkeypatch):
     monkeypatch.setenv("TOPK_CACHE_GB", "0")
-    code = "import sys, topk_assets.loader as l\n"
-    code += "held = l.BlockLoader(sys.argv[1]); print(flush=True); input()"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code, folders[0]], **pipes) as other:
-        other.stdout.readline()
-        BlockLoader(folders[1])
-        assert cached(folders, cache) == [0, 1]
-        other.kill()
-    BlockLoader(folders[2])
-    assert cached(folders, cache) == [2]
+    loader = open_and_age(folders[0], cache, batch_size=10)
+    BlockLoader(folders[1])
+    assert cached(folders, cache) == [1]
+    assert sorted(rows(loader)) == numbered(100).tolist()
+    assert sorted(rows(pickle.loads(pickle.dumps(loader)))) == numbered(100).tolist()
 
 
 def test_only_what_we_wrote_is_deleted(folders, cache, tmp_path, monkeypatch):
@@ -89,7 +89,7 @@ def test_only_what_we_wrote_is_deleted(folders, cache, tmp_path, monkeypatch):
     }.items():
         content = json.dumps({"format": format, "files": {file: None}})
         (cache.parent / f"receipts/{name}.json").write_text(content)
-    BlockLoader(folders[1])
+    open_and_age(folders[1], cache)
     monkeypatch.setenv("TOPK_CACHE_GB", "0")
     BlockLoader(folders[2])
     assert [path.read_text() for path in theirs] == ["theirs"] * 5
@@ -101,6 +101,7 @@ def test_what_a_killed_loader_left_is_evicted(folders, cache, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(DecodedBlocks, "_decode", lambda _: sys.exit(left.write_bytes(bytes(9000))))
         BlockLoader(folders[0])
+    open_and_age(folders[2], cache)
     assert left.exists()
     BlockLoader(folders[1])
     assert not left.exists()
@@ -114,7 +115,7 @@ def test_a_file_with_no_receipt_opens_and_is_evicted_only_after_that(folders, ca
     inode = old.stat().st_ino
     monkeypatch.setenv("TOPK_CACHE_GB", "0")
     BlockLoader(folders[1])
-    assert sorted(rows(BlockLoader(folders[0], batch_size=10))) == numbered(100).tolist()
+    assert sorted(rows(open_and_age(folders[0], cache, batch_size=10))) == numbered(100).tolist()
     assert old.stat().st_ino == inode and cached(folders, cache) == [0, 1]
     BlockLoader(folders[2])
     assert cached(folders, cache) == [2]
@@ -128,17 +129,19 @@ def test_a_read_only_cache_is_read_and_left_alone(folders, cache, monkeypatch):
     assert len(rows(BlockLoader(folders[0], batch_size=10))) == 100 and not receipt.exists()
 
 
-def test_a_mirrors_copy_is_evicted_once_its_loader_is_gone(folders, cache, tmp_path, monkeypatch):
+def test_a_mirrors_shards_are_evicted_and_its_tokenizer_stays(
+    folders, cache, tmp_path, monkeypatch
+):
     monkeypatch.setenv("TOPK_CACHE_GB", "0")
     url = f"memory://{tmp_path.name}"
     origin = made_from(recipe_for(tmp_path))
     copy(shutil.copytree(STORED, tmp_path / "stored"), Remote.at(url), "stored", origin)
-    loader = BlockLoader(f"{url}/blocks32", batch_size=2)
+    loader = open_and_age(f"{url}/blocks32", cache, batch_size=2)
+    assert list(cache.parent.rglob("*.parquet"))
     BlockLoader(folders[0])
+    assert not list(cache.parent.rglob("*.parquet")) and len(list(cache.glob("*.v1"))) == 1
     assert (loader.folder.tokenizer_folder / "tokenizer.json").exists()
-    del loader
-    BlockLoader(folders[1])
-    assert not [*cache.parent.glob("mirrors/*")] and len([*cache.glob("*.v1")]) == 1
+    assert rows(BlockLoader(f"{url}/blocks32", batch_size=2)) == rows(loader)
 
 
 @pytest.mark.parametrize("limit", ["50GB", "-1", "nan"])
