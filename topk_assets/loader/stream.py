@@ -274,12 +274,8 @@ def _recipe_from(
             "share_work needs total_tokens, the tokens of one epoch over all ranks. Otherwise "
             "ranks would run out at different steps, and the others would wait for ever."
         )
-    settings = {
-        "name": "stream",
-        "source": specs,
-        "clean": clean or {},
-        "total_tokens": total_tokens,
-    }
+    settings: dict[str, Any] = {"name": "stream", "source": specs, "clean": clean or {}}
+    settings["total_tokens"] = total_tokens
     if val_frac is not None:
         settings["val_frac"] = val_frac
     recipe = Recipe.from_settings(settings, origin="The arguments")

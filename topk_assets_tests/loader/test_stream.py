@@ -195,6 +195,7 @@ def test_an_own_validation_split_is_read_without_the_training_files(tmp_path):
     assert texts_of(stream(source, "validation")) == texts
 
 
+@pytest.mark.slow
 def test_a_program_can_end_in_the_middle_of_an_epoch(tmp_path):
     path = write_parquet(tmp_path / "in.parquet", ["word " * 2000] * 300)
     code = "import sys, pyarrow as pa, topk_assets.loader as l\n"
@@ -214,6 +215,7 @@ def test_a_hub_source_leaves_no_file_behind(hub, tmp_path, monkeypatch):
     assert not [*tmp_path.iterdir(), *Path(os.environ["HF_HOME"]).glob("hub/*/blobs/*")]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_source(tmp_path):
     def peak(count):
         loader = stream(

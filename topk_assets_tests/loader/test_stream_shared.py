@@ -245,6 +245,7 @@ def test_one_call_gives_both_loaders_of_a_mix(mix):
     assert next(iter(validation))["input_ids"].shape == (4, 16)
 
 
+@pytest.mark.slow
 def test_a_program_can_end_in_the_middle_of_an_epoch(tmp_path):
     path = write_parquet(tmp_path / "in.parquet", ["word " * 2000] * 300)
     code = "import sys, pyarrow as pa, topk_assets.loader as l\n"

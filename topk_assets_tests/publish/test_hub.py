@@ -77,8 +77,8 @@ def test_a_repo_selected_alone_is_the_only_one(project, hub, token, asset):
     assert "lexicon.json" in repo.files and recorded(asset)[0]["commit"] == repo.head
 
 
-def test_one_commit_for_a_change_and_none_without(tmp_path, hub, token):
-    out = publish(publish(tmp_path / "out"))
+def test_one_commit_for_a_change_and_none_without(copy, hub, token):
+    out = publish(publish(copy))
     assert commits(hub) == [1, 1, 1]
     hub.commit("ada/tiny", {"NOTES.md": "mine", "data/extra.csv": "mine"})
     hub.commit("ada/tiny-tokenized", {"blocks128/plot.png": "mine"})
@@ -98,6 +98,7 @@ def test_one_commit_for_a_change_and_none_without(tmp_path, hub, token):
     }
 
 
+@pytest.mark.slow
 def test_no_empty_file_is_published_and_the_cards_own_call_loads(tmp_path, hub, token):
     source = {"path": str(SAMPLE), "validation_rows": [0, 20]}
     out = publish(tmp_path / "out", source=source, val_frac=None)
@@ -115,14 +116,15 @@ def test_no_empty_file_is_published_and_the_cards_own_call_loads(tmp_path, hub, 
     assert eval(call, {"load_dataset": pinned})["text"] == kept(out, "train")
 
 
-def test_every_repo_gives_the_version(tmp_path, hub, token):
-    publish(tmp_path / "out")
+def test_every_repo_gives_the_version(copy, hub, token):
+    publish(copy)
     version = metadata.version("topk_assets")
     for repo in hub.repos.values():
         assert f"Published with topk_assets {version}." in repo.files["README.md"].decode()
         assert json.loads(repo.files[RECORD])["version"] == version
 
 
+@pytest.mark.slow
 def test_every_length_stays_a_config(tmp_path, hub, token):
     import datasets
 
@@ -194,9 +196,9 @@ def test_a_public_repo_is_refused_unless_asked_for(tmp_path, hub, token):
         ("PUT /lfs", {"drop": True}),
     ],
 )
-def test_a_passing_fault_ends_in_the_right_tree(tmp_path, hub, token, request_, fault):
+def test_a_passing_fault_ends_in_the_right_tree(copy, hub, token, request_, fault):
     hub.inject(request_, **fault)
-    out = publish(tmp_path / "out")
+    out = publish(copy)
     assert not hub.faults[0].times and commits(hub) == [1, 1, 1]
     files = hub.repo("ada/tiny").files
     full = [p for p in (out / "data").iterdir() if pq.read_metadata(p).num_rows]
@@ -205,23 +207,23 @@ def test_a_passing_fault_ends_in_the_right_tree(tmp_path, hub, token, request_, 
     assert meta["dataset_revision"] == hub.repo("ada/tiny").head
 
 
-def test_a_concurrent_commit_is_built_upon(tmp_path, hub, token):
+def test_a_concurrent_commit_is_built_upon(copy, hub, token):
     theirs = {"NOTES.md": "mine"}
     hub.inject("datasets/ada/tiny/commit/", run=lambda: hub.commit("ada/tiny", theirs))
-    publish(tmp_path / "out")
+    publish(copy)
     assert "NOTES.md" in hub.repo("ada/tiny").files
     assert commits(hub) == [2, 1, 1]
 
 
-def test_a_lasting_fault_is_a_clear_error_and_the_local_build_is_whole(tmp_path, hub, token):
+def test_a_lasting_fault_is_a_clear_error_and_the_local_build_is_whole(copy, hub, token):
     hub.inject("/commit/", status=503, times=99)
-    assert "keeps failing (HTTP 503)" in refusal(tmp_path / "out")
-    assert commits(hub) == [0, 0, 0] and verify(tmp_path / "out")[1] == []
+    assert "keeps failing (HTTP 503)" in refusal(copy)
+    assert commits(hub) == [0, 0, 0] and verify(copy)[1] == []
 
 
-def test_files_that_the_hub_drops_are_an_error(tmp_path, hub, token):
+def test_files_that_the_hub_drops_are_an_error(copy, hub, token):
     hub.commit("ada/tiny", {".gitignore": "*.parquet"}, private=True)
-    assert ".gitignore" in refusal(tmp_path / "out")
+    assert ".gitignore" in refusal(copy)
 
 
 @pytest.mark.slow

@@ -37,17 +37,17 @@ def test_a_users_file_is_a_refusal_before_any_work(tmp_path, hub, token, repo, p
     assert heads(hub) == before and not (tmp_path / "out").exists()
 
 
-def test_a_file_of_ours_that_the_user_changed_is_theirs(tmp_path, hub, token):
-    out = publish(tmp_path / "out")
+def test_a_file_of_ours_that_the_user_changed_is_theirs(copy, hub, token):
+    out = publish(copy)
     hub.commit("ada/tiny-tokenizer", {"tokenizer_config.json": "{}"}, kind="model")
     before = heads(hub)
     assert "tokenizer_config.json" in refusal(out, shard_size=200) and heads(hub) == before
 
 
-def test_a_file_that_arrives_during_the_upload_is_not_deleted(tmp_path, hub, token):
+def test_a_file_that_arrives_during_the_upload_is_not_deleted(copy, hub, token):
     theirs = {"data/train-00077.parquet": b"theirs"}
     hub.inject("datasets/ada/tiny/commit/", run=lambda: hub.commit("ada/tiny", theirs))
-    assert "train-00077" in refusal(tmp_path / "out")
+    assert "train-00077" in refusal(copy)
     assert hub.repo("ada/tiny").files == theirs
 
 
@@ -119,9 +119,9 @@ def test_a_card_of_an_earlier_release_that_was_edited_waits_to_be_marked(tmp_pat
 
 
 @pytest.mark.parametrize("ids", [{"lists_xet_hashes": True}, {"git_hash": "sha256"}])
-def test_repos_with_other_kinds_of_ids_are_published_updated_and_read(tmp_path, hub, token, ids):
+def test_repos_with_other_kinds_of_ids_are_published_updated_and_read(copy, hub, token, ids):
     vars(hub).update(ids)
-    out = publish(publish(tmp_path / "out"))
+    out = publish(publish(copy))
     assert commits(hub) == [1, 1, 1]
     publish(out, blocks={"num_shards": 3})
     stories, blocks = hub.repo("ada/tiny"), hub.repo("ada/tiny-tokenized")
