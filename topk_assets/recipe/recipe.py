@@ -306,7 +306,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def recipe_from(settings: dict[str, Any], *, origin: str) -> Recipe:
     """For what a user wrote. A stored recipe already states all that it was built with."""
-    return _with_tinystories_defaults(Recipe.from_settings(settings, origin=origin))
+    return with_tinystories_defaults(Recipe.from_settings(settings, origin=origin))
 
 
 def load_recipe(path: str | Path) -> Recipe:
@@ -337,7 +337,7 @@ _ANY_SPELLING = re.compile(
 )
 
 
-def _with_tinystories_defaults(recipe: Recipe) -> Recipe:
+def with_tinystories_defaults(recipe: Recipe) -> Recipe:
     """The recipe, with the keys filled in that it leaves out of this source."""
     # A share that the user asks for is drawn from the training rows. So is that of a mix, whose
     # validation split is made of all its sources alike.
