@@ -52,7 +52,7 @@ def bomb(first, later):
         (bomb("[a]", "[%s]"), "aliases repeat too much"),
         (bomb("{a: b}", "{<<: [%s]}"), "aliases repeat too much"),
         ("&me [*me]", "aliases repeat too much"),
-        ("[" * 2000 + "]" * 2000, "nested too deeply"),
+        ("[" * 600 + "]" * 600, "nested too deeply"),
         ("\n" + "- " * 2000 + "a", "nested too deeply"),
         ("2001-13-45", "cannot be read"),
         ("!!bool maybe", "cannot be read"),

@@ -61,6 +61,7 @@ def test_a_small_share_fetches_a_small_part(hub):
     assert [request.status for request in hub.requests("/resolve/")] == [206, 206]
 
 
+@pytest.mark.slow
 def test_worker_processes_share_one_download(hub):
     hub.commit(REPO, FILES)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
@@ -170,7 +171,11 @@ def test_offline_mode(hub, monkeypatch):
 )
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [({"status": 429}, "rate limit"), ({"status": 503}, "503"), ({"drop": True}, "be reached")],
+    [
+        ({"status": 503}, "503"),
+        pytest.param({"status": 429}, "rate limit", marks=pytest.mark.slow),
+        pytest.param({"drop": True}, "be reached", marks=pytest.mark.slow),
+    ],
 )
 def test_passing_faults_are_retried_and_lasting_ones_named(hub, where, fault, message):
     hub.commit(REPO, FILES)

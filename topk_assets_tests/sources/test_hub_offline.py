@@ -68,6 +68,7 @@ def test_a_cached_part_is_not_taken_for_the_whole(commit, disconnect):
         listing(REPO, prefix="de")
 
 
+@pytest.mark.slow
 def test_an_uncached_file_is_named_with_a_command_that_fetches_it(hub, commit, disconnect, project):
     hf.snapshot_download(REPO, repo_type="dataset", revision=commit, ignore_patterns=PATHS[-1])
     disconnect()

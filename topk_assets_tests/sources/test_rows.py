@@ -20,6 +20,7 @@ class Deadly(MemoryFile):
         os._exit(1)
 
 
+@pytest.mark.slow
 def test_a_workers_death_names_the_file(tmp_path):
     files = [MemoryFile("good.jsonl", encode("a.jsonl", STORIES)), Deadly("bad.arrow", b"")]
     tasks = [Extraction(file, SourceSpec(path="a"), tmp_path / file.name) for file in files]
@@ -37,6 +38,7 @@ def test_running_out_of_memory_names_the_file(monkeypatch):
         texts("a.arrow", encode("a.arrow", STORIES))
 
 
+@pytest.mark.slow
 def test_parquet_and_utf8_need_no_other_library():
     code = """
 import sys

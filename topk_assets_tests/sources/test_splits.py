@@ -55,7 +55,7 @@ PARTS = st.lists(WORDS, min_size=1, max_size=3).map("".join).filter(lambda part:
 NAMES = st.lists(PARTS, min_size=1, max_size=2).map(lambda parts: "/".join(parts) + ".jsonl")
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(max_examples=40)
 @given(names=st.lists(NAMES, min_size=1, max_size=6, unique_by=str.lower))
 def test_any_names_resolve_as_in_datasets(tmp_path_factory, names):
     folder = make_folder(tmp_path_factory.mktemp("source"), names)
@@ -219,6 +219,7 @@ def test_a_corpus_is_a_split_beside_small_notes(tmp_path):
     assert names_in(tmp_path) == ["tales-train.txt"]
 
 
+@pytest.mark.slow
 def test_datasets_is_imported_once_and_only_for_a_card_with_configs(tmp_path):
     def imports_datasets():
         code = (

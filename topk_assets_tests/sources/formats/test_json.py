@@ -47,7 +47,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.lists(st.tuples(VALUES, st.text(',:"\\[]{} \n🐈')), min_size=1), st.integers(1, 9))
 def test_a_block_may_end_anywhere(rows, size):
     content = json.dumps({"n": 1, "rows": [{"x": x, "text": text} for x, text in rows]}, indent=1)

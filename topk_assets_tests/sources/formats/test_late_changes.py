@@ -31,9 +31,12 @@ def saved(name, rows):
 
 @pytest.mark.parametrize(
     ("name", "first", "later"),
-    [(name, "text", later) for name in PLACES for later in ("story", "Text")]
-    + [(name, "text", "prose") for name in ("a.jsonl", "a.json", "a.csv")]
-    + [(name, "summary", "prose") for name in ("a.jsonl", "a.json", "a.csv")],
+    [(name, "text", "story") for name in PLACES]
+    + [
+        pytest.param(name, first, later, marks=pytest.mark.slow)
+        for first, later in [("text", "Text"), ("text", "prose"), ("summary", "prose")]
+        for name in (PLACES if later == "Text" else ["a.jsonl", "a.json", "a.csv"])
+    ],
 )
 def test_the_text_moves_to_another_column(tmp_path, name, first, later):
     rows = [{first: text} for text in EARLY] + [{later: text} for text in LATE] + [{first: "End."}]
