@@ -13,7 +13,6 @@ from pydantic import Field
 from topk_assets.assets.run import Run
 from topk_assets.definitions.launchpad import with_overrides
 from topk_assets.engine import progress
-from topk_assets.engine import progress as terminal
 from topk_assets.engine.errors import TopkError, explain_disk_errors
 from topk_assets.recipe import Recipe
 
@@ -37,6 +36,9 @@ class Session(ExitStack):
                 return
             except TopkError as error:
                 self._failure = str(error)
+            except dg.DagsterExecutionInterruptedError:
+                self._failure, _DagsterErrors.are_explained = progress.INTERRUPTED, True
+                raise
             _DagsterErrors.are_explained = True
         # Raised out here, so that the UI shows the message and no chain of causes.
         raise dg.Failure(self._failure, allow_retries=False)
@@ -48,7 +50,8 @@ class Session(ExitStack):
             else:
                 run.print_summary()
         if self._failure:
-            print(f"\nError: {self._failure}", file=sys.stderr, flush=True)
+            prefix = "" if self._failure == progress.INTERRUPTED else "\nError: "
+            print(prefix + self._failure, file=sys.stderr, flush=True)
 
     def _run_of(self, declared: Recipe) -> Run:
         if declared.name not in self._runs:
@@ -91,8 +94,8 @@ class BuildResource(dg.ConfigurableResource[Session]):
 @dg.logger
 def plain_logger(context: dg.InitLoggerContext) -> logging.Logger:
     """For a terminal: the build's own lines, and none of Dagster's but its errors."""
-    terminal.collect_less()
-    terminal.show_log()
+    progress.collect_less()
+    progress.show_log()
     logger = logging.Logger("plain", logging.ERROR)
     logger.addHandler(_DagsterErrors())
     return logger
