@@ -3,7 +3,6 @@
 import numpy as np
 from tokenizers import Tokenizer
 
-from benchmarks.perturbations import as_lists
 from topk_assets.engine.texts import as_texts
 from topk_assets.languages.languages import LANGUAGES, generators, perturb, prepare
 from topk_assets.languages.sentences import Prepared, Sentences
@@ -42,6 +41,11 @@ def spell(ids, encoder):
 def say(name, text, encoder, folder):
     prepared, _ = prepared_from(LANGUAGES[name].family, [[text]], encoder)
     return [spell(ids, encoder) for ids in translate(name, [prepared], folder)]
+
+
+def as_lists(sentences):
+    ids = sentences.ids.tolist()
+    return [ids[start:end] for start, end in zip(sentences.starts, sentences.ends, strict=True)]
 
 
 def from_lists(lists, dtype=np.uint16):

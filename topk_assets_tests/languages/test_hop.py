@@ -5,7 +5,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import as_texts
-from topk_assets.languages import hop as verbs
+from topk_assets.languages import hop
 from topk_assets.languages.sentences import split_sentences
 from topk_assets_tests.helpers import STORIES
 from topk_assets_tests.languages.corpus import prepared_from, say, translate, with_markers
@@ -39,7 +39,7 @@ NO_VERBS = [
 
 
 def marked(sentence):
-    ((words, plural_at),) = verbs.tag([sentence])
+    ((words, plural_at),) = hop.tag([sentence])
     marks = {at: "🅂🄿"[is_plural] for at, is_plural in plural_at.items()}
     return " ".join(word + marks.get(at, "") for at, word in enumerate(words))
 
@@ -60,7 +60,7 @@ def test_words_that_look_like_contractions_stay_whole():
 
 def test_a_sentences_tags_do_not_depend_on_its_batch():
     sentences = split_sentences(as_texts(STORIES[:12])).to_pylist() + [text for text, _ in VERBS]
-    assert list(verbs.tag(sentences)) == [next(verbs.tag([each])) for each in sentences]
+    assert list(hop.tag(sentences)) == [next(hop.tag([each])) for each in sentences]
 
 
 @pytest.mark.parametrize(
@@ -136,11 +136,11 @@ def test_a_sentence_is_dropped_if_a_marker_would_fall_inside_a_token():
 
 @pytest.mark.parametrize(
     ("missing", "command"),
-    [("spacy", r"pip install -e '.+\[spacy\]'"), (verbs.MODEL, "spacy download en_core_web_sm")],
+    [("spacy", r"pip install -e '.+\[spacy\]'"), (hop.MODEL, "spacy download en_core_web_sm")],
 )
 def test_a_missing_package_is_named_with_its_install_command(missing, command, monkeypatch):
-    assert "en_core_web_sm 3." in verbs.tagger_version()
+    assert "en_core_web_sm 3." in hop.tagger_version()
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n == missing else find(n))
     with pytest.raises(TopkError, match=command):
-        verbs.tagger_version()
+        hop.tagger_version()

@@ -5,11 +5,11 @@ import pytest
 from numpy.random import default_rng
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from benchmarks.perturbations import as_lists, perturb_plainly
 from topk_assets.languages.languages import LANGUAGES, perturb
 from topk_assets.languages.sentences import VERB, Prepared
 from topk_assets_tests.helpers import STORIES
 from topk_assets_tests.languages.corpus import (
+    as_lists,
     from_lists,
     prepared_from,
     say,
@@ -41,6 +41,34 @@ PAPER = {
 
 def names(*families):
     return [name for name, language in LANGUAGES.items() if language.family in families]
+
+
+def perturb_plainly(name, sentences, marker):
+    """A shuffle or reverse language, with one generator through all the sentences."""
+    family, _, variant = name.partition("_")
+    running = default_rng(21 if family == "reverse" else 0)
+
+    def shuffled(tokens, generator):
+        tokens = list(tokens)
+        generator.shuffle(tokens)
+        return tokens
+
+    for tokens in sentences:
+        if family == "reverse":
+            place = running.choice(len(tokens) + 1)
+            rest = tokens[place:][::-1] if variant == "partial" else tokens[place:]
+            marked = [*tokens[:place], marker, *rest]
+            yield marked[::-1] if variant == "full" else marked
+        elif variant == "nondeterministic":
+            yield shuffled(tokens, running)
+        elif variant.startswith("deterministic"):
+            yield shuffled(tokens, default_rng(int(variant.removeprefix("deterministic"))))
+        elif variant.startswith("local"):
+            size = int(variant.removeprefix("local"))
+            windows = (tokens[at : at + size] for at in range(0, len(tokens), size))
+            yield [token for window in windows for token in shuffled(window, default_rng(0))]
+        else:
+            yield tokens[::2] + tokens[1::2] if variant == "even_odd" else tokens
 
 
 def test_the_languages_are_the_papers():

@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 
 from topk_assets import Lexicon, Tokenizer, TopkError
 from topk_assets.engine.texts import as_texts
-from topk_assets.tokens import encode as by_chunk
+from topk_assets.tokens import encode
 from topk_assets.tokens.byte_level import PAD, RESERVED, placeholder_tokens
 from topk_assets.tokens.encode import Encoder
 from topk_assets.tokens.files import TokenizerFiles
@@ -54,7 +54,7 @@ def test_blocks_hold_the_ids_of_the_public_tokenizer(built, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_way_to_encode_agrees_and_control_tokens_stay_text(built, kind, monkeypatch):
-    monkeypatch.setattr(by_chunk, "CROWDED", 50)
+    monkeypatch.setattr(encode, "CROWDED", 50)
     folder = built(kind) / "tokenizer"
     tokenizer, encoder = Tokenizer(folder), Encoder(TokenizerFiles.read(folder))
     assert (encoder.why_slow is None) == (kind in LOSSLESS)

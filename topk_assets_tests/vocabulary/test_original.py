@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from topk_assets.engine.texts import as_texts, repair, strip
 from topk_assets.recipe import VocabularySpec
-from topk_assets.vocabulary import lexicon as census
 from topk_assets.vocabulary.lexicon import Lexicon, take_census
 from topk_assets.vocabulary.original import OriginalRules
 from topk_assets.vocabulary.rewriter import RULE_SETS, VERDICTS, Rewriter
@@ -80,7 +79,7 @@ def test_every_story_gets_a_verdict():
 def test_leaving_out_rare_words_changes_no_lexicon(monkeypatch):
     rare = " ".join("zq" + "".join(letters) for letters in product("abcdefgh", repeat=4))
     corpus = as_texts([*STORIES, *STORIES, f"{rare} to Zork, to Zork, to Zork's barbershops"])
-    monkeypatch.setattr(census, "_WORDS_RANKED", 1000)
+    monkeypatch.setattr("topk_assets.vocabulary.lexicon._WORDS_RANKED", 1000)
     for name, rules in RULE_SETS.items():
         whole = take_census([corpus], rules.character_classes(), rules.contexts)
         spec, pruned = VocabularySpec(k=100, rules=name), whole.without_rare_words(100)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from topk_assets.engine.texts import as_texts
 from topk_assets.recipe import VocabularySpec
-from topk_assets.vocabulary import rewriter
-from topk_assets.vocabulary.careful import words as word
+from topk_assets.vocabulary import careful, rewriter
 from topk_assets.vocabulary.careful.rewrite import CarefulRules
+from topk_assets.vocabulary.careful.words import find_unheard, judge
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.rules import ANY_TOKEN, Fate
 from topk_assets_tests.helpers import STORIES
@@ -24,8 +24,8 @@ LEXICON, SPEC = lexicon_of(FORMS, ["blip"]), VocabularySpec()
 
 
 def wrongly_unheard(tokens):
-    unheard = np.array(tokens, object)[word.find_unheard(as_texts(tokens), LEXICON)]
-    judged = (word.judge(token, LEXICON, SPEC) for token in unheard)
+    unheard = np.array(tokens, object)[find_unheard(as_texts(tokens), LEXICON)]
+    judged = (judge(token, LEXICON, SPEC) for token in unheard)
     return [
         each.text
         for each in judged
@@ -35,9 +35,9 @@ def wrongly_unheard(tokens):
 
 
 def test_no_word_that_the_rules_mention_is_wrongly_unheard_of():
-    code = " ".join(path.read_text() for path in Path(word.__file__).parent.glob("*.py"))
+    code = " ".join(path.read_text() for path in Path(careful.__file__).parent.glob("*.py"))
     tokens = [*{*re.findall("[a-z]+", code), "zork", "zorkise", "zorcolour", "blip"}]
-    assert word.find_unheard(as_texts(tokens), LEXICON).sum() > 50
+    assert find_unheard(as_texts(tokens), LEXICON).sum() > 50
     assert wrongly_unheard(tokens) == []
 
 

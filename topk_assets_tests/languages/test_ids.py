@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 from numpy.random import default_rng
 
-from benchmarks.perturbations import as_lists, read_plainly
 from topk_assets.engine.errors import TopkError
-from topk_assets.languages import ids as id_files
 from topk_assets.languages.ids import id_file, list_id_files, read_ids, write_ids
 from topk_assets.tokens.packers import StreamPacker
 from topk_assets.tokens.tokenized import TokenFile, as_a_list
-from topk_assets_tests.languages.corpus import from_lists
+from topk_assets_tests.languages.corpus import as_lists, from_lists
 
 DTYPE = np.dtype(np.uint16)
+
+
+def read_plainly(text):
+    lines = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8-sig")
+    return [[int(word) for word in line.split()] for line in lines]
 
 
 def read(text, vocab_size=1000):
@@ -57,7 +60,7 @@ def test_any_bytes_are_read_as_python_reads_them_or_refused_at_the_right_line(mo
     random, refused = default_rng(0), 0
     parts = [*[b"0", b"12", b" ", b" ", b"\n", b"\r\n", b"\r", b"\t"] * 8, b"x", b"-", b"\xff"]
     for _ in range(1500):
-        monkeypatch.setattr(id_files, "_CHUNK_BYTES", int(random.integers(1, 20)))
+        monkeypatch.setattr("topk_assets.languages.ids._CHUNK_BYTES", int(random.integers(1, 20)))
         text = b"".join(parts[at] for at in random.integers(len(parts), size=random.integers(25)))
         bad = [
             number
@@ -75,7 +78,7 @@ def test_any_bytes_are_read_as_python_reads_them_or_refused_at_the_right_line(mo
 
 
 def test_written_ids_are_one_sentence_a_line(monkeypatch):
-    monkeypatch.setattr(id_files, "_SENTENCES_AT_ONCE", 2)
+    monkeypatch.setattr("topk_assets.languages.ids._SENTENCES_AT_ONCE", 2)
     write_ids(file := io.BytesIO(), from_lists([[0, 65535], [7], [], [], [8, 9]]))
     assert file.getvalue() == b"0 65535\n7\n\n\n8 9\n"
 

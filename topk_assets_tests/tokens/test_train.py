@@ -8,9 +8,7 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import as_texts
-from topk_assets.tokens import encode
-from topk_assets.tokens import train as bpe
-from topk_assets.tokens import train as counts
+from topk_assets.tokens import encode, train
 from topk_assets.tokens.byte_level import END, placeholder_tokens
 from topk_assets.tokens.encode import evaluate
 from topk_assets.tokens.files import TokenizerFiles
@@ -20,9 +18,9 @@ from topk_assets_tests.strategies import texts
 RESERVED = [END, *placeholder_tokens({"UNK": 2})]
 
 
-def train(corpus, size):
+def train_on(corpus, size):
     added = [AddedToken(token, special=True, normalized=False) for token in RESERVED]
-    return bpe.train_bpe(counts.count_chunks(as_texts([text]) for text in corpus), size, added)
+    return train.train_bpe(train.count_chunks(as_texts([text]) for text in corpus), size, added)
 
 
 @given(st.lists(texts | st.text("ab \n", max_size=40), max_size=10), st.integers(261, 400))
@@ -37,24 +35,24 @@ def test_the_model_is_the_one_that_tokenizers_trains(corpus, size):
         show_progress=False,
     )
     judge.train_from_iterator(corpus, trainer)
-    ours, theirs = json.loads(train(corpus, size).to_str()), json.loads(judge.to_str())
+    ours, theirs = json.loads(train_on(corpus, size).to_str()), json.loads(judge.to_str())
     assert (ours["model"], ours["added_tokens"]) == (theirs["model"], theirs["added_tokens"])
 
 
 def test_counts_survive_a_crowded_table(monkeypatch):
-    whole = counts.count_chunks([as_texts(STORIES)]).to_dict()
-    monkeypatch.setattr(counts, "CROWDED", 100)
-    assert counts.count_chunks(as_texts([story]) for story in STORIES).to_dict() == whole
+    whole = train.count_chunks([as_texts(STORIES)]).to_dict()
+    monkeypatch.setattr(train, "CROWDED", 100)
+    assert train.count_chunks(as_texts([story]) for story in STORIES).to_dict() == whole
 
 
 def test_a_vocabulary_too_small_for_the_bytes_is_refused():
     with pytest.raises(TopkError, match=r"vocab_size .* 261 or more"):
-        train(STORIES, 200)
+        train_on(STORIES, 200)
 
 
 @pytest.fixture(scope="module")
 def files():
-    return TokenizerFiles(train(STORIES, 600).to_str(), END)
+    return TokenizerFiles(train_on(STORIES, 600).to_str(), END)
 
 
 @pytest.mark.parametrize("fast", [True, False])
@@ -93,12 +91,12 @@ def test_evaluation_counts_texts_that_do_not_come_back(files, monkeypatch):
 
 
 def test_the_rarest_words_are_dropped_but_no_placeholder(monkeypatch):
-    monkeypatch.setattr(counts, "MOST_CHUNKS", 2)
-    counted = counts.count_chunks([as_texts([" a b c c <UNK_99>."])])
+    monkeypatch.setattr(train, "MOST_CHUNKS", 2)
+    counted = train.count_chunks([as_texts([" a b c c <UNK_99>."])])
     assert counted.to_dict() == {" a": 1, " c": 2, " <UNK_99>.": 1} and not counted.is_complete
 
 
 def test_text_without_spaces_is_counted_within_a_number_of_bytes(monkeypatch):
-    monkeypatch.setattr(counts, "MOST_BYTES", 250)
-    counted = counts.count_chunks(as_texts([letter * 100, " the"]) for letter in "abcdef")
+    monkeypatch.setattr(train, "MOST_BYTES", 250)
+    counted = train.count_chunks(as_texts([letter * 100, " the"]) for letter in "abcdef")
     assert counted.to_dict() == {"a" * 100: 1, " the": 6, "b" * 100: 1}

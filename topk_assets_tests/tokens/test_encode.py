@@ -30,6 +30,7 @@ def tokenizer_of(library, pattern):
     return TokenizerFiles(model.to_str(), END)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("library", "pattern", "sample"),
     [

@@ -4,6 +4,8 @@ import os
 import pickle
 import random
 import re
+import sys
+import time
 import tracemalloc
 
 import pytest
@@ -14,9 +16,9 @@ from hypothesis import strategies as st
 
 from topk_assets import Tokenizer, TopkError
 from topk_assets.engine.texts import as_texts
-from topk_assets.tokens import tiktoken as pickles
 from topk_assets.tokens.byte_level import CUT, END, NANOCHAT, SAME_SPLIT, splitter, unspell
-from topk_assets.tokens.tiktoken import Ranks, _up_to
+from topk_assets.tokens.files import TokenizerFiles
+from topk_assets.tokens.tiktoken import MOST_BYTES, Ranks, _up_to, write_state
 from topk_assets.tokens.train import count_chunks, train_rustbpe
 from topk_assets_tests.helpers import STORIES
 from topk_assets_tests.strategies import texts
@@ -151,7 +153,7 @@ HOSTILE = {
     + b"Vlatin1\n\x86q\x01"
     + b"h\x00h\x01R" * 5000,
     **{
-        str(change)[:40]: pickles.write_state(STATE | change)
+        str(change)[:40]: write_state(STATE | change)
         for change in [
             {"mergeable_ranks": {b"a": 0}},
             {"mergeable_ranks": BYTES | {b"ab": 0}},
@@ -173,7 +175,7 @@ def test_a_hostile_pickle_is_refused_in_little_memory(name, tmp_path):
         Tokenizer(file)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < pickles.MOST_BYTES + 5_000_000
+    assert peak < MOST_BYTES + 5_000_000
 
 
 def test_a_huge_file_is_not_read_whole(tmp_path):
@@ -181,3 +183,25 @@ def test_a_huge_file_is_not_read_whole(tmp_path):
         file.truncate(1 << 36)
     with pytest.raises(TopkError, match="larger than 32 MB"):
         Tokenizer(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["rustbpe", "tiktoken"])
+def test_torch_loads_each_tokens_length(built, kind, tmp_path):
+    torch = pytest.importorskip("torch", reason="torch, the file's real reader, is not installed")
+    TokenizerFiles.read(built(kind) / "tokenizer").with_added(["🅁"]).write(tmp_path)
+    for folder in built(kind) / "tokenizer", built(kind) / "blocks128/tokenizer", tmp_path:
+        encoding = Tokenizer(folder).enc
+        expected = [0] * encoding.n_vocab
+        for token in encoding.token_byte_values():
+            expected[encoding.encode_single_token(token)] = len(token)
+        with (folder / "token_bytes.pt").open("rb") as file:
+            lengths = torch.load(file, map_location="cpu", weights_only=True)
+        assert lengths.dtype == torch.int32 and lengths.tolist() == expected
+
+
+def test_the_bytes_depend_on_neither_torch_nor_the_time(built, tmp_path, monkeypatch):
+    folder = built("rustbpe") / "tokenizer"
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr(time, "time", lambda: 1e9)
+    TokenizerFiles.read(folder).write(tmp_path)
+    assert (tmp_path / "token_bytes.pt").read_bytes() == (folder / "token_bytes.pt").read_bytes()
