@@ -65,6 +65,7 @@ def test_the_scripts_tokenizer_gets_none(tmp_path):
 
 
 @pytest.mark.parametrize("kind", TRAINED)
+@pytest.mark.slow
 def test_the_smallest_limit_still_trains_and_16_bits_still_suffice(kind, tmp_path):
     rng = random.Random(0)
     words = Counts.of({"".join(rng.choices(ascii_lowercase, k=6)): 2 for _ in range(66_000)})

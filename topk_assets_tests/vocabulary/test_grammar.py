@@ -102,6 +102,7 @@ def test_whatever_it_accepts_passes_the_check(words, seed):
     assert len(ends) > 50 and not check(" ".join(ends), lexicon)
 
 
+@pytest.mark.slow
 def test_accepts_nearly_all_real_stories(shared):
     table = pq.read_table(shared / "data" / "tinystories-gpt4" / "train.parquet")
     texts = table["text"].to_pylist()[:2000]

@@ -29,7 +29,8 @@ def damaged_share(kept, judged):
     return sum(bool(find_damage(row["original"], row["text"])) for row in rows) / len(rows)
 
 
-@pytest.mark.parametrize("k", [300, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("k", [300, 1000])
 def test_careful_keeps_as_many_stories_and_does_not_damage_them(stories, k):
     careful, original = (
         rewrite_all(stories, k=k, rules=r).stories for r in ("careful", "original")
