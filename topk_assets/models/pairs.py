@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path
+from topk_assets.engine.patterns import CLITIC
 from topk_assets.stories.api import check
 from topk_assets.vocabulary.careful.spelling import (
     americanize,
@@ -21,7 +22,7 @@ from topk_assets.vocabulary.lexicon import Lexicon, read_text
 from topk_assets.vocabulary.substitutes.table import pronouns
 
 _WORD = re.compile(r"[^\W\d_]+")
-_LOOSE_SPACE = re.compile(r" (?=[.,?!;:]|(?:n't|'(?:s|re|ve|ll|d|m))\b)")
+_LOOSE_SPACE = re.compile(rf" (?=[.,?!;:]|(?:n't|{CLITIC})\b)")
 _NOT_PAIRS = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)
 _FORMATS = (
     "Zorro's .txt files have a bad sentence on one line and the good one on the next. "
