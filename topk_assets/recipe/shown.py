@@ -6,13 +6,14 @@ from typing import Any
 
 from topk_assets.engine.paths import shared_name
 from topk_assets.recipe.recipe import Recipe, settings_of
+from topk_assets.recipe.sections import BlocksSpec, VocabularySpec
 
 _OF_THIS_RUN = {"hub", "mirror", "schedule", "out", "workers", "scheduler", "batch_size"}
 _OF_THIS_RUN |= {"sweep", "model", "scores", "replace"}
-# Other keys of `vocabulary` are shown only if they are set, so that release 1 reads the recipe too.
-_ALWAYS_SHOWN = {
-    *("k", "rules", "n_names", "lexicon_sample", "include", "exclude"),
-    *("max_unk", "delete", "keep_inflection"),
+# What a key means where the stored note of an earlier build leaves it out.
+_DEFAULTS = {
+    "vocabulary": VocabularySpec().model_dump(mode="json"),
+    "blocks": BlocksSpec().model_dump(mode="json"),
 }
 _HUB_REVISION = re.compile(r"^((?:hf://datasets/)?[^/@]+/[^/@]+)@(?:refs/\w+/\w+|[^/]+)")
 
@@ -34,16 +35,15 @@ def shared_settings(
         settings["clean"]["decontaminate"] = avoided or True
     if recipe.num_shards:
         settings["blocks"]["num_shards"] = recipe.num_shards
-    if "packing" not in recipe.blocks.model_dump(exclude_defaults=True):
-        del settings["blocks"]["packing"]  # so that release 1 reads the recipe too
-    if path := recipe.tokenizer.path:
+    path = recipe.tokenizer.path
+    if path:
         given = settings["tokenizer"] | {"path": shared_name(path)}
         settings["tokenizer"] = _pinned(given, commits.get(path))
-    if spec := recipe.vocabulary:
+    spec = recipe.vocabulary
+    if spec:
         vocabulary = settings["vocabulary"] | {"max_unk": spec.unk_cap}
         unused = {"lexicon_sample"} if recipe.samples_by_bytes else set()
         unused |= {"k"} if recipe.study else set()
-        unused |= vocabulary.keys() - spec.model_dump(exclude_defaults=True).keys() - _ALWAYS_SHOWN
         vocabulary["substitute"] = [
             shared_name(each) if each in spec.own_tables else each for each in spec.substitute
         ]
@@ -77,11 +77,15 @@ def main_settings(recipe: Recipe) -> dict[str, Any]:
 
 def changed_settings(old: Any, new: Any, key: str = "") -> Iterator[str]:
     """
-    >>> [*changed_settings({"a": {"k": 3, "n": 1}}, {"a": {"k": 4, "n": 1}, "b": [1]})]
+    >>> list(changed_settings({"a": {"k": 3, "n": 1}}, {"a": {"k": 4, "n": 1}, "b": [1]}))
     ['a.k from 3 to 4', 'b from none to [1]']
+    >>> list(changed_settings({"vocabulary": {}}, {"vocabulary": {"keep": "stories"}}))
+    []
     """
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
+            if name not in old and new[name] == _DEFAULTS.get(key, {}).get(name):
+                continue
             yield from changed_settings(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
     elif old != new:
         before, after = ("none" if each is None else f"{each!s:.80}" for each in (old, new))
