@@ -12,12 +12,11 @@ import pyarrow.parquet as pq
 from topk_assets.assets.recipe_inputs import AllSources
 from topk_assets.assets.source import SourceStep
 from topk_assets.assets.tokenizer import TokenizerStep
-from topk_assets.engine.errors import TopkError, install_command
+from topk_assets.engine.errors import install_command
 from topk_assets.engine.graph import Build, Check, Markdown, Metadata, Role, Step
 from topk_assets.engine.story_files import SPLITS
 from topk_assets.models import has_extra
 from topk_assets.recipe import SAMPLE_FOLDER, Recipe
-from topk_assets.recipe.parsing import nearest
 from topk_assets.report.show import wrapped
 from topk_assets.tokens.blocks import COLUMN, LENGTH, MOST_LOST
 from topk_assets.tokens.files import JSON_FILE, TokenizerFiles
@@ -61,11 +60,6 @@ class BlockFolderStep(Step):
         seed: int,
     ) -> None:
         packing = recipe.blocks.packing
-        if packing not in PACKERS:
-            raise TopkError(
-                f"The recipe {recipe.name} cannot be used:\n"
-                f"  blocks.packing: {packing!r} is not a choice. {nearest(packing, PACKERS)}"
-            )
         self.recipe, self.all_sources, self.tokenizer = recipe, all_sources, tokenizer
         self.name, self.seq_len, self.seed = name, seq_len, seed
         self.settings = ENCODING_VERSION, recipe.num_shards, packing, seed

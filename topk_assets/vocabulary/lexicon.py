@@ -144,7 +144,11 @@ def read_text(path: str, what: str) -> str:
         is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except OSError as error:
-        raise TopkError(f"Cannot read the {what} {path}: {error.strerror}.") from None
+        raise TopkError(
+            f"Cannot read the {what} {path}: {error.strerror}.\n"
+            "Correct its path in the recipe or the flag, or put a readable file there. "
+            f"A relative path starts from {Path.cwd()}."
+        ) from None
     except UnicodeDecodeError as error:
         raise TopkError(f"{path} is not UTF-8 at byte {error.start:,}. Save it as UTF-8.") from None
 

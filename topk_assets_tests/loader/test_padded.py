@@ -167,8 +167,3 @@ def test_blocks_of_sentences_are_refused(changes):
         TopkError, match=r"one stream of shuffled sentences.*Remove `blocks.packing"
     ):
         recipe_for("out", blocks=WHOLE, **changes)
-
-
-def test_a_mistyped_packing_is_named_with_its_recipe(tmp_path):
-    with pytest.raises(TopkError, match=r"recipe tiny .*\n  blocks.packing: 'hole'.*`whole`"):
-        build(tmp_path / "out", blocks={"packing": "hole"})

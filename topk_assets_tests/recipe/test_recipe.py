@@ -10,7 +10,7 @@ from topk_assets.recipe import TINYSTORIES, Recipe, find_recipes, load_recipe, r
 from topk_assets.recipe.sections import BlocksSpec
 from topk_assets.recipe.shown import shared_settings
 from topk_assets.tokens.packers import PACKERS
-from topk_assets_tests.helpers import write_recipe
+from topk_assets_tests.helpers import failure, write_recipe
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 RESERVED = (20_000, None), (10_000, 20_000)
@@ -48,6 +48,13 @@ def test_a_bad_recipe_names_the_file_the_key_and_the_fix(tmp_path, content, told
     with pytest.raises(TopkError) as error:
         load_recipe(tmp_path / "bad.yaml")
     assert "bad.yaml" in str(error.value) and told in str(error.value)
+
+
+@pytest.mark.parametrize(("key", "file"), [("lexicon", "gone.txt"), ("substitute", "gone.csv")])
+def test_a_missing_word_list_or_table_gets_advice(tmp_path, key, file):
+    message = failure(tmp_path, vocabulary={key: file})
+    assert file in message and "Correct its path in the recipe" in message
+    assert f"A relative path starts from {Path.cwd()}" in message
 
 
 def test_a_choice_may_be_in_any_letter_case():
