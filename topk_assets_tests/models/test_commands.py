@@ -33,6 +33,7 @@ def test_transformers_opens_the_model_and_agrees_on_its_loss(topk, data, trained
     assert str(data.parent) not in "".join(file.read_text() for file in trained.glob("*.json"))
 
 
+@pytest.mark.slow
 def test_a_run_that_is_cut_off_resumes_to_the_same_weights(topk, data, tmp_path, monkeypatch):
     from topk_assets.models import train as training
 

@@ -48,6 +48,7 @@ def show(tmp_path_factory):
         browser.close()
 
 
+@pytest.mark.slow
 def test_the_page_shows_its_figures(findings, show):
     page = show(render_page(findings), plots=3)
     dropped, (lemma, stories) = findings.dropped["too_many_unk"], findings.hidden.lemmas[0]
@@ -73,6 +74,7 @@ def test_the_page_shows_its_figures(findings, show):
     assert after.locator("small").all_text_contents() == [e.rule for e in edits]
 
 
+@pytest.mark.slow
 def test_stories_full_of_html_stay_text(tmp_path, show):
     source = write_jsonl(tmp_path / "<b>&.jsonl", [f"{MARKUP} {n}" for n in range(5)])
     found = findings_of(tmp_path / "out", source=source, vocabulary=None, tokenizer="bytes")
@@ -104,6 +106,7 @@ def as_a_mix_full_of(text, findings, reason):
     )
 
 
+@pytest.mark.slow
 def test_every_text_stays_text_in_the_page_and_the_plots(findings, show):
     marked = as_a_mix_full_of(MARKUP, findings, reason=r"$\frac{$")
     assert show(render_page(marked), plots=3).text_content("body").count(MARKUP) == 19
@@ -111,6 +114,7 @@ def test_every_text_stays_text_in_the_page_and_the_plots(findings, show):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("long_word", [None, "unbroken" * 20], ids=["one source", "long names"])
+@pytest.mark.slow
 def test_no_width_scrolls_sideways_or_shrinks_the_plots_text(findings, show, long_word):
     text = render_page(as_a_mix_full_of(long_word, findings, long_word) if long_word else findings)
     for width in 360, 390, 799, 800, 1280:
