@@ -32,6 +32,7 @@ def test_named_validation_stays_whole_and_training_gives_way(tmp_path, named, cl
         assert texts_of(stream(source, "validation", clean=clean)) == HELD_OUT
 
 
+@pytest.mark.slow
 def test_workers_drop_them_too_and_false_keeps_them(named):
     assert sorted(texts_of(stream(named, batch_size=1, **OFF))) == TRAIN
     pytest.importorskip("torch")

@@ -115,10 +115,20 @@ def test_llmc_is_told_to_train_a_new_model_of_a_length_that_it_takes(tmp_path, s
     ],
 )
 def test_ids_widen_where_the_format_says(tmp_path, format, vocab_size, file, size):
-    root = story_folder(tmp_path / "in", {"train-00000": [f"1 {vocab_size - 1}"]}, vocab_size)
-    export(root, format, tmp_path / "out")
-    assert (tmp_path / "out" / file).stat().st_size == 3 * size
-    assert_holds(tmp_path / "out", format, "train", [[1, vocab_size - 1, 0]])
+    ids = [1, vocab_size - 1, 0]
+    check_holds(format, vocab_size)
+    (tmp_path / "tokenizer").mkdir()
+    story = tokenized.Tokenized(np.array(ids, np.uint32), np.array([3]))
+    FORMATS[format].write(Corpus("a", vocab_size, 0), "train", [story], tmp_path)
+    assert (tmp_path / file).stat().st_size == 3 * size
+    assert_holds(tmp_path, format, "train", [ids])
+
+
+@pytest.mark.slow
+def test_the_largest_id_of_a_wide_tokenizer_is_exported(tmp_path):
+    root = story_folder(tmp_path / "in", {"train-00000": ["1 65536"]}, 65_537)
+    export(root, "datatrove", tmp_path / "out")
+    assert_holds(tmp_path / "out", "datatrove", "train", [[1, 65_536, 0]])
 
 
 def test_a_vocabulary_too_large_is_refused_before_anything_is_written(tmp_path):
