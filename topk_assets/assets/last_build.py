@@ -45,16 +45,17 @@ def write_note(note: Mapping[str, Any], store: Store) -> None:
 
 def make_way(recipe: Recipe, *, spare_others: bool) -> list[str]:
     """Say what the build will change. `spare_others` is for a default folder."""
-    lines = []
-    if spare_others and not recipe.replace and (moved := _move_other_build(recipe)):
-        lines.append(f"The build from another source or word list is now in {moved}")
-    elif (recipe.folder / _NOTE).exists() and (noted := _read(recipe.folder)):
-        changed = "; ".join(changed_settings(noted.settings, shared_settings(recipe)))
-        if changed:
-            lines.append(f"Changed since the last build: {changed}")
-    for line in lines:
-        log.info(line)
-    return lines
+    moved = _move_other_build(recipe) if spare_others and not recipe.replace else None
+    if moved:
+        line = f"The build from another source or word list is now in {moved}"
+    else:
+        noted = (recipe.folder / _NOTE).exists() and _read(recipe.folder)
+        changed = noted and "; ".join(changed_settings(noted.settings, shared_settings(recipe)))
+        if not changed:
+            return []
+        line = f"Changed since the last build: {changed}"
+    log.info(line)
+    return [line]
 
 
 def refuse_other_build(recipe: Recipe, sources: Sequence[SourceStep]) -> None:
@@ -115,10 +116,10 @@ def _difference(noted: _Note, recipe: Recipe, sources: Sequence[SourceStep]) -> 
 
 
 def _release_2_digest(recipe: Recipe) -> str:
-    places = [
-        os.path.realpath(path) if (path := _on_disk(source.path)) else source.shown_path
-        for source in recipe.source
-    ]
+    places = []
+    for source in recipe.source:
+        path = _on_disk(source.path)
+        places.append(os.path.realpath(path) if path else source.shown_path)
     words = recipe.vocabulary and recipe.vocabulary.lexicon
     content = words and local_path(words).is_file() and FileRecord.of(local_path(words)).sha256
     return fingerprint(places, [source.column for source in recipe.source], content)

@@ -11,7 +11,7 @@ from __future__ import annotations
 import logging
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.engine.graph import Build, Check, Step
 from topk_assets.engine.manifest import Draft, fingerprint, seal
 from topk_assets.engine.progress import track
-from topk_assets.engine.story_files import StoryWriter, schema_of
+from topk_assets.engine.story_files import StoryWriter, read_groups, read_story_ids, schema_of
 from topk_assets.engine.texts import Array, hash_texts
 from topk_assets.recipe import Recipe, SourceSpec
 from topk_assets.sources.rows import RowRange
@@ -144,7 +144,7 @@ def leaks_in(build: Build, files: Iterable[Path]) -> Mapping[Path, Leaks]:
 
 def lost_stories(held_back: Path, leaks: Leaks) -> list[int]:
     """The ids of those that have no row left."""
-    ids = _ids_in(held_back)
+    ids = read_story_ids(held_back)
     return list(map(int, np.setdiff1d(ids, ids[~(leaks.is_equal | leaks.is_near)])))
 
 
@@ -157,7 +157,7 @@ class _Task(NamedTuple):
 
 def _write(folder: Path, task: _Task) -> tuple[dict[str, int], Counter[str]]:
     """Returns the figures of the checks, and the change in the counts."""
-    ids, leaks = _ids_in(task.held_back), task.leaks
+    ids, leaks = read_story_ids(task.held_back), task.leaks
     reasons = np.full(len(ids), KEPT, object)
     reasons[np.isin(ids, task.lost)] = NOT_IN_EVERY_ARM
     if task.drops_leaks:
@@ -166,7 +166,8 @@ def _write(folder: Path, task: _Task) -> tuple[dict[str, int], Counter[str]]:
     is_kept, dropped, done = reasons == KEPT, list[pa.RecordBatch](), 0
     schema = schema_of(passages="part" in pq.read_schema(task.held_back).names)
     with StoryWriter(folder / "data" / f"{task.held_back.stem}.parquet", schema) as writer:
-        for stories in _batches(task.held_back):
+        for table in read_groups(task.held_back):
+            [stories] = table.combine_chunks().to_batches()
             stays, done = is_kept[done : done + len(stories)], done + len(stories)
             writer.write(stories.filter(stays))
             dropped.append(stories.filter(~stays))
@@ -198,17 +199,6 @@ def _account(rows: pa.RecordBatch, reasons: Array, left: Array) -> tuple[Counter
         mine = is_lost & is_first & (reasons == why)
         drops.note(why, ids[mine].tolist(), texts.filter(mine))
     return change, drops
-
-
-def _ids_in(path: Path) -> Array:
-    with pq.ParquetFile(path) as file:
-        return np.asarray(file.read(["id"], use_threads=False)["id"])
-
-
-def _batches(path: Path) -> Iterator[pa.RecordBatch]:
-    with pq.ParquetFile(path) as file:
-        for group in range(file.num_row_groups):
-            yield from file.read_row_group(group, use_threads=False).to_batches()
 
 
 class LeakGuards:

@@ -128,10 +128,10 @@ class Stories(Step):
         totals, spec = self._totals(build), self.recipe.vocabulary
         lexicon = self.lexicon and build.facts(self.lexicon)
         stats: dict[str, Any] = {
-            **{
-                s: {"source_stories": totals[f"read_{s}"], "kept": totals[f"kept_{s}"]}
-                for s in SPLITS
-            },
+            split: {"source_stories": totals[f"read_{split}"], "kept": totals[f"kept_{split}"]}
+            for split in SPLITS
+        }
+        stats |= {
             "k": self.lexicon and self.lexicon.k(build),
             "max_unk": spec and spec.unk_cap,
             "source": self.recipe.source_label,
@@ -149,11 +149,11 @@ class Stories(Step):
             stats["passages_leaning"] = totals["passages_leaning"]
         if sources := self.by_source(build):
             stats["sources"] = sources
-        only = {
-            split: [f"data/{file.name}" for file in files]
-            for split in SPLITS
-            if (files := self.files_with_rows(build, split)) != list(self.story_files(build, split))
-        }
+        only = {}  # the files with rows, of each split that also has empty ones
+        for split in SPLITS:
+            files = self.files_with_rows(build, split)
+            if files != list(self.story_files(build, split)):
+                only[split] = [f"data/{file.name}" for file in files]
         card = stories_card(
             self.recipe, self.all_sources.provenance(build), stats, "path/to/this/folder", only
         )

@@ -140,7 +140,8 @@ def _tell() -> None:
                 each.done = each.poll() if each.poll else each.done
             _draw()
             now = time.monotonic()
-            if now - told >= SECONDS_A_LINE and (shown := _long_running()):
+            shown = _long_running()
+            if shown and now - told >= SECONDS_A_LINE:
                 told = now
                 log.info("; ".join(f"{each.doing}: {each.figures(now)}" for each in shown))
 

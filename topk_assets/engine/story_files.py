@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from topk_assets.engine.texts import Array, Texts, slices
+from topk_assets.engine.texts import Array, Texts, hash_texts, slices
 
 SPLITS = ("train", "validation")
 MANY_ROWS = 100_000
@@ -109,7 +109,21 @@ class StoryWriter:
 
 def read_texts(path: Path) -> Iterator[Texts]:
     """The `text` column, a row group at a time."""
+    for table in read_groups(path, ["text"]):
+        yield table["text"].combine_chunks().cast(pa.large_string())
+
+
+def read_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
-            table = file.read_row_group(group, columns=["text"], use_threads=False)
-            yield table["text"].combine_chunks().cast(pa.large_string())
+            yield file.read_row_group(group, columns=columns, use_threads=False)
+
+
+def read_story_ids(path: Path) -> Array:
+    with pq.ParquetFile(path) as file:
+        return np.asarray(file.read(["id"], use_threads=False)["id"])
+
+
+def hash_stories(path: Path) -> Array:
+    """`hash_texts` of every row."""
+    return np.concatenate([np.zeros((0, 2), np.uint64), *map(hash_texts, read_texts(path))])

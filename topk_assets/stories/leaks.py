@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from topk_assets.engine.progress import track_files
-from topk_assets.engine.story_files import read_texts
+from topk_assets.engine.story_files import hash_stories, read_story_ids
 from topk_assets.engine.texts import Array, Texts, compiled, hash_texts
 from topk_assets.engine.workers import Workers
 from topk_assets.stories.copies import (
@@ -91,7 +91,8 @@ def find_leaks(
     hashes = np.unique(np.concatenate([_NO_HASHES, *(each.hashes for each in held_out)]))
     signatures = np.concatenate([NO_SIGNATURES, *(each.signatures for each in held_out)])
     is_equal, is_near = np.zeros(len(hashes), np.bool_), np.zeros(len(signatures), np.bool_)
-    while len(left := np.flatnonzero(~is_near)):
+    while not is_near.all():
+        left = np.flatnonzero(~is_near)
         # In a worker, which has loaded Numba already.
         [index] = workers.map(partial(_index, scratch, validation), [(hashes, signatures[left])])
         found = workers.map(partial(_search, index), train)
@@ -114,13 +115,11 @@ class _HeldOut(NamedTuple):
 
 
 def _describe(file: StoryFile) -> _HeldOut:
-    hashes = np.concatenate([_NO_HASHES, *map(_hashes_of, read_texts(file.path))])
+    hashes = hash_stories(file.path)[:, 0]
     if not file.signatures:
         signatures = np.concatenate([NO_SIGNATURES, *map(sign, _originals(file))])
         return _HeldOut(hashes, np.arange(len(hashes)), signatures)
-    with pq.ParquetFile(file.path) as parquet:
-        ids = parquet.read(["id"], use_threads=False)["id"].to_numpy()
-    stories = np.unique(ids, return_inverse=True)[1]
+    stories = np.unique(read_story_ids(file.path), return_inverse=True)[1]
     return _HeldOut(hashes, stories, read_signatures(file.signatures))
 
 
@@ -145,7 +144,7 @@ def _index(scratch: Path, validation: Sequence[StoryFile], task: tuple[Array, Ar
 def _search(index: _Index, file: StoryFile) -> tuple[Array, Array]:
     """The numbers of the hashes and of the signatures that this training file matches."""
     held_out = np.load(index.hashes, mmap_mode="r")
-    own = np.sort(np.concatenate([_NO_HASHES, *map(_hashes_of, read_texts(file.path))]))
+    own = np.sort(hash_stories(file.path)[:, 0])
     nearest = np.searchsorted(held_out, own) % len(held_out)
     equal = np.unique(nearest[held_out[nearest] == own])
     if file.signatures:
@@ -153,10 +152,6 @@ def _search(index: _Index, file: StoryFile) -> tuple[Array, Array]:
     # A story is no more similar to one held-out story than it is contained in all of them.
     candidates = index.known.holding(map(runs_of, _originals(file)), LEAK_THRESHOLD)
     return equal, index.similar.near_any(map(sign_runs, candidates))
-
-
-def _hashes_of(texts: Texts) -> Array:
-    return hash_texts(texts)[:, 0]
 
 
 def _originals(file: StoryFile) -> Iterator[Texts]:

@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 
 from topk_assets.engine.manifest import Draft, seal
 from topk_assets.engine.progress import track, track_files
-from topk_assets.engine.story_files import SPLITS, StoryWriter, read_texts, schema_of
-from topk_assets.engine.texts import Array, count_words, hash_texts
+from topk_assets.engine.story_files import SPLITS, StoryWriter, hash_stories, read_texts, schema_of
+from topk_assets.engine.texts import Array, count_words
 from topk_assets.engine.workers import Workers
 from topk_assets.sources.rows import RowRange
 from topk_assets.stories.copies import NO_SIGNATURES, SIZE, read_signatures
@@ -150,12 +150,8 @@ def remember_files(order: InOrder, workers: Workers, files: Sequence[Path]) -> N
     order.remember_signatures(path for path in files if path.parent.name == SIGNATURES)
     if order.deduplicates:
         files = [path for path in files if path.parent.name == "data" or path.suffix == HELD_BACK]
-        for hashes in track_files(workers.map(_hash_file, files), "finding copies", len(files)):
+        for hashes in track_files(workers.map(hash_stories, files), "finding copies", len(files)):
             order.remember(hashes)
-
-
-def _hash_file(path: Path) -> Array:
-    return np.concatenate([np.zeros((0, 2), np.uint64), *map(hash_texts, read_texts(path))])
 
 
 def choose_in_order(order: InOrder, parked: Iterable[Parked]) -> Iterator[tuple[Parked, Choice]]:
