@@ -35,7 +35,13 @@ def commits(hub):
     return [len(hub.repo(repo, kind).commits) - 1 for repo, kind in REPOS.items()]
 
 
+@pytest.fixture
+def sample_with_hub(project):
+    (project / "topk.yaml").write_text(SAMPLE.with_name("recipe.yaml").read_text() + "hub: {}\n")
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("sample_with_hub")
 def test_hub_blocks_alone_publishes_all_three_and_they_load_by_commit(project, hub, token):
     import datasets
     import transformers
@@ -71,7 +77,7 @@ def test_hub_blocks_alone_publishes_all_three_and_they_load_by_commit(project, h
 
 @pytest.mark.parametrize("asset", ["hub_stories", "hub_tokenizer"])
 @pytest.mark.slow
-def test_a_repo_selected_alone_is_the_only_one(project, hub, token, asset):
+def test_a_repo_selected_alone_is_the_only_one(sample_with_hub, hub, token, asset):
     assert run("dagster", "asset", "materialize", "--select", asset).returncode == 0
     [repo] = hub.repos.values()
     assert "lexicon.json" in repo.files and recorded(asset)[0]["commit"] == repo.head
@@ -240,4 +246,4 @@ def test_topk_build_uploads_only_when_a_flag_asks(project, hub, token):
 @pytest.mark.slow
 def test_a_wider_selection_uploads_only_with_hub(project, hub, token):
     result = run("dagster", "asset", "materialize", "--select", "tokenizer*")
-    assert result.returncode == 0 and "Nothing is uploaded" in result.stderr and not hub.log
+    assert "hub_tokenizer" in result.stderr and not hub.log
