@@ -80,6 +80,7 @@ def test_the_loader_the_exports_and_verify_take_them(built, tmp_path):
     assert verify(folder)[1] == []
 
 
+@pytest.mark.slow
 def test_one_partition_then_the_rest_on_two_workers(built, tmp_path):
     recipe, instance = (
         recipe_for(out := tmp_path / "out", **SETTINGS),
@@ -144,6 +145,7 @@ def test_hop_on_babylm_files(tmp_path, gpt2):
     }
 
 
+@pytest.mark.slow
 def test_each_partition_is_a_hub_config(tmp_path, hub, monkeypatch):
     from datasets import load_dataset
 

@@ -37,7 +37,8 @@ FLAGS = "--seq-len", "64", "--num-shards", "1", "--workers", "1", "--max-unk-sha
 
 @pytest.fixture
 def topk(project, monkeypatch, capsys):
-    """The command, in this process. Gives its output and its error, if any."""
+    """The command, in this process and without Dagster. Gives its output and its error, if any."""
+    monkeypatch.delenv("DAGSTER_HOME")
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["topk", *map(str, arguments)])

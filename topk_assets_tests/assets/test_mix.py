@@ -94,6 +94,7 @@ def test_quotas_are_met_to_one_document_and_reading_stops(tmp_path, mix, opened,
     assert all(0.05 < half.mean() < 0.4 for half in halves)
 
 
+@pytest.mark.slow
 def test_the_bytes_do_not_depend_on_workers_or_on_earlier_builds(tmp_path, mix, monkeypatch):
     mix["clean"] = {"deduplicate": True}
     good = digests(build(tmp_path / "fresh", **mix))

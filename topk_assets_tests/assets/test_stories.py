@@ -124,6 +124,7 @@ def test_the_cache_holds_only_the_current_source(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_appending_with_more_workers_than_new_shards(tmp_path):
     (source := tmp_path / "source").mkdir()
     write_jsonl(source / "a.jsonl", STORIES[:100])

@@ -93,6 +93,7 @@ def test_matched_stories_are_the_same_in_every_arm(tmp_path, capsys):
     )
 
 
+@pytest.mark.slow
 def test_passages_copies_and_a_poor_guess_change_no_promise(tmp_path, monkeypatch):
     monkeypatch.setattr(draw, "_PILOT_ROWS", 5)
     source = write_jsonl(tmp_path / "a.jsonl", STORIES + STORIES[:20])
@@ -124,6 +125,7 @@ def test_another_k_leaves_the_data_of_the_others_and_a_lost_file_comes_back(tmp_
     assert digests(build(out, study=STUDY | {"k": [150, 300, 400]}, **SMALL)) == good
 
 
+@pytest.mark.slow
 def test_dagster_builds_schedules_and_delivers_the_arms(project, instance, hub, monkeypatch):  # noqa: F811
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
     settings = {"study": {"k": [150, 400]}, "hub": {}, "mirror": str(project / "copy"), **SMALL}
