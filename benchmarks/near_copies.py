@@ -29,8 +29,8 @@ from topk_assets.assets import steps
 from topk_assets.assets.run import open_build
 settings = {"source": sys.argv[1], "out": sys.argv[2], "clean": {"near_duplicates": 0.8}}
 recipe = Recipe(name="near", workers=1, **settings)
-with open_build(recipe, every := steps(recipe)) as build:
-    build.ensure(*(step for step in every if step.name == "stories"))
+with open_build(recipe, steps(recipe)) as build:
+    build.ensure(*(step for step in build.steps if step.name == "stories"))
 """
 
 

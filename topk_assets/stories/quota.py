@@ -78,7 +78,8 @@ class Taking:
         doing, total = f"taking {self.source.spec.label}", quota if quota < math.inf else None
         with Progress(doing, total, unit, lambda: self.taken):
             while self.taken < quota and self._position < window.stop:
-                if not (wanted := self._open(queue, upcoming, quota, cap)):
+                wanted = self._open(queue, upcoming, quota, cap)
+                if not wanted:
                     break
                 self._read(wanted, window)
                 while queue and self.taken < quota and self._consume(queue[0], quota, cap):
@@ -108,11 +109,13 @@ class Taking:
         wanted, lacking = [], quota - self.taken
         for number in range(1 if self.source.spec.has_rows else _MOST_OPEN):
             if number == len(queue):
-                if (found := next(upcoming, None)) is None:
+                found = next(upcoming, None)
+                if found is None:
                     break
                 queue.append(_File(self.source.extraction(found)))
             file = queue[number]
-            if (amount := min(lacking, cap - file.taken) - file.parked) >= 0 and not file.is_read:
+            amount = min(lacking, cap - file.taken) - file.parked
+            if amount >= 0 and not file.is_read:
                 wanted.append((file, amount))
             if quota < math.inf:
                 whole = (self._best_yield or math.inf) * max(file.extraction.file.size, 1) * _MARGIN
