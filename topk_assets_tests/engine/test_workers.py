@@ -48,11 +48,11 @@ def test_an_install_with_nowhere_to_cache_kernels_still_works(project):
         (folder / "__pycache__").touch()  # a file in its place stops even root
     closed = {"PYTHONPATH": str(package.parent), "HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
     code = (
-        "from topk_assets.text import columns, repair\n"
-        "print(repair.__file__, repair.count_words(columns.as_texts(['a b c'])))"
+        "from topk_assets.engine import texts\n"
+        "print(texts.__file__, texts.count_words(texts.as_texts(['a b c'])))"
     )
     result = run(sys.executable, "-c", code, env=os.environ | closed)
-    assert result.stdout == f"{package}/text/repair.py [3]\n", result.stderr
+    assert result.stdout == f"{package}/engine/texts.py [3]\n", result.stderr
 
 
 def free_address():
