@@ -58,6 +58,10 @@ def declare_all(assets: RecipeAssets) -> list[dg.AssetsDefinition | dg.AssetSpec
 
 def _declare(assets: RecipeAssets, step: Step) -> dg.AssetsDefinition | dg.AssetSpec:
     key, before = assets.key(step), (*step.sources, *step.inputs)
+    if step.missing_key:
+        # It is shown, and no selection can launch it. With an edge from an asset that can be
+        # launched, Dagster would refuse a selection such as `tokenizer*`.
+        before = tuple(each for each in before if each.missing_key)
     mapping = dg.AllPartitionMapping() if step.partition_keys else None
     shown: dict[str, Any] = {
         "key": key,
@@ -66,7 +70,7 @@ def _declare(assets: RecipeAssets, step: Step) -> dg.AssetsDefinition | dg.Asset
         + (step.place or step.group),
         "kinds": set(step.kinds),
     }
-    if step.missing_key:  # no selection can upload or train unless the recipe asks for it
+    if step.missing_key:
         advice = f"Add `{step.missing_key}: {{}}` to the recipe to materialize this."
         return dg.AssetSpec(**shown, description=f"{advice} {step.description}")
 

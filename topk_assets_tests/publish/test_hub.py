@@ -246,4 +246,4 @@ def test_topk_build_uploads_only_when_a_flag_asks(project, hub, token):
 @pytest.mark.slow
 def test_a_wider_selection_uploads_only_with_hub(project, hub, token):
     result = run("dagster", "asset", "materialize", "--select", "tokenizer*")
-    assert "hub_tokenizer" in result.stderr and not hub.log
+    assert result.returncode == 0 and not hub.log, result.stderr
