@@ -5,7 +5,7 @@ INSTALL ?= "$(BIN)/pip" install --quiet
 INSTALL_TORCH ?= "$(BIN)/pip" install --quiet --no-compile
 TORCH ?= torch==2.13.0
 
-.PHONY: build dev test test-slow lint models readers
+.PHONY: build dev test test-slow lint models llama readers
 
 build: .venv/.installed
 	"$(BIN)/dagster" asset materialize --select blocks512
@@ -34,6 +34,14 @@ models: .venv/.installed-dev
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/share/spacy" --channel conda-forge \
 		--no-deps spacy-model-en_core_web_sm
 	cp -r .venv/share/spacy/en_core_web_sm* .venv/lib/python*/site-packages
+
+llama: .venv/.installed-dev
+	rm -rf .venv/share/llama
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/share/llama" --channel conda-forge \
+		'llama.cpp=*=cpu*'
+	"$(BIN)/hf" download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --include '*.json' \
+		--include model.safetensors --local-dir .venv/share/llama/smollm2
+	"$(BIN)/python" -m topk_assets_tests.to_gguf .venv/share/llama/smollm2 .venv/share/llama/smollm2.gguf
 
 readers: .venv/.installed-dev
 	$(INSTALL_TORCH) '$(TORCH)'

@@ -7,10 +7,14 @@ loads it anew, and gets its own server and cache.
 import importlib.util
 import os
 import shutil
+import socket
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
+import httpx2
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -90,6 +94,38 @@ def gpt2():
     if not (folder / "tokenizer.json").exists():
         pytest.skip("needs GPT-2's tokenizer: run `make models`")
     return folder
+
+
+@pytest.fixture(scope="session")
+def llama_server(tmp_path_factory):
+    """The URL of llama.cpp serving SmolLM2-135M-Instruct. OpenAI's API is under `/v1`."""
+    folder = Path(sys.prefix) / "share" / "llama"
+    if not (folder / "smollm2.gguf").exists():
+        pytest.skip("needs llama.cpp and a model: run `make llama`")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url, log = f"http://127.0.0.1:{port}", tmp_path_factory.mktemp("llama") / "log"
+    command = [folder / "bin" / "llama-server", "--model", folder / "smollm2.gguf"]
+    # One thread, since its threads spin as they wait, and other tests run beside it.
+    command += f"--host 127.0.0.1 --port {port} --ctx-size 8192 --threads 1".split()
+    with log.open("w") as output:
+        server = subprocess.Popen(command, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 120
+        while not _answers(f"{url}/health"):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield url
+    finally:
+        server.kill()
+        server.wait()
+
+
+def _answers(url):
+    try:
+        return httpx2.get(url, timeout=30).is_success
+    except httpx2.ConnectError:
+        return False
 
 
 @pytest.fixture
