@@ -49,7 +49,7 @@ from topk_assets.stories.leaks import (
     runs_to_avoid,
     widened,
 )
-from topk_assets.stories.parking import HELD_BACK, SIGNED, words_in
+from topk_assets.stories.parking import HELD_BACK, SIGNED, passages_in, words_in
 from topk_assets.vocabulary.rewriter import KEPT
 
 if TYPE_CHECKING:
@@ -191,8 +191,7 @@ def _account(rows: pa.RecordBatch, reasons: Array, left: Array) -> tuple[Counter
     change.subtract(dict.fromkeys(("kept", "kept_validation"), int((is_lost & is_first).sum())))
     change.update(f"dropped_{why}" for why in reasons[is_lost & is_first])
     if "part" in rows.schema.names:
-        leaning = int(np.asarray(rows["leans"]).sum())
-        change.subtract({"passages_validation": len(rows), "passages_leaning": leaning})
+        change.subtract(passages_in(rows))
         change.update(f"passages_dropped_{why}" for why in reasons[~is_lost])
     texts = pc.coalesce(rows["original"], rows["text"])
     for why in set(reasons[is_lost & is_first]):

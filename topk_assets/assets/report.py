@@ -42,7 +42,7 @@ from topk_assets.report.findings import (
     WordTotals,
 )
 from topk_assets.report.study import cells
-from topk_assets.stories.documents import describe_symbols, dropped_by_reason
+from topk_assets.stories.documents import describe_passages, describe_symbols, dropped_by_reason
 from topk_assets.vocabulary.lexicon import Census, Lexicon
 from topk_assets.vocabulary.rewriter import RULE_SETS
 
@@ -75,7 +75,7 @@ class PageStep(Step):
 
 
 class Report(PageStep):
-    version = 4
+    version = 5
     description = "One HTML page: where the stories went, and how the kept ones differ."
     kinds = ("python", "matplotlib")
 
@@ -119,7 +119,7 @@ class Report(PageStep):
         passages = None
         if "passages_train" in totals:
             rows = rows_in(totals)
-            passages = PassageTotals(sum(rows.values()), rows["train"], totals["passages_leaning"])
+            passages = PassageTotals(sum(rows.values()), rows["train"], describe_passages(totals))
         return Findings(
             name=recipe.name,
             sources=list(map(partial(self._describe, build), parts, samples)),

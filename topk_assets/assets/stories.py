@@ -36,6 +36,7 @@ from topk_assets.report.show import marked_examples
 from topk_assets.sources.rows import RowRange
 from topk_assets.stories.documents import (
     describe_drops,
+    describe_passages,
     describe_symbols,
     dropped_by_reason,
     why_nothing_is_kept,
@@ -146,7 +147,8 @@ class Stories(Step):
             for split, rows in rows_in(totals).items():
                 stats[split]["passages"] = rows
             stats["passages_dropped"] = _dropped_passages(totals)
-            stats["passages_leaning"] = totals["passages_leaning"]
+            for what in ("leaning", "starting_late", "ending_early"):
+                stats[f"passages_{what}"] = totals[f"passages_{what}"]
         if sources := self.by_source(build):
             stats["sources"] = sources
         only = {}  # the files with rows, of each split that also has empty ones
@@ -170,10 +172,8 @@ class Stories(Step):
             yield f"  symbols     dropped most: {symbols}; --symbols allows them"
         if "passages_train" in totals:
             rows, dropped = sum(rows_in(totals).values()), _dropped_passages(totals)
-            yield (
-                f"  passages    {rows:,}, of which {totals['passages_leaning'] / rows:.0%} open on "
-                "a pronoun or a conjunction"
-            ) + "".join(f"; {count:,} more dropped as {why}" for why, count in dropped.items())
+            more = "".join(f"; {count:,} more dropped as {why}" for why, count in dropped.items())
+            yield f"  passages    {rows:,}, of which {describe_passages(totals)}{more}"
         if self.lexicon:
             left, substituted = totals["words_left"], totals.get("words_substituted")
             yield (
@@ -199,7 +199,7 @@ class StoryFiles(Step):
     """Some of the stories: a shard of the only source, or one source's share of a mix."""
 
     # Raise it when cleaning, a filter or a rule changes what becomes of any story.
-    version = 3
+    version = 4
     group = "corpus"
     kinds = ("python", "parquet")
     source: SourceStep

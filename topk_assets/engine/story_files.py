@@ -54,13 +54,17 @@ _COLUMNS = [
     ("unk_lemmas", pa.list_(pa.string()), "What each UNK stands for, in order"),
     ("status", pa.string(), "Always ok"),
 ]
-_PART = ("part", pa.int32(), "The passage's number in its story, from 0")
-MEANINGS = {name: meaning for name, _, meaning in (*_COLUMNS, _PART)}
+_OF_PASSAGES = [
+    ("part", pa.int32(), "The passage's number in its story, from 0"),
+    ("starts_story", pa.bool_(), "Whether it has its story's first sentence"),
+    ("ends_story", pa.bool_(), "Whether it has its story's last sentence"),
+]
+MEANINGS = {name: meaning for name, _, meaning in (*_COLUMNS, *_OF_PASSAGES)}
 _ROW_GROUP_BYTES = 2 << 20
 
 
 def schema_of(*, passages: bool) -> pa.Schema:
-    columns = [*_COLUMNS, _PART] if passages else _COLUMNS
+    columns = [*_COLUMNS, *_OF_PASSAGES] if passages else _COLUMNS
     return pa.schema([(name, kind) for name, kind, _ in columns])
 
 

@@ -112,7 +112,8 @@ def _passages_note(stats: Facts) -> list[str]:
     train, validation = (stats[split]["passages"] for split in SPLITS)
     return [
         f"Each row is a passage of a kept story: {train:,} in train and {validation:,} in "
-        "validation. It has its story's `id`, and `part` numbers it."
+        "validation. It has its story's `id`, and `part` numbers it. It is a whole story only if "
+        "`starts_story` and `ends_story` are both true."
     ]
 
 

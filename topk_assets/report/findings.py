@@ -85,13 +85,13 @@ class WordTotals(NamedTuple):
 class PassageTotals(NamedTuple):
     rows: int
     train: int
-    leaning: int  # those that open on a pronoun or a conjunction
+    shares: str
 
     @property
     def sentence(self) -> str:
         return (
             f"Only passages of the kept stories are stored, {self.rows:,} in all. "
-            f"{self.leaning / self.rows:.0%} of them open on a pronoun or a conjunction."
+            f"Of them, {self.shares}."
         )
 
 

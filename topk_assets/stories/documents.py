@@ -178,6 +178,15 @@ def describe_drops(counts: Mapping[str, Any]) -> str:
     return ", ".join(f"{n:,} {why}" for why, n in dropped_by_reason(counts).items() if n) or "none"
 
 
+def describe_passages(counts: Mapping[str, Any]) -> str:
+    rows = counts["passages_train"] + counts["passages_validation"]
+    return (
+        f"{counts['passages_starting_late'] / rows:.0%} start in mid-story, "
+        f"{counts['passages_ending_early'] / rows:.0%} stop before its end, and "
+        f"{counts['passages_leaning'] / rows:.0%} open on a pronoun or a conjunction"
+    )
+
+
 def describe_symbols(counts: Mapping[str, Any]) -> str:
     """
     >>> describe_symbols({"symbol #": 2, "symbol \\u200d": 30})

@@ -215,9 +215,7 @@ def write_shard(
             validation.write(stories.filter(held_out))
             counts.update(words_in(stories, is_rewritten=bool(judge.lexicon)))
             if judge.cuts_passages:
-                counts["passages_train"] += int((~held_out).sum())
-                counts["passages_validation"] += int(held_out.sum())
-                counts["passages_leaning"] += int(np.asarray(stories["leans"]).sum())
+                counts.update(passages_in(stories))
             if judge.signs_files and len(stories):
                 ids = np.asarray(stories["id"])
                 is_first, last_id = np.diff(ids, prepend=last_id) != 0, ids[-1]
@@ -234,6 +232,16 @@ def write_shard(
         counts["checked"] = sum(map(len, inside))
         counts["outside_vocabulary"] = sum(int((~each).sum()) for each in inside)
     return counts
+
+
+def passages_in(stories: pa.RecordBatch) -> dict[str, int]:
+    return {
+        "passages_train": stories["held_out"].false_count,
+        "passages_validation": stories["held_out"].true_count,
+        "passages_leaning": stories["leans"].true_count,
+        "passages_starting_late": stories["starts_story"].false_count,
+        "passages_ending_early": stories["ends_story"].false_count,
+    }
 
 
 def words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:

@@ -122,6 +122,8 @@ _MOST_SENTENCES = 256
 class Passages(NamedTuple):
     rows: Array  # the story of each
     leans: Array
+    starts_story: Array
+    ends_story: Array
     texts: Texts
     edits: Edits  # with a row for each passage
 
@@ -141,8 +143,9 @@ def cut_passages(
     most, share = float("inf") if spec.unk_cap is None else float(spec.unk_cap), 0.0
     if spec.max_unk_share is not None and spec.max_unk_share < 1:
         most, share = 1e-9, float(spec.max_unk_share)
+    bounds = np.searchsorted(sentences.rows, np.arange(len(texts) + 1))
     last_of = _choose(
-        np.searchsorted(sentences.rows, np.arange(len(texts) + 1)),
+        bounds,
         np.append(0, np.cumsum(sentences.words)),
         unks_before,
         sentences.is_whole,
@@ -163,7 +166,9 @@ def cut_passages(
     data, offsets = buffers(texts)
     return Passages(
         rows,
-        sentences.leans[first],
+        sentences.leans[first] > 0,
+        first == bounds[rows],
+        last_of[first] == bounds[rows + 1] - 1,
         from_spans(data, offsets[rows] + starts, offsets[rows] + ends),
         Edits(owner, *moved, edits.change_ids[inside], edits.changes, edits.unheard),
     )

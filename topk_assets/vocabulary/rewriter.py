@@ -150,7 +150,8 @@ class Rewriter:
         _drop(verdicts, np.bincount(rows, minlength=len(verdicts)) == 0, "no_passage")
         stories, numbers = self._write(texts, texts, count_words(texts), edits)
         stories = stories.append_column("part", pa.array(passages.parts))
-        stories = stories.append_column("leans", pa.array(passages.leans > 0))
+        for name in ("leans", "starts_story", "ends_story"):
+            stories = stories.append_column(name, pa.array(getattr(passages, name)))
         return self._checked(
             RewrittenBatch(verdicts, stories, rows, plan.charged, texts, edits, numbers)
         )

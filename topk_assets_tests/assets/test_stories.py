@@ -253,7 +253,15 @@ def test_passages_are_counted_and_stay_in_their_storys_split(tmp_path, more, cap
             len({*ids[split]}),
             len(ids[split]),
         )
-    assert f"  train       {len(ids['train']):,} passages, " in "".join(capsys.readouterr())
+    summary = "".join(capsys.readouterr())
+    assert f"  train       {len(ids['train']):,} passages, " in summary
+    for column, key, words in (
+        ("starts_story", "passages_starting_late", "start in mid-story"),
+        ("ends_story", "passages_ending_early", "stop before its end"),
+    ):
+        flags = kept(out, "train", column) + kept(out, "validation", column)
+        assert 0 < stats[key] == flags.count(False) < len(flags)
+        assert f"{stats[key] / len(flags):.0%} {words}" in summary
     assert not {*ids["train"]} & {*ids["validation"]} and max(kept(out, column="part")) > 0
     read = sum(stats[split]["source_stories"] - stats[split]["kept"] for split in ids)
     assert read == sum(stats["dropped"].values())

@@ -5,6 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets import rewrite
+from topk_assets.engine.texts import as_texts
+from topk_assets.recipe import VocabularySpec
+from topk_assets.vocabulary.rewriter import Rewriter
 from topk_assets_tests.vocabulary.lexicons import lexicon_of
 
 WORDS = lexicon_of("a an and asked dog go he hen hi mr no ran said sat the we why", ["Tom"])
@@ -51,6 +54,14 @@ def test_placeholders_count_from_one_and_short_runs_go():
         "The <UNK_1> sat.",
         "The <UNK_1> ran and ran.",
     ]
+
+
+def test_a_passage_says_whether_it_starts_and_ends_its_story():
+    texts = ["Tom sat. We ran.", "Tom sat. Yak. We ran. Yak. We sat.", "Yak. We ran. We sat and"]
+    rewriter = Rewriter(WORDS, VocabularySpec(keep="passages", min_words=1, max_unk=0))
+    rows = rewriter.keep(as_texts(texts)).stories
+    assert rows["starts_story"].to_pylist() == [True, True, False, False, False]
+    assert rows["ends_story"].to_pylist() == [True, False, False, True, False]
 
 
 PIECES = [
