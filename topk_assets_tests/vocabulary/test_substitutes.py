@@ -11,7 +11,10 @@ from topk_assets.vocabulary.substitutes.table import FOLDER, read_table
 from topk_assets_tests.vocabulary.lexicons import chosen_from, lexicon_of
 
 MARKED = re.compile(r"\[(.*?)\]")
-SPARE = "a an some animal animals bird birds food said say says took take taken big happy small"
+SPARE = (
+    "a an some animal animals bird birds food man toy said say says starting took take taken big "
+    "happy small"
+)
 
 # Words in [brackets] are outside the lexicon. Without "=>", each must become an <UNK>.
 CASES = """
@@ -32,6 +35,22 @@ The [owl] saw the [crow]. The animal sat. => The bird saw the <UNK_1>. The anima
 She was happy and [glad].
 The small box was by the door, and the [tiny] box was not.
 She saw an [enormous] egg. => She saw a very big egg.
+A [zebra] sat by the door. => An animal sat by the door.
+A [zebra] sat by the dogs.
+A [zebra] sat by the [camel].
+This is [Zork] the [zebra]. => This is <NAME_1> the <UNK_1>.
+One day the [owl] turned into a hat.
+It was not a hat, but an [owl]. => It was not a hat, but a <UNK_1>.
+The [owl] sat. "Hello, Mr. [Owl]," she said. => The <UNK_1> sat. "Hello, <NAME_1>," she said.
+She ate a [chubby] [peach]. => She ate a big <UNK_1>.
+The [puppy] was little. => The dog was little.
+The [crystal] was shiny. => The rock was shiny.
+She let go of the [balloon].
+He waved to his [sailor].
+She held on, and the horse [carried] her far.
+The hen went after it, and the cat [followed] the hen.
+They were with lots of friends, who kept the house [full] of song.
+She sat from start to end, but liked the very [beginning].
 """
 
 

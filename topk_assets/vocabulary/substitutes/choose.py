@@ -30,8 +30,11 @@ _GET = word_set("get gets getting got")
 def choose_substitutes(story: EditedStory, unknown: Sequence[int]) -> Chosen:
     words = story.words
     by_lemma: dict[str, list[int]] = {}
+    names = {split_clitic(words[at].low)[0] for at in unknown if at in story.settled}
     for at in unknown:
-        if at not in story.settled and (change := words[at].change):
+        change = words[at].change
+        # In a story with a Mr. Fox, "the animal" would seem to be somebody else.
+        if change and at not in story.settled and change.key not in names:
             by_lemma.setdefault(change.key, []).append(at)
     chosen: Chosen = {}
     used = story.words_used()

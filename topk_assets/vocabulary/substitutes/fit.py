@@ -1,7 +1,9 @@
 """The form that a substitute for a noun or a verb takes in its sentence, if it fits there."""
 
+from itertools import pairwise
+
 from topk_assets.vocabulary.careful import english
-from topk_assets.vocabulary.careful.words import CarefulWord, EditedStory, Option
+from topk_assets.vocabulary.careful.words import REACH, CarefulWord, EditedStory, Option
 from topk_assets.vocabulary.dictionary import word_set
 
 _COUNTERS = word_set(
@@ -14,6 +16,7 @@ _PLURAL_AGREEMENT = word_set("are aren't have one ones them they they're were we
 _SIZES = word_set(
     "baby big enormous giant huge large little long round short small tall tiny whole"
 )
+_TURNS = word_set("change changed changes transform transformed turn turned turning turns")
 _PLAIN_MODIFIERS = word_set("baby favorite friend little mama mommy other own pet same")
 # A noun with no determiner after one of these is about the whole class.
 _ATTITUDES = english.WARNINGS | word_set(
@@ -49,7 +52,10 @@ def noun_tag(story: EditedStory, at: int, option: Option) -> str | None:
     does_it = words[opener_at - 1].low in _BEFORE_DOER and words[at + 1].low in _DONE
     if (_modifies(word, words[at + 1], tag) and not does_it) or _is_modifier(opener):
         return None  # "carrot cake", "a toy owl"
-    if _clashes({word.low for word in words[opener_at + 1 : first]}, option.candidate.split()):
+    predicate = story.sentence_after(at)[1:3] if "BE" in words[at + 1].marks else ()
+    if _clashes([*words[opener_at + 1 : first], *predicate], option.candidate.split()):
+        return None
+    if option.is_broader and _is_about_kinds(story, at):
         return None
     if _is_addressed(story, opener_at, at) and tag == "NN" and not option.is_mass:
         return None if option.candidate in _NO_ADDRESS else tag
@@ -105,10 +111,29 @@ def _breaks_possessive(word: CarefulWord, following: CarefulWord, new: str) -> b
     return new.endswith("s's") or (is_bare and not new.endswith("s"))
 
 
-def _clashes(adjectives: set[str], candidate: list[str]) -> bool:
-    """ "A magic magic stick", "a big little dog"."""
-    has_two_sizes = not (_SIZES.isdisjoint(adjectives) or _SIZES.isdisjoint(candidate))
-    return has_two_sizes or not adjectives.isdisjoint(candidate)
+def _clashes(adjectives: list[CarefulWord], candidate: list[str]) -> bool:
+    """ "A big little dog", "the shiny rock was shiny"."""
+    has_two_sizes = any(map(_is_size, adjectives)) and not _SIZES.isdisjoint(candidate)
+    return has_two_sizes or any(word.low in candidate for word in adjectives)
+
+
+def _is_size(word: CarefulWord) -> bool:
+    """As it is written, or once it has its substitute."""
+    return word.low in _SIZES or any(not _SIZES.isdisjoint(each.forms) for each in word.options)
+
+
+def _is_about_kinds(story: EditedStory, at: int) -> bool:
+    """ "The rose turned into a tulip", "it was not a stick, but a snake"."""
+    start = at
+    while start > at - REACH and not story.ends_sentence(start - 1):
+        start -= 1
+    sentence = [word.low for word in (*story.words[start:at], *story.sentence_after(at))]
+    if "into" in sentence and not _TURNS.isdisjoint(sentence):
+        return True
+    return any(
+        word in ("became", "become", "not", "wasn't") and following in english.ARTICLES
+        for word, following in pairwise(sentence)
+    )
 
 
 def _is_before_verb(word: CarefulWord) -> bool:
@@ -140,7 +165,7 @@ def _can_be_mass(story: EditedStory, opener_at: int, at: int, tag: str) -> bool:
         return False  # "two of his carrots"
     if _is_listed(story, opener_at, at):
         return False  # "apples and food" says that apples are none
-    if any(word.low in _SIZES for word in words[opener_at + 1 : at]):
+    if any(map(_is_size, words[opener_at + 1 : at])):
         return False
     if opener.low in english.ARTICLES:
         return story.has_some and words[opener_at - 1].low not in ("like", "such", "what", "of")
@@ -221,7 +246,8 @@ def verb_tag(story: EditedStory, at: int, option: Option) -> str | None:
         if has_object or previous.low in _BEFORE_ING:
             return "VBG"
         is_attribute = words[at + 1].is_noun and not (previous.is_verb or "BE" in previous.marks)
-        is_noun = previous.is_adjective or "DET" in previous.marks
+        is_noun = previous.is_adjective or "DET" in previous.marks or previous.low == "very"
+        is_noun = is_noun or words[at + 1].text == ":"  # a heading
         return None if (is_attribute or is_noun) and not option.is_trusted else "VBG"
     if "VB" in tags and previous.low in _BEFORE_PLAIN:
         return "VB"

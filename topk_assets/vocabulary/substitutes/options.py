@@ -12,7 +12,7 @@ from topk_assets.vocabulary.careful.spelling import (
     regular_stems,
     split_clitic,
 )
-from topk_assets.vocabulary.careful.words import CarefulWord, Option
+from topk_assets.vocabulary.careful.words import CarefulWord, Frame, Option
 from topk_assets.vocabulary.check import fault_of
 from topk_assets.vocabulary.dictionary import inflections_of, word_set
 from topk_assets.vocabulary.edits import Change, Outcome
@@ -33,6 +33,7 @@ _TAGS = {
     "other": ("RB",),
 }
 _PLAIN = ("NN", "VB", "JJ", "RB")
+_ANIMALS_WITHOUT_A_ROW = word_set("bird bug bunny cat dog fish insect kitten kitty puppy")
 
 
 class Options:
@@ -47,6 +48,10 @@ class Options:
             if len(words) > 1:
                 self._in_phrases.update(words)
         self._has_options: dict[str, bool] = {}
+        animals = _ANIMALS_WITHOUT_A_ROW.union(e.word for e in entries if "animal" in e.broader)
+        self._animals = frozenset(
+            form for each in animals for form in (each, *_inflect(each, "NNS"))
+        )
 
     def describe(self, word: CarefulWord) -> None:
         """Every form of a lemma that has options is asked about, so that all are treated alike."""
@@ -108,6 +113,9 @@ class Options:
             if inflected and not any(fault_of(each, self._lexicon) for each in words):
                 text = match_case(stem, " ".join(words)) + clitic
                 changes[tag] = Change(Outcome.SUBSTITUTED, rule, text, words=len(source))
+        frames = parse_frames(entry.frames)
+        if is_broader and head == "animal":  # not "the animal and the bird": a bird is one too
+            frames += (Frame(True, (), self._animals - {lemma, *_inflect(lemma, "NNS")}),)
         takes_clitic = pos in ("noun", "other") and key == len(source) - 1
         if changes and (takes_clitic or not clitic):
             yield Option(
@@ -115,7 +123,7 @@ class Options:
                 pos,
                 is_broader,
                 not entry.pos,
-                parse_frames(entry.frames),
+                frames,
                 source[:key],
                 source[key + 1 :],
                 frozenset(tags),
