@@ -258,6 +258,8 @@ def _adjectives_contrast(
         if left <= rival and not (written <= rival or rival <= written):
             return True
     colors = (written - left) & english.COLORS
+    if colors and not story.words_used().isdisjoint(("color", "colors", "colour", "colours")):
+        return True  # "sorted them by color"
     return bool(colors) and any(
         rival & english.COLORS - colors for rival in _phrases_of(story, "one")
     )
