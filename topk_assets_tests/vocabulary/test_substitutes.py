@@ -41,7 +41,7 @@ A [zebra] sat by the [camel].
 This is [Zork] the [zebra]. => This is <NAME_1> the <UNK_1>.
 One day the [owl] turned into a hat.
 It was not a hat, but an [owl]. => It was not a hat, but a <UNK_1>.
-The [owl] sat. "Hello, Mr. [Owl]," she said. => The <UNK_1> sat. "Hello, <NAME_1>," she said.
+The [owl] sat. "Hello, Mr. [Owl]," she said. => The <UNK_1> sat. "Hello, Mr. <NAME_1>," she said.
 She ate a [chubby] [peach]. => She ate a big <UNK_1>.
 The [puppy] was little. => The dog was little.
 The [crystal] was shiny. => The rock was shiny.
@@ -91,6 +91,11 @@ def test_a_word_that_cannot_be_substituted_everywhere_is_substituted_nowhere():
 )
 def test_a_name_becomes_a_free_one_with_the_same_pronoun(marked, expected):
     assert result(marked, names=["Mia", "Tom"], substitute_names=True).text == expected
+
+
+def test_a_name_does_not_become_the_short_form_of_another():
+    story = result("A boy named [Zork] met Tommy.", names=["Tom", "Tommy"], substitute_names=True)
+    assert story.text == "A boy named <NAME_1> met Tommy."
 
 
 @pytest.mark.parametrize(

@@ -280,7 +280,9 @@ class Names:
         pronoun = _pronoun_of(story, places, self._pronouns.get(name), self._known)
         names = self._taking.get(pronoun or "", [])
         start = zlib.crc32(name.encode()) % max(len(names), 1)
-        return names[start:] + names[:start]
+        written = (story.settled.get(at, word).text for at, word in enumerate(story.words))
+        taken = {text[:3] for text in written}  # Ben beside Benny would read as one person
+        return [each for each in names[start:] + names[:start] if each[:3] not in taken]
 
 
 def _stands_alone(story: EditedStory, at: int) -> bool:
