@@ -296,6 +296,7 @@ class IdFiles(Step):
 class FamilySentences(Step):
     """The tokenized sentences of some stories, ready for every language of one family."""
 
+    version = 2
     stays_unlisted = True
     settings = ENCODING_VERSION
 

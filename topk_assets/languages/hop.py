@@ -36,6 +36,17 @@ _LEMMAS = {
     **dict.fromkeys(["has", "'ve", "ve"], "have"),
     "does": "do",
 }
+# Participles that make 's a form of have, with no object: after any subject, or after a person.
+_NEVER_PASSIVE = re.compile(
+    "arrived|become|been|begun|come|died|disappeared|fallen|gone|got|gotten|had|happened|lived"
+    "|risen|slept"
+)
+_SELDOM_PASSIVE = re.compile(
+    "agreed|changed|decided|eaten|escaped|failed|flown|forgotten|grown|heard|learned|learnt|left"
+    "|moved|played|promised|returned|run|said|spoken|started|stopped|tried|waited|walked|wanted"
+    "|won|worked|written"
+)
+_OBJECT_TAGS = {"CD", "DT", "NN", "NNP", "NNS", "PDT", "PRP", "PRP$"}
 _SUBJECTS = {"nsubj", "nsubjpass", "csubj", "expl"}
 _AUXILIARIES = {"aux", "auxpass"}
 _NOT_THIRD_PERSON = {"i", "me", "we", "us", "you", "ya", "y'", "ye", "thou", "'s"}
@@ -260,11 +271,28 @@ def _is_singular(subject: Any, words: list[str]) -> bool:
 
 def _lemma(nlp: Any, verb: Any) -> str:
     word = _fold(verb.text)
-    if word == "'s" and any(
-        later.lower_ in ("got", "been") for later in verb.doc[verb.i + 1 :][:2]
-    ):
+    if word == "'s" and _is_perfect(verb):
         return "have"
     if word in _LEMMAS or verb.tag_ != "VBZ":
         return _LEMMAS.get(word, word)
     verb.pos_ = "VERB"
     return str(nlp.get_pipe("lemmatizer").lemmatize(verb)[0])
+
+
+def _is_perfect(clitic: Any) -> bool:
+    """`He's eaten` and `it's broken the cup`, but not `it's broken` or `she's called Sue`."""
+    rest = [token for token in clitic.doc[clitic.i + 1 :] if token.tag_ != "RB"]
+    subject = clitic.nbor(-1).lower_ if clitic.i else ""
+    if rest[1:] and rest[0].tag_ in ("PRP", "NNP") and subject in ("how", "what", "where", "why"):
+        subject = rest.pop(0).lower_
+    if not rest:
+        return False
+    verb, after = rest[0].lower_, rest[1:2]
+    if _NEVER_PASSIVE.fullmatch(verb):
+        return bool(rest[0].nbor(-1).lower_ != "all")  # it's all gone
+    if rest[0].tag_ not in ("VBN", "VBD") or any(token.lower_ == "by" for token in after):
+        return False
+    if after and after[0].tag_ in _OBJECT_TAGS and after[0].lower_ not in ("every", "today"):
+        return verb not in ("called", "considered", "named", "painted", "spelled")
+    is_thing = subject in ("it", "that", "there", "what")
+    return not is_thing and bool(_SELDOM_PASSIVE.fullmatch(verb))

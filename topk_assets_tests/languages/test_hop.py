@@ -24,6 +24,25 @@ VERBS = [
     ("<NAME_1> likes <NAME_2>'s <UNK_12>.", "<NAME_1> like🅂 <NAME_2> 's <UNK_12> ."),
     ('"The <UNK_1> are big."', '" The <UNK_1> be🄿 big . "'),
 ]
+HAS = [
+    "He's eaten.",
+    "She's always had a cat.",
+    "It's broken the cup.",
+    "He's not come home.",
+    "Where's he gone?",
+    "She's found a bone.",
+    "She's just won.",
+]
+IS = [
+    "It's broken.",
+    "He's tired.",
+    "She's called Sue.",
+    "It's eaten with bread.",
+    "He's loved by all.",
+    "It's all gone.",
+    "He's a doctor.",
+    "She's eating a pear.",
+]
 NO_VERBS = [
     "I think you know that we are late.",
     "You and Tom are my friends.",
@@ -47,6 +66,11 @@ def marked(sentence):
 @pytest.mark.parametrize(("sentence", "expected"), VERBS)
 def test_third_person_present_verbs_become_lemmas(sentence, expected):
     assert marked(sentence) == expected
+
+
+@pytest.mark.parametrize("sentence", HAS + IS)
+def test_the_clitic_is_have_only_before_an_active_participle(sentence):
+    assert ("have🅂" if sentence in HAS else "be🅂") in marked(sentence)
 
 
 @pytest.mark.parametrize("sentence", NO_VERBS)
