@@ -36,8 +36,13 @@ class Sentences(NamedTuple):
     starts: Array  # in bytes, from the start of the story
     ends: Array
     words: Array  # between spaces
-    is_whole: Array  # false if its quotation marks do not pair, or the story breaks off in it
+    is_whole: Array  # false if its quotation marks do not pair, it breaks off, or has a symbol
     leans: Array  # it opens on a pronoun or a conjunction
+
+    def texts_of(self, chosen: Array, stories: Texts) -> Texts:
+        data, offsets = buffers(stories)
+        shifts = offsets[self.rows[chosen]]
+        return from_spans(data, shifts + self.starts[chosen], shifts + self.ends[chosen])
 
 
 def find_sentences(scan: Scan, table: WordTable[Any]) -> Sentences:
@@ -99,8 +104,15 @@ def _cut(roles: Array, starts: Array, ends: Array, bounds: Array) -> Array:
             while roles[next_at] == NEWLINE:
                 next_at += 1
             is_last, is_open = roles[next_at] == EDGE, in_double or in_single
-            goes_on = roles[next_at] in (LOWER, SPEECH, STOP) or (
-                role != STOP and next_at == at + 1 and _names_the_speaker(roles, next_at)
+            # A transcript has no capitals: "look at that ." ends with its stop, whatever follows.
+            is_full_stop = role == STOP and (
+                next_at > at + 1
+                or (previous != STOP and (space_before or roles[first] in (LOWER, SPEECH)))
+            )
+            goes_on = (
+                roles[next_at] == STOP
+                or (roles[next_at] in (LOWER, SPEECH) and not is_full_stop)
+                or (role != STOP and next_at == at + 1 and _names_the_speaker(roles, next_at))
             )
             ends_here = (has_ended and space_after and not goes_on) or next_at > at + 2
             if is_last or (ends_here and has_word and not is_open):

@@ -125,8 +125,12 @@ class Rewriter:
             charge(np.bincount(found.rows[found.fates == Fate.HIDE], minlength=len(texts)))
             return found
 
+        has_symbol = np.zeros(len(originals), np.bool_)
         for row, reason in self.rules.screen(originals).items():
-            verdicts[row] = _CODE[reason]
+            if in_passages and reason == "symbol":
+                has_symbol[row] = True
+            else:
+                verdicts[row] = _CODE[reason]
         verdicts[~matches(originals, "[A-Za-z]")] = _CODE["no_words"]
         verdicts[n_words == 0] = _CODE["empty"]
         texts, found = originals, scan_wanted(originals)
@@ -138,7 +142,14 @@ class Rewriter:
 
         edits = decide(self.rules, self._table, texts, found.of_rows(wanted()))
         charge(np.bincount(edits.rows[edits.outcomes == Outcome.UNK], minlength=len(texts)))
-        sentences = find_sentences(found.scan, self._table) if in_passages else None
+        if not in_passages:
+            return Plan(verdicts, charged, n_words, texts, edits, None)
+        sentences = find_sentences(found.scan, self._table)
+        suspects = np.flatnonzero(has_symbol[sentences.rows])  # a symbol costs only its sentence
+        spoiled = suspects[list(self.rules.screen(sentences.texts_of(suspects, texts)))]
+        sentences.is_whole[spoiled] = False
+        is_spared = np.bincount(np.delete(sentences.rows, spoiled), minlength=len(texts)) > 0
+        _drop(verdicts, has_symbol & ~is_spared, "symbol")
         return Plan(verdicts, charged, n_words, texts, edits, sentences)
 
     def cut(self, plan: Plan, spec: VocabularySpec) -> RewrittenBatch:
@@ -247,7 +258,8 @@ def meanings(spec: VocabularySpec | None) -> dict[str, str]:
     if spec and spec.keep != "stories":
         what = "sentence" if spec.keep == "sentences" else "run of whole sentences"
         reasons["no_passage"] = (
-            f"No {what} in it has {spec.least_words:,} word(s) and no more <UNK>s than {cap}."
+            f"No {what} in it has {spec.least_words:,} word(s), only allowed symbols and no more "
+            f"<UNK>s than {cap}."
         )
     return reasons
 

@@ -86,3 +86,19 @@ def test_passages_are_pieces_of_the_story_in_order_and_within_the_cap(pieces, sh
         words = len(each.original.split())
         assert words >= 3 and each.text.count("<UNK") == each.n_unk <= share * words + 1e-9
         assert each.text == rewrite(each.original, WORDS).text
+
+
+@pytest.mark.parametrize("keep", ["passages", "sentences"])
+@pytest.mark.parametrize("spoiled", ["The hen_dog sat.", "We ran +...", "Hi 😀!"])
+def test_a_symbol_costs_only_its_sentence(keep, spoiled):
+    assert passages(f"“Hi.” Tom sat. {spoiled} We ran.", keep)[-1] == "We ran."
+    assert passages(f"Tom sat. {spoiled} We ran.", keep) == ["Tom sat.", "We ran."]
+    assert rewrite(spoiled, WORDS, keep=keep).dropped == "symbol"
+    assert rewrite(f"Tom sat. {spoiled}", WORDS).dropped == "symbol"
+
+
+@pytest.mark.parametrize("between", [" ", "\n"])
+@pytest.mark.parametrize("stop", [".", " .", " ?"])
+def test_a_transcript_has_sentences_without_capitals(between, stop):
+    lines = [line + stop for line in ("the hen sat", "go dog+dog", "we ran")]
+    assert passages(between.join(lines), "sentences") == lines[::2]
