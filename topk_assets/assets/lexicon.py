@@ -28,7 +28,7 @@ _LEAST_ENGLISH = 0.6  # halfway between English prose and German or Spanish
 
 class LexiconStep(Step):
     name = "lexicon"
-    version = 3
+    version = 4
     description = "The most frequent lemmas with their forms, and the most frequent names."
     group = "corpus"
     kinds = ("python", "json")

@@ -199,7 +199,7 @@ class StoryFiles(Step):
     """Some of the stories: a shard of the only source, or one source's share of a mix."""
 
     # Raise it when cleaning, a filter or a rule changes what becomes of any story.
-    version = 4
+    version = 5
     group = "corpus"
     kinds = ("python", "parquet")
     source: SourceStep

@@ -48,7 +48,7 @@ _FIGURES = ("words", "unks", "placeholders", "rows")
 
 class Sweep(Step):
     name = "sweep"
-    version = 3
+    version = 4
     description = "What each k and max_unk would keep, without building them."
     group = "insight"
     kinds = ("python", "json")

@@ -23,8 +23,9 @@ from topk_assets.vocabulary.careful.spelling import (
     with_ize,
 )
 from topk_assets.vocabulary.lexicon import Census, Contexts, Lexicon, chosen_lexicon
+from topk_assets.vocabulary.substitutes.table import first_names
 
-OPENING, INSIDE, AFTER_DETERMINER, AFTER_TITLE = range(4)
+OPENING, INSIDE, AFTER_DETERMINER, AFTER_TITLE, AFTER_QUOTE = range(5)
 
 # A verb follows the other determiners as readily as a noun: "no one spoke", "the two drove".
 _NOUN_CUES = english.ARTICLES | {"the"} | english.POSSESSIVES - {"her"}
@@ -35,12 +36,13 @@ _NEVER_NOUNS = ("best", "better", "more", "most", "worse", "worst")
 
 
 CONTEXTS = Contexts(
-    usual_move=(INSIDE,) * 4,
+    usual_move=(INSIDE,) * 5,
     moves={
-        **dict.fromkeys(_NOUN_CUES, (AFTER_DETERMINER,) * 4),
-        **dict.fromkeys(english.TITLES, (AFTER_TITLE,) * 4),
-        **dict.fromkeys(english.SENTENCE_ENDS | english.QUOTES, (OPENING,) * 4),
-        ".": (OPENING, OPENING, OPENING, INSIDE),
+        **dict.fromkeys(_NOUN_CUES, (AFTER_DETERMINER,) * 5),
+        **dict.fromkeys(english.TITLES, (AFTER_TITLE,) * 5),
+        **dict.fromkeys(english.SENTENCE_ENDS, (OPENING,) * 5),
+        **dict.fromkeys(english.QUOTES, (AFTER_QUOTE,) * 5),
+        ".": (OPENING, OPENING, OPENING, INSIDE, OPENING),
     },
 )
 
@@ -52,6 +54,7 @@ class _Usage:
     uses: Counter[str] = field(default_factory=Counter)
     after_determiner: Counter[str] = field(default_factory=Counter)
     names: Counter[str] = field(default_factory=Counter)  # as they are written
+    beings: set[str] = field(default_factory=set)  # a place or a language seldom opens a sentence
 
 
 def choose_lexicon(
@@ -105,7 +108,8 @@ def _with_names(
     name: str,
 ) -> Lexicon:
     excluded = {word.lower() for word in spec.exclude}
-    names = [each for each in _rank(usage.names) if each.lower() not in excluded][: spec.n_names]
+    ranked = sorted(_rank(usage.names), key=lambda each: each not in usage.beings)
+    names = [each for each in ranked if each.lower() not in excluded][: spec.n_names]
     covered = sum(usage.uses[form] for form in forms) + sum(usage.names[each] for each in names)
     return chosen_lexicon(
         name,
@@ -129,7 +133,7 @@ def _rank(counts: Counter[str]) -> list[str]:
 def _count(census: Census) -> _Usage:
     usage = _Usage()
     capitalized: dict[str, Counter[str]] = defaultdict(Counter)
-    capitalized_inside: Counter[str] = Counter()
+    opening, quoted = Counter[str](), Counter[str]()
     for token, counts in census.rows():
         if not token[0].isalpha() or any(map(str.isdigit, token)):
             continue
@@ -138,14 +142,22 @@ def _count(census: Census) -> _Usage:
         usage.after_determiner[form] += counts[AFTER_DETERMINER]
         if token[0].isupper() and not (stem := split_clitic(token)[0]).isupper():
             capitalized[form][stem] += total
-            capitalized_inside[form] += total - counts[OPENING]
+            opening[form] += counts[OPENING]
+            quoted[form] += counts[AFTER_QUOTE]
 
     for form, spellings in capitalized.items():
         total = spellings.total()
-        mostly = total >= max(3, 0.8 * usage.uses[form]) and capitalized_inside[form] >= 0.3 * total
-        if mostly and form not in english.NEVER_NAMES and form not in english.FUNCTION_WORDS:
-            usage.names[_rank(spellings)[0]] = total
+        is_closed = form in english.NEVER_NAMES or form in english.FUNCTION_WORDS
+        if is_closed or total < max(3, 0.8 * usage.uses[form]):
+            continue
+        name, inside = _rank(spellings)[0], total - opening[form] - quoted[form]
+        # "Suddenly" and "Woof" open sentences too: one is in the dictionary, the other in quotes.
+        is_unheard = not candidates_of(form) and total == usage.uses[form] > 2 * quoted[form]
+        if inside >= 0.3 * total or name in first_names() or is_unheard:
+            usage.names[name] = total
             usage.uses[form] -= total
+            if name in first_names() or inside < 0.9 * total:
+                usage.beings.add(name)
     for form in list(usage.uses):
         if usage.uses[with_ize(form)] > usage.uses[form]:
             usage.uses[with_ize(form)] += usage.uses.pop(form)

@@ -4,14 +4,25 @@ import re
 from collections.abc import Sequence
 
 from topk_assets.vocabulary.careful import english
-from topk_assets.vocabulary.careful.spelling import article_for, match_case, split_clitic
+from topk_assets.vocabulary.careful.spelling import (
+    article_for,
+    candidates_of,
+    match_case,
+    regular_stems,
+    split_clitic,
+)
 from topk_assets.vocabulary.careful.words import EditedStory
 from topk_assets.vocabulary.check import NUMBER_JOINT, fault_of
+from topk_assets.vocabulary.dictionary import word_set
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Fate
+from topk_assets.vocabulary.substitutes.table import first_names
 
 _JOINT = re.compile(NUMBER_JOINT)
+_AFTER_ORDERS = word_set(
+    "a an down each her him his it me my off our that the their them these this up us your"
+)
 
 
 def hide_titled_names(story: EditedStory, titles: Sequence[int]) -> set[str]:
@@ -33,10 +44,10 @@ def hide_titled_names(story: EditedStory, titles: Sequence[int]) -> set[str]:
 
 
 def hide_names(story: EditedStory, capitalized: Sequence[int], known: set[str]) -> None:
-    """A word is a name only if the story shows it capitalized for no other reason."""
+    """A word is a name if the story shows it capitalized for no other reason, or acting as one."""
     changes = [(at, change) for at in capitalized if (change := story.words[at].as_name)]
     for at, change in changes:
-        if change.key not in known and _shows_a_name(story, at):
+        if change.key not in known and (_shows_a_name(story, at) or _acts(story, at, change.key)):
             known.add(change.key)
     for at, change in changes:
         if change.key in known and at not in story.settled:
@@ -55,6 +66,16 @@ def _shows_a_name(story: EditedStory, at: int) -> bool:
     if previous.text == '"':  # the mark may be an opening one with its space on the wrong side
         return words[at + 1].is_inflected_verb
     return previous.is_word or previous.text in ("'", ".")
+
+
+def _acts(story: EditedStory, at: int, stem: str) -> bool:
+    """At the start of a sentence: "Tom and I" or "Zork sat", but not "Mark the page"."""
+    word, following = story.words[at : at + 2]
+    if stem in first_names():
+        is_order = word.is_plain_verb and word.text == stem and following.low in _AFTER_ORDERS
+        return not is_order
+    is_unheard = stem.isalpha() and not (candidates_of(stem.lower()) or regular_stems(stem))
+    return is_unheard and word.text == stem and following.is_inflected_verb
 
 
 def hide_number(story: EditedStory, at: int, lexicon: Lexicon) -> None:

@@ -131,6 +131,11 @@ def pronouns() -> tuple[tuple[str, str], ...]:
     return tuple((row["name"], row["pronoun"]) for row in rows)
 
 
+@cache
+def first_names() -> frozenset[str]:
+    return frozenset(name for name, _ in pronouns())
+
+
 _OBJECTS = word_set(
     "me you him her it us them myself yourself himself herself itself ourselves themselves "
     "everyone someone anyone everything something anything nothing"
