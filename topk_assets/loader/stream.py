@@ -173,6 +173,8 @@ class StreamLoader(Epochs):
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch, as JSON. With `share_work` it differs between ranks."""
         state = super().state_dict() | ({"decontaminate": True} if self._is_guarded else {})
+        if not self._sources[0].spec.reads_as_release_2:
+            state["reads_chats"] = True
         if isinstance(self._steps, WholeSteps):
             return state | self._steps.save(self._step)
         state["round"] = self._steps.save()
@@ -207,6 +209,14 @@ class StreamLoader(Epochs):
                 "Name the same validation rows, and remove `decontaminate: false` from `clean`."
             )
         super().load_state_dict(state)
+        is_old = not state.get("reads_chats")
+        if is_old != self._sources[0].spec.reads_as_release_2:
+            self._read_from(
+                [
+                    replace(each, spec=each.spec.reading_as(release_2=is_old))
+                    for each in self._sources
+                ]
+            )
         self._is_guarded = was_guarded
         if self._can_guard and not was_guarded:
             log.warning("This run goes on as it began, so validation documents may be in training.")
@@ -333,8 +343,9 @@ def _identity_of(sources: Sequence[StreamSource], recipe: Recipe) -> dict[str, o
 
 def _identity_of_one(source: StreamSource, judge: Judge) -> dict[str, object]:
     sizes = [(file.name, file.size) for file in (*source.files, *source.validation)]
-    # No argument decides `mend`, and states of release 1 have neither key.
-    cleaning = {k: v for k, v in vars(judge.cleaning).items() if k not in ("mend", "markup")}
+    # No argument decides `mend` or `escapes`, and states of release 1 have none of these keys.
+    later = ("mend", "escapes", "markup")
+    cleaning = {k: v for k, v in vars(judge.cleaning).items() if k not in later}
     if judge.cleaning.markup:
         cleaning["markup"] = True
     identity: dict[str, object] = {

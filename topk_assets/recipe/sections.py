@@ -45,6 +45,7 @@ class Cleaning:
     max_chars: int | None = None
     language: str | None = None
     markup: bool = False
+    escapes: bool = True  # whether a backslash and an n count as markup
     mend: bool = False  # lost quotes, and end tokens at either end; the script leaves both
 
 
@@ -129,6 +130,7 @@ class CleanSpec(Section):
             max_chars=source.max_chars or self.max_chars,
             language=None if source.code else self.language,
             markup=(rules == "careful" if self.markup is None else self.markup) and not source.code,
+            escapes=not source.reads_as_release_2,
             mend=rules != "original" and not source.code,
         )
 

@@ -108,6 +108,17 @@ class ReadingSpec(Section):
     quoted: StrictBool | None = None
     skip_bad_rows: Annotated[StrictBool, Switch("Count bad rows instead of stopping.")] = False
     max_document_bytes: Annotated[Positive, Field(le=1 << 30)] = 10_000_000
+    _reads_as_release_2: bool = False
+
+    @property
+    def reads_as_release_2(self) -> bool:
+        """For a stream that began then: no chat is detected, and a backslash-n is no markup."""
+        return self._reads_as_release_2
+
+    def reading_as(self, *, release_2: bool) -> Self:
+        copy = self.model_copy()
+        copy._reads_as_release_2 = release_2
+        return copy
 
     @property
     def text_columns(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,19 +42,27 @@ _MARKS = [
         ("*", r"(?<=\d)\*(?=\d)", r"\\*"),  # escaped, so that 2*3*4 is not emphasis
     )
 ]
+# Not in a Windows path, after an escaped backslash, or in a command of TeX.
+_ESCAPED_BREAK = re.compile(
+    r"(?P<other>\b[A-Z]:\\(?!n[^a-z])\S+|\\\\|\\n(?:abla|eq?|u)\b)|(?:\\r)?\\n"
+)
 _LONGEST_HEADER = 1 << 16
 _INLINE_MARK = re.compile(r"[*_]|\]\(|~~")
 
 
-def remove_markup(texts: Texts) -> Texts:
-    return change_where(texts, _may_have_markup(*buffers(texts)), without_markup)
+def remove_markup(texts: Texts, *, escapes: bool = True) -> Texts:
+    """With `escapes`, a backslash and an n are a line break."""
+    change = partial(without_markup, escapes=escapes)
+    return change_where(texts, _may_have_markup(*buffers(texts)), change)
 
 
-def without_markup(text: str) -> str:
+def without_markup(text: str, *, escapes: bool = True) -> str:
     """
     >>> without_markup("# A **tale**\\n\\nIt is _very_ <i>[old](a.html)</i>: 2 * 3 snake_case")
     'A tale\\n\\nIt is very old: 2 * 3 snake_case'
     """
+    if escapes and "\\n" in text:
+        text = _ESCAPED_BREAK.sub(lambda found: found["other"] or "\n", text)
     plain = text.replace("\r\n", "\n")
     plain = before = BOOK_END.split(BOOK_START.split(plain, maxsplit=1)[-1], maxsplit=1)[0]
     is_cut = len(plain) < len(text) - text.count("\r\n")
@@ -107,7 +115,7 @@ def _parser() -> "MarkdownIt":
 
 @compiled
 def _may_have_markup(data: Array, offsets: Array) -> Array:
-    """Texts with one of # * < = > @ ] _ ~, or with a dash that may open a line."""
+    """Texts with one of # * < = > @ ] _ ~, a backslash, or a dash that may open a line."""
     found = np.zeros(len(offsets) - 1, np.bool_)
     for row in range(len(found)):
         text = data[offsets[row] : offsets[row + 1]]
@@ -115,7 +123,7 @@ def _may_have_markup(data: Array, offsets: Array) -> Array:
         for at in range(len(text)):  # no branch in the loop, so that it is vectorized
             byte = text[at]
             seen |= (byte == 35) | (byte == 42) | ((byte >= 60) & (byte <= 62)) | (byte == 64)
-            seen |= (byte == 93) | (byte == 95) | (byte == 126)
+            seen |= (byte == 92) | (byte == 93) | (byte == 95) | (byte == 126)
         second, third = text[1:], text[2:]
         for at in range(len(third)):
             is_indented = (text[at] <= 32) & (second[at] == 32)

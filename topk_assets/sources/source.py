@@ -44,7 +44,7 @@ from topk_assets.sources.rows import (
     reasons,
 )
 
-READING_VERSION = 4  # raise it when the same file can give other rows
+READING_VERSION = 5  # raise it when the same file can give other rows
 Extract = Callable[[Sequence[Extraction]], Iterable[list[Chunk]]]
 
 

@@ -32,7 +32,7 @@ def normalize(texts: Texts, how: Cleaning) -> Texts:
     if how.mend:
         texts = _without_end_tokens(texts)
     if how.markup:  # first, since ftfy leaves the entities of a text that has tags
-        texts = remove_markup(texts)
+        texts = remove_markup(texts, escapes=how.escapes)
     if how.repair:
         texts = repair(texts, lost_quotes=how.mend)
     if how.collapse_spaces:

@@ -27,6 +27,8 @@ def cleaned(text, markup=True, mend=True):
         ('<p class="a">Tea &amp; <B>cake</B>.</p>\n<p>Go<br/>on.</p>', "Tea & cake.\n\nGo\non."),
         ("<head><title>x</title></head><!-- a\nb -->Hi.<script>1<2</script>", "Hi."),
         ("*FAT:\tlook up.\n*CHI:\ta plane!", "look up.\na plane!"),
+        (r"Owls\nan owl.\r\n\r\nQ:\nWhy?", "Owls\nan owl.\n\nQ:\nWhy?"),
+        (r"# Owls\n* An owl.", "Owls\nAn owl."),
         ("= = Early life = =", "Early life"),
         ("a well @-@ fed hen of 2 @.@ 5 kg", "a well-fed hen of 2.5 kg"),
         (
@@ -55,6 +57,7 @@ def test_markup_goes(marked, plain):
         "<UNK_1> saw <UNK_2> and <unk>. <|endoftext|> More.",
         "He [the king] left (at once).\n\n    1. Then  he *\nsat \\ down.  \nEnd.",
         "Mail a@b.org. Fill the ___ in.",
+        r"See C:\new\notes, or \nu and \\n.",
         "- Hello, he said.",
     ],
 )

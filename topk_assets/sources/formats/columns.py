@@ -11,32 +11,38 @@ import pyarrow.compute as pc
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.sources.files import DataFile, missing_column, name_some
-from topk_assets.sources.formats.reading import Batch, Reading
+from topk_assets.sources.formats.chats import chat_text, is_chat_field, may_hold_turns
+from topk_assets.sources.formats.reading import Batch, Fault, Reading
 
 _WELL_KNOWN = {"story", "content", "contents", "document", "body", "article", "raw_content"}
-# Beside a list of messages, say, one of these is the only string but not the document.
+# Beside a list of tokens, say, one of these is the only string but not the document.
 _LABELS = {"id", "_id", "uuid", "url", "path", "name", "title", "source", "label", "date"}
 BATCH_BYTES = 8 << 20
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
-def choose_columns(reading: Reading, holds_text: Mapping[str, bool]) -> list[str]:
-    """Those that were asked for, else `text`, else a well-known one, else the only one."""
-    wanted = reading.spec.text_columns
-    chosen = [_choose(reading, name, holds_text) for name in wanted or [""]]
+def choose_columns(
+    reading: Reading, holds_text: Mapping[str, bool], chats: Sequence[str] = ()
+) -> list[str]:
+    """Those asked for, else `text`, else a well-known one, else a chat, else the only one."""
+    wanted, chats = reading.spec.text_columns, () if reading.spec.reads_as_release_2 else chats
+    chosen = [_choose(reading, name, holds_text, chats) for name in wanted or [""]]
+    reading.chats = [name for name in chosen if name in chats or (wanted and not holds_text[name])]
     reading.passed_over = [name for name in holds_text if holds_text[name] and name not in chosen]
     if chosen != (wanted or ["text"]):
         reading.choices["column"] = ", ".join(chosen)
     return chosen
 
 
-def _choose(reading: Reading, wanted: str, holds_text: Mapping[str, bool]) -> str:
+def _choose(
+    reading: Reading, wanted: str, holds_text: Mapping[str, bool], chats: Sequence[str]
+) -> str:
     found = _named(wanted or "text", holds_text)
     if wanted and not found:
         raise missing_column(reading.file, wanted, holds_text)
     texts = [name for name in holds_text if holds_text[name]]
     known = [name for name in holds_text if _plain(name) in _WELL_KNOWN]
-    found = found or [name for name in known if name in texts] or known or texts
+    found = found or [name for name in known if name in texts] or known or list(chats) or texts
     if len(found) > 1:
         parts = [name for name in found if not _plain(name).endswith(("id", "title"))]
         raise TopkError(
@@ -116,7 +122,8 @@ class ColumnWatch:
         """Whether strings in this column would have changed the choice."""
         if self.column == "text" or self._seen.get(name):
             return False
-        return _rank(name) <= _rank(self.column) and _plain(name) not in _LABELS
+        own = 1 if self._reading.chats else _rank(self.column)
+        return _rank(name) <= own and _plain(name) not in _LABELS
 
     def doubt(self, row: Mapping[str, object]) -> str | None:
         """Another column that may hold this row's text. One word is taken for a tag."""
@@ -175,13 +182,15 @@ class Columns(NamedTuple):
     # Tables with different names for their text may have been joined into this one.
     rivals: list[str]
     watch: ColumnWatch
+    reading: Reading
 
     @classmethod
     def find(cls, reading: Reading, schema: pa.Schema) -> Self:
         file = reading.file
         kinds = {field.name: _decoded(field.type) for field in schema}
         strings = {field.name for field in schema if _decoded(field.type) in _TEXT_TYPES}
-        text = choose_columns(reading, {name: name in strings for name in kinds})
+        chats = [field.name for field in schema if is_chat_field(field)]
+        text = choose_columns(reading, {name: name in strings for name in kinds}, chats)
         paths = {".".join(path): path for path in _paths(schema)}
         extra = {name: paths[find_extra(file, name, paths)] for name in reading.extra}
         passed_over = [] if reading.spec.column else reading.passed_over
@@ -190,12 +199,14 @@ class Columns(NamedTuple):
             if schema.names.count(name) > 1:
                 raise repeated_column(file, name)
         for name in text:
-            if kinds[name] not in (*_TEXT_TYPES, pa.null()):
+            is_chat = name in reading.chats and may_hold_turns(kinds[name])
+            if not is_chat and kinds[name] not in (*_TEXT_TYPES, pa.null()):
                 raise TopkError(
                     f"Column {name!r} of {file} holds {kinds[name]}, not text.\n"
                     f"Set the source's `column` to a string column. It has: {', '.join(kinds)}."
                 )
-        return cls(text, extra, rivals, ColumnWatch(reading, text[0], dict.fromkeys(kinds, True)))
+        watch = ColumnWatch(reading, text[0], dict.fromkeys(kinds, True))
+        return cls(text, extra, rivals, watch, reading)
 
     def batches(self, table: pa.RecordBatch, first: int) -> Iterator[Batch]:
         """Divide decoded rows, of which the first is the file's row `first`, counted from 0."""
@@ -203,6 +214,7 @@ class Columns(NamedTuple):
         extra = {name: _follow(table, path) for name, path in self.extra.items()}
         for values in [*parts, *extra.values()]:
             values.validate(full=True)  # Arrow's readers take UTF-8 and offsets on trust
+        parts = [self._texts(*each, first) for each in zip(self.text, parts, strict=True)]
         if self.rivals and not pc.all(pc.greater(_lengths(parts[0]), 0), min_count=0).as_py():
             named = table.select([*self.text, *self.rivals])
             named.validate(full=True)
@@ -214,6 +226,17 @@ class Columns(NamedTuple):
                 lambda row, before=first + start: f"row {before + row + 1}",  # type: ignore[misc]
                 {name: v[start:stop].cast(_decoded(v.type)) for name, v in extra.items()},
             )
+
+    def _texts(self, name: str, values: pa.Array, first: int) -> pa.Array:
+        if not may_hold_turns(values.type):
+            return values
+        texts: list[str | None] = []
+        try:
+            for turns in values.to_pylist():
+                texts.append(None if turns is None else chat_text(name, turns))
+        except Fault as fault:
+            raise self.reading.error(f"row {first + len(texts) + 1}", fault) from fault
+        return pa.array(texts, pa.large_string())
 
 
 @contextmanager

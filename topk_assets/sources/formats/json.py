@@ -3,7 +3,7 @@
 Arrow parses lines a block at a time. It refuses some valid blocks (a NaN in another column, a float
 after integers) and names no line, so Python's parser has the last word on a refused block. That
 also reads the first block, to find the columns, and any in which the text may have moved to
-another. Other JSON is Python's alone, one item at a time.
+another. Chats and other JSON are Python's alone, one item at a time.
 """
 
 import json
@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.json as pj
 
 from topk_assets.engine.errors import TopkError
+from topk_assets.sources.formats.chats import chat_text, is_chat
 from topk_assets.sources.formats.columns import (
     ColumnWatch,
     choose_columns,
@@ -99,7 +100,10 @@ class _Records:
                 if not isinstance(value, dict):
                     raise _not_a_row(value)
                 for parts, column in zip(texts, self.columns, strict=True):
-                    parts[row] = _text(column, value.get(column))
+                    text = value.get(column)
+                    if isinstance(text, list) and column in self._reading.chats:
+                        text = chat_text(column, text)
+                    parts[row] = _text(column, text)
                 for name, path in self.paths.items():
                     extra[name][row] = self._extra(name, _follow(value, path))
             except Fault as fault:
@@ -116,7 +120,8 @@ class _Records:
         if len(objects) == 1 and {type(value) for value in objects[0].values()} == {dict}:
             raise Fault(f"its one row holds only objects.\n{_BY_COLUMNS}")
         self._find_late_columns(holds_text)
-        self.columns = choose_columns(self._reading, holds_text)
+        chats = {key for record in objects for key in record if is_chat(key, record[key])}
+        self.columns = choose_columns(self._reading, holds_text, sorted(chats))
         if not self._reading.spec.column:
             self.watch = ColumnWatch(self._reading, self.columns[0], holds_text)
         if self.types:
@@ -253,7 +258,7 @@ def _line_batch(
     def place(row: int) -> str:
         return f"line {first + lines.indices[row]}"
 
-    table, watch = _parse_block(records, data, lines), records.watch
+    table, watch = None if reading.chats else _parse_block(records, data, lines), records.watch
     if table is not None and not (watch and _may_have_moved(reading, watch, table, data, lines)):
         extra = {name: pc.struct_field(table, list(path)) for name, path in records.paths.items()}
         return Batch(join([table.field(name) for name in records.columns]), place, extra)
@@ -444,8 +449,8 @@ def _items(cursor: _Cursor, head: bytes) -> Iterator[object]:
 
 
 def _opens_with_a_row(reading: Reading, head: bytes) -> bool:
-    """Whether the first object has a text of its own, which may follow an array of tags."""
-    cursor = _Cursor(reading, [head.decode(errors="replace")])
+    """Whether the first object has a text of its own, or is the first of several chats."""
+    cursor, has_chat = _Cursor(reading, [head.decode(errors="replace")]), False
     cursor.peek()
     with suppress(TopkError):  # the sample may end anywhere, and the real pass reports damage
         for key in cursor.members():
@@ -454,7 +459,8 @@ def _opens_with_a_row(reading: Reading, head: bytes) -> bool:
                     return True
                 if _INDEXED.match(cursor.text, cursor.at):
                     raise Fault(f"{key!r} holds an object, not text.\n{_BY_COLUMNS}")
-            cursor.value()
+            has_chat |= is_chat(key, cursor.value())
+        return has_chat and cursor.peek() == "{"
     return False
 
 

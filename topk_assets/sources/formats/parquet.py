@@ -146,10 +146,16 @@ class _Table:
             # Not `footer.schema`, whose reference cycle would keep every footer in memory.
             leaves = [(leaf.name, leaf.path) for leaf in pq.ParquetSchema(footer)]
             text = self.columns.text[0]
-            if (text, text) not in leaves:
+            self._is_flat = (text, text) in leaves
+            if self._is_flat:
+                self._leaves = [leaves.index((text, text))]
+            else:  # a chat has one for each key of a turn
+                self._leaves = [
+                    n for n, leaf in enumerate(leaves) if leaf[1].startswith(f"{text}.")
+                ]
+            if not self._leaves:
                 raise pa.ArrowInvalid("its two schemas disagree")
-            self._leaf = leaves.index((text, text))
-            self._as_dictionary = self._open(metadata=footer, read_dictionary=[self._leaf])
+            self._as_dictionary = self._open(metadata=footer, read_dictionary=self._leaves)
             groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
             self.group_rows: list[int] = [group.num_rows for group in groups]
             if sum(self.group_rows) != footer.num_rows:
@@ -158,9 +164,9 @@ class _Table:
                 raise pa.ArrowInvalid("its row groups do not match its schema")
 
     def span(self, index: int) -> tuple[int, int]:
-        chunk = self._chunk(index)
-        offset = chunk.dictionary_page_offset or chunk.data_page_offset
-        return offset, chunk.total_compressed_size
+        chunks = self._chunks(index)
+        starts = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
+        return starts[0], starts[-1] + chunks[-1].total_compressed_size - starts[0]
 
     def batches(self, index: int) -> Iterator[Batch]:
         rows, first, done = self.group_rows[index], sum(self.group_rows[:index]), 0
@@ -174,20 +180,21 @@ class _Table:
             if done != rows:
                 raise pa.ArrowInvalid(f"it does not hold the {rows:,} rows that it declares")
 
-    def _chunk(self, index: int) -> pq.ColumnChunkMetaData:
-        return self._plain.metadata.row_group(index).column(self._leaf)
+    def _chunks(self, index: int) -> list[pq.ColumnChunkMetaData]:
+        return [self._plain.metadata.row_group(index).column(leaf) for leaf in self._leaves]
 
     def _plan(self, index: int) -> tuple[pq.ParquetFile, int]:
         """How to decode a row group in bounded memory, and how many rows at a time."""
-        chunk = self._chunk(index)
+        chunks, rows = self._chunks(index), self.group_rows[index]
         offset, stored = self.span(index)
-        rows, inflated = self.group_rows[index], max(chunk.total_uncompressed_size, 1)
+        inflated = max(sum(chunk.total_uncompressed_size for chunk in chunks), 1)
         if inflated > rows * self._reading.spec.max_document_bytes + 8 * BATCH_BYTES:
             what = f"a document of the {rows:,} that inflate to {inflated:,} bytes"
             raise self._reading.error(f"row group {index}", self._reading.too_long(what))
         step = max(1, min(_DECODE_ROWS, BATCH_BYTES * rows // inflated))
-        holds_only_indices = offset + stored - chunk.data_page_offset < 4 * rows + 16_384
-        if chunk.has_dictionary_page and holds_only_indices and step * inflated > 8 * BATCH_BYTES:
+        holds_only_indices = offset + stored - chunks[0].data_page_offset < 4 * rows + 16_384
+        has_dictionary = self._is_flat and chunks[0].has_dictionary_page
+        if has_dictionary and holds_only_indices and step * inflated > 8 * BATCH_BYTES:
             return self._as_dictionary, _DICTIONARY_ROWS
         return self._plain, step
 

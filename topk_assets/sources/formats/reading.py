@@ -125,6 +125,7 @@ class Reading:
     line: int = 1  # the first one not yet read
     choices: dict[str, str] = field(default_factory=dict)
     passed_over: Sequence[str] = ()  # columns of strings that were not taken for the text
+    chats: Sequence[str] = ()  # the columns of the text that hold lists of turns
 
     @property
     def max_record_bytes(self) -> int:
