@@ -16,13 +16,14 @@ from topk_assets.vocabulary.dictionary import SYMBOLS
 JOINTS = "'’-.,"  # one of these alone does not part two words, or two numbers
 LONGEST_PLACEHOLDER = "<NAME_9999>"
 
+_MOST_WORDS_A_GROUP = 200  # llama.cpp refuses an optional group that unfolds into 2,000 rules
+
 _ENDINGS = " | ".join(f'"{case(each[1:])}"' for case in (str.lower, str.upper) for each in CLITICS)
 _KINDS = " | ".join(f'"{kind}"' for kind in PLACEHOLDER_KINDS)
 _RULES = rf"""
 text ::= mark* (word after-word)?
 after-word ::= (gap word)* mark*
 gap ::= divider mark* | joint mark+
-mark ::= divider | joint
 clitic ::= ("'" | "’") ({_ENDINGS})
 number ::= [0-9] ([0-9] ([0-9] [0-9]?)?)? ("." [0-9] [0-9]? | "st" | "nd" | "rd" | "th" | "s")?
 """
@@ -41,15 +42,16 @@ def gbnf(lexicon: Allowed, *, placeholders: bool, root: str = "text") -> str:
         if each == "\n" or (each.isprintable() and not is_one_word(each))
     }
     parts, words = ["number"], ['part ("-" part)*']
-    rules = {"joint": _any_of(JOINTS), "divider": _any_of(symbols - set(JOINTS))}
+    classes = {"joint": {*JOINTS}, "divider": symbols - {*JOINTS}, "mark": symbols | {*JOINTS}}
+    rules = {name: _one_of(characters) for name, characters in classes.items()}
     if stems:
         parts.append("stem clitic?")
-        rules["stem"] = _any_of(stems)
+        rules["stem"] = _any_of(stems, rules)
     if wholes:
         words.append("whole")
-        rules["whole"] = _any_of(wholes)
+        rules["whole"] = _any_of(wholes, rules)
     if placeholders:
-        parts.append(f"placeholder ({_any_of(INFLECTIONS)})? clitic?")
+        parts.append(f"placeholder ({_any_of(INFLECTIONS, rules)})? clitic?")
         rules["placeholder"] = f'"<" ({_KINDS}) "_" [1-9] ([0-9] ([0-9] [0-9]?)?)? ">"'
     rules = {"word": " | ".join(words), "part": " | ".join(parts), **rules}
     # One rule under the root, so that llguidance compiles it all into a single automaton.
@@ -76,10 +78,22 @@ def _is_allowed(word: str, lexicon: Allowed) -> bool:
     return is_one_word(word) and not any(find_strays(word, lexicon))
 
 
-def _any_of(words: Iterable[str]) -> str:
+def _one_of(characters: Iterable[str]) -> str:
+    r"""As a class, which llama.cpp follows as one alternative.
+
+    >>> print(_one_of("]…^"))
+    [\x5d\x5e…]
+    """
+    escaped = (rf"\x{ord(each):02x}" if each.isascii() else each for each in sorted(characters))
+    return f"[{''.join(escaped)}]"
+
+
+def _any_of(words: Iterable[str], rules: dict[str, str]) -> str:
     """As a tree of shared beginnings, since llama.cpp follows each open alternative separately.
 
-    >>> print(_any_of(["do", "dog", "dogs", "door", "up"]))
+    Large branches are added to `rules`.
+
+    >>> print(_any_of(["do", "dog", "dogs", "door", "up"], {}))
     "do" ("g" ("s")? | "or")? | "up"
     """
     branches = []
@@ -91,6 +105,10 @@ def _any_of(words: Iterable[str]) -> str:
         branch = json.dumps(first[:shared], ensure_ascii=False)
         endings = [word[shared:] for word in alike if word[shared:]]
         if endings:
-            branch += f" ({_any_of(endings)})" + ("?" if shared == len(first) else "")
+            rest = _any_of(endings, rules)
+            if len(endings) > _MOST_WORDS_A_GROUP:
+                name = f"branch-{len(rules)}"
+                rules[name], rest = rest, name
+            branch += f" ({rest})" + ("?" if shared == len(first) else "")
         branches.append(branch)
     return " | ".join(branches)

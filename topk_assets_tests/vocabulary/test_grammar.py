@@ -1,8 +1,10 @@
-"""`Lexicon.grammar()`, as llguidance reads it."""
+"""`Lexicon.grammar()`, as llguidance and llama.cpp read it."""
 
 import random
+import re
 from types import SimpleNamespace
 
+import httpx2
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -100,6 +102,38 @@ def test_whatever_it_accepts_passes_the_check(words, seed):
         assert matcher.consume_token(byte)
         text += bytes([byte])
     assert len(ends) > 50 and not check(" ".join(ends), lexicon)
+
+
+def made_up(count):
+    """Words that no model would write unasked. A third go on from the word `un`."""
+    chance, words = random.Random(0), {"un"}
+    while len(words) < count:
+        stem = "".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=chance.randint(3, 6)))
+        words.add(chance.choice(["", "", "un"]) + stem)
+    return lexicon_of({word + ending for word in words for ending in ("", "s", "ed")})
+
+
+def test_a_large_lexicon_keeps_every_word():
+    lexicon = made_up(1000)
+    matcher = matcher_for(lexicon)
+    assert accepts(matcher, " ".join(lexicon.forms)) and not accepts(matcher, "u")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [300, 10_000])
+def test_llama_cpp_stays_inside(llama_server, count):
+    lexicon = with_symbols(made_up(count), "\\^🙂")
+
+    def strays_and_words(**grammar):
+        request = {"prompt": "Once upon a time there was a", "n_predict": 32, "seed": 0, **grammar}
+        reply = httpx2.post(f"{llama_server}/completion", json=request, timeout=300)
+        assert reply.is_success, reply.text
+        text = reply.json()["content"].rpartition(" ")[0]  # the limit may cut the last word
+        return check(text, lexicon), set(re.findall(r"\w+", text.lower())) & lexicon.forms
+
+    strays, words = strays_and_words(grammar=lexicon.grammar())
+    assert words and not strays
+    assert strays_and_words()[0]
 
 
 @pytest.mark.slow
