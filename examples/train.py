@@ -61,8 +61,8 @@ def main(argv: list[str] | None = None) -> None:
     print("validation loss:", f"{mean_loss(model, validation):.3f}" if validation else "no blocks")
     torch.manual_seed(0)
     start, length = torch.tensor([[end]], device=DEVICE), min(data["seq_len"], 128)
-    lengths = {"min_length": length // 2, "max_length": length, "pad_token_id": end}
-    [ids] = model.generate(start, attention_mask=torch.ones_like(start), do_sample=True, **lengths)
+    options = {"min_length": length // 2, "max_length": length, "pad_token_id": end, "top_k": 0}
+    [ids] = model.generate(start, attention_mask=torch.ones_like(start), do_sample=True, **options)
     sample = tokenizer.decode(ids)
     print(f"sample: {sample}\ninside the vocabulary: {share_inside(sample, folder)}")
 

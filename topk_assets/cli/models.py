@@ -72,7 +72,9 @@ def _blocks_in(folder: Path) -> Path:
 
 def generate(
     model: Annotated[str, typer.Argument(help="A model's folder, or its Hub id.")],
-    prompt: Annotated[str, typer.Option(help="The start of each sample, in plain English.")] = "",
+    prompt: Annotated[
+        str, typer.Option(help="Each sample's start, or a request to a chat model.")
+    ] = "",
     count: Annotated[int, typer.Option("-n", min=1, max=100_000, help="How many samples.")] = 5,
     max_tokens: Annotated[
         int, typer.Option(min=1, max=1 << 20, help="Most new tokens in each.")

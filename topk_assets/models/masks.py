@@ -7,6 +7,7 @@ twice, the second time with a space after it, and one mask answers both question
 
 import re
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import llguidance
@@ -17,14 +18,15 @@ from numpy.typing import NDArray
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.tokens.byte_level import is_placeholder
-from topk_assets.vocabulary.grammar import LONGEST_PLACEHOLDER, gbnf, spellings
+from topk_assets.vocabulary.dictionary import SYMBOLS
+from topk_assets.vocabulary.grammar import JOINTS, LONGEST_PLACEHOLDER, gbnf, spellings
 from topk_assets.vocabulary.lexicon import Lexicon
 
 Mask = NDArray[np.bool_]
 
 _END, _FIRST_TOKEN = 256, 257  # in llguidance's vocabulary, which opens with the bytes
 _NO_LIMIT = 10**9  # its limits guard a server against grammars from strangers
-_SETTLED = re.compile(rb".*[ \n]", re.DOTALL)
+_DIVIDER = re.compile("|".join(map(re.escape, {*SYMBOLS, " ", "\n"} - {*JOINTS})).encode())
 
 
 def token_bytes(tokenizer: Any) -> list[bytes]:
@@ -78,31 +80,53 @@ class Masks:
             ),
         )
         self._raise_any_error()
+        self._divides = np.array([bool(_DIVIDER.match(each)) for each in written])
+        self._fitting_afresh = cache(self._fitting_afresh_uncached)
+        self._onward = lru_cache(1 << 17)(self._onward_uncached)
 
     def after(self, text: bytes, steps_left: int) -> tuple[Mask, bool]:
         """The tokens with which `text` can be whole within `steps_left`, and whether it is now."""
-        possible, finishing, is_whole = self._ask(text)
+        tail = _tail(text)
+        possible, finishing, is_whole = self._ask(tail)
         if steps_left > self._longest:  # enough for any word, even a byte at a time
             return possible, is_whole
-        if not is_whole and steps_left > 1:
-            for token in np.flatnonzero(possible & ~finishing).tolist():
-                finishing[token] = self._can_finish(text + self._written[token], steps_left - 1)
+        if steps_left > 1:
+            # Thousands of tokens begin a word, and those that fit do so whatever came before.
+            unfinished = possible & ~finishing
+            afresh = unfinished if tail == b" " else unfinished & self._divides
+            finishing |= afresh & self._fitting_afresh(steps_left)
+            finishing |= self._fitting(tail, unfinished & ~afresh, steps_left)
         return finishing, is_whole
 
-    def _can_finish(self, text: bytes, steps_left: int) -> bool:
-        possible, finishing, _ = self._ask(text)
-        if finishing.any() or steps_left == 1:
-            return bool(finishing.any())
-        longer = (text + self._written[token] for token in np.flatnonzero(possible).tolist())
-        return any(self._can_finish(each, steps_left - 1) for each in longer)
+    def _fitting_afresh_uncached(self, steps_left: int) -> Mask:
+        possible, finishing, _ = self._ask(b" ")
+        return self._fitting(b" ", possible & ~finishing, steps_left)
 
-    def _ask(self, text: bytes) -> tuple[Mask, Mask, bool]:
-        """Nothing before the last space matters, so one matcher serves every row and beam."""
-        settled = _SETTLED.match(text)
-        tail = list(text[settled.end() - 1 :] if settled else text)
+    def _fitting(self, tail: bytes, unfinished: Mask, steps_left: int) -> Mask:
+        fitting = np.zeros_like(unfinished)
+        for token in np.flatnonzero(unfinished).tolist():
+            fitting[token] = self._can_finish(tail + self._written[token], steps_left - 1)
+        return fitting
+
+    def _can_finish(self, text: bytes, steps_left: int) -> bool:
+        onward = self._onward(_tail(text))
+        if onward is None:
+            return True
+        return steps_left > 1 and any(self._can_finish(each, steps_left - 1) for each in onward)
+
+    def _onward_uncached(self, tail: bytes) -> list[bytes] | None:
+        """The texts that one more token can make, or None if one of them is whole."""
+        possible, finishing, _ = self._ask(tail)
+        if finishing.any():
+            return None
+        return [tail + self._written[token] for token in np.flatnonzero(possible).tolist()]
+
+    def _ask(self, tail: bytes) -> tuple[Mask, Mask, bool]:
         self._matcher.reset()
-        is_possible = self._matcher.try_consume_tokens(tail) == len(tail)
-        allowed = (np.frombuffer(self._matcher.compute_logit_bias(), np.uint8) > 0) & is_possible
+        is_possible = self._matcher.try_consume_tokens(list(tail)) == len(tail)
+        allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8) > 0
+        if not is_possible:
+            allowed[:] = False
         self._raise_any_error()
         size = len(self._written)
         possible, finishing = allowed[_FIRST_TOKEN : _FIRST_TOKEN + 2 * size].reshape(2, size)
@@ -111,3 +135,9 @@ class Masks:
     def _raise_any_error(self) -> None:
         if self._matcher.is_error():  # it never raises
             raise RuntimeError(f"llguidance failed on the grammar: {self._matcher.get_error()}")
+
+
+def _tail(text: bytes) -> bytes:
+    """Nothing before the last divider matters, so one matcher serves every row and beam."""
+    *settled, last = _DIVIDER.split(text)
+    return b" " + last if settled else last

@@ -135,7 +135,7 @@ def test_plain_use_may_stop_after_any_token(writer):
         assert not check(" ".join(writer.decode(ids[:, :length])), LEXICON)
 
 
-@pytest.mark.parametrize("limit", range(12, 18))
+@pytest.mark.parametrize("limit", range(11, 17))
 def test_a_word_begun_near_the_limit_is_finished(with_bpe, limit):
     def in_letters(ids, scores):  # the slowest way to spell a long word
         wanted = with_bpe.tokenizer.convert_tokens_to_ids(list("ĠBUTTERFLIES"))
@@ -145,7 +145,99 @@ def test_a_word_begun_near_the_limit_is_finished(with_bpe, limit):
     processor = with_bpe.processor(max_new_tokens=limit)
     [text] = with_bpe.write([END], in_letters, processor, max_new_tokens=limit)
     assert not check(text, LEXICON)
-    assert text.startswith(" BUTTERFLIES") == (limit > 12)
+    assert text.startswith(" BUTTERFLIES") == (limit >= 12)
+
+
+@pytest.mark.parametrize("before", [" ", "\n", " dog ", ' "', " a—", " dog.\n"])
+def test_a_word_in_pieces_is_allowed_exactly_if_it_fits(with_gpt2, before):
+    text = f"{before}don't"
+    needed = len(with_gpt2.tokenizer.encode(text))
+    assert with_gpt2.can_say(with_gpt2.processor(max_new_tokens=needed), "He", text)
+    assert not with_gpt2.can_say(with_gpt2.processor(max_new_tokens=needed - 1), "He", text[:-2])
+
+
+def nudge(start, wanted):
+    def processor(ids, scores):
+        scores = scores.clone()
+        scores[:, wanted[min(ids.shape[1] - start, len(wanted) - 1)]] += 100
+        return scores
+
+    return processor
+
+
+@pytest.mark.parametrize("drafting", ["prompt_lookup_num_tokens", "assistant_model"])
+def test_taking_tokens_back_changes_nothing(with_bpe, drafting):
+    prompt, encode = "He can't. Tom's dog can't. He", with_bpe.tokenizer.encode
+    wanted = nudge(len(encode(prompt)), encode(" can't. Tom's otter saw butterflies. He can't do"))
+    drafts = {drafting: with_bpe.model if drafting == "assistant_model" else 3}
+    for limit in range(2, 26, 3):
+        processors = wanted, with_bpe.processor(max_new_tokens=limit)
+        options = {"max_new_tokens": limit, "do_sample": False}
+        texts = with_bpe.write([prompt], *processors, **options, **drafts)
+        assert texts == with_bpe.write([prompt], *processors, **options)
+        assert not check(texts[0], LEXICON)
+
+
+def test_any_end_token_of_the_model_ends_the_text():
+    tokenizer = ours("bpe")
+    tokenizer.add_tokens([AddedToken("<|turn|>", special=True)])
+    writer, wanted = Writer(tokenizer), tokenizer.encode(" dog.<|turn|>")
+    end, other = tokenizer.eos_token_id, wanted[-1]
+
+    def written(**options):
+        processors = [nudge(1, wanted), writer.plain]
+        ids = writer.generate(torch.tensor([[end]]), processors, max_new_tokens=9, **options)
+        return ids[0, 1:].tolist()
+
+    assert written(eos_token_id=[end, other]) == wanted
+    assert written() == [*wanted, end]
+    assert len(written(min_new_tokens=9)) == 9
+    assert not writer.can_say(writer.processor(max_new_tokens=40), "A", " d<|turn|>")
+
+
+@pytest.fixture
+def outside(with_gpt2, tmp_path, monkeypatch, topk):
+    """Runs `topk generate` on a model from elsewhere. Gives what it read, and its samples."""
+    (tmp_path / "words.json").write_text(LEXICON.to_json())
+    with_gpt2.model.save_pretrained(tmp_path / "model")
+    with_gpt2.tokenizer.save_pretrained(tmp_path / "model")
+    read = []
+
+    def note(module, arguments):
+        if getattr(module, "num_embeddings", 0) >= len(with_gpt2.tokenizer):
+            read.append(with_gpt2.tokenizer.decode(arguments[0][0]))
+
+    def run(*flags):
+        read.clear()
+        words = "generate", tmp_path / "model", "--lexicon", tmp_path / "words.json", "--json"
+        samples = topk(*words, "--max-tokens", 4, "-n", 2, *flags)
+        return read[0], [sample["restored"] for sample in samples]
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note):
+        yield run
+
+
+def test_a_model_from_elsewhere_reads_the_prompt_as_typed(outside):
+    read, texts = outside("--prompt", "An otter swam")
+    assert read == f"{END}An otter swam"
+    assert all(text.startswith("An otter swam") for text in texts)
+    assert not any(check(text.removeprefix("An otter swam"), LEXICON) for text in texts)
+
+
+def test_a_chat_model_is_asked_in_its_template(outside, tmp_path):
+    template = "User: {{ messages[0].content }}{{ '\\nBot: ' if add_generation_prompt }}"
+    (tmp_path / "model" / "chat_template.jinja").write_text(template)
+    read, texts = outside("--prompt", "Tell me of otters.")
+    assert read == "User: Tell me of otters.\nBot: "
+    assert any(texts) and not check(" ".join(texts), LEXICON)
+    assert outside()[0] == "User: Write a short story.\nBot: "
+    with pytest.raises(TopkError, match="would obey"):
+        outside("--prompt", f"Hello{END}")
+
+
+def test_samples_come_from_all_tokens(outside):
+    _, texts = outside("--free", "--max-tokens", 1, "-n", 80)
+    assert len(set(texts)) > 50
 
 
 def test_the_limit_lets_words_in_pieces_through(with_gpt2):
