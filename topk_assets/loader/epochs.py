@@ -3,6 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
@@ -50,7 +51,9 @@ class Epochs(ABC):
         # The step equals the length from an epoch's last batch until its loop ends.
         self._epoch = self._step = 0
         self._chosen_epoch: int | None = None  # by `set_epoch`, for the next loop
-        self._loaded_epoch: int | None = None  # of a state that no loop has used yet
+        self._is_just_loaded = False  # no loop has used the state yet
+        # Kept for the first `set_epoch`, since a glance at one batch may come before that.
+        self._loaded: Mapping[str, Any] | None = None
 
     @abstractmethod
     def _fetch(self, epoch: int, first: int) -> Iterator[Batch]:
@@ -62,23 +65,27 @@ class Epochs(ABC):
         return self._epoch + (self._step == self._length and self._chosen_epoch != self._epoch)
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of `epoch`. If that is the current one, keep the place in it."""
+        """Go to the start of `epoch` or, first after loading a state of it, to that place."""
         epoch = whole("epoch", epoch)
-        if epoch < (self._loaded_epoch or 0):
+        if self._loaded and epoch < self._loaded["epoch"]:
             raise TopkError(
                 f"set_epoch({epoch}) would replay data: the state just loaded is in epoch "
-                f"{self._loaded_epoch}.\nLoop with `for epoch in range(loader.epoch, epochs)`."
+                f"{self._loaded['epoch']}.\nLoop with `for epoch in range(loader.epoch, epochs)`."
             )
-        if epoch != self._epoch:
+        if not self._loaded or epoch > self._loaded["epoch"]:
             self._epoch, self._step = epoch, 0
+        elif not self._is_just_loaded or epoch != self._epoch:
+            self.load_state_dict(self._loaded)
         self._chosen_epoch = epoch
 
     def __iter__(self) -> Iterator[Batch]:
         if self.epoch != self._epoch:
             self._epoch, self._step = self.epoch, 0
-        elif not self._is_train and self._loaded_epoch is None:
+        elif not self._is_train and not self._is_just_loaded:
             self._step = 0  # or a glance at one batch would cut the next evaluation short
-        self._chosen_epoch = self._loaded_epoch = None
+        if self._chosen_epoch is not None:
+            self._loaded = None
+        self._chosen_epoch, self._is_just_loaded = None, False
         epoch, first = self._epoch, self._step
         for done, batch in enumerate(self._fetch(epoch, first), first + 1):
             self._step = done  # on handing over, however far ahead workers have fetched
@@ -88,7 +95,7 @@ class Epochs(ABC):
                     "The loader was moved while this loop over it was running.\n"
                     "Start a new loop after set_epoch or load_state_dict, and run one at a time."
                 )
-        self._epoch, self._step = epoch + 1, 0
+        self._epoch, self._step, self._loaded = epoch + 1, 0, None
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch handed over. It is plain JSON, equal on every rank."""
@@ -111,7 +118,8 @@ class Epochs(ABC):
         epoch, step = (whole(f"The state's {key}", state.get(key)) for key in ("epoch", "step"))
         if step > (sys.maxsize if self._length is None else self._length):
             raise TopkError(f"The state is damaged: step {step} is past the end of an epoch.")
-        self._epoch, self._step, self._loaded_epoch = epoch, step, epoch
+        self._epoch, self._step = epoch, step
+        self._loaded, self._is_just_loaded = deepcopy(dict(state)), True
 
 
 def whole(name: str, value: object, least: int = 0) -> int:

@@ -6,7 +6,8 @@ import pytest
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
-from topk_assets_tests.loader.folders import numbered, numbers, write_folder
+from topk_assets_tests.loader.folders import numbered, numbers, rows, write_folder
+from topk_assets_tests.loader.test_stream import numbered_texts, stream, write_parquet
 
 
 def endless(loader):
@@ -73,6 +74,37 @@ def test_a_loop_with_set_epoch_replays_nothing(folder, own_counter):
             loader.set_epoch(epoch)
             rest += numbers(loader)
         assert rest == expected[done:]
+
+
+@pytest.fixture(params=["blocks", "stream", "shared stream"])
+def make(request, folder, tmp_path):
+    if request.param == "blocks":
+        return lambda: BlockLoader(folder, batch_size=12)
+    source = str(write_parquet(tmp_path / "rows.parquet", numbered_texts(range(60))))
+    sharing = {"share_work": True, "total_tokens": 600} if "shared" in request.param else {}
+    return lambda: stream(source, shuffle_buffer=8, **sharing)
+
+
+@pytest.mark.parametrize("taken", [1, 5])
+def test_an_epoch_started_anew_is_whole(make, taken):
+    unbroken, loader = make(), make()
+    for epoch in range(2):
+        next(islice(loader, taken - 1, None))
+        loader.set_epoch(epoch)
+        assert rows(loader) == rows(unbroken)
+
+
+@pytest.mark.parametrize("glances", [0, 1, 4])
+def test_only_the_first_set_epoch_after_loading_resumes(make, glances):
+    expected, saved, loader = rows(make()), make(), make()
+    done = len(rows(islice(saved, 3)))
+    loader.load_state_dict(saved.state_dict())
+    for _ in range(glances):
+        next(iter(loader))
+    loader.set_epoch(0)
+    assert rows(islice(loader, 2)) == expected[done : done * 5 // 3]
+    loader.set_epoch(0)
+    assert rows(loader) == expected
 
 
 def test_counting_epochs_from_zero_after_loading_is_refused(folder):

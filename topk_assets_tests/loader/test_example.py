@@ -1,13 +1,37 @@
-"""`examples/train.py`, on a small build."""
+"""`examples/train.py`, on a small build, and the manual's example for packed stories."""
 
 import math
 import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from topk_assets.loader import TorchBlockLoader
 from topk_assets_tests.helpers import build, read_json
+from topk_assets_tests.loader.folders import write_folder
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_the_manual_keeps_packed_stories_apart(tmp_path, kind):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    page = (Path(__file__).parents[2] / "docs/how-to/load-blocks.md").read_text()
+    [example] = [code for code in re.findall("```python(.*?)```", page, re.S) if "model(" in code]
+    blocks = write_folder(tmp_path / "blocks8", np.array([[1, 2, 3, 0, 4, 5, 6, 0]] * 4))
+    torch.manual_seed(0)
+    shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 8}
+    config = transformers.AutoConfig.for_model(kind, **shape, initializer_range=0.5)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    alone = model(torch.tensor([[4, 5, 6, 0]])).logits[0]
+
+    def second_story(code):
+        names = {"TorchBlockLoader": TorchBlockLoader, "blocks": blocks, "model": model}
+        exec(code, names)
+        return names["output"].logits[0, 4:]
+
+    torch.testing.assert_close(second_story(example), alone, atol=1e-4, rtol=0)
+    assert (second_story(example.replace(", use_cache=False", "")) - alone).abs().max() > 0.01
 
 
 @pytest.mark.slow
