@@ -106,7 +106,7 @@ def _study(recipe: Recipe) -> list[Step]:
     lexicons: dict[str, LexiconStep | None] = dict.fromkeys(recipe.arms)
     for place, arm in recipe.arms.items():
         if arm.vocabulary:
-            lexicons[place] = widest = LexiconStep(arm, given, Counted(counts))
+            lexicons[place] = widest = LexiconStep(arm, GivenFiles(arm), Counted(counts))
             widest.place, widest.inputs = place, [counts]
     draw = DrawStep(recipe, source, StudyTokenizer(recipe, given, source, widest), lexicons)
     arms = [

@@ -75,7 +75,7 @@ class DrawStep(Step):
         sizes = recipe.total_tokens, recipe.shard_size, recipe.limit
         rewrite = recipe.vocabulary.rewrite_settings
         cleaning = self.cleaning.settings, self.cleaning.guard_reasons, recipe.allows_leaks
-        self.settings = self.study.model_dump(), cleaning, rewrite, sizes
+        self.settings = self.study.match, list(lexicons), cleaning, rewrite, sizes
         self._drafts: dict[str, dict[str, Draft]] = {}
         self._digests: dict[str, dict[str, str]] = {}
 
@@ -109,7 +109,7 @@ class DrawStep(Step):
         if held_out < _FEW_HELD_OUT:
             yield (
                 f"The arms share only {held_out:,} validation stories, too few to compare models "
-                f"on, since each must be kept at k={self.study.k[0]}. "
+                "on, since each must be kept in every arm. "
                 f"{how_to_hold_out_more(build, self.source)}, or keep more "
                 "with a larger smallest k or with `substitute`."
             )

@@ -11,7 +11,7 @@ from topk_assets.assets.recipe_inputs import GivenFiles
 from topk_assets.assets.samples import Sample
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.graph import Build, Metadata, Step
-from topk_assets.engine.manifest import Draft, fingerprint, seal
+from topk_assets.engine.manifest import Draft, seal
 from topk_assets.engine.workers import Workers
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.stories.filters import Placeholders
@@ -22,7 +22,7 @@ from topk_assets.vocabulary.rewriter import RULE_SETS
 
 log = logging.getLogger(__name__)
 
-_LEMMAS_SHOWN = 100
+_LEMMAS_SHOWN, _LACKING_SHOWN = 100, 12
 _LEAST_ENGLISH = 0.6  # halfway between English prose and German or Spanish
 
 
@@ -44,9 +44,7 @@ class LexiconStep(Step):
         self.indirect_settings = self.spec.lexicon
 
     def stamp(self) -> object:
-        return fingerprint(
-            self.given.lexicon and self.given.lexicon.to_json(), self.given.word_list
-        )
+        return self.given.words_digest
 
     def content(self, build: Build) -> object:
         return self.stamp(), None if self.given.lexicon else self.sample.content(build)
@@ -56,7 +54,7 @@ class LexiconStep(Step):
         lexicon = self.given.lexicon
         if not lexicon:
             census = self.sample.census(build, self.spec)
-            listed = self.given.word_list
+            listed = self.given.words
             [(lexicon, share)] = choose(build.workers, self.recipe, census, [self.spec], listed)
             english_share = None if listed else round(share, 4)
         lexicon = with_symbols(lexicon, self.spec.symbols)
@@ -87,7 +85,19 @@ class LexiconStep(Step):
 
     def summary(self, build: Build) -> list[str]:
         line = "  lexicon     {lemmas:,} lemmas, {forms:,} forms, {names:,} names"
-        return [line.format_map(build.facts(self))]
+        about_list = (f"{'':14}{each}" for each in self.account(build))
+        return [line.format_map(build.facts(self)), *about_list]
+
+    def account(self, build: Build) -> list[str]:
+        """Of a word list, which may take for granted words that it does not have."""
+        if not self.given.word_list:
+            return []
+        lines, excluded = self.given.word_list.account(), {*map(str.lower, self.spec.exclude)}
+        lacking = [word for word in self.read(build).top_oov if word not in excluded]
+        if lacking:
+            lines.append(f"it lacks, commonest first: {', '.join(lacking[:_LACKING_SHOWN])}")
+            lines.append("to admit any of them, set `vocabulary.include` (--include)")
+        return lines
 
     def metadata(self, build: Build) -> Metadata:
         lexicon = self.read(build)
@@ -95,7 +105,7 @@ class LexiconStep(Step):
             "top_lemmas": " ".join(lexicon.lemmas[:_LEMMAS_SHOWN]),
             "most_frequent_left_out": " ".join(lexicon.top_oov),
             "kept_names": " ".join(sorted(lexicon.names)),
-        }
+        } | ({"word_list": "; ".join(self.account(build))} if self.given.word_list else {})
 
     def read(self, build: Build) -> Lexicon:
         return Lexicon.read(build.path(self, LEXICON_FILE))

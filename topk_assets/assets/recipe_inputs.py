@@ -22,8 +22,9 @@ from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats import read_rows
 from topk_assets.tokens.byte_level import RESERVED
 from topk_assets.tokens.files import TokenizerFiles
-from topk_assets.vocabulary.lexicon import Lexicon, read_word_list
+from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.substitutes.table import NO_TABLES, Tables, tables_for
+from topk_assets.vocabulary.word_list import WordList, read_word_list
 
 _FIRST_TEXTS = 16
 
@@ -42,11 +43,19 @@ class GivenFiles:
         return None
 
     @cached_property
-    def word_list(self) -> tuple[str, ...] | None:
+    def word_list(self) -> WordList | None:
         spec = self._recipe.vocabulary
         if spec and spec.lexicon and spec.has_word_list:
-            return read_word_list(spec.lexicon)
+            return read_word_list(spec.lexicon, spec.lexicon_column)
         return None
+
+    @property
+    def words(self) -> tuple[str, ...] | None:
+        return self.word_list.words if self.word_list else None
+
+    @property
+    def words_digest(self) -> str:
+        return fingerprint(self.lexicon and self.lexicon.to_json(), self.words)
 
     @cached_property
     def tables(self) -> Tables:

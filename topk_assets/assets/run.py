@@ -340,8 +340,3 @@ def _require_sweepable(recipe: Recipe) -> None:
             f"{recipe.name} is a mix, which is read up to quotas of tokens, and a sweep has no "
             "tokenizer.\nSweep one source at a time, with --source and no recipe."
         )
-    if recipe.vocabulary and recipe.vocabulary.lexicon:
-        raise TopkError(
-            f"{recipe.name} takes its words from {recipe.vocabulary.lexicon}, so there is no k "
-            "to choose.\nRemove `vocabulary.lexicon` from the recipe to sweep."
-        )

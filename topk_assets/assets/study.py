@@ -1,4 +1,4 @@
-"""`study`: one dataset for each k, made so that they can be compared.
+"""`study`: one dataset for each k and each word list, made so that they can be compared.
 
     lexicon ─► k300/lexicon ─► tokenizer ─► draw ─► k300/stories ─► k300/blocks512 ─► study
 
@@ -83,6 +83,9 @@ class Study(Step):
         state = build.outcome(self)
         yield f"{self.recipe.name}: the study {state}, with the same {self.spec.match} in each arm"
         yield from (f"  {line}" for line in as_lines(self.read(build)))
+        for place in self.spec.lists:
+            if lexicon := self.blocks[place][0].tokens.stories.lexicon:
+                yield from (f"  {place}: {line}" for line in lexicon.account(build))
         yield f"  Each arm is a folder of {build.store.root}, beside {STUDY}."
 
     def metadata(self, build: Build) -> Metadata:
@@ -195,7 +198,10 @@ class Counted:
 
 
 class StudyTokenizer(TokenizerStep):
-    """It learns from a sample of the rows as the widest arm has them, so few new arms change it."""
+    """It learns from a sample of the rows as the widest arm has them, so few new arms change it.
+
+    Among word lists no arm holds all the others, so it then learns from the rows as they are.
+    """
 
     description = "The one tokenizer of all the arms, so that an id means the same in each."
 
@@ -203,7 +209,7 @@ class StudyTokenizer(TokenizerStep):
         self, recipe: Recipe, given: GivenFiles, source: OnlySource, widest: LexiconStep
     ) -> None:
         assert recipe.study
-        self.is_rewritten = not recipe.study.control
+        self.is_rewritten = not (recipe.study.control or recipe.study.lexicons)
         needs_lexicon = self.is_rewritten or recipe.tokenizer.kind == "word"
         super().__init__(recipe, given, widest if needs_lexicon else None, None)
         self.source, self.sources, spec = source, [source], widest.spec

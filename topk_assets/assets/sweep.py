@@ -1,4 +1,4 @@
-"""`sweep`: what a build would keep for every k, max_unk, substitute and keep of a grid.
+"""`sweep`: what a build would keep for every k or word list, max_unk, substitute and keep.
 
 One census gives every lexicon. Each row is read, cleaned and split once, and rewritten once for
 all the caps. Workers send back a few numbers a row, and this process adds them up for each setting.
@@ -14,12 +14,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from topk_assets.assets.leaks import LeakGuards
 from topk_assets.assets.lexicon import LexiconStep, choose
+from topk_assets.assets.recipe_inputs import GivenFiles
 from topk_assets.assets.samples import SourceRows
 from topk_assets.assets.source import OnlySource
 from topk_assets.assets.stories import StoryFiles
@@ -61,10 +63,17 @@ class Sweep(Step):
         self.sample, grid = SourceRows(recipe, source), recipe.sweep
         widest = {"k": max(grid.k), "max_unk": max(grid.max_unk), "max_unk_share": None}
         self.spec = recipe.vocabulary.model_copy(update=widest)
+        self.lists = [
+            (each, GivenFiles(recipe.model_copy(update={"vocabulary": each})))
+            for each in recipe.given_words
+        ]
+        # A given lexicon takes the place of the usual values of k.
+        self.ks = () if recipe.vocabulary.lexicon and "k" not in grid.model_fields_set else grid.k
         rules = LexiconStep.version, StoryFiles.version, metadata.version("lemminflect")
         self.settings = (
-            self.spec.model_dump(),
-            grid.model_dump(),
+            self.spec.model_dump(exclude={"lexicon"}),
+            grid.model_dump() | {"k": self.ks},
+            [(Path(each.lexicon or "").name, each.most_names) for each, _ in self.lists],
             self.sample.settings,
             rules,
             recipe.limit,
@@ -75,19 +84,17 @@ class Sweep(Step):
         shards = self.source.shards(build).values()
         tables = fingerprint(list(map(tables_for, self._specs())))
         guard = self.guards.content(build, self.source)
-        return self.sample.content(build), [rows.fingerprint for rows in shards], tables, *guard
+        rows, words = [each.fingerprint for each in shards], [g.words_digest for _, g in self.lists]
+        return self.sample.content(build), rows, tables, *words, *guard
 
     def make(self, build: Build) -> Draft:
-        recipe, grid, spec = self.recipe, self.recipe.sweep, self.spec
-        census, judge = self.sample.census(build, spec), Judge.of(recipe, self.source.spec)
+        recipe, grid = self.recipe, self.recipe.sweep
+        lexicons, judge = self._lexicons(build), Judge.of(recipe, self.source.spec)
         judge = self.guards.guarded(build, self.source.drawing(build, judge), self.source)
-        specs = [spec.model_copy(update={"k": k}) for k in grid.k]
-        chosen = choose(build.workers, recipe, census, specs)
-        lexicons = {k: lexicon for k, (lexicon, _) in zip(grid.k, chosen, strict=True)}
         variants = tuple(
-            _Variant(k, lexicons[k].to_json(), each, tables_for(each))
+            _Variant(words, lexicon.to_json(), each, tables_for(each))
             for each in self._specs()
-            for k in grid.k
+            for words, lexicon in lexicons.items()
         )
         settings = list(product(variants, grid.max_unk))
         totals = [_Totals(build, replace(judge, vocabulary=each.spec)) for each, _ in settings]
@@ -107,14 +114,30 @@ class Sweep(Step):
                     each.add(tried[number])
 
         rows = [
-            {"k": variant.k, "max_unk": cap, "keep": variant.spec.keep}
+            variant.words._asdict()
+            | {"max_unk": cap, "keep": variant.spec.keep}
             | {"substitute": "+".join(variant.spec.rewrite_settings["substitute"]) or "none"}
-            | _describe(each.counts, lexicons[variant.k], source_stories)
+            | _describe(each.counts, lexicons[variant.words], source_stories)
             for (variant, cap), each in zip(settings, totals, strict=True)
         ]
         folder = build.store.scratch()
         (folder / _FILE).write_text(json.dumps(rows, indent=1))
         return seal(folder, {"pairs": len(rows), "read": rows[0]["read"], "sampled": is_sample})
+
+    def _lexicons(self, build: Build) -> dict[_Words, Lexicon]:
+        census, lexicons = self.sample.census(build, self.spec), {}
+        chosen = choose(build.workers, self.recipe, census, list(map(self.spec.of_top, self.ks)))
+        for k, (lexicon, _) in zip(self.ks, chosen, strict=True):
+            lexicons[_Words(k, None)] = lexicon
+        for spec, given in self.lists:
+            if given.lexicon:  # its coverage was counted on another corpus
+                lexicon = given.lexicon.model_copy(update={"stats": {}})
+            else:
+                [(lexicon, _)] = choose(build.workers, self.recipe, census, [spec], given.words)
+            if given.word_list:
+                log.info("The word list: %s.", "; ".join(given.word_list.account()))
+            lexicons[_Words(len(lexicon.lemmas), Path(spec.lexicon or "").name)] = lexicon
+        return lexicons
 
     def _specs(self) -> Iterator[VocabularySpec]:
         """One for each `substitute` and `keep` of the grid. The user's own tables are in all."""
@@ -135,8 +158,13 @@ class Sweep(Step):
         return {"table": Markdown(as_markdown(self.rows(build)))}
 
 
-class _Variant(NamedTuple):
+class _Words(NamedTuple):
     k: int
+    lexicon: str | None  # the name of its file, if it is given
+
+
+class _Variant(NamedTuple):
+    words: _Words
     lexicon: str  # as JSON
     spec: VocabularySpec
     tables: Tables
@@ -202,7 +230,7 @@ def _describe(counts: Counter[str], lexicon: Lexicon, source_stories: int) -> Ro
         "placeholders": counts["placeholders"],
         "words_share": _ratio(counts["words"], counts["source_words"]),
         "rows": counts["rows"],
-        "coverage": lexicon.stats["token_coverage"],
+        "coverage": lexicon.stats.get("token_coverage"),
         "mean_words": _ratio(counts["words"], counts["rows"]),
         "source_mean_words": _ratio(counts["source_words"], counts["source_texts"]),
         "dropped": dropped_by_reason(counts),
@@ -237,9 +265,9 @@ def _caption(row: Row) -> str:
 
 
 def _cells(rows: Sequence[Row]) -> list[list[str]]:
-    usual = {"substitute": "none", "keep": "stories"}
-    varied = [key for key in usual if any(row[key] != usual[key] for row in rows)]
-    shown = [{key: row[key] for key in varied} | _show(row) for row in rows]
+    usual = {"lexicon": None, "substitute": "none", "keep": "stories"}
+    varied = [key for key in usual if any(row.get(key) != usual[key] for row in rows)]
+    shown = [{key: row[key] or "top k" for key in varied} | _show(row) for row in rows]
     return [list(shown[0]), *(list(each.values()) for each in shown)]
 
 
@@ -255,7 +283,7 @@ def _show(row: Row) -> dict[str, str]:
         "of all": f"{row['words_share'] or 0:.1%}",
         "placeholders": f"{row['placeholders']:,}",
         "<UNK>": f"{row['unk_share']:.2%}" if kept else "-",
-        "coverage": f"{row['coverage']:.1%}",
+        "coverage": "-" if row["coverage"] is None else f"{row['coverage']:.1%}",
         "length": f"{mean:,.0f}" if kept else "-",
         "vs source": f"{mean / row['source_mean_words']:.2f}x" if kept else "-",
     }

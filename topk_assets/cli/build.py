@@ -40,6 +40,7 @@ Avoid = Annotated[
     typer.Option(help="Decontaminate, and keep training clear of this source too. Repeatable."),
 ]
 
+_OF_A_STUDY = {"study.match", "study.lexicons"}
 _OF_THE_STORIES = "*", "source.*", "clean.*", "vocabulary.*"
 BuildCommand = command_with(*_OF_THE_STORIES, "tokenizer.*", "blocks.*", "study.*", "hub.*")
 SweepCommand = command_with(
@@ -47,7 +48,7 @@ SweepCommand = command_with(
     "sweep.*",
     without=(
         *("name", "total_tokens", "tokenizer", "mirror", "replace", "out"),
-        *("vocabulary.lexicon", "vocabulary.exact_forms", "vocabulary.max_unk_share"),
+        "vocabulary.max_unk_share",
     ),
 )
 
@@ -71,12 +72,12 @@ def build(
     default_name = "tinystories-all-words" if no_vocabulary else f"tinystories-top{top}"
     settings = _settings(file, default_name)
 
-    is_study = len(ks) > 1 or "study" in settings or "study.match" in given
+    is_study = len(ks) > 1 or "study" in settings or given.keys() & _OF_A_STUDY
     if ks and (is_study or given.get("study.control")):
         given["study.k"] = ks
     elif ks:
         given["vocabulary.k"] = ks[0]
-    if given.get("study.control") is False and not ("study.k" in given or "study" in settings):
+    if given.get("study.control") is False and not is_study:
         del given["study.control"]  # there is no study to leave it out of
 
     has_cap = "vocabulary.max_unk" in given or "vocabulary.max_unk_share" in given
@@ -125,7 +126,7 @@ def sweep(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a build would keep for each k and max-unk, reading the source once."""
+    """Show what a build would keep for each k, word list and max-unk, in one read."""
     from topk_assets.assets.run import sweep_aside
     from topk_assets.assets.sweep import as_lines
 

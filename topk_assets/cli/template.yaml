@@ -13,7 +13,7 @@ vocabulary:
   k: 300            # lemmas
   max_unk: 8        # a story that needs more <UNK>s than this is dropped
   rules: careful    # `original`, with no substitutes, gives the research script's data
-  n_names: 50       # the most frequent names are kept; the others become <NAME_n>
+  # n_names: 50     # the most frequent names are kept; the others become <NAME_n>
   substitute: broader     # `tiny` becomes `small`, and `owl` `bird`; this doubles the stories kept
   substitute_names: true  # another name becomes one of those, where its pronoun is known
   # To keep twice the words again, as parts of stories, replace `max_unk` with these two:

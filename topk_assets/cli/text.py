@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 LexiconFile = Annotated[Path, typer.Option(help="The lexicon.json of a build, or a word list.")]
 
-_OF_A_CHECK = "rules", "symbols", "exact_forms"
+_OF_A_WORD_LIST = "lexicon_column", "exact_forms", "include", "exclude"
+_OF_A_CHECK = "rules", "symbols", *_OF_A_WORD_LIST
 _OF_A_REWRITE = (
     *("max_unk", "max_unk_share", "delete", "keep_inflection"),
     *("substitute", "substitute_names", "keep", "min_words"),
@@ -82,7 +83,8 @@ def _read_lexicon(path: Path, options: Settings) -> "Lexicon":
     """It takes the options that are the lexicon's out of `options`."""
     from topk_assets.vocabulary.lexicon import Lexicon, with_symbols
 
-    lexicon = Lexicon.read(path, exact_forms=options.pop("exact_forms", False))
+    keys = {key: options.pop(key) for key in _OF_A_WORD_LIST if key in options}
+    lexicon = Lexicon.read(path, **keys)
     return with_symbols(lexicon, options.pop("symbols", ""))
 
 

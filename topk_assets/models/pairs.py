@@ -18,8 +18,9 @@ from topk_assets.vocabulary.careful.spelling import (
     candidates_of,
     match_case,
 )
-from topk_assets.vocabulary.lexicon import Lexicon, read_text
+from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.substitutes.table import pronouns
+from topk_assets.vocabulary.word_list import read_text
 
 _WORD = re.compile(r"[^\W\d_]+")
 _LOOSE_SPACE = re.compile(rf" (?=[.,?!;:]|(?:n't|{CLITIC})\b)")

@@ -153,12 +153,14 @@ class Recipe(Section):
             return self
         unfit = {
             "a second source, or `per_shard_cap_tokens`": self.is_mix,
-            "`vocabulary.lexicon`": self.vocabulary.lexicon,
+            "`vocabulary.lexicon`, and give it in `study.lexicons`": self.vocabulary.lexicon,
             "`perturbations`": self.perturbations,
         }
         given = [what for what, is_set in unfit.items() if is_set]
         if given:
-            raise ValueError(f"A study is of the top k of one source. Remove {given[0]}.")
+            raise ValueError(f"A study compares vocabularies on one source. Remove {given[0]}.")
+        if self.study.lexicons and self.tokenizer.kind == "word":
+            raise ValueError("A `word` tokenizer fits one word list. Use `bpe` with `lexicons`.")
         if self.study.match == "stories" and self.vocabulary.keep != "stories":
             raise ValueError("Each arm cuts its own passages, so they need `match: tokens`.")
         if (self.vocabulary.unk_cap or 0) > _MOST_UNKS_IN_A_STUDY:
@@ -166,6 +168,14 @@ class Recipe(Section):
                 f"In a study, the limit of `vocabulary.max_unk` is {_MOST_UNKS_IN_A_STUDY:,}. "
                 "Lower it, or remove the cap with `null` (--max-unk none)."
             )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_word_lists(self) -> Self:
+        spec, has_list = self.vocabulary, any(each.has_word_list for each in self.given_words)
+        if spec and (spec.exact_forms or spec.lexicon_column) and not has_list:
+            key = "exact_forms" if spec.exact_forms else "lexicon_column"
+            raise ValueError(f"`vocabulary.{key}` is for a word list. Give one as `lexicon`.")
         return self
 
     @pydantic.model_validator(mode="after")
@@ -183,13 +193,22 @@ class Recipe(Section):
         return local_path(self.out or f"out/{self.name}").absolute()
 
     @property
+    def given_words(self) -> list[VocabularySpec]:
+        """The vocabulary of each word list or lexicon that the recipe gives."""
+        spec = self.vocabulary
+        if spec and self.study:
+            return [spec.of_list(path) for path in self.study.lexicons]
+        return [spec] if spec and spec.lexicon else []
+
+    @property
     def arms(self) -> dict[str, "Recipe"]:
-        """For a study, the recipe of each arm, by the name of its folder. The smallest is first."""
+        """For a study, the recipe of each arm, by the name of its folder. The least k is first."""
         if not (self.study and self.vocabulary):
             return {}
         vocabularies: dict[str, VocabularySpec | None] = {
-            f"k{k}": self.vocabulary.model_copy(update={"k": k}) for k in self.study.k
+            f"k{k}": self.vocabulary.of_top(k) for k in self.study.k
         }
+        vocabularies.update(zip(self.study.lists, self.given_words, strict=True))
         if self.study.control:
             vocabularies[CONTROL] = None
         return {place: self._arm(place, vocabulary) for place, vocabulary in vocabularies.items()}
@@ -256,7 +275,7 @@ class Recipe(Section):
 
     @property
     def can_sweep(self) -> bool:
-        return bool(self.vocabulary and not self.vocabulary.lexicon and not self.is_mix)
+        return bool(self.vocabulary and not self.is_mix)
 
     def cleaning_of(self, source: SourceSpec) -> Cleaning:
         return self.clean.for_source(source, self.vocabulary.rules if self.vocabulary else None)

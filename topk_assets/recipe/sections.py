@@ -1,7 +1,9 @@
 """The sections of a recipe besides `source`, in the order in which a build uses them."""
 
 import os
+import re
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
@@ -175,6 +177,11 @@ class VocabularySpec(Section):
     lexicon: Annotated[
         LocalPath | None, Flag("A lexicon.json or word list, instead of the top k.")
     ] = None
+    lexicon_column: Annotated[
+        Text | None,
+        BeforeValidator(lambda value: str(value) if type(value) is int else value),
+        Flag("A word list's column: its name, its number, or all.", unset="the clear choice"),
+    ] = None
     lexicon_sample: Annotated[Positive, Flag("Stories counted for the lexicon.")] = 300_000
     include: Annotated[Words, Flag("Words to force into the lexicon.")] = ()
     exclude: Annotated[Words, Flag("Words to force out of the lexicon.")] = ()
@@ -216,8 +223,6 @@ class VocabularySpec(Section):
             raise ValueError("`min_words` is for `keep: passages` or `keep: sentences`.")
         if self.function_words and self.lexicon:
             raise ValueError("`function_words` is for the top k. Add them to your own lexicon.")
-        if self.exact_forms and not self.has_word_list:
-            raise ValueError("`exact_forms` is for a word list. Give one as `lexicon`.")
         if self.has_lexicon_file and (self.include or self.exclude):
             raise ValueError("A lexicon.json is used as it is. Remove `include` and `exclude`.")
         both = set(map(str.lower, self.include)) & set(map(str.lower, self.exclude))
@@ -234,6 +239,21 @@ class VocabularySpec(Section):
         return self.lexicon is not None and not self.has_lexicon_file
 
     @property
+    def most_names(self) -> int:
+        """An exact list is the list alone, unless `n_names` is set."""
+        return 0 if self.exact_forms and "n_names" not in self.model_fields_set else self.n_names
+
+    def of_top(self, k: int) -> "VocabularySpec":
+        """With the top k in place of any list."""
+        no_list = {"lexicon": None, "lexicon_column": None, "exact_forms": False}
+        return self.model_copy(update={"k": k} | no_list)
+
+    def of_list(self, path: str) -> "VocabularySpec":
+        """With this word list or lexicon in place of the top k."""
+        keys = self.model_dump(exclude_unset=True, exclude={"function_words"}) | {"lexicon": path}
+        return VocabularySpec.from_settings(keys, origin=f"With the lexicon {path}, `vocabulary`")
+
+    @property
     def own_tables(self) -> list[str]:
         return [each for each in self.substitute if each not in OUR_TABLES]
 
@@ -248,8 +268,8 @@ class VocabularySpec(Section):
 
     @property
     def lexicon_settings(self) -> dict[str, Any]:
-        keys = {"k", "rules", "n_names", "lexicon_sample", "include", "exclude"}
-        return self.model_dump(include=keys | {"exact_forms", "function_words"})
+        keys = {"k", "rules", "lexicon_sample", "include", "exclude", "exact_forms"}
+        return self.model_dump(include=keys | {"function_words"}) | {"n_names": self.most_names}
 
     @property
     def rewrite_settings(self) -> dict[str, Any]:
@@ -375,11 +395,29 @@ CONTROL = "control"
 
 
 class StudySpec(Section):
-    k: Ks
+    k: Annotated[Listed[K], AfterValidator(_ascending)] = ()
+    lexicons: Annotated[
+        Listed[LocalPath], Flag("A word list to be an arm of a study. Repeatable.")
+    ] = ()
     match: Annotated[
         Literal["tokens", "stories"], Flag("What a study's arms have in common: tokens or stories.")
     ] = "tokens"
     control: Annotated[StrictBool, Flag("Give a study an arm with every word.")] = False
+
+    @pydantic.model_validator(mode="after")
+    def _name_each_arm(self) -> Self:
+        if not (self.k or self.lexicons):
+            raise ValueError("needs arms. Give `k`, `lexicons` or both.")
+        if len(self.lists) < len(self.lexicons):
+            raise ValueError("has two `lexicons` whose arms would have one name. Rename a file.")
+        return self
+
+    @property
+    def lists(self) -> dict[str, str]:
+        """`lexicons` by the names of their arms, which are also those of folders and assets."""
+        stems = (re.sub("[^a-z0-9]+", "_", PurePath(path).stem.lower()) for path in self.lexicons)
+        names = (f"list_{stem.strip('_')}".rstrip("_") for stem in stems)
+        return dict(zip(names, self.lexicons, strict=True))
 
 
 LanguageName = Literal[

@@ -39,11 +39,15 @@ def shared_settings(
     if path:
         given = settings["tokenizer"] | {"path": shared_name(path)}
         settings["tokenizer"] = _pinned(given, commits.get(path))
+    if recipe.study:
+        lexicons = [shared_name(each) for each in settings["study"].pop("lexicons")]
+        settings["study"] |= {"lexicons": lexicons} if lexicons else {}
     spec = recipe.vocabulary
     if spec:
         vocabulary = settings["vocabulary"] | {"max_unk": spec.unk_cap}
         unused = {"lexicon_sample"} if recipe.samples_by_bytes else set()
         unused |= {"k"} if recipe.study else set()
+        unused |= {"n_names"} if spec.most_names != spec.n_names else set()
         vocabulary["substitute"] = [
             shared_name(each) if each in spec.own_tables else each for each in spec.substitute
         ]

@@ -3,9 +3,8 @@
 A census counts every token by what comes just before it. A rule set chooses its lexicon from one.
 """
 
-import codecs
 import json
-import re
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -22,10 +21,11 @@ from topk_assets.engine.paths import local_path
 from topk_assets.engine.patterns import CLITIC
 from topk_assets.engine.scan import Scanner
 from topk_assets.engine.texts import Array, Texts, as_texts, compiled, matches
-from topk_assets.recipe import WORD_PATTERN
-from topk_assets.vocabulary.careful.spelling import forms_of
 from topk_assets.vocabulary.dictionary import known_words, word_set
 from topk_assets.vocabulary.grammar import gbnf
+from topk_assets.vocabulary.word_list import forms_by_lemma, read_word_list
+
+log = logging.getLogger(__name__)
 
 LEXICON_FILE = "lexicon.json"
 _LEFT_OUT_SHOWN = 40
@@ -51,14 +51,28 @@ class Lexicon(pydantic.BaseModel, frozen=True):
         return gbnf(self, placeholders=placeholders)
 
     @classmethod
-    def read(cls, path: str | Path, *, exact_forms: bool = False) -> "Lexicon":
-        """A lexicon.json, or a word list, whose words get their inflections unless exact."""
+    def read(
+        cls,
+        path: str | Path,
+        *,
+        lexicon_column: str | None = None,
+        exact_forms: bool = False,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+    ) -> "Lexicon":
+        """A lexicon.json, or a word list with these keys of a recipe's `vocabulary`."""
         try:
             content = local_path(path).read_bytes()
             if not str(path).lower().endswith(".json") and b"{" not in content[:16]:
-                words = read_word_list(str(path))
-                forms = frozenset(words) if exact_forms else with_inflections(words)
-                return cls(name=Path(path).stem, lemmas=words, forms=forms, names=frozenset())
+                listed = read_word_list(str(path), lexicon_column)
+                if not listed.is_plain:
+                    log.warning("The word list: %s.", "; ".join(listed.account()))
+                words = *listed.words, *include
+                allowed = forms_by_lemma(words, exact=exact_forms, exclude=exclude)
+                lemmas, forms = tuple(allowed), frozenset[str]().union(*allowed.values())
+                return cls(name=Path(path).stem, lemmas=lemmas, forms=forms, names=frozenset())
+            if lexicon_column or exact_forms or include or exclude:
+                raise TopkError(f"{path} is used as it is. Remove the options of a word list.")
             return cls.model_validate(json.loads(content))
         except OSError as error:
             problem = f"{error.strerror}"
@@ -110,47 +124,6 @@ def chosen_lexicon(
             "n_detected_names": detected_names,
         },
     )
-
-
-def read_word_list(path: str) -> tuple[str, ...]:
-    """Words divided by whitespace, commas or semicolons. `#` starts a comment."""
-    text = read_text(path, "word list")
-    words = []
-    for number, line in enumerate(text.replace("’", "'").splitlines(), start=1):
-        for word in re.findall(r'[^\s,;"]+', line.partition("#")[0]):
-            if not re.fullmatch(WORD_PATTERN, word):
-                raise TopkError(
-                    f"{path}, line {number}: {word!r:.60} is not a word.\n"
-                    "A word list holds only words. A lexicon's file name must end in .json."
-                )
-            words.append(word.lower())
-    if not words:
-        raise TopkError(f"The word list {path} is empty. Give one word a line.")
-    return tuple(sorted(set(words)))
-
-
-def with_inflections(words: Iterable[str]) -> frozenset[str]:
-    """For when there is no corpus to show which forms are in use.
-
-    >>> sorted(with_inflections(["a", "go", "we"]))
-    ['a', 'an', 'go', 'goes', 'going', 'gone', 'our', 'ours', 'ourselves', 'us', 'we', 'went']
-    """
-    return frozenset(form for word in words for form in forms_of(word))
-
-
-def read_text(path: str, what: str) -> str:
-    try:
-        content = local_path(path).read_bytes()
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except OSError as error:
-        raise TopkError(
-            f"Cannot read the {what} {path}: {error.strerror}.\n"
-            "Correct its path in the recipe or the flag, or put a readable file there. "
-            f"A relative path starts from {Path.cwd()}."
-        ) from None
-    except UnicodeDecodeError as error:
-        raise TopkError(f"{path} is not UTF-8 at byte {error.start:,}. Save it as UTF-8.") from None
 
 
 # Past this many distinct words, the rarest are only counted.

@@ -88,9 +88,7 @@ def test_matched_stories_are_the_same_in_every_arm(tmp_path, capsys):
     for split in ("train", "validation"):
         assert len({(*ids(out / arm, split),) for arm in ARMS}) == 1
     assert 1500 <= read_json(out / "study.json")["arms"][0]["train"]["tokens"] < 1800
-    assert (
-        "too few to compare models on, since each must be kept at k=150" in capsys.readouterr().out
-    )
+    assert "too few to compare models on, since each must be kept in" in capsys.readouterr().out
 
 
 @pytest.mark.slow
@@ -152,12 +150,35 @@ def test_lots_show_no_trace_of_position():
         ({"source": ["a", "b"]}, "Remove a second source"),
         ({"vocabulary": {"lexicon": "a.txt"}}, "Remove `vocabulary.lexicon`"),
         ({"vocabulary": {"keep": "passages"}}, "need `match: tokens`"),
+        ({"study": {"control": True}}, "needs arms"),
+        ({"study": {"lexicons": ["a/x.txt", "b/X.csv"]}}, "Rename a file"),
+        ({"study": {"lexicons": "x.txt"}, "tokenizer": "word"}, "Use `bpe`"),
+        ({"study": {"lexicons": "x.txt"}, "vocabulary": {"rules": "original"}}, "rules: careful"),
+        ({"vocabulary": {"exact_forms": True}}, "is for a word list"),
     ],
 )
 def test_what_a_study_cannot_do_is_refused(settings, problem):
     study = {"name": "a", "source": "a", "study": {"k": [1, 2], "match": "stories"}}
     with pytest.raises(TopkError, match=problem):
         Recipe.from_settings(study | settings, origin="test")
+
+
+@pytest.mark.parametrize("match", ["tokens", "stories"])
+def test_word_lists_are_arms_beside_values_of_k(tmp_path, study, capsys, match):
+    words = sorted(Lexicon.read(study / "k400/lexicon.json").forms - {"she"})
+    (path := tmp_path / "My List.txt").write_text("\n".join(words))
+    arms = {"k": 300, "lexicons": str(path), "match": match}
+    out = build(tmp_path / "out", study=arms, vocabulary={"exact_forms": True}, **SMALL)
+    top, listed = (Lexicon.read(out / arm / "lexicon.json") for arm in ("k300", "list_my_list"))
+    assert (sorted(listed.forms), listed.names) == (words, set()) and top.names
+    assert not check(" ".join(kept(out / "list_my_list")), path, exact_forms=True)
+    assert ids(out / "k300", "validation") == ids(out / "list_my_list", "validation")
+    if match == "tokens":
+        assert train_blocks(out / "k300") == train_blocks(out / "list_my_list")
+    else:
+        assert ids(out / "k300", "train") == ids(out / "list_my_list", "train")
+    assert "list_my_list: it lacks, commonest first: she, " in capsys.readouterr().out
+    assert str(tmp_path) not in (out / "list_my_list/README.md").read_text()
 
 
 def test_an_arm_that_keeps_nothing_is_named(tmp_path):

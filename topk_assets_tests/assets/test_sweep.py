@@ -1,5 +1,7 @@
 import errno
+import re
 import tempfile
+from collections import Counter
 
 import dagster as dg
 import pytest
@@ -113,11 +115,9 @@ def test_the_table_shows_a_pair_that_keeps_nothing(tmp_path):
     ]
 
 
-def test_a_mix_and_a_given_lexicon_are_refused(tmp_path):
+def test_a_mix_is_refused(tmp_path):
     with pytest.raises(TopkError, match="Sweep one source at a time"):
         swept(tmp_path, {}, source=[str(SAMPLE)], total_tokens=1000)
-    with pytest.raises(TopkError, match=r"Remove `vocabulary\.lexicon`"):
-        swept(tmp_path, {}, vocabulary={"lexicon": "words.txt"})
 
 
 def test_a_full_disk_is_explained_and_nothing_is_left(tmp_path, monkeypatch):
@@ -141,3 +141,15 @@ def test_the_asset_writes_the_grid_and_shows_it(project, capsys):
     [shown] = recorded("sweep")
     assert f"| 300 | 8 | {rows[1]['kept']} |" in shown["table"]
     assert rows[1]["kept"] and verify(project / "out")[1] == []
+
+
+def test_a_word_list_is_swept_as_it_is_built(tmp_path):
+    words = Counter(re.findall("[a-z]+", " ".join(STORIES))).most_common(300)
+    (path := tmp_path / "list.csv").write_text("".join(f"{n},{word}\n" for word, n in words))
+    vocabulary = {"lexicon": str(path)}
+    [row] = swept(tmp_path, {"max_unk": 8}, vocabulary=vocabulary).values()
+    assert row["lexicon"] == "list.csv" and 0 < row["kept"] < len(STORIES)
+    assert_as_built(tmp_path, row, vocabulary)
+    both = swept(tmp_path, {"k": 100, "max_unk": 8}, vocabulary=vocabulary)
+    assert list(both.values())[1] == row
+    assert [line.split()[0] for line in as_lines([*both.values()])[2:]] == ["top", "list.csv"]

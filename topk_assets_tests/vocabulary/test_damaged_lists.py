@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topk_assets import Lexicon, check, rewrite
-from topk_assets.vocabulary.lexicon import read_word_list
+from topk_assets.vocabulary.word_list import read_word_list
 from topk_assets_tests.mutations import damaged, distorted, read_or_refused
 
 LEXICON = {
@@ -47,7 +47,7 @@ def test_a_word_list(tmp_path_factory, content):
     path = tmp_path_factory.mktemp("list") / "words.txt"
     path.write_bytes(content)
     with read_or_refused(path.name):
-        assert all(read_word_list(str(path)))
+        assert all(read_word_list(str(path)).words)
 
 
 @settings(max_examples=50)

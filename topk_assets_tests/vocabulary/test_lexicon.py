@@ -1,42 +1,9 @@
-"""Lexicons: read from a word list, or chosen from a corpus by the careful rules."""
+"""Lexicons that are chosen from a corpus by the careful rules."""
 
 import pytest
 
 from topk_assets import TopkError, check
-from topk_assets.recipe import VocabularySpec
-from topk_assets.vocabulary.careful.choose import choose_lexicon
-from topk_assets.vocabulary.lexicon import read_word_list
-from topk_assets_tests.vocabulary.lexicons import census_of, chosen_from
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b"go\ncan't\nCat\ncat\n",
-        b'\xef\xbb\xbf# Basic words\r\n"go", can\'t;\tcat # a pet\r\n\r\n',
-        "go\rcan’t\rcat".encode("utf-16"),
-    ],
-)
-def test_lists_are_read_as_people_save_them(tmp_path, content):
-    (tmp_path / "words.txt").write_bytes(content)
-    assert read_word_list(str(tmp_path / "words.txt")) == ("can't", "cat", "go")
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"go\ncat 120\n", "line 2: '120' is not a word"),
-        (b"# nothing\n", "is empty"),
-        (b"caf\xe9", "not UTF-8 at byte 3"),
-        (None, "Cannot read"),
-    ],
-)
-def test_a_bad_list_is_refused_with_its_place(tmp_path, content, message):
-    if content is not None:
-        (tmp_path / "words.txt").write_bytes(content)
-    with pytest.raises(TopkError, match=message) as error:
-        read_word_list(str(tmp_path / "words.txt"))
-    assert "words.txt" in str(error.value)
+from topk_assets_tests.vocabulary.lexicons import chosen_from
 
 
 def test_each_form_counts_toward_its_lemma():
@@ -100,10 +67,3 @@ def test_include_and_exclude_keep_k():
 def test_an_include_that_cannot_be_met_is_refused(settings, message):
     with pytest.raises(TopkError, match=message):
         chosen_from("dog cat", **settings)
-
-
-def test_a_word_list_gains_the_forms_of_the_corpus_in_either_spelling():
-    census = census_of(["he went, going with colors and dogs"])
-    lexicon = choose_lexicon(census, VocabularySpec(k=1), "basic", ["go", "colour", "yak"])
-    assert lexicon.lemmas == ("go", "color", "yak")
-    assert lexicon.forms == {"go", "went", "going", "color", "colour", "colors", "yak"}

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import VocabularySpec
+from topk_assets.vocabulary import word_list
 from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import (
     americanize,
@@ -63,14 +64,15 @@ def choose_lexicon(
     """The top k lemmas, or those of a word list."""
     usage = _count(census)
     excluded = {word.lower() for word in spec.exclude}
-    if listed and spec.exact_forms:
-        exact = {word.lower() for word in (*listed, *spec.include)} - excluded
-        ranked = _rank(Counter({form: usage.uses[form] for form in exact}))
-        return _with_names(ranked, exact, usage, census, spec, name)
+    if listed:
+        words = *listed, *spec.include
+        allowed = word_list.forms_by_lemma(words, exact=spec.exact_forms, exclude=excluded)
+        uses = Counter({lemma: sum(usage.uses[f] for f in allowed[lemma]) for lemma in allowed})
+        return _with_names(_rank(uses), set().union(*allowed.values()), usage, census, spec, name)
     forms_by_lemma: dict[str, set[str]] = defaultdict(set)
     for form in usage.uses.keys() - english.FRAGMENTS - excluded:
         forms_by_lemma[_settle(form, usage)].add(form)
-    wanted = {form_of(word) for word in (*spec.include, *(listed or ()))}
+    wanted = {form_of(word) for word in spec.include}
     for word in wanted:
         forms_by_lemma[_lemma_of_listed(word, usage)].add(word)
     for word in spec.include:
@@ -88,10 +90,9 @@ def choose_lexicon(
     if spec.function_words:
         least = _COMMON_SHARE * weight.total()
         ranked.sort(key=lambda lemma: not (lemma in _CLOSED_CLASS and weight[lemma] >= least))
-    if listed is None:
-        if len(forced) > spec.k:
-            raise TopkError(f"`include` has {len(forced)} lemmas, but k is {spec.k}. Raise k.")
-        forced.update([lemma for lemma in ranked if lemma not in forced][: spec.k - len(forced)])
+    if len(forced) > spec.k:
+        raise TopkError(f"`include` has {len(forced)} lemmas, but k is {spec.k}. Raise k.")
+    forced.update([lemma for lemma in ranked if lemma not in forced][: spec.k - len(forced)])
     lemmas = [lemma for lemma in ranked if lemma in forced]
     forms = set(lemmas).union(*(forms_by_lemma[lemma] for lemma in lemmas))
     if "a" in forms:
@@ -109,7 +110,7 @@ def _with_names(
 ) -> Lexicon:
     excluded = {word.lower() for word in spec.exclude}
     ranked = sorted(_rank(usage.names), key=lambda each: each not in usage.beings)
-    names = [each for each in ranked if each.lower() not in excluded][: spec.n_names]
+    names = [each for each in ranked if each.lower() not in excluded][: spec.most_names]
     covered = sum(usage.uses[form] for form in forms) + sum(usage.names[each] for each in names)
     return chosen_lexicon(
         name,

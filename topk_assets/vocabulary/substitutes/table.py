@@ -17,7 +17,7 @@ from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.careful.words import CarefulWord, Frame
 from topk_assets.vocabulary.dictionary import word_set
-from topk_assets.vocabulary.lexicon import read_text
+from topk_assets.vocabulary.word_list import read_text
 
 FOLDER = Path(__file__).with_name("tables")
 _OURS = ("nouns.csv", "verbs.csv", "modifiers.csv")
