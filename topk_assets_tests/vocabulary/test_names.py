@@ -19,7 +19,7 @@ def test_people_come_before_places():
     assert chosen_from(*TRIPS, k=50, n_names=3).names == {"Tom", "Amy", "Kelsey"}
 
 
-WORDS = lexicon_of("and i is it page ran sat the", ["Amy", "Ohio", "Tom"])
+WORDS = lexicon_of("and i is it page pages ran sat the", ["Amy", "Ohio", "Tom"])
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,7 @@ WORDS = lexicon_of("and i is it page ran sat the", ["Amy", "Ohio", "Tom"])
         ("John sat. John ran.", "<NAME_1> sat. <NAME_1> ran.", "Tom sat. Tom ran."),
         ("Sue and I ran.", "<NAME_1> and I ran.", "Amy and I ran."),
         ("Zork sat.", "<NAME_1> sat.", "<NAME_1> sat."),
+        ("Seven pages ran.", "<UNK_1> pages ran.", "<UNK_1> pages ran."),
         ("Mark the page.", "<UNK_1> the page.", "<UNK_1> the page."),
         ("Otters ran. Milk is it.", "<UNK_1> ran. <UNK_2> is it.", "<UNK_1> ran. <UNK_2> is it."),
     ],

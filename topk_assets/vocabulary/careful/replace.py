@@ -75,7 +75,8 @@ def _acts(story: EditedStory, at: int, stem: str) -> bool:
         is_order = word.is_plain_verb and word.text == stem and following.low in _AFTER_ORDERS
         return not is_order
     is_unheard = stem.isalpha() and not (candidates_of(stem.lower()) or regular_stems(stem))
-    return is_unheard and word.text == stem and following.is_inflected_verb
+    may_be_noun = following.low.endswith("ing") or (following.is_noun and following.low[-1] == "s")
+    return is_unheard and word.text == stem and following.is_inflected_verb and not may_be_noun
 
 
 def hide_number(story: EditedStory, at: int, lexicon: Lexicon) -> None:
