@@ -128,10 +128,10 @@ def test_the_tutorial(project, hub, monkeypatch):
     assert done.returncode == 0, done.stderr
 
     for said, shown in (
-        ("only 13 of the 170", r"100 +8 +13 "),
-        ("there are 141", r"200 +8 +141 "),
+        ("only 12 of the 170", r"100 +8 +12 "),
+        ("there are 142", r"200 +8 +142 "),
         ("there are 144", r"300 +8 +144 "),
-        ("has 77 blocks", r"k200 .* 77 .*\n.*k300 .* 77 .*\n.*control .* 77 "),
+        ("has 78 blocks", r"k200 .* 78 .*\n.*k300 .* 78 .*\n.*control .* 78 "),
     ):
         assert said in text and re.search(shown, done.stdout), said
     assert len([*project.glob("out/first-study/models/*/model.safetensors")]) == 6
