@@ -19,12 +19,14 @@ from statistics import mode
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path
 from topk_assets.recipe import WORD_PATTERN
+from topk_assets.vocabulary.careful.english import FUNCTION_WORDS
 from topk_assets.vocabulary.careful.spelling import (
     americanize,
     analyze,
     candidates_of,
     form_of,
     forms_of,
+    spellings_of,
     with_ize,
 )
 from topk_assets.vocabulary.dictionary import word_set
@@ -176,17 +178,19 @@ def _rows(path: str, lines: list[str]) -> Rows:
 
 
 def _find_header(rows: Rows, column: str | None) -> int | None:
-    if not rows[1:]:
+    if not rows:
         return None
     widths = [_width(row) for row in rows]
     width = mode(reversed(widths))
-    first = widths.index(width) if _is_even(widths[1:]) else 0
-    for at, row in enumerate(rows[:-1][:10]):
+    first = widths.index(width) if _is_even(widths[1:] or widths) else 0
+    for at, row in enumerate(rows[:10]):
         cells = [cell.lower() for cell in row if cell]
         labels = _LABELS.intersection(cells)
         has_only_labels = labels - _WORD_LABELS and len(labels) >= max(2, len(cells) / 2)
         is_named = column in cells and not str(column).isdigit() and column != "all"
-        opens_words = at == first and labels & _WORD_LABELS and len(cells) <= max(width, 3)
+        opens_words = (
+            at == first and rows[1:] and labels & _WORD_LABELS and len(cells) <= max(width, 3)
+        )
         if has_only_labels or opens_words or (is_named and len(cells) >= width):
             return at
     first = widths.index(width)
@@ -274,10 +278,20 @@ def forms_by_lemma(
         if not exact:
             american = americanize(form_of(word))
             lemma = _lemma(with_ize(american) if candidates_of(with_ize(american)) else american)
-            forms |= forms_of(lemma) | forms_of(_lemma(form_of(word))) | {american}
+            forms |= _forms(lemma) | _forms(_lemma(form_of(word))) | {american}
         if lemma not in excluded:
             families.setdefault(lemma, set()).update(forms - excluded)
     return families
+
+
+def _forms(lemma: str) -> set[str]:
+    """With the regular ones that the dictionary only reads ("dared") or lacks ("meowed")."""
+    stem = lemma.removesuffix("e")
+    plural = lemma + ("es" if lemma.endswith(("s", "x", "z", "ch", "sh")) else "s")
+    regular = {re.sub(r"(?<=[^aeiou])ys$", "ies", plural), f"{stem}ed", f"{stem}ing"}
+    is_new = len(lemma) > 2 and not candidates_of(lemma) and lemma not in FUNCTION_WORDS
+    own = {f for f in regular if lemma in candidates_of(f) or (is_new and not candidates_of(f))}
+    return own.union(*map(forms_of, spellings_of(lemma)))
 
 
 def _lemma(word: str) -> str:

@@ -93,6 +93,7 @@ def test_an_unclear_column_is_asked_for(read, content, column, words):
     ("content", "message"),
     [
         (b"# nothing\n", "is empty"),
+        (b"word,definition\n", "is empty"),
         (b"12\n13\ngo", "not words, such as '12'"),
         (b'{"lemmas": ["go"]}', "must end in .json"),
         (b'word,note\ngo,"to move\nhen,a bird', "line 3.*quote"),
@@ -135,3 +136,9 @@ def test_a_build_and_a_check_allow_the_same_forms(tmp_path, keys, refused):
 def test_an_exact_list_has_no_names_unless_asked(keys, names):
     census, spec = census_of(["We met Zork."] * 3), VocabularySpec(lexicon="a.txt", **keys)
     assert choose_lexicon(census, spec, "", ["we"]).names == names
+
+
+def test_regular_forms_need_not_be_in_the_dictionary(tmp_path):
+    (path := tmp_path / "words.txt").write_text("meow\ndare\nband-aid\nshe\nmr.\nnew")
+    strays = check("meowed dared band-aids shed mrs news", path)
+    assert [each.text for each in strays] == ["shed", "mrs", "news"]
