@@ -125,7 +125,8 @@ def test_blocks_from_the_graph_then_one_partition(project, page):
     page.get_by_role("button", name="Materialize").first.click()
     launch_from_dialog(page)
     wait_for_runs(2)
-    shard = {"data/train-00002.parquet", "data/validation-00002.parquet", "dropped/00002.jsonl"}
+    held = "leak-check/validation-00002.stories"  # unchanged, so the validation file stays
+    shard = {"data/train-00002.parquet", held, "dropped/00002.jsonl"}
     assert rewritten(before, out) == shard
     assert recorded("stories")[-1]["partition"] == "00002"
 
