@@ -14,10 +14,11 @@ from topk_assets.assets.languages import Perturbations, PerturbedBlocks, Sentenc
 from topk_assets.assets.lexicon import LexiconStep
 from topk_assets.assets.mirror import Mirror
 from topk_assets.assets.mix import MixedStories
-from topk_assets.assets.models import Models, ScoresStep
+from topk_assets.assets.models import Models
 from topk_assets.assets.recipe_inputs import AllSources, GivenFiles
 from topk_assets.assets.report import Report, StudyReport
 from topk_assets.assets.samples import SourceRows, WeightedSample
+from topk_assets.assets.scores import ScoresStep
 from topk_assets.assets.source import IdSource, MixedSource, OnlySource
 from topk_assets.assets.stories import ShardedStories, Stories
 from topk_assets.assets.study import (

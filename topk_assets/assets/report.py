@@ -14,7 +14,6 @@ from urllib.parse import urlencode
 import yaml
 
 from topk_assets.assets.lexicon import LexiconStep
-from topk_assets.assets.models import ScoresStep
 from topk_assets.assets.report_samples import (
     SourceSample,
     bounds_on_reading,
@@ -23,6 +22,7 @@ from topk_assets.assets.report_samples import (
     sample_source,
     tokenizer_fit,
 )
+from topk_assets.assets.scores import ScoresStep
 from topk_assets.assets.stories import Stories, StoryFiles, add_up, rows_in
 from topk_assets.assets.study import Study
 from topk_assets.assets.tokenizer import TokenizerStep

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from topk_assets.cli import build, folders, models, text
+from topk_assets.cli import build, evaluate, folders, models, text
 from topk_assets.engine import progress
 from topk_assets.engine.errors import TopkError
 
@@ -26,7 +26,7 @@ app.command()(folders.export)
 app.command(cls=text.RewriteCommand)(text.rewrite)
 app.command(cls=text.CheckCommand)(text.check)
 app.command(cls=models.TrainCommand)(models.train)
-app.command(cls=models.EvaluateCommand)(models.evaluate)
+app.command(cls=evaluate.EvaluateCommand)(evaluate.evaluate)
 app.command()(models.generate)
 
 
