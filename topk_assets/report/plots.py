@@ -1,9 +1,7 @@
 """The report's plots. Equal findings give equal bytes, whatever the user's matplotlibrc."""
 
 import io
-from collections.abc import Callable
 from functools import partial
-from statistics import mean
 from typing import Any, Literal, NamedTuple
 
 from matplotlib import style
@@ -13,9 +11,8 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
 from topk_assets.report.findings import Coverage, Findings, Skew
-from topk_assets.report.scores import Scores, by_dataset
-
-Panel = Callable[[Axes], None]
+from topk_assets.report.score_panels import Panel, score_panels
+from topk_assets.report.scores import Scores
 
 _KEPT, _DROPPED, _SOURCE, _INK = "#1f7a8c", "#d9822b", "#c5ccd3", "#22303c"
 _STYLE: dict[str, Any] = {
@@ -83,18 +80,33 @@ def lengths_svgs(skew: Skew) -> Svgs:
     return _svgs([partial(_lengths, skew), partial(_keep_rate, skew)])
 
 
-def scores_png(scores: Scores) -> bytes:
-    panels: list[Panel] = [partial(_scores, scores, "loss", "per_word", "Loss a word, in nats")]
-    if scores["pairs"]["scored"]:
-        panels.append(partial(_scores, scores, "pairs", "accuracy", "Share of pairs right"))
-    return _draw(panels, "png", (3.8 * len(panels), 3))
+def score_plots(scores: Scores) -> dict[str, str]:
+    """SVG text by file name. A plot is left out if the models have nothing for it."""
+    return {
+        f"{name}.svg": _wide(panels, height).decode()
+        for name, (panels, height) in score_panels(scores).items()
+    }
+
+
+def score_svgs(scores: Scores) -> dict[str, Svgs]:
+    return {name: _svgs(*plot) for name, plot in score_panels(scores).items()}
+
+
+def scores_png(scores: Scores, name: str = "scores") -> bytes:
+    """One of `score_plots`, for Dagster's UI, which shows no SVG."""
+    panels, height = score_panels(scores)[name]
+    return _draw(panels, "png", (3.8 * len(panels), height))
 
 
 def _svgs(panels: list[Panel], height: float = 2.8) -> Svgs:
     return Svgs(
-        wide=_draw(panels, "svg", (9, height)),
+        wide=_wide(panels, height),
         narrow=_draw(panels, "svg", (3.8, height * len(panels)), rows=len(panels)),
     )
+
+
+def _wide(panels: list[Panel], height: float) -> bytes:
+    return _draw(panels, "svg", (9, height))
 
 
 def _draw(
@@ -159,20 +171,3 @@ def _keep_rate(skew: Skew, axes: Axes, of_source: str = "") -> None:
     axes.set(title=f"Share kept, by length{of_source}", xlabel="words", yticks=[])
     axes.set_ylim(0, 1.15 * max([0.01, *(band.rate for band in bands)]))
     axes.spines["left"].set_visible(False)
-
-
-def _scores(scores: Scores, part: str, figure: str, title: str, axes: Axes) -> None:
-    groups = list(by_dataset(scores).values())
-    values = [[model[part][figure] for model in group] for group in groups]
-    axes.plot([mean(seeds) for seeds in values], "o-", color=_KEPT, label="mean")
-    for place, seeds in enumerate(values):
-        label = None if place else "each seed"
-        axes.plot([place] * len(seeds), seeds, "_:", color=_DROPPED, markersize=12, label=label)
-    bigram = scores["baselines"]["bigram"][part][figure]
-    axes.axhline(bigram, color=_SOURCE, linestyle="--", label="bigrams")
-    ks = [f"{group[0]['k']:,}" if group[0].get("k") else "all words" for group in groups]
-    axes.set_xticks(range(len(ks)), ks)
-    axes.set(title=title, xlabel="k", xlim=(-0.5, len(ks) - 0.5))
-    if part == "pairs":
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend()
