@@ -1,6 +1,6 @@
 """The graph of a recipe. Each asset is declared in one file here, beside its work.
 
-    source ─► lexicon ─► stories ─► tokenizer ─► blocks512 ─► model ─► scores
+    source ─► lexicon ─► stories ─► tokenizer ─► blocks512 ─► model ─► scores ─► report
 
 `blocks.py` is a good one to read first, and `run.py` builds them. Every asset is a `Step` of
 `engine/graph.py`, and `definitions/` shows it to Dagster.
@@ -50,12 +50,13 @@ def _from_text(recipe: Recipe) -> list[Step]:
     tokens, guards = Tokens(stories, tokenizer), stories.all_sources.given.guards
     blocks = [Blocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]
     languages = _languages(recipe, stories, tokenizer, stories.all_sources)
+    scores = ScoresStep(Models(recipe, blocks[:1]))
     return [
         *blocks,
         *languages,
         *(Export(recipe, tokens, format) for format in recipe.exports),
-        Report(recipe, stories, tokenizer),
-        ScoresStep(Models(recipe, blocks[:1])),
+        scores,
+        Report(recipe, stories, tokenizer, scores),
         *([Sweep(recipe, stories.sources[0], guards)] if recipe.can_sweep else []),
         hub.repos(recipe, stories.all_sources, stories, tokenizer, [*blocks, *languages]),
     ]
@@ -117,7 +118,8 @@ def _study(recipe: Recipe) -> list[Step]:
     every_length = [AllBlocks(study, seq_len) for seq_len in recipe.blocks.seq_len]
     scores = ScoresStep(Models(recipe, [blocks[0] for blocks in study.blocks.values()], study))
     sweep = Sweep(recipe, source, given.guards)
-    return [*every_length, *arms, scores, StudyReport(study, scores), sweep]
+    report = StudyReport(study, [step for step in arms if isinstance(step, Report)], scores)
+    return [*every_length, *arms, scores, report, sweep]
 
 
 def _arm(place: str, recipe: Recipe, all_sources: AllSources, draw: DrawStep) -> list[Step]:

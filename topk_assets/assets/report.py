@@ -4,6 +4,7 @@ Its counts are exact, from the manifests. The rest is from samples of a bounded 
 """
 
 import operator
+from collections.abc import Sequence
 from dataclasses import astuple
 from functools import partial, reduce
 from itertools import groupby
@@ -18,6 +19,7 @@ from topk_assets.assets.report_samples import (
     SourceSample,
     bounds_on_reading,
     choose_examples,
+    count_edits,
     sample_kept,
     sample_source,
     tokenizer_fit,
@@ -28,11 +30,11 @@ from topk_assets.assets.study import Study
 from topk_assets.assets.tokenizer import TokenizerStep
 from topk_assets.engine.graph import Build, Link, Markdown, Metadata, Role, Step
 from topk_assets.engine.manifest import Draft, seal
-from topk_assets.engine.markdown import png
+from topk_assets.engine.markdown import code_span, png
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.recipe.shown import shared_settings
-from topk_assets.report import scores
 from topk_assets.report.findings import (
+    PAGE,
     Coverage,
     Drop,
     Findings,
@@ -41,12 +43,12 @@ from topk_assets.report.findings import (
     SourceFindings,
     WordTotals,
 )
-from topk_assets.report.study import cells
+from topk_assets.report.scores import Scores
 from topk_assets.stories.documents import describe_passages, describe_symbols, dropped_by_reason
 from topk_assets.vocabulary.lexicon import Census, Lexicon
 from topk_assets.vocabulary.rewriter import RULE_SETS
 
-PAGE, PLOT, NOTEBOOK = "report.html", "report/overview.png", "report/page.ipynb"
+PLOT, NOTEBOOK = "report/overview.png", "report/page.ipynb"
 DIGEST = "report/findings.md"
 
 _KS = (30, 100, 200, 300, 500, 1000, 2000, 5000)
@@ -60,12 +62,24 @@ class PageStep(Step):
     group = "insight"
     role = Role.ON_REQUEST
 
-    def write_page(self, folder: Path, page: str) -> None:
+    def __init__(self, inputs: Sequence[Step], scores: ScoresStep | None) -> None:
+        """The scores are an input only if the recipe asks for models, or it would train some."""
+        self.scores = scores if scores and not scores.missing_key else None
+        self.inputs = [*inputs, self.scores] if self.scores else inputs
+
+    def read_scores(self, build: Build) -> Scores | None:
+        return self.scores.read(build) if self.scores else None
+
+    def verdict(self, build: Build) -> Metadata:
+        sentences = (self.read_scores(build) or {}).get("verdict")
+        return {"verdict": Markdown("\n\n".join(map(code_span, sentences)))} if sentences else {}
+
+    def write_page(self, folder: Path, page: str, in_notebook: str) -> None:
         from topk_assets.report.page import as_notebook  # matplotlib is slow to import
 
         (folder / NOTEBOOK).parent.mkdir()
         (folder / PAGE).write_bytes(page.encode())
-        (folder / NOTEBOOK).write_bytes(as_notebook(page).encode())
+        (folder / NOTEBOOK).write_bytes(as_notebook(in_notebook).encode())
 
     def summary(self, build: Build) -> list[str]:
         return [f"Report: {build.store_of(self).root / PAGE}"]
@@ -75,13 +89,19 @@ class PageStep(Step):
 
 
 class Report(PageStep):
-    version = 5
+    version = 6
     description = "One HTML page: where the stories went, and how the kept ones differ."
     kinds = ("python", "matplotlib")
 
-    def __init__(self, recipe: Recipe, stories: Stories, tokenizer: TokenizerStep) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        stories: Stories,
+        tokenizer: TokenizerStep,
+        scores: ScoresStep | None = None,
+    ) -> None:
+        super().__init__([stories, tokenizer], scores)
         self.recipe, self.stories, self.tokenizer = recipe, stories, tokenizer
-        self.inputs = [stories, tokenizer]
         self.settings = _about_the_stories(shared_settings(recipe))
 
     def content(self, build: Build) -> object:
@@ -93,13 +113,15 @@ class Report(PageStep):
         from topk_assets.report.plots import overview_png
 
         findings, folder = self.gather(build), build.store.scratch()
-        self.write_page(folder, render_page(findings))
+        page = render_page(findings, self.read_scores(build))
+        self.write_page(folder, page, page)
         (folder / PLOT).write_bytes(overview_png(findings))
         (folder / DIGEST).write_bytes(as_markdown(findings).encode())
         return seal(folder, main_numbers(findings))
 
     def metadata(self, build: Build) -> Metadata:
         return {
+            **self.verdict(build),
             "findings": Markdown(build.path(self, DIGEST).read_text("utf-8")),
             "plot": Markdown(png("The report's main plot", build.path(self, PLOT).read_bytes())),
             **super().metadata(build),
@@ -111,7 +133,8 @@ class Report(PageStep):
             list(group) for _, group in groupby(stories.story_steps(build), lambda s: s.source)
         ]
         samples = [sample_source(build, stories, steps) for steps in parts]
-        kept = sample_kept(list(stories.story_files(build, "train")))
+        files = list(stories.story_files(build, "train"))
+        kept = sample_kept(files)
         settings = _about_the_stories(stories.all_sources.settings())
         totals = build.facts(stories)
         words = WordTotals(*(totals.get(f"words_{what}", 0) for what in WordTotals._fields))
@@ -124,12 +147,14 @@ class Report(PageStep):
             name=recipe.name,
             sources=list(map(partial(self._describe, build), parts, samples)),
             is_mix=recipe.is_mix,
+            arm=self.place,
             kept_train=totals["kept_train"],
             passages=passages,
             deduplicated=recipe.clean.deduplicate,
             coverage=_coverage(build, lexicon, samples) if lexicon else None,
             words=words if lexicon else None,
             hidden=kept.hidden if lexicon else None,
+            edited=count_edits(files, rewriter) if rewriter else None,
             examples=choose_examples(kept.stories, rewriter) if rewriter else [],
             tokenizer=tokenizer_fit(build, self.tokenizer, kept.stories),
             recipe=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
@@ -178,32 +203,28 @@ class Report(PageStep):
 
 
 class StudyReport(PageStep):
-    description = "One HTML page with the arms side by side."
+    version = 2
+    description = "One HTML page with the arms side by side, which links to the page of each."
 
-    def __init__(self, study: Study, scores: ScoresStep) -> None:
-        self.study, self.inputs, self.settings = study, [study], study.recipe.name
-        self.scores = scores
+    def __init__(self, study: Study, arms: Sequence[Report], scores: ScoresStep) -> None:
+        super().__init__([study, *arms], scores)
+        self.study, self.arms, self.settings = study, arms, study.recipe.name
+        self.source = study.counts.source
 
-    def content(self, build: Build) -> str | None:
-        return build.fingerprint(self.scores) if build.is_current(self.scores) else None
+    def content(self, build: Build) -> object:
+        return astuple(self.source.credit(build))
 
     def make(self, build: Build) -> Draft:
-        from topk_assets.report.page import render  # matplotlib is slow to import
+        from topk_assets.report.page import render_study  # matplotlib is slow to import
 
-        study, folder = self.study.read(build), build.store.scratch()
-        page = render(
-            "study.jinja",
-            name=self.study.recipe.name,
-            study=study,
-            cells=cells(study),
-            scores=self.scores.read(build) if self.content(build) else None,
-            shown=scores,
-        )
-        self.write_page(folder, page)
+        name, folder = self.study.recipe.name, build.store.scratch()
+        study, scores = self.study.read(build), self.read_scores(build)
+        self.write_page(folder, *render_study(name, self.source.credit(build), study, scores))
         return seal(folder, {})
 
     def metadata(self, build: Build) -> Metadata:
-        return self.study.metadata(build) | super().metadata(build)
+        pages = {f"{arm.place}_page": link_to(build.path(arm, NOTEBOOK)) for arm in self.arms}
+        return self.verdict(build) | self.study.metadata(build) | super().metadata(build) | pages
 
 
 def _about_the_stories(settings: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ few, for what was hidden, the edits and the tokens.
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,15 +25,17 @@ from topk_assets.engine.graph import Build, Facts
 from topk_assets.engine.story_files import SPLITS
 from topk_assets.engine.texts import Array, as_texts, count_words
 from topk_assets.recipe import SourceSpec, VocabularySpec
-from topk_assets.report.findings import Example, Hidden, Skew, Stretch, TokenizerFit
+from topk_assets.report.findings import Edited, Example, Hidden, Skew, Stretch, TokenizerFit
 from topk_assets.sources.rows import RowRange
 from topk_assets.sources.sampling import sample_stories, some_of
 from topk_assets.sources.source import Source
 from topk_assets.stories.api import rewrite_with
 from topk_assets.stories.judge import Judge
 from topk_assets.tokens.encode import encoder_for, evaluate
+from topk_assets.vocabulary.edits import Outcome
 from topk_assets.vocabulary.lexicon import Census
 from topk_assets.vocabulary.rewriter import Rewriter
+from topk_assets.vocabulary.substitutes.choose import NAME_RULE
 
 RUNS = 32  # shared among the sources
 RUN_ROWS = 1000
@@ -43,6 +46,7 @@ _LEAST_RUNS = 8  # of each source of a mix
 _Run = tuple[RowRange, list[Path]]
 
 STORIES_COUNTED = 100_000
+_STORIES_REWRITTEN = 5000
 _STORIES, _RUNS = 256, 32
 _CHARACTERS_READ = 20_000
 _CHARACTERS_SHOWN = 1500
@@ -50,6 +54,7 @@ _CANDIDATES = 32
 _EXAMPLES = 3
 _LEMMAS_SHOWN = 30
 _TOKENS_SHOWN = 120
+_WORD = re.compile(r"\w+(?:['-]\w+)*")
 
 
 @dataclass(frozen=True)
@@ -195,7 +200,6 @@ def sample_kept(files: list[Path]) -> KeptSample:
     for _, table in sample_stories(files, STORIES_COUNTED, ["unk_lemmas"]):
         counted += len(table)
         lemmas.update(pc.list_flatten(table["unk_lemmas"]).to_pylist())
-    ranked = sorted(lemmas.items(), key=lambda pair: (-pair[1], pair[0]))
     stories = [
         SampledStory(
             f"Story {row['id']} in {path.name}",
@@ -205,7 +209,36 @@ def sample_kept(files: list[Path]) -> KeptSample:
         for path, table in sample_stories(files, _STORIES, ["id", "original", "text"], _RUNS)
         for row in table.to_pylist()
     ]
-    return KeptSample(Hidden(ranked[:_LEMMAS_SHOWN], counted), stories)
+    return KeptSample(Hidden(_commonest(lemmas), counted), stories)
+
+
+def count_edits(files: list[Path], rewriter: Rewriter) -> Edited:
+    """Edits are not stored, so some stories are rewritten again. One counts only if that gives its
+    stored text, which a retold story, or a passage without the rest of its own, may not."""
+    counted, deleted, replaced = 0, Counter[str](), Counter[str]()
+    for _, table in sample_stories(files, _STORIES_REWRITTEN, ["original", "text"]):
+        table = table.filter(pc.less_equal(pc.binary_length(table["original"]), _CHARACTERS_READ))
+        if not len(table):
+            continue
+        again = rewriter.rewrite(as_texts(table["original"].to_pylist()), keep_dropped=True)
+        is_same = np.asarray(pc.equal(again.stories["text"], table["text"].combine_chunks()))
+        counted += int(is_same.sum())
+        edits, texts = again.edits, [text.encode() for text in again.prepared.to_pylist()]
+        is_listed = np.isin(edits.outcomes, (Outcome.DELETED, Outcome.SUBSTITUTED))
+        for at in np.flatnonzero(is_listed & is_same[edits.rows]):
+            change = edits.change(edits.change_ids[at])
+            old = texts[edits.rows[at]][edits.starts[at] : edits.ends[at]].decode()
+            if change.outcome is Outcome.DELETED:
+                words = _WORD.findall(old.lower())  # an "and" beside the word may go with it
+                deleted.update(word for word in words if word not in rewriter.rules.lexicon.forms)
+            else:
+                edit = f"{old} → {change.text}"
+                replaced[edit if change.rule == NAME_RULE else edit.lower()] += 1
+    return Edited(_commonest(deleted), _commonest(replaced), counted)
+
+
+def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:_LEMMAS_SHOWN]
 
 
 def choose_examples(stories: list[SampledStory], rewriter: Rewriter) -> list[Example]:
@@ -254,7 +287,8 @@ def tokenizer_fit(
     facts, texts = build.facts(tokenizer), [story.text for story in stories]
     encoder = encoder_for(tokenizer.read(build))
     split = facts["measured_on"]
-    if not split:  # in a mix, a given tokenizer comes before any story
+    # In a mix, a given tokenizer comes before any story. A study's was measured on no arm's text.
+    if not split or tokenizer.place:
         split = "train"
         facts = evaluate(
             encoder, texts, tokenizer.lexicon.read(build).forms if tokenizer.lexicon else ()

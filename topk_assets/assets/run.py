@@ -21,6 +21,7 @@ from topk_assets.assets.draw import DrawStep
 from topk_assets.assets.last_build import make_way, note_of, refuse_other_build, write_note
 from topk_assets.assets.leaks import LeakGuards
 from topk_assets.assets.models import Models
+from topk_assets.assets.report import PageStep
 from topk_assets.assets.source import OnlySource, SourceStep, prune_source_cache
 from topk_assets.assets.stories import Stories
 from topk_assets.assets.sweep import Row, Sweep
@@ -107,6 +108,7 @@ class Run(ExitStack):
         wanted = [step for step in wanted if step not in self._made]
         if not wanted:
             return
+        wanted += [step for step in self.renewed_with(with_upstream(wanted)) if step not in wanted]
         needed = with_upstream(wanted)
         for step in needed:
             step.prepare()
@@ -136,6 +138,16 @@ class Run(ExitStack):
             lines = list(step.summary(self.build)) if step.role is not Role.INPUT else []
             if lines and lines[0] not in self._summary:  # a study's lengths share one
                 self._summary += lines
+
+    def renewed_with(self, made: Sequence[Step]) -> list[Step]:
+        """The folder's report, if it shows scores among `made`. It follows them, and stays."""
+        page = self.steps.get("report")
+        follows = isinstance(page, PageStep) and page.scores in made
+        return (
+            [page]
+            if page and follows and page.name in Store(self.recipe.folder).installed()
+            else []
+        )
 
     def deliver(self, step: Delivery) -> Delivered:
         """After `make`."""
@@ -169,9 +181,7 @@ class Run(ExitStack):
 
 
 def _waits(step: Step, models: Sequence[Models]) -> bool:
-    """For the models, if there are any. A report shows their scores."""
-    is_needed_first = any(step in each.upstream for each in models)
-    return bool(models) and step.role is Role.ON_REQUEST and not is_needed_first
+    return any(each in (step, *step.upstream) for each in models)
 
 
 @contextmanager

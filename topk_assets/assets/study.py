@@ -163,7 +163,7 @@ class WordCounts(Step):
 
     def __init__(self, recipe: Recipe, source: OnlySource) -> None:
         assert recipe.vocabulary
-        self.spec, self.sources = recipe.vocabulary, [source]
+        self.spec, self.source, self.sources = recipe.vocabulary, source, [source]
         self.sample = SourceRows(recipe, source)
         self.settings = self.spec.rules, self.spec.lexicon_sample, self.sample.settings
 

@@ -94,11 +94,15 @@ def _declare(assets: RecipeAssets, step: Step) -> dg.AssetsDefinition | dg.Asset
         with session.working(context, assets.recipe) as run:
             own = run.steps[step.key]
             selected = [*_selected(context, assets, run), own]
-            if run.recipe.folder == assets.recipe.folder:
-                results = _materialize(context, assets, run, selected, own)
-            else:
-                results = _try_out(context, assets, run, selected, own)
+            is_trial = run.recipe.folder != assets.recipe.folder
+            results = (_try_out if is_trial else _materialize)(context, assets, run, selected, own)
         yield from results
+        # A report's record points to that of its scores, so it comes after the result.
+        renewed = [each for each in run.renewed_with([own]) if each not in selected]
+        if renewed and not is_trial:
+            with session.working(context, assets.recipe):
+                for each in with_upstream(renewed):
+                    Records(context, run, assets.prefix).log(each)
 
     return cast(dg.AssetsDefinition, materialize)
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from topk_assets.engine.texts import Array
 
+PAGE = "report.html"
+
 _LEAST_EXPECTED = 5  # uses in the kept stories; rarer words would top the lists by chance
 _WORDS_SHOWN = 15
 _BAND_ENDS = (0.2, 0.4, 0.6, 0.8, 0.9)  # the last fifth is halved, as it holds the long tail
@@ -73,6 +75,14 @@ class Hidden:
     counted: int  # stories
 
 
+class Edited(NamedTuple):
+    """The commonest edits, each with the number of times that it was made."""
+
+    deletions: list[tuple[str, int]]
+    substitutions: list[tuple[str, int]]  # such as "puppy → dog"
+    counted: int  # stories
+
+
 class WordTotals(NamedTuple):
     """Over all the kept stories."""
 
@@ -123,12 +133,14 @@ class Findings:
     name: str
     sources: list[SourceFindings]
     is_mix: bool
+    arm: str  # of a study, or empty
     kept_train: int
     passages: PassageTotals | None
     deduplicated: bool
-    coverage: Coverage | None  # these four need a vocabulary
+    coverage: Coverage | None  # these five need a vocabulary
     words: WordTotals | None
     hidden: Hidden | None
+    edited: Edited | None
     examples: list[Example]
     tokenizer: TokenizerFit
     recipe: str  # as YAML

@@ -6,33 +6,76 @@ Where the page cannot be opened, its main findings are given as numbers and as M
 import base64
 import html
 import json
+import re
 from collections.abc import Iterator
+from functools import partial
 from importlib import resources
+from urllib.parse import quote
 
 import jinja2
 
 from topk_assets.engine.markdown import code_span
+from topk_assets.publish.cards import Credit
 from topk_assets.report import plots
-from topk_assets.report.findings import Findings, SourceFindings
+from topk_assets.report import scores as tables
+from topk_assets.report.findings import PAGE, Findings, SourceFindings
 from topk_assets.report.plots import percent
+from topk_assets.report.scores import Scores
+from topk_assets.report.study import Study, cells
 
 _LEMMAS_SHOWN = 10
 
 
-def render_page(findings: Findings) -> str:
-    return render("page.jinja", report=findings)
+def render_page(findings: Findings, scores: Scores | None = None) -> str:
+    drawn = scores and plots.score_svgs(scores)
+    return _render("page.jinja", report=findings, scores=scores, drawn=drawn)
 
 
-def render(name: str, /, **values: object) -> str:
+def render_study(name: str, source: Credit, study: Study, scores: Scores | None) -> tuple[str, str]:
+    """The page, and the same without links to the arms' pages, for a viewer that has no files.
+
+    An arm goes by its dataset's name, as it does in the scores and on its own page.
+    """
+    folders = {f"{name}-{arm['name']}": arm["name"] for arm in study["arms"]}
+    arms = [arm | {"name": named} for named, arm in zip(folders, study["arms"], strict=True)]
+    study = {**study, "arms": arms}
+    render = partial(
+        _render,
+        "study.jinja",
+        name=name,
+        source=source,
+        study=study,
+        control=next((arm["name"] for arm in arms if arm["k"] is None), None),
+        cells=cells(study),
+        scores=scores,
+        drawn=scores and plots.score_svgs(scores),
+    )
+    links = {named: f"{quote(folder)}/{PAGE}" for named, folder in folders.items()}
+    return render(links=links), render(links={})
+
+
+def _render(name: str, /, **values: object) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"n": "{:,}".format, "percent": percent, "uri": data_uri}
-    template, css = (
-        resources.files(__package__).joinpath(each).read_text("utf-8")
-        for each in (name, "page.css")
-    )
-    return environment.from_string(template).render(**values, css=css, plots=plots)
+    environment.filters["figure_and_spread"] = _figure_and_spread
+    css = resources.files(__package__).joinpath("page.css").read_text("utf-8")
+    return environment.get_template(name).render(**values, css=css, plots=plots, tables=tables)
+
+
+def _figure_and_spread(cell: str) -> tuple[str, str]:
+    """The spread goes on a line of its own, which halves a table's width.
+
+    >>> _figure_and_spread("2.5 (2.4 to 2.6)"), _figure_and_spread("1,000")
+    (('2.5', '(2.4 to 2.6)'), ('1,000', ''))
+    """
+    figure, *spread = re.split(r" (?=[(\[])", cell, maxsplit=1)
+    return figure, "".join(spread)
 
 
 def as_notebook(page: str) -> str:
@@ -126,3 +169,8 @@ def _of_words(findings: Findings) -> Iterator[str]:
         listed = ", ".join(f"{code_span(lemma)} ({stories:,})" for lemma, stories in top)
         among = f"{hidden.counted:,} kept training stories"
         yield f"Most often hidden, with how many of {among} hid each: {listed}."
+    if edited := findings.edited:
+        for title, counts in ("deleted", edited.deletions), ("replaced", edited.substitutions):
+            listed = ", ".join(f"{code_span(each)} ({n:,})" for each, n in counts[:_LEMMAS_SHOWN])
+            if listed:
+                yield f"Most often {title}, in {edited.counted:,} of those stories: {listed}."

@@ -39,6 +39,16 @@ def study(tmp_path_factory):
     return out
 
 
+def test_the_report_trains_nothing_and_each_arm_has_a_page_of_its_own_figures(study):
+    assert not (study / "models").exists()
+    page, fits = (study / "report.html").read_text(), set()
+    for arm in ARMS:
+        assert f'href="{arm}/report.html"' in page
+        own = (study / arm / "report.html").read_text()
+        fits.add(own.partition("</b>tokens a story")[0].rpartition(">")[2])
+    assert len(fits) == len(ARMS)
+
+
 def ids(arm, split):
     return sorted({*kept(arm, split, "id")})
 

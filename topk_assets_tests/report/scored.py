@@ -34,6 +34,7 @@ def made_up_scores(names=("s-k100", "s-control"), seeds=2):
             for n, (word, count) in enumerate(WORDS.items())
         }
         about = {"name": f"{name}-{seed}", "dataset": name, "seed": seed, "tokenizer": "t"}
+        about["size"] = "tiny"
         return about | along[-1] | {"curve": curve, "checkpoints": along, "words": words}
 
     return {

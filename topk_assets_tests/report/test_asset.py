@@ -11,7 +11,7 @@ import pytest
 
 from topk_assets.engine.store import verify
 from topk_assets.report.page import render_page
-from topk_assets_tests.definitions.instance import materialize
+from topk_assets_tests.definitions.instance import materialize, not_fresh, recorded
 from topk_assets_tests.helpers import recipe_for
 
 
@@ -54,3 +54,20 @@ def test_the_asset_carries_the_findings_the_plot_and_the_page(findings, tmp_path
         assert str(tmp_path) not in text
         assert metadata["words_deleted"].value == findings.words.deleted > 0
         assert metadata["coverage"].value == pytest.approx(findings.coverage.covered, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_scoring_renews_the_report_in_the_folder_and_in_dagster(project):
+    pytest.importorskip("torch", reason="needs the models extra: run `make readers`")
+    out, pages = project / "out", []
+    with dg.DagsterInstance.get() as instance:
+        materialize(recipe_for(out, val_frac=0.2), "report", instance=instance)
+        assert not (out / "models").exists()
+        for tokens in 1000, 2000:
+            recipe = recipe_for(out, val_frac=0.2, model={"tokens": tokens})
+            assert ("report", None) in not_fresh([recipe], ignoring=())
+            materialize(recipe, "scores", instance=instance)
+            assert not_fresh([recipe], ignoring=("hub_", "sweep")) == set()
+            pages.append((out / "report.html").read_text("utf-8"))
+    assert "trained on 1,000 tokens" in pages[0] and "trained on 2,000 tokens" in pages[1]
+    assert verify(out)[1] == [] and len(recorded("report")) == 3

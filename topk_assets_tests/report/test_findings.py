@@ -173,3 +173,20 @@ def test_skew_in_length_and_in_words():
     ]
     assert [(rate.word, rate.ratio) for rate in skew.over] == [("cat", 2)]
     assert [(rate.word, rate.ratio) for rate in skew.under] == [("dragon", 0), ("dog", 0.9)]
+
+
+def test_the_commonest_deletions_and_substitutions_are_listed(tmp_path):
+    (tmp_path / "words.txt").write_text(
+        "\n".join(["the", "a", "dog", "cat", "see", "and", "be", "happy"])
+    )
+    stories = [
+        "The shiny puppy saw a cat.",
+        "A puppy saw the soft and shiny cat. The puppy was happy.",
+        "The kitten saw a dog.",
+    ]
+    vocabulary = {"lexicon": str(tmp_path / "words.txt"), "substitute": "broader"}
+    source = write_jsonl(tmp_path / "stories.jsonl", stories)
+    found = findings_of(tmp_path / "out", source=source, vocabulary=vocabulary, val_frac=0)
+    assert found.edited.deletions == [("shiny", 2), ("soft", 1)]
+    assert found.edited.substitutions == [("puppy → dog", 3), ("kitten → cat", 1)]
+    assert (found.edited.counted, found.words.deleted, found.words.substituted) == (3, 3, 4)

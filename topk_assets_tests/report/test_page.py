@@ -8,10 +8,12 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
-from topk_assets.report.findings import Drop, Example, Hidden, Shortfall, Stretch, WordRate
-from topk_assets.report.page import as_markdown, render_page
+from topk_assets.publish.cards import Credit
+from topk_assets.report.findings import Drop, Edited, Example, Hidden, Shortfall, Stretch, WordRate
+from topk_assets.report.page import as_markdown, render_page, render_study
 from topk_assets_tests.helpers import STORIES, write_jsonl
 from topk_assets_tests.report.builds import findings_of
+from topk_assets_tests.report.scored import made_up_scores
 
 MARKUP = (
     '</pre></title>"><script>document.title="ran"</script><img src="missing.png"> '
@@ -34,7 +36,7 @@ def show(tmp_path_factory):
         requests.clear()
         page.goto(file.as_uri())
         assert requests == [file.as_uri()]
-        assert page.locator("script").count() == 0 and page.title().endswith("data report")
+        assert page.locator("script").count() == 0 and page.title().endswith(" report")
         drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
         assert drawn == [True] * plots
         return page
@@ -62,6 +64,7 @@ def test_the_page_shows_its_figures(findings, show):
         "words": f"{words.hidden:,}\nhidden, which is {words.hidden / words.kept:.1%}\n"
         f"{words.deleted:,}\ndeleted",
         "hidden": f"{lemma}\t{stories}",
+        "deleted": "{}\t{}".format(*findings.edited.deletions[0]),
         "skew": f"keeps {shortest.rate:.1%} of the stories of up to {shortest.longest} words",
         "tokenizer": f"{findings.tokenizer.facts['tokens_per_word']}\ntokens a word",
         "recipe": findings.sources[0].revision,
@@ -100,6 +103,7 @@ def as_a_mix_full_of(text, findings, reason):
         is_mix=True,
         sources=[source],
         hidden=Hidden([(text, 1)], 1),
+        edited=Edited([(text, 1)], [], 1),
         examples=[Example(text, [Stretch(text, text), Stretch(text, text, "rule")])],
         tokenizer=replace(findings.tokenizer, tokens=[text]),
         recipe=text,
@@ -109,7 +113,7 @@ def as_a_mix_full_of(text, findings, reason):
 @pytest.mark.slow
 def test_every_text_stays_text_in_the_page_and_the_plots(findings, show):
     marked = as_a_mix_full_of(MARKUP, findings, reason=r"$\frac{$")
-    assert show(render_page(marked), plots=3).text_content("body").count(MARKUP) == 19
+    assert show(render_page(marked), plots=3).text_content("body").count(MARKUP) == 20
 
 
 @pytest.mark.slow
@@ -118,14 +122,40 @@ def test_every_text_stays_text_in_the_page_and_the_plots(findings, show):
 def test_no_width_scrolls_sideways_or_shrinks_the_plots_text(findings, show, long_word):
     text = render_page(as_a_mix_full_of(long_word, findings, long_word) if long_word else findings)
     for width in 360, 390, 799, 800, 1280:
-        page = show(text, plots=3, width=width)
-        assert page.evaluate("document.documentElement.scrollWidth") == width
-        for uri, pixels in page.evaluate(
-            "[...document.images].map(image => [image.currentSrc, image.width])"
-        ):
-            svg = base64.b64decode(uri.partition(",")[2]).decode()
-            points = float(re.search(r'width="([\d.]+)pt"', svg)[1])
-            assert 9 * pixels / points >= 10  # the plots' 9-point text, in pixels
+        check_that_all_fits(show(text, plots=3, width=width), width)
+
+
+def check_that_all_fits(page, width):
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    ends = "[...document.querySelectorAll('body, td')].map(e => e.getBoundingClientRect().right)"
+    body, *cells = page.evaluate(ends)
+    assert max(cells) <= body
+    for uri, pixels in page.evaluate(
+        "[...document.images].map(image => [image.currentSrc, image.width])"
+    ):
+        svg = base64.b64decode(uri.partition(",")[2]).decode()
+        points = float(re.search(r'width="([\d.]+)pt"', svg)[1])
+        assert 9 * pixels / points >= 10  # the plots' 9-point text, in pixels
+
+
+@pytest.mark.slow
+def test_a_studys_page_opens_with_the_verdict_and_fits_any_width(show):
+    name, ks = "a-rather-long-name-for-a-study", {"k100": 100, "k300": 300, "control": None}
+    split = {"stories": 1_000_000, "tokens": 200_000_000, "blocks": {"512": 390_625}}
+    skew = {"word_distance": 0.1, "over": {"tim": 1.5}, "under": {"says": 0.1}}
+    alike = {"train": split, "validation": split, "placeholder_share": 0, "mean_words": 150}
+    arms = [{"name": arm, "k": k, "skew": skew, **alike} for arm, k in ks.items()]
+    names = [f"{name}-{arm}" for arm in ks]
+    scores = made_up_scores(names) | {"verdict": [MARKUP]}
+    source = Credit("some/stories", "abc", None, None, None)
+    text, in_notebook = render_study(name, source, {"match": "tokens", "arms": arms}, scores)
+    for width in 390, 800, 1920:
+        check_that_all_fits(page := show(text, plots=3, width=width), width)
+    assert page.locator("section h2 + * li").first.text_content() == MARKUP
+    assert "some/stories" in page.inner_text("header") and "<a " not in in_notebook
+    links = {a.inner_text(): a.get_attribute("href") for a in page.locator("a").all()}
+    assert links == {f"{name}-{arm}": f"{arm}/report.html" for arm in ks}
+    assert set(re.findall(r"\S*control", page.inner_text("body"))) == {names[-1]}
 
 
 def test_users_text_stays_text_in_markdown(findings):
