@@ -25,11 +25,11 @@ if TYPE_CHECKING:  # the Hub's client is slow to import
 log = logging.getLogger(__name__)
 
 Files = dict[str, Path | bytes]
-_TOKENIZER_FILE = (
+TOKENIZER_FILE = (
     r"tokenizer\.(json|pkl|model)|token_bytes\.pt"
     r"|(tokenizer_config|tokenizer_stats|special_tokens_map|added_tokens|lexicon)\.json"
 )
-_BLOCK_FILE = rf"(train|validation)-[^/]*\.parquet|meta\.json|tokenizer/({_TOKENIZER_FILE})"
+_BLOCK_FILE = rf"(train|validation)-[^/]*\.parquet|meta\.json|tokenizer/({TOKENIZER_FILE})"
 
 
 def repos(
@@ -136,7 +136,7 @@ class HubStories(HubRepo):
 
 class HubTokenizer(HubRepo):
     name, holds, suffix, kind = "hub_tokenizer", "The tokenizer", "-tokenizer", "model"
-    claimed = _TOKENIZER_FILE
+    claimed = TOKENIZER_FILE
 
     def __init__(self, recipe: Recipe, all_sources: AllSources, tokenizer: TokenizerStep) -> None:
         super().__init__(recipe, all_sources)

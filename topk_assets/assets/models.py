@@ -5,17 +5,28 @@ model's folder is named after its data and settings, and `models.json` lists the
 """
 
 import json
+import logging
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from topk_assets.assets.blocks import Blocks
+from topk_assets.assets.hub import TOKENIZER_FILE
 from topk_assets.engine.graph import Build, Metadata, Role, Step
 from topk_assets.engine.manifest import Draft, fingerprint, seal
+from topk_assets.engine.store import Store
 from topk_assets.models import require_extra
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.sections import ModelSpec
 
+log = logging.getLogger(__name__)
+
 _MODELS = "models.json"
+_MODEL_FILE = re.compile(
+    r"(checkpoints/\d+/)?((training|config|generation_config)\.json|model\.safetensors"
+    rf"|curve\.csv|trained_on\.npy|{TOKENIZER_FILE})"
+)
 
 
 class OfModels(Step):
@@ -32,7 +43,9 @@ class Models(OfModels):
         self.recipe, self.blocks, self.inputs = recipe, blocks, [*blocks, *others]
         self.spec = recipe.model or ModelSpec()
         self.missing_key = "" if recipe.model or recipe.scores else "model"
-        self.settings = self.spec.model_dump()
+        # Without checkpoints, the fingerprint and the folders' names are those of release 2.
+        self._kept = {"checkpoints": self.spec.checkpoints} if self.spec.checkpoints else {}
+        self.settings = self.spec.model_dump(exclude={"checkpoints"}) | self._kept
         self._listed: list[dict[str, Any]] = []
 
     def train(self, build: Build) -> None:
@@ -41,17 +54,21 @@ class Models(OfModels):
 
         trainings, tokens, self._listed = {}, self.spec.tokens, []
         for blocks in self.blocks:
+            data = build.path(blocks, blocks.name)
             for seed in self.spec.seeds:
-                training = Training(build.path(blocks, blocks.name), self.spec.size, tokens, seed)
-                run, tokens = training.record.run, training.record.tokens  # the same for every arm
+                training = Training(data, self.spec.size, tokens, seed, self.spec.checkpoints)
+                tokens = training.record.tokens  # the same for every arm
+                run = training.record.run | self._kept
                 name = f"{self.spec.size}-seed{seed}-{fingerprint(self.version, run)[:8]}"
                 folder = f"models/{blocks.place}-{name}" if blocks.place else f"models/{name}"
                 trainings[folder] = training
                 self._listed.append({"folder": folder, "arm": blocks.place or None, **run})
 
         with build.unlocked():
-            for folder, training in trainings.items():
-                training.run(build.store.root / folder)
+            for number, (folder, training) in enumerate(trainings.items(), 1):
+                doing = f"model {number} of {len(trainings)}"
+                log.info(f"{doing}: {folder}")
+                training.run(build.store.root / folder, doing)
 
     def prepare(self) -> None:
         require_extra("The `model` asset")
@@ -72,3 +89,19 @@ class Models(OfModels):
 
     def metadata(self, build: Build) -> Metadata:
         return {"folders": self.folders(build)}
+
+
+def model_files(store: Store) -> dict[str, Path]:
+    """What training wrote for the models that `models.json` lists, and nothing put beside it."""
+    if not store.installed().get("model") or not (store.root / _MODELS).is_file():
+        return {}
+    files = {}
+    for listed in json.loads((store.root / _MODELS).read_bytes()):
+        folder = store.root / listed["folder"]
+        if not (folder / "model.safetensors").is_file() or (folder / "checkpoint.pt").exists():
+            log.warning("%s is missing or unfinished, so it is not copied.", folder)
+            continue
+        for path in sorted(folder.rglob("*")):
+            if _MODEL_FILE.fullmatch(path.relative_to(folder).as_posix()):
+                files[path.relative_to(store.root).as_posix()] = path
+    return files

@@ -30,7 +30,7 @@ from topk_assets.engine.cluster import Cluster
 from topk_assets.engine.errors import NO_ROOM, TopkError, explain_disk_errors
 from topk_assets.engine.graph import Build, Delivered, Delivery, Role, Step, with_upstream
 from topk_assets.engine.paths import write_whole
-from topk_assets.engine.store import Store, find_strays
+from topk_assets.engine.store import EARLIER_SCORES, Store, find_strays
 from topk_assets.engine.workers import Processes, Workers
 from topk_assets.recipe import HubSpec, Recipe
 
@@ -42,16 +42,23 @@ def build_recipe(
     *,
     upload: bool = False,
     report: bool = False,
+    train: bool = False,
     spare_others: bool = False,
     record: Callable[[Run, list[Step]], None] | None = None,
 ) -> None:
-    """What `topk build` does. `record` is given the finished run, and the steps that it wanted."""
+    """What `topk build` does, and `topk train` with a recipe.
+
+    `record` is given the finished run, and the steps that it wanted.
+    """
     if report and recipe.reads_ids:
         raise TopkError("Files of ids hold no stories to report on. Leave out --report.")
+    if train and recipe.reads_ids:
+        raise TopkError("Files of ids hold no stories to score on. Give `topk train` the blocks.")
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
     run = Run(recipe, spare_others=spare_others)
-    wanted = products(run.steps.values()) + ([run.steps["report"]] if report else [])
+    asked_for = (["model", "scores"] if train else []) + (["report"] if report else [])
+    wanted = products(run.steps.values()) + [run.steps[key] for key in asked_for]
     copies = [step for step in deliveries(run.steps.values()) if upload or step.group != "hub"]
     with run:
         try:
@@ -270,7 +277,7 @@ def _keep_scores(build: Build, store: Store, steps: list[Step]) -> None:
         return
     if any(s.name == "scores" and build.fingerprint(s) == scores.fingerprint for s in steps):
         return
-    folder = store.root / "earlier-scores" / scores.fingerprint[:8]
+    folder = store.root / EARLIER_SCORES / scores.fingerprint[:8]
     models = installed.get("model")
     for file in (*scores.files, *(models.files if models else ())):
         if (store.root / file).exists() and not (folder / file).exists():

@@ -92,7 +92,7 @@ def build(
     if no_upload:
         settings.pop("mirror", None)
 
-    _run(
+    run_recipe(
         _validated(settings, file),
         upload=bool(upload or given.get("hub.user") or given.get("hub.public")) and not no_upload,
         report=report,
@@ -100,14 +100,15 @@ def build(
     )
 
 
-def _run(recipe: "Recipe", *, upload: bool, report: bool, spare_others: bool) -> None:
+def run_recipe(recipe: "Recipe", **choices: bool) -> None:
+    """`choices` are those of `build_recipe`."""
     from topk_assets.assets.run import build_recipe
 
     home = os.environ.get("DAGSTER_HOME")
     if home and not (os.path.isabs(home) and os.path.isdir(home)):
         raise TopkError(f"DAGSTER_HOME is {home}. Set it to an existing, absolute folder.")
     record = _record_in_dagster if home else None
-    build_recipe(recipe, upload=upload, report=report, spare_others=spare_others, record=record)
+    build_recipe(recipe, record=record, **choices)
 
 
 def _record_in_dagster(run: "Run", wanted: list["Step"]) -> None:

@@ -1,12 +1,15 @@
 """`topk train` and `topk generate`."""
 
 import json
+import re
 import shlex
 from typing import Annotated
 
 import typer
 
-from topk_assets.cli.flags import AsJson, command_with, given_in, switch
+from topk_assets.cli.build import run_recipe
+from topk_assets.cli.flags import AsJson, apply_flags, command_with, given_flags, given_in, switch
+from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path
 from topk_assets.engine.progress import printable, show_log
 from topk_assets.models import require_extra
@@ -18,20 +21,51 @@ TrainCommand = command_with("model.*")
 
 def train(
     context: typer.Context,
-    data: Annotated[str, typer.Argument(help="A build, or a blocks folder.")],
-    out: Annotated[str, typer.Option(help="A new folder. Give the same one again to resume.")],
-    seed: Seed = 0,
+    data: Annotated[str, typer.Argument(help="A build or a blocks folder; or a recipe.")],
+    out: Annotated[
+        str | None,
+        typer.Option(help="A new folder, or the same one to resume. For a recipe, its `out`."),
+    ] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=2**63 - 1, help="Seed of all that is random.", show_default="0, or `seeds`"
+        ),
+    ] = None,
+    report: Annotated[bool, switch("--report", "For a recipe, also write report.html.")] = False,
+    no_upload: Annotated[bool, switch("--no-upload", "Skip a recipe's mirror.")] = False,
 ) -> None:
-    """Train a small model, and save it for AutoModelForCausalLM."""
+    """Train a small model. Given a recipe, build it, then train and score all its models."""
+    from topk_assets.recipe import read_settings, recipe_from
     from topk_assets.recipe.sections import ModelSpec
 
-    spec = ModelSpec.from_settings(given_in("model", context), origin="The flags")
     require_extra("topk train")
+    show_log()
+    if _is_recipe(data):
+        settings, given = read_settings(local_path(data)), given_flags(context)
+        given |= {} if seed is None else {"model.seeds": [seed]}
+        apply_flags(settings, given | ({"out": out} if out else {}))
+        if no_upload:
+            settings.pop("mirror", None)
+        run_recipe(
+            recipe_from(settings, origin=f"{data} with these flags"), train=True, report=report
+        )
+        return
+    if not out:
+        raise TopkError("Give a folder for the model, as in --out runs/first. Or give a recipe.")
+    if report:
+        raise TopkError(f"--report is for a recipe, and {data} is none. Leave it out.")
+    spec = ModelSpec.from_settings(given_in("model", context), origin="The flags")
     from topk_assets.models.train import Training
 
-    show_log()
-    Training(data, spec.size, spec.tokens, seed).run(local_path(out))
+    Training(data, spec.size, spec.tokens, seed or 0, spec.checkpoints).run(local_path(out))
     print(f"The model is in {out}. To try it: {shlex.join(['topk', 'generate', out])}")
+
+
+def _is_recipe(data: str) -> bool:
+    if re.match(r"[A-Za-z][\w+-]+:/", data) or local_path(data).is_dir():
+        return False
+    return data.lower().endswith((".yaml", ".yml")) or local_path(data).is_file()
 
 
 def generate(

@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 
 UNFINISHED = "unfinished"
 SET_ASIDE = "set-aside"
+EARLIER_SCORES = "earlier-scores"
 _MANIFEST = ".manifest.json"
 _TEXT_SUFFIXES = (".md", ".json", ".html", ".txt", ".ipynb", ".metadata")  # people edit these
 
@@ -337,6 +338,11 @@ class _Study(pydantic.BaseModel):
 def arms_of(study: Path) -> list[str]:
     """The smallest k comes first."""
     return [arm.name for arm in read_json(study / STUDY, _Study, "Build the study again.").arms]
+
+
+def arms_in(study: bytes) -> list[str]:
+    """For a study.json that is known to be as it was written."""
+    return [arm.name for arm in _Study.model_validate_json(study).arms]
 
 
 def verify(folder: Path, *, by_size: bool = False) -> tuple[int, list[str]]:

@@ -26,6 +26,7 @@ class Record(pydantic.BaseModel, frozen=True):
     size: str
     tokens: int
     seed: int
+    checkpoints: int = 0
     data_fingerprint: str  # of the train blocks
     dataset: str
     k: int | None

@@ -5,6 +5,7 @@ rewrite. The second is the same under any rules, and for every passage of a stor
 """
 
 import heapq
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from topk_assets.engine.errors import TopkError, explain_unreadable
+from topk_assets.engine.paths import write_whole
 from topk_assets.engine.story_files import read_groups, read_story_ids
 from topk_assets.engine.texts import Array, Texts, hash_texts
 from topk_assets.stories.copies import read_signatures, sign
@@ -42,7 +44,9 @@ def seen_in(build_folder: Path) -> Array | None:
 
 def save_seen(hashes: Array | None, model_folder: Path) -> None:
     if hashes is not None:
-        np.save(model_folder / SEEN_FILE, hashes)
+        content = io.BytesIO()  # NumPy's own error would not say that a disk is full
+        np.save(content, hashes)
+        write_whole(model_folder / SEEN_FILE, content.getvalue())
 
 
 def write_seen(build_folder: Path, model_folder: Path) -> None:

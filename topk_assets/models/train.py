@@ -2,6 +2,7 @@
 
 AdamW, a warm-up over the first 5% of the steps, then a straight fall to zero. Nothing but the first
 weights and the order of the blocks is random, so on a CPU a resumed run ends as an unbroken one.
+A step reads nothing back from the device, so that a GPU never waits for Python.
 """
 
 import io
@@ -20,10 +21,13 @@ import transformers
 from safetensors import SafetensorError
 
 from topk_assets.engine.errors import TopkError, explain_disk_errors
+from topk_assets.engine.manifest import manifest_paths
 from topk_assets.engine.progress import Progress
 from topk_assets.loader import TorchBlockLoader
 from topk_assets.loader.cache import Address, open_blocks
+from topk_assets.models.curve import Curve, log_spaced
 from topk_assets.models.network import DEVICE, RECORD_FILE, Record, without_bars
+from topk_assets.models.seen import SEEN_FILE, save_seen, seen_in
 from topk_assets.publish.cards import rewriting_of
 from topk_assets.tokens.files import JSON_FILE, TokenizerFiles
 from topk_assets.vocabulary.lexicon import LEXICON_FILE, lexicon_in
@@ -46,14 +50,19 @@ SIZES = {
 }
 _MOST_PASSES = 20  # over the data, unless a budget is given
 _LONGEST_BLOCK = 1 << 16  # a step holds at least one block, and its logits
-_SECONDS_A_CHECKPOINT = 15
-_CHECKPOINT, _LOCK = "checkpoint.pt", ".lock"
+_SECONDS_A_STATE = 15
+_STATE, _LOCK = "checkpoint.pt", ".lock"  # the state is what a run resumes from
+_CURVE, _CHECKPOINTS = "curve.csv", "checkpoints"
+_ON_GPU = DEVICE == "cuda"
+_IN_BF16 = _ON_GPU and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 class Training:
     """Making one reads all that it needs, so the dataset may be rebuilt while it runs."""
 
-    def __init__(self, data: Address, size: str, tokens: int | None, seed: int) -> None:
+    def __init__(
+        self, data: Address, size: str, tokens: int | None, seed: int, checkpoints: int = 0
+    ) -> None:
         blocks = open_blocks(data)
         self._blocks, self._size = blocks, SIZES[size]
         if not (blocks.tokenizer_folder / JSON_FILE).is_file():
@@ -69,21 +78,37 @@ class Training:
         self._tokenizer = TokenizerFiles.read(blocks.tokenizer_folder)
         self._lexicon = lexicon_in(blocks.tokenizer_folder) or lexicon_in(blocks.path.parent)
         rows = min(self._size.tokens_a_step // blocks.seq_len, blocks.count("train")) or 1
-        self._loader = TorchBlockLoader(blocks, "train", rows, seed, 0, 1, labels="hf")
+        self._loader = TorchBlockLoader(
+            blocks, "train", rows, seed, 0, 1, labels="hf", pin_memory=_ON_GPU
+        )
         self._tokens_a_step = rows * blocks.seq_len
         if tokens is None:
             tokens = min(self._size.most_tokens, _MOST_PASSES * blocks.count_tokens("train"))
+        self._steps = steps = math.ceil(tokens / self._tokens_a_step)
+        if checkpoints and checkpoints >= steps:
+            raise TopkError(
+                f"{tokens:,} tokens are {steps:,} step(s), too few for {checkpoints} "
+                "checkpoint(s) before the last.\nLower model.checkpoints (--checkpoints), or "
+                "raise model.tokens (--tokens)."
+            )
+        self._kept_steps = log_spaced(checkpoints, steps)
+        self._curve = Curve(blocks, rows, steps)
+        build = blocks.path.absolute().parent  # stories beside a copied folder may be any
+        self._seen = (
+            seen_in(build) if blocks.path.absolute().name in manifest_paths(build) else None
+        )
         self.record = Record(
             size=size,
             tokens=tokens,
             seed=seed,
+            checkpoints=checkpoints,
             data_fingerprint=self._loader.state_dict()["data"],
             dataset=str(blocks.meta.get("dataset", blocks.path.name)).removeprefix("local/"),
             k=blocks.meta.get("k"),
             rewriting=rewriting_of(blocks.path.parent),
         )
 
-    def run(self, out: Path) -> None:
+    def run(self, out: Path, doing: str = "training") -> None:
         """Train into `out`, or go on with this same run there."""
         with explain_disk_errors(out):
             self._refuse_other_files(out)
@@ -96,19 +121,22 @@ class Training:
                 found = self._refuse_other_files(out)
                 if found and found.is_finished:
                     log.info("%s is trained already.", out)
+                    if not (out / SEEN_FILE).exists():  # as in release 2; the blocks are the same
+                        save_seen(self._seen, out)
                 else:
                     self.record.write(out)
-                    self._save(self._train(out / _CHECKPOINT), out)
-                (out / _CHECKPOINT).unlink(missing_ok=True)
+                    self._save(self._train(out, doing), out, self.record)
+                (out / _STATE).unlink(missing_ok=True)
 
     def _refuse_other_files(self, out: Path) -> Record | None:
         found = Record.read(out)
         others = [p.name for p in out.glob("*") if p.name not in (_LOCK, f".{RECORD_FILE}")]
         if found:
-            for key, value in found.run.items():
-                if value != self.record.run[key]:
+            for key in (*found.run, "checkpoints"):
+                theirs, ours = getattr(found, key), getattr(self.record, key)
+                if theirs != ours:
                     raise TopkError(
-                        f"{out} holds a model whose {key} is {value}, not {self.record.run[key]}.\n"
+                        f"{out} holds a model whose {key} is {theirs}, not {ours}.\n"
                         "Give another --out, or delete that model."
                     )
         elif others:
@@ -118,36 +146,51 @@ class Training:
             )
         return found
 
-    def _train(self, checkpoint: Path) -> Any:
-        model, size = self._new_model().to(DEVICE), self._size
-        optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.95), weight_decay=0.1)
-        parts = {"model": model, "optimizer": optimizer, "loader": self._loader}
-        done, steps = 0, math.ceil(self.record.tokens / self._tokens_a_step)
-        if checkpoint.exists():
-            done = _read_checkpoint(checkpoint, parts)
+    def _train(self, out: Path, doing: str) -> Any:
+        model, curve, steps = self._new_model().to(DEVICE), self._curve, self._steps
+        optimizer = torch.optim.AdamW(
+            model.parameters(), betas=(0.9, 0.95), weight_decay=0.1, fused=_ON_GPU or None
+        )
+        parts = {"model": model, "optimizer": optimizer, "loader": self._loader, "curve": curve}
+        done = _read_state(out / _STATE, parts) if (out / _STATE).exists() else 0
+        if done:
             log.info(f"Resuming after step {done:,} of {steps:,}.")
         log.info(
-            f"Training {model.num_parameters():,} parameters on the {DEVICE}: "
-            f"{self.record.tokens:,} tokens in {steps:,} steps, which is "
-            f"{steps / len(self._loader):.1f} passes over {self.record.dataset}."
+            f"Training {model.num_parameters():,} parameters on the {DEVICE}, in "
+            f"{'bf16' if _IN_BF16 else 'fp32'}: {self.record.tokens:,} tokens in {steps:,} steps, "
+            f"which is {steps / len(self._loader):.1f} passes over {self.record.dataset}."
         )
-        saved_at, losses = time.monotonic(), []
-        with Progress("training", (steps - done) * self._tokens_a_step, "tokens") as progress:
+        if not curve.validation:
+            log.warning(f"There is no validation block, so {_CURVE} has only the training loss.")
+        saved_at, norms = time.monotonic(), torch.zeros((), device=DEVICE)
+        with Progress(doing, (steps - done) * self._tokens_a_step, "tokens") as progress:
             for step, batch in enumerate(islice(self._batches(), steps - done), done + 1):
                 share = min(step / (0.05 * steps), (steps - step + 1) / (0.95 * steps), 1)
-                optimizer.param_groups[0]["lr"] = size.learning_rate * share
-                loss = model(**{name: ids.to(DEVICE) for name, ids in batch.items()}).loss
-                loss.backward()
-                torch.nn.utils.clip_grad_norm_(model.parameters(), 1, error_if_nonfinite=True)
-                optimizer.step()
-                optimizer.zero_grad()
-                losses.append(loss.item())
+                optimizer.param_groups[0]["lr"] = self._size.learning_rate * share
+                loss, norm = _take_step(model, optimizer, batch)
+                curve.add(loss)
+                norms += norm
                 progress.done += self._tokens_a_step
-                if step == steps or time.monotonic() - saved_at > _SECONDS_A_CHECKPOINT:
+
+                is_kept = step in self._kept_steps
+                is_measured = is_kept or step in curve.steps
+                is_saved = step == steps or time.monotonic() - saved_at > _SECONDS_A_STATE
+                if (is_measured or is_saved) and not norms.isfinite():
+                    raise TopkError(
+                        f"The training in {out} diverged by step {step:,}.\n"
+                        "Train with another seed, or a smaller size."
+                    )
+                tokens = min(step * self._tokens_a_step, self.record.tokens)
+                if is_measured:
+                    curve.measure(model, tokens)
+                if is_kept:
+                    record = self.record.model_copy(update={"tokens": tokens, "checkpoints": 0})
+                    self._save(model, out / _CHECKPOINTS / str(tokens), record)
+                if is_saved:
                     state = {name: part.state_dict() for name, part in parts.items()}
-                    _write_checkpoint({"step": step, **state}, checkpoint)
-                    saved_at, losses = time.monotonic(), losses[-20:]
-                    log.info(f"step {step:,} of {steps:,}: loss {sum(losses) / len(losses):.3f}")
+                    _write_state({"step": step, **state}, out / _STATE)
+                    saved_at = time.monotonic()
+                    log.info(f"step {step:,} of {steps:,}: loss {loss.item():.3f}")
         return model
 
     def _batches(self) -> Iterator[dict[str, Any]]:
@@ -169,7 +212,10 @@ class Training:
         models: Any = transformers.AutoModelForCausalLM
         return models.from_config(transformers.AutoConfig.for_model("llama", **config))
 
-    def _save(self, model: Any, out: Path) -> None:
+    def _save(self, model: Any, out: Path, record: Record) -> None:
+        """The record says last that the folder is whole."""
+        out.mkdir(parents=True, exist_ok=True)
+        record.write(out)
         try:
             with without_bars():
                 model.save_pretrained(out)
@@ -183,26 +229,40 @@ class Training:
         self._tokenizer.write(out)
         if self._lexicon:
             (out / LEXICON_FILE).write_text(self._lexicon.to_json(), "utf-8")
-        self.record.model_copy(update={"is_finished": True}).write(out)
+        save_seen(self._seen, out)
+        (out / _CURVE).write_text(self._curve.as_csv(), "utf-8")
+        record.model_copy(update={"is_finished": True}).write(out)
 
 
-def _write_checkpoint(state: dict[str, Any], checkpoint: Path) -> None:
+def _take_step(model: Any, optimizer: Any, batch: dict[str, Any]) -> tuple[Any, Any]:
+    """The loss, and the gradient's norm, both still on the device."""
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=_IN_BF16):
+        loss = model(**{key: ids.to(DEVICE, non_blocking=True) for key, ids in batch.items()}).loss
+    loss.backward()
+    norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+    optimizer.step()
+    optimizer.zero_grad()
+    return loss, norm
+
+
+def _write_state(state: dict[str, Any], file: Path) -> None:
     """Through memory, since torch reports a full disk as a RuntimeError that does not say so."""
     content = io.BytesIO()
     torch.save(state, content)
-    aside = checkpoint.with_suffix(".partial")
+    aside = file.with_suffix(".partial")
     try:
         aside.write_bytes(content.getbuffer())
-        aside.replace(checkpoint)
+        aside.replace(file)
     finally:
         aside.unlink(missing_ok=True)
 
 
-def _read_checkpoint(checkpoint: Path, parts: dict[str, Any]) -> int:
+def _read_state(file: Path, parts: dict[str, Any]) -> int:
     try:
-        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        saved = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # noqa: BLE001  (torch raises many kinds)
-        raise TopkError(f"Cannot read {checkpoint}: {error}\nDelete it to start again.") from None
+        raise TopkError(f"Cannot read {file}: {error}\nDelete it to start again.") from None
     for name, part in parts.items():
-        part.load_state_dict(saved[name])
+        if name in saved:  # release 2 kept no curve, so its run's starts here
+            part.load_state_dict(saved[name])
     return int(saved["step"])

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt
 
 from topk_assets.engine.paths import local_path
 from topk_assets.recipe.parsing import (
@@ -458,6 +458,9 @@ class ModelSpec(Section):
         Count | None, Flag("Tokens to train on.", unset="20 passes, up to a limit for each size")
     ] = None
     seeds: Annotated[OneOrMore[Seed], EACH_ONCE] = (0,)
+    checkpoints: Annotated[
+        StrictInt, Field(ge=0, le=100), Flag("Whole models to keep along the way.")
+    ] = 0
 
 
 class ScoresSpec(Section):

@@ -46,9 +46,9 @@ def test_the_dataset_can_be_rebuilt_during_training(project, monkeypatch):
 
     out, train, ends = project / "out", Training._train, []
 
-    def rebuild_first(self, checkpoint):
+    def rebuild_first(self, *given):
         ends.append(run("topk", "build", write_recipe("again.yaml", out)).returncode)
-        return train(self, checkpoint)
+        return train(self, *given)
 
     monkeypatch.setattr(Training, "_train", rebuild_first)
     with dg.DagsterInstance.get() as instance:

@@ -1,5 +1,7 @@
 """`topk train`, `topk evaluate` and `topk generate`."""
 
+import csv
+import json
 import math
 import re
 import resource
@@ -8,7 +10,8 @@ import shutil
 import pytest
 
 from topk_assets import Tokenizer, TopkError, check
-from topk_assets_tests.helpers import build, digests, kept, read_json
+from topk_assets.loader import BlockLoader
+from topk_assets_tests.helpers import build, digests, kept, read_json, rewritten, stamps
 
 WEIGHTS = "model.safetensors"
 
@@ -34,25 +37,30 @@ def test_transformers_opens_the_model_and_agrees_on_its_loss(topk, data, trained
 
 
 @pytest.mark.slow
-def test_a_run_that_is_cut_off_resumes_to_the_same_weights(topk, data, tmp_path, monkeypatch):
+def test_a_run_that_is_cut_off_resumes_to_the_same_files(topk, data, tmp_path, monkeypatch):
     from topk_assets.models import train as training
 
     def train(name, seed=0):
-        topk("train", data, "--out", tmp_path / name, "--tokens", 12_000, "--seed", seed)
-        return (tmp_path / name / WEIGHTS).read_bytes()
+        words = "--tokens", 12_000, "--seed", seed, "--checkpoints", 3
+        topk("train", data, "--out", tmp_path / name, *words)
+        return digests(tmp_path / name)
 
     batches, given = training.Training._batches, []
 
     def failing_once(self):
         for batch in batches(self):
             given.append(batch)
-            if len(given) == 4:
+            if len(given) == 5:
                 raise MemoryError
             yield batch
 
+    monkeypatch.setattr("topk_assets.models.curve._POINTS", 1)  # so that it stops between two rows
     whole = train("whole")
-    assert train("other", seed=1) != whole
-    monkeypatch.setattr(training, "_SECONDS_A_CHECKPOINT", 0)
+    assert train("other", seed=1)[WEIGHTS] != whole[WEIGHTS]
+    assert {name for name in whole if name.endswith(f"/{WEIGHTS}")} == {
+        f"checkpoints/{tokens}/{WEIGHTS}" for tokens in (2048, 4096, 6144)
+    }
+    monkeypatch.setattr(training, "_SECONDS_A_STATE", 0)
     monkeypatch.setattr(training.Training, "_batches", failing_once)
     with pytest.raises(MemoryError):
         train("cut")
@@ -61,6 +69,52 @@ def test_a_run_that_is_cut_off_resumes_to_the_same_weights(topk, data, tmp_path,
     assert train("cut") == whole
     assert len(given) == 6 + 1  # only the step that failed is taken twice
     assert not (tmp_path / "cut/checkpoint.pt").exists()
+
+
+def test_the_curve_ends_at_the_models_loss_on_validation_blocks(data, trained):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    with (trained / "curve.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    tokens = [int(row["tokens"]) for row in rows]
+    assert tokens == sorted(set(tokens)) and (tokens[0], tokens[-1]) == (2048, 60_000)
+    assert float(rows[-1]["training_loss"]) < float(rows[0]["training_loss"]) - 1
+
+    [blocks] = BlockLoader(data, "validation", batch_size=1000)
+    ids = torch.tensor(blocks["input_ids"])
+    ids = ids[[number * len(ids) // 16 for number in range(16)]]
+    loss = AutoModelForCausalLM.from_pretrained(trained)(ids, labels=ids).loss.item()
+    assert float(rows[-1]["validation_loss"]) == pytest.approx(loss, abs=1e-4)
+
+
+def test_a_model_of_release_2_is_not_trained_again(topk, data, untrained, tmp_path):
+    old = shutil.copytree(untrained, tmp_path / "old")
+    (old / "trained_on.npy").unlink()
+    record = read_json(old / "training.json")
+    del record["checkpoints"]
+    (old / "training.json").write_text(json.dumps(record))
+    before = stamps(old)
+    topk("train", data, "--out", old, "--tokens", 0)
+    assert rewritten(before, old) == {"trained_on.npy"}
+    assert digests(old)["trained_on.npy"] == digests(untrained)["trained_on.npy"]
+
+
+def test_checkpoints_that_cannot_be_had_are_refused(topk, data, trained, tmp_path):
+    with pytest.raises(TopkError, match=r"2 step\(s\), too few for 2 checkpoint"):
+        topk("train", data, "--out", tmp_path / "model", "--tokens", 4000, "--checkpoints", 2)
+    assert not (tmp_path / "model").exists()
+    with pytest.raises(TopkError, match="whose checkpoints is 0, not 2"):
+        topk("train", data, "--out", trained, "--tokens", 60_000, "--checkpoints", 2)
+
+
+def test_a_training_that_diverges_saves_no_weights(topk, data, tmp_path, monkeypatch):
+    from topk_assets.models.train import SIZES
+
+    monkeypatch.setitem(SIZES, "tiny", SIZES["tiny"]._replace(learning_rate=math.inf))
+    with pytest.raises(TopkError, match="diverged by step 2"):
+        topk("train", data, "--out", tmp_path, "--tokens", 8000)
+    assert not (tmp_path / WEIGHTS).exists()
 
 
 def test_nothing_but_the_same_run_is_written_over(topk, data, untrained, tmp_path):
