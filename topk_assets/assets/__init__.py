@@ -12,7 +12,7 @@ from topk_assets.assets.draw import DrawStep
 from topk_assets.assets.export import Export
 from topk_assets.assets.languages import Perturbations, PerturbedBlocks, SentenceBlocks
 from topk_assets.assets.lexicon import LexiconStep
-from topk_assets.assets.mirror import Mirror
+from topk_assets.assets.mirror import Mirror, StudyMirror
 from topk_assets.assets.mix import MixedStories
 from topk_assets.assets.models import Models
 from topk_assets.assets.recipe_inputs import AllSources, GivenFiles
@@ -40,7 +40,8 @@ from topk_assets.recipe import Recipe
 def steps(recipe: Recipe) -> list[Step]:
     """Every asset of the recipe, each after those that it depends on. Nothing is opened."""
     if recipe.study:
-        return with_upstream(_study(recipe))
+        every = with_upstream(_study(recipe))
+        return [*every, StudyMirror(recipe, every)] if recipe.mirror else every
     every = with_upstream(_from_ids(recipe) if recipe.reads_ids else _from_text(recipe))
     return [*every, Mirror(recipe, every)] if recipe.mirror else every
 

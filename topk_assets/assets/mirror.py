@@ -4,17 +4,18 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self
 from urllib.parse import unquote
 
 from topk_assets.assets.hub import HubRepo, HubTokenizer
+from topk_assets.assets.models import model_files
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.graph import Build, Delivered, Delivery, Role, Step
 from topk_assets.engine.manifest import digest_of
 from topk_assets.engine.paths import local_path, without_secrets
-from topk_assets.engine.store import Store
-from topk_assets.publish.cards import made_from_in
+from topk_assets.engine.store import STUDY, Store
+from topk_assets.publish.cards import made_from_in, study_card
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import shared_settings
 
@@ -62,9 +63,8 @@ class Mirror(Delivery):
     def deliver(self, build: Build) -> Delivered:
         from topk_assets.publish.mirror import copy
 
-        done = copy(
-            build.store_of(self).root, self.remote, self.recipe.name, self.all_sources.made_from
-        )
+        folder, made_from = build.store_of(self).root, self.all_sources.made_from
+        done = copy(folder, self.remote, self.recipe.name, made_from, self._extra_files(build))
         metadata = {
             "mirror": self.remote.shown,
             "file_count": len(done.files),
@@ -78,6 +78,9 @@ class Mirror(Delivery):
             *(f"  deleted {name}" for name in done.deleted),
         ]
         return Delivered(digest_of(done.files), metadata, lines)
+
+    def _extra_files(self, build: Build) -> dict[str, Path | bytes]:
+        return {**model_files(build.store_of(self))}
 
     def _refuse_own_places(self) -> None:
         place, shown = _place(self.address), without_secrets(self.address)
@@ -105,6 +108,30 @@ class Mirror(Delivery):
             if manifest and name in names:
                 expected |= manifest.files.keys()
         return expected
+
+
+class StudyMirror(Mirror):
+    """What lies beside the arms. Each arm has a mirror of its own, in a folder of this one."""
+
+    description = "study.json, the scores and the models, copied to the recipe's `mirror`."
+
+    def __init__(self, recipe: Recipe, others: Sequence[Step]) -> None:
+        super().__init__(recipe, others)
+        self.arms = [step for step in others if isinstance(step, Mirror)]
+        self.inputs = [*(step for step in self.inputs if not step.place), *self.arms]
+        self.claimed = ""
+
+    def deliver(self, build: Build) -> Delivered:
+        for arm in self.arms:  # first, so that study.json never describes arms that are not there
+            build.deliver(arm)
+        return super().deliver(build)
+
+    def _extra_files(self, build: Build) -> dict[str, Path | bytes]:
+        card = study_card(self.recipe, self.all_sources.provenance(build))
+        return super()._extra_files(build) | {"README.md": card.encode()}
+
+    def _expected_files(self) -> set[str]:
+        return {"README.md", STUDY}
 
 
 def _place(address: str) -> PurePosixPath:

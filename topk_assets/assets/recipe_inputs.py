@@ -16,7 +16,7 @@ from topk_assets.engine.paths import local_path, shared_name
 from topk_assets.publish.cards import Provenance
 from topk_assets.recipe import Recipe, SourceSpec, settings_of
 from topk_assets.recipe.made_from import Input, MadeFrom
-from topk_assets.recipe.shown import shared_settings
+from topk_assets.recipe.shown import model_settings, shared_settings
 from topk_assets.recipe.source import SAMPLE
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats import read_rows
@@ -117,7 +117,8 @@ class AllSources:
 
     def provenance(self, build: Build) -> Provenance:
         chosen = {"val_frac": self.val_frac(build)} if self.recipe.chooses_val_frac else {}
-        return Provenance([each.credit(build) for each in self.sources], self.settings() | chosen)
+        settings = self.settings() | chosen | model_settings(self.recipe)
+        return Provenance([each.credit(build) for each in self.sources], settings)
 
 
 def made_from(recipe: Recipe, sources: Sequence[SourceStep] = ()) -> MadeFrom:

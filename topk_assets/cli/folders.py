@@ -35,16 +35,17 @@ def verify(
     from topk_assets.engine.store import verify as verify_folder
 
     is_url = "://" in folder
-    if is_url:
+    is_mirror = is_url or (local_path(folder) / LEDGER).exists()
+    checked, problems = (0, []) if is_url else verify_folder(local_path(folder))
+    if is_mirror:
         from topk_assets.publish import mirror
+        from topk_assets.publish.remote import Remote
 
-        checked, problems = mirror.verify(folder)
-    else:
-        checked, problems = verify_folder(local_path(folder))
+        count, found = mirror.verify(folder) if is_url else mirror.verify_kept(Remote.at(folder))
+        checked, problems = checked + count, problems + found
     shown = without_secrets(folder)
     if problems:
         print(*problems, sep="\n")
-        is_mirror = is_url or (local_path(folder) / LEDGER).exists()
         fix = "Move away the files that differ, then build" if is_mirror else "Build"
         raise TopkError(f"{shown} has {len(problems)} problem(s). {fix} again to mend it.")
     print(f"{shown}: all {checked:,} files match their manifests.")

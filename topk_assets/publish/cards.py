@@ -106,6 +106,18 @@ def stories_card(
     )
 
 
+def study_card(recipe: Recipe, provenance: Provenance) -> str:
+    arms = ", ".join(code_span(f"{arm}/") for arm in recipe.arms)
+    return _card(
+        recipe.name,
+        {"tags": ["topk_assets"]},
+        provenance,
+        f"A study with the arms {arms}. Each is a dataset with a card of its own, and "
+        "`study.json` compares them. If models were trained, `models.json` lists their folders, "
+        "and `scores.json` has their scores.",
+    )
+
+
 def _passages_note(stats: Facts) -> list[str]:
     if "passages" not in stats["train"]:
         return []
@@ -226,9 +238,12 @@ def _card(title: str, header: dict[str, Any], provenance: Provenance, *body: str
         )
         if source.citation:
             parts += ["Please cite it:", code_block(source.citation, "bibtex")]
+    has_models = provenance.settings.keys() & {"model", "scores"}
     parts += [
-        "`topk build` on this recipe makes the same data. A path that starts with `./` is a local "
-        "file or folder, which must be in the folder that the command runs in.",
+        "`topk build` on this recipe makes the same data. "
+        + ("`topk train` on it trains and scores the models. " if has_models else "")
+        + "A path that starts with `./` is a local file or folder, which must be in the folder "
+        "that the command runs in.",
         code_block(yaml.safe_dump(dict(provenance.settings), sort_keys=False), "yaml"),
     ]
     return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n" + "\n\n".join(parts) + "\n"

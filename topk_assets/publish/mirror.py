@@ -7,11 +7,15 @@ A copy that has anything to do takes these steps, and the next one completes it 
    Readers of a URL go by this: without the right to list a bucket, a missing file looks forbidden.
 3. Copy the changed files, then delete those of ours that the build no longer has.
 4. Copy the manifests, remove `.topk/unfinished`, and note each file's ETag or time and the end.
+
+Models and scores cost hours, and the build may be on a machine that never had them. So no model
+is deleted, and scores that are replaced or deleted are first copied to `earlier-scores/`.
 """
 
+import hashlib
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
@@ -32,13 +36,23 @@ from topk_assets.engine.manifest import (
     digest_of,
     manifest_paths,
 )
-from topk_assets.engine.store import LEDGER, MARKER, broken_links, half_copied, is_shard
+from topk_assets.engine.store import (
+    EARLIER_SCORES,
+    LEDGER,
+    MARKER,
+    STUDY,
+    arms_in,
+    broken_links,
+    half_copied,
+    is_shard,
+)
 from topk_assets.publish.remote import INCOMING, Remote
 from topk_assets.recipe.made_from import MadeFrom
 
 log = logging.getLogger(__name__)
 
 _BLOCKS = re.compile(r"blocks\d\w*")
+_KEPT = "models/", f"{EARLIER_SCORES}/"
 
 
 class Entry(pydantic.BaseModel, frozen=True):
@@ -99,8 +113,17 @@ def prepare(remote: Remote, build: str, expected: Collection[str], claimed: str)
     return ledger
 
 
-def copy(folder: Path, remote: Remote, build: str, made_from: MadeFrom) -> Copied:
+def copy(
+    folder: Path,
+    remote: Remote,
+    build: str,
+    made_from: MadeFrom,
+    extra: Mapping[str, Path | bytes] = {},
+) -> Copied:
+    """`extra` are files that no manifest lists, by their names in the mirror."""
     files, manifests = _installed(folder)
+    extra = {**_outdated_scores(remote, manifests), **extra}
+    files = {name: _record_of(content) for name, content in extra.items()} | files
     wanted = files | manifests
     ledger, ours, is_unfinished = _survey(remote, build, wanted)
     made_from.refuse_to_replace(ledger.made_from if ledger else None, remote, "mirror")
@@ -108,8 +131,8 @@ def copy(folder: Path, remote: Remote, build: str, made_from: MadeFrom) -> Copie
         Ledger, build=build, version=metadata.version("topk_assets"), made_from=made_from
     )
     sent = [name for name in wanted if name not in ours or ours[name].records != [wanted[name]]]
-    deleted = sorted(ours.keys() - wanted.keys())
-    for name in sent:
+    deleted = sorted(name for name in ours.keys() - wanted.keys() if not name.startswith(_KEPT))
+    for name in (name for name in sent if name not in extra):
         difference = wanted[name].difference(folder / name)
         if difference:
             raise TopkError(
@@ -125,7 +148,7 @@ def copy(folder: Path, remote: Remote, build: str, made_from: MadeFrom) -> Copie
         ledger_of(files=ours, finished=False).write(remote)
         log.info("Copying %d file(s) to %s", len(sent), remote)
         for name in (name for name in sent if name in files):
-            remote.write(name, folder / name)
+            remote.write(name, extra.get(name, folder / name))
         for name in deleted:
             remote.delete(name)
             del ours[name]
@@ -140,6 +163,31 @@ def copy(folder: Path, remote: Remote, build: str, made_from: MadeFrom) -> Copie
     if not ledger or final.model_dump() != ledger.model_dump():
         final.write(remote)
     return Copied(wanted, sent, deleted)
+
+
+def _outdated_scores(remote: Remote, coming: Mapping[str, FileRecord]) -> dict[str, bytes]:
+    """The mirror's scores and list of models, under their new names, if other scores come."""
+    scores, models = (f"{MANIFESTS}/{name}.json" for name in ("scores", "model"))
+    ledger = Ledger.read(remote)
+    if not (ledger and scores in ledger.files):
+        return {}
+    there = {name: content for name in (scores, models) if (content := remote.read(name))}
+    if scores not in there or _record_of(there[scores]) == coming.get(scores):
+        return {}
+    old = [Manifest.parse(content, f"{remote}/{name}") for name, content in there.items()]
+    return {
+        f"{EARLIER_SCORES}/{old[0].fingerprint[:8]}/{name}": content
+        for manifest in old
+        for name, record in manifest.files.items()
+        # A copy that was cut short may have kept a file already, and then replaced it.
+        if (content := remote.read(name)) is not None and _record_of(content) == record
+    }
+
+
+def _record_of(content: Path | bytes) -> FileRecord:
+    if isinstance(content, Path):
+        return FileRecord.of(content)
+    return FileRecord(size=len(content), sha256=hashlib.sha256(content).hexdigest())
 
 
 def _installed(folder: Path) -> tuple[dict[str, FileRecord], dict[str, FileRecord]]:
@@ -186,6 +234,10 @@ def _survey(
 def verify(url: str) -> tuple[int, list[str]]:
     """As `store.verify`. Every file is read through, and none is kept."""
     remote, ledger, _ = _open(url)
+    return _verify(remote, ledger)
+
+
+def _verify(remote: Remote, ledger: Ledger) -> tuple[int, list[str]]:
     problems, manifests = [], {}
     for name in _artifacts(ledger):
         try:
@@ -200,13 +252,32 @@ def verify(url: str) -> tuple[int, list[str]]:
     problems += broken_links(manifests)
     strays = filter(is_shard, remote.listing().keys() - files.keys())
     problems += [f"{name} is in no manifest" for name in sorted(strays)]
+    checked, found = verify_kept(remote)
+    checked, problems = checked + len(files), problems + found
+    if "study" in manifests and not problems:
+        for arm in arms_in(remote.read(STUDY) or b""):
+            is_there = Ledger.read(remote / arm)
+            count, found = _verify(remote / arm, is_there) if is_there else (0, ["is missing"])
+            checked, problems = checked + count, problems + [f"{arm}: {each}" for each in found]
     _require_finished(remote, Ledger.read(remote))  # a copy may have begun meanwhile
-    return len(files), problems
+    return checked, problems
+
+
+def verify_kept(remote: Remote) -> tuple[int, list[str]]:
+    """The models and earlier scores, which only the ledger lists."""
+    ledger = Ledger.read(remote)
+    kept = {n: e for n, e in (ledger.files if ledger else {}).items() if n.startswith(_KEPT)}
+    found = {
+        name: _difference(each.records[-1], remote.record(name)) for name, each in kept.items()
+    }
+    return len(kept), [f"{name} {difference}" for name, difference in found.items() if difference]
 
 
 def fetch_blocks(url: str, cache: Path) -> Path:
     """The folder's place in `cache`. Named by content, it is never stale."""
     remote, ledger, name = _open(url)
+    if "study" in _artifacts(ledger):
+        raise TopkError(f"{remote} is the mirror of a study. Give an arm's, as {remote}/<arm>.")
     offered = [each for each in _artifacts(ledger) if _BLOCKS.fullmatch(each)]
     if not name and len(offered) == 1:
         name = offered[0]

@@ -55,6 +55,9 @@ class Remote:
     def parent(self) -> "Remote":
         return Remote(posixpath.dirname(self.shown), self.system, posixpath.dirname(self.root))
 
+    def __truediv__(self, folder: str) -> "Remote":
+        return Remote(f"{self.shown}/{folder}", self.system, self._path(folder))
+
     def listing(self, folder: str = "") -> dict[str, str | None]:
         """Every file, with a stamp that changes when it does if the backend has one. Folders end
         in a slash. Not `find`, which takes a folder that it cannot list for an empty one."""

@@ -58,6 +58,14 @@ def shared_settings(
     return {key: value for key, value in settings.items() if value not in ({}, [])}
 
 
+def model_settings(recipe: Recipe) -> dict[str, Any]:
+    """With `shared_settings`, they make the same models and scores."""
+    settings = recipe.model_dump(mode="json", include={"model", "scores"}, exclude_none=True)
+    if recipe.scores:
+        settings["scores"]["pairs"] = [shared_name(each) for each in recipe.scores.pairs]
+    return settings
+
+
 def main_settings(recipe: Recipe) -> dict[str, Any]:
     """Enough to tell two builds apart at a glance."""
     spec = recipe.vocabulary
