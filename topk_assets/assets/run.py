@@ -22,6 +22,7 @@ from topk_assets.assets.last_build import make_way, note_of, refuse_other_build,
 from topk_assets.assets.leaks import LeakGuards
 from topk_assets.assets.models import Models
 from topk_assets.assets.report import PageStep
+from topk_assets.assets.scores import ScoresStep
 from topk_assets.assets.source import OnlySource, SourceStep, prune_source_cache
 from topk_assets.assets.stories import Stories
 from topk_assets.assets.sweep import Row, Sweep
@@ -135,6 +136,9 @@ class Run(ExitStack):
                 self.build.ensure(step)
         self._finish(coming=later)
         if later:
+            scores = self.steps.get("scores")
+            if isinstance(scores, ScoresStep) and (scores in later or self.recipe.scores):
+                scores.refuse_unscorable(self.build)
             for step in models:
                 step.train(self.build)
             self.build.ensure(*later)

@@ -13,7 +13,7 @@ __all__ = ["VocabularyProcessor"]
 
 
 def has_extra() -> bool:
-    return all(map(importlib.util.find_spec, ("torch", "llguidance")))
+    return all(map(importlib.util.find_spec, ("torch", "llguidance", "scipy")))
 
 
 def require_extra(what: str) -> None:

@@ -1,15 +1,11 @@
-"""Minimal pairs: from Zorro's and BLiMP's files, fitted to a lexicon, or made from stories."""
+"""Minimal pairs: fitted to a lexicon or made from stories, and then balanced."""
 
-import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from topk_assets.engine.errors import TopkError
-from topk_assets.engine.paths import local_path
 from topk_assets.engine.patterns import CLITIC
 from topk_assets.stories.api import check
 from topk_assets.vocabulary.careful.spelling import (
@@ -20,79 +16,15 @@ from topk_assets.vocabulary.careful.spelling import (
 )
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.substitutes.table import pronouns
-from topk_assets.vocabulary.word_list import read_text
 
-_WORD = re.compile(r"[^\W\d_]+")
+WORD = re.compile(r"[^\W\d_]+")
 _LOOSE_SPACE = re.compile(rf" (?=[.,?!;:]|(?:n't|{CLITIC})\b)")
-_NOT_PAIRS = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)
-_FORMATS = (
-    "Zorro's .txt files have a bad sentence on one line and the good one on the next. "
-    "BLiMP's .jsonl files have sentence_good and sentence_bad on each line."
-)
 
 
 class Pair(NamedTuple):
     paradigm: str
     good: str
     bad: str
-
-
-def find_files(paths: Iterable[str]) -> list[Path]:
-    """Each path is a file, or a folder to search."""
-    found = []
-    for path in map(local_path, paths):
-        inside = sorted(
-            each
-            for each in path.rglob("*")
-            if each.suffix.lower() in (".txt", ".jsonl") and not _NOT_PAIRS.match(each.name)
-        )
-        if not (inside or path.is_file()):
-            problem = "has no .txt or .jsonl file" if path.exists() else "does not exist"
-            raise TopkError(f"{path}, given for minimal pairs, {problem}.\n{_FORMATS}")
-        found += inside or [path]
-    return list(dict.fromkeys(found))
-
-
-def read_pairs(file: Path) -> list[Pair]:
-    """The file's name is the paradigm."""
-    lines = read_text(str(file), "minimal pairs").replace("\r\n", "\n").replace("\r", "\n")
-    rows = [(n, line) for n, line in enumerate(lines.split("\n"), 1) if line.strip()]
-    if not rows:
-        raise _mistake(file, 1, "it is empty")
-    read = _blimp if rows[0][1].lstrip()[0] in "{[" else _zorro
-    return [Pair(file.stem, good, bad) for good, bad in read(file, rows)]
-
-
-def _blimp(file: Path, rows: list[tuple[int, str]]) -> Iterator[tuple[str, str]]:
-    for number, line in rows:
-        try:
-            row = json.loads(line)
-        except (ValueError, RecursionError):
-            raise _mistake(file, number, "it is not a whole JSON object") from None
-        cells = {key.lower(): cell for key, cell in row.items()} if isinstance(row, dict) else {}
-        for key in ("sentence_good", "sentence_bad"):
-            text = cells.get(key)
-            if not (isinstance(text, str) and text.strip()):
-                raise _mistake(file, number, f"it has no {key}")
-            if re.search(r"[\ud800-\udfff]", text):
-                raise _mistake(file, number, f"its {key} has half of a surrogate pair")
-        yield cells["sentence_good"], cells["sentence_bad"]
-
-
-def _zorro(file: Path, rows: list[tuple[int, str]]) -> Iterator[tuple[str, str]]:
-    """One line too many would swap every pair after it, so each pair must share a word."""
-    for (number, bad), (_, good) in zip(rows[::2], rows[1::2], strict=False):
-        if "\t" in bad.strip():
-            raise _mistake(file, number, "it has several columns")
-        if set(_WORD.findall(bad.lower())).isdisjoint(_WORD.findall(good.lower())):
-            raise _mistake(file, number, "it has no word in common with the line after it")
-        yield good, bad
-    if len(rows) % 2:
-        raise _mistake(file, rows[-1][0], "it has no partner, so a line is missing or too many")
-
-
-def _mistake(file: Path, line: int, problem: str) -> TopkError:
-    return TopkError(f"{file}, line {line:,}: {problem}.\n{_FORMATS}")
 
 
 def fit_pairs(pairs: Iterable[Pair], lexicon: Lexicon | None) -> Iterator[Pair]:
@@ -117,19 +49,19 @@ def _respelled(sentence: str, names: dict[str, str]) -> str:
         american = americanize(word.lower())
         return word if american == word.lower() else match_case(word, american)
 
-    return _WORD.sub(respell, _LOOSE_SPACE.sub("", " ".join(sentence.replace("’", "'").split())))
+    return WORD.sub(respell, _LOOSE_SPACE.sub("", " ".join(sentence.replace("’", "'").split())))
 
 
 def _renamed(
     texts: list[str], lexicon: Lexicon, pronoun_of: dict[str, str], offered: dict[str, list[str]]
 ) -> list[str]:
     """An unknown name becomes one that takes the same pronoun, and that the pair lacks."""
-    words, new = dict.fromkeys(_WORD.findall(" ".join(texts))), dict[str, str]()
+    words, new = dict.fromkeys(WORD.findall(" ".join(texts))), dict[str, str]()
     for name in (word for word in words if word in pronoun_of and word not in lexicon.names):
         free = [n for n in offered[pronoun_of[name]] if n not in (*words, *new.values())]
         if free:
             new[name] = free[zlib.crc32(name.encode()) % len(free)]
-    return [_WORD.sub(lambda word: new.get(word[0], word[0]), text) for text in texts]
+    return [WORD.sub(lambda word: new.get(word[0], word[0]), text) for text in texts]
 
 
 _MOST_PAIRS = 1000  # of each paradigm
@@ -182,3 +114,27 @@ def _broken(sentence: str) -> Iterator[tuple[str, list[Pair]]]:
             wrong = match_case(found[1], "an" if right == "a" else "a")
             bad = sentence[: found.start()] + wrong + sentence[found.end(1) :]
             yield right, [Pair("a_or_an", sentence, bad)]
+
+
+FEWEST_PAIRS = 10  # of a paradigm that counts in the mean
+
+
+def balance(by_frequency: Mapping[Pair, float]) -> tuple[list[Pair], dict[str, str]]:
+    """Pairs on which word frequency alone scores 50%, given its 0, 0.5 or 1 for each.
+
+    A paradigm that would keep too few stays whole. With the pairs comes, for each such paradigm,
+    why it is left out of the mean.
+    """
+    paradigms: dict[str, list[Pair]] = defaultdict(list)
+    for pair in sorted(by_frequency, key=lambda p: (p.paradigm, zlib.crc32(repr(p).encode()), p)):
+        paradigms[pair.paradigm].append(pair)
+    kept, left_out = [], {}
+    for name, pairs in paradigms.items():
+        wrong, tied, right = ([p for p in pairs if by_frequency[p] == n] for n in (0, 0.5, 1))
+        even = tied + wrong[: len(right)] + right[: len(wrong)]
+        if len(pairs) < FEWEST_PAIRS:
+            left_out[name] = f"fewer than {FEWEST_PAIRS} pairs fit"
+        elif len(even) < FEWEST_PAIRS:
+            left_out[name] = "word frequency alone decides its pairs"
+        kept += pairs if name in left_out else even
+    return kept, left_out

@@ -471,6 +471,10 @@ class ScoresSpec(Section):
             unset="made from the stories",
         ),
     ] = ()
+    pair_order: Annotated[
+        Literal["good-first", "bad-first"] | None,
+        Flag("good-first or bad-first, for text files that are not Zorro's.", unset="refuse them"),
+    ] = None
 
 
 class HubSpec(Section):

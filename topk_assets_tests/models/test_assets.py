@@ -28,7 +28,8 @@ def test_a_study_scores_every_arm_and_seed_on_the_same_text(project, monkeypatch
         (k, seed, 4000) for k in (150, 300, None) for seed in (0, 1)
     ]
     assert scores["text"]["dataset"] == "tiny-k150"
-    assert {model["pairs"]["count"] for model in scores["models"]} == {scores["pairs"]["scored"]}
+    assert len({model["pairs"]["count"] for model in scores["models"]}) == 1
+    assert [bool(each["interval"]) for each in scores["comparisons"]] == [True] * 6
     [metadata] = recorded("scores")
     assert "tiny-control" in metadata["table"] and "image/png" in metadata["plot"]
     assert "pairs right" in (out / "report.html").read_text()
@@ -64,3 +65,16 @@ def test_a_bad_pair_file_stops_the_run_before_any_work(project):
     result = run(*COMMAND, "scores")
     assert result.returncode and "pairs.txt, line 1" in result.stdout + result.stderr
     assert not (project / "out/data").exists()
+
+
+def test_what_cannot_be_scored_is_refused_before_training(project):
+    (project / "pairs.txt").write_text("Otters swim.\nOtters swims.\n")
+    scores = {"pairs": ["pairs.txt"], "pair_order": "good-first"}
+    for problem, settings in [
+        ("None of the 1 minimal pairs fits", {"scores": scores, "val_frac": 0.3}),
+        ("no validation story", {"scores": {}, "val_frac": 0}),
+    ]:
+        out = project / str(len(problem))
+        with dg.DagsterInstance.get() as instance, pytest.raises(Exception, match=problem):
+            materialize(recipe_for(out, **settings), "model", instance=instance)
+        assert not (out / "models").exists()

@@ -168,7 +168,7 @@ def test_training_beats_counting_words_and_that_beats_nothing(topk, data, traine
 
     pairs = scores["baselines"]["unigram"]["pairs"]["paradigms"]
     assert {"agreement", "word_order", "article_order"} <= {*pairs}
-    assert pairs["word_order"]["accuracy"] == 0  # every one is a tie
+    assert pairs["word_order"]["accuracy"] == 0.5  # every one is a tie
     assert pairs["agreement"]["accuracy"] == 0.5
     assert "only with one on the same text" in topk("evaluate", trained, "--data", data)
 
@@ -182,8 +182,9 @@ def test_a_models_lexicon_narrows_the_pairs_for_all(topk, data, untrained, tmp_p
         "they is big .\nthey are big .\nhe go .\nhe went ."
     )
     for models, count in ([untrained], 2), ([untrained, narrow], 1):
-        scores = topk("evaluate", *models, "--data", data, "--pairs", pairs, "--json")
-        assert {model["pairs"]["count"] for model in scores["models"]} == {count}
+        options = "--pairs", pairs, "--pair-order", "bad-first", "--json"
+        scores = topk("evaluate", *models, "--data", data, *options)
+        assert {m["pairs"]["paradigms"]["verbs"]["count"] for m in scores["models"]} == {count}
 
 
 @pytest.mark.parametrize("limit", [1, 7, 40])

@@ -5,7 +5,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topk_assets.models.pairs import fit_pairs, read_pairs
+from topk_assets.models.pair_files import read_pairs
+from topk_assets.models.pairs import fit_pairs
 from topk_assets_tests.mutations import damaged, distorted, read_or_refused
 
 ZORRO = b"He saw a owl .\nHe saw an owl .\nZed see Tom.\nZed saw Tom.\n" * 2
@@ -23,5 +24,5 @@ def test_a_file_of_pairs(tmp_path, content):
     path = tmp_path / "agreement.txt"
     path.write_bytes(content)
     with read_or_refused(path.name):
-        for pair in fit_pairs(read_pairs(path), None):
+        for pair in fit_pairs(read_pairs(path, "bad-first"), None):
             assert pair.good.encode() != pair.bad.encode()  # a tokenizer takes only what encodes

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from topk_assets import Lexicon, TopkError
-from topk_assets.models.pairs import Pair, find_files, fit_pairs, make_pairs, read_pairs
-from topk_assets.models.score import share_of
+from topk_assets.models.pair_files import find_files, read_all, read_pairs
+from topk_assets.models.pairs import Pair, balance, fit_pairs, make_pairs
+from topk_assets.recipe.sections import ScoresSpec
 from topk_assets_tests.helpers import build
 
 BLIMP = json.dumps({"sentence_good": "He ran.", "sentence_bad": "He run."})
@@ -19,6 +20,7 @@ BLIMP = json.dumps({"sentence_good": "He ran.", "sentence_bad": "He run."})
         b"\xef\xbb\xbf\r\nHe run.\r\n\r\nHe ran.",
         "He run.\rHe ran.\r".encode("utf-16"),
         BLIMP.encode(),
+        f"[\n {BLIMP}\n]".encode(),
         f"\n{BLIMP.replace('sentence', 'Sentence')}\r\n\r\n".encode(),
     ],
 )
@@ -26,7 +28,7 @@ def test_files_as_people_save_them(tmp_path, content):
     (tmp_path / "Verbs.TXT").write_bytes(content)
     (tmp_path / "README.txt").write_text("These are pairs.")
     [file] = find_files([str(tmp_path)])
-    assert read_pairs(file) == [Pair("Verbs", "He ran.", "He run.")]
+    assert read_pairs(file, "bad-first") == [Pair("Verbs", "He ran.", "He run.")]
 
 
 @pytest.mark.parametrize(
@@ -76,9 +78,41 @@ def test_own_pairs_break_one_thing_and_favor_neither_word():
     }
 
 
-def test_the_interval_is_wilsons():
-    assert share_of(8, 10)["interval"] == pytest.approx([0.4902, 0.9433], abs=1e-4)
-    assert share_of(0, 0) == {"accuracy": None, "count": 0, "interval": None}
+def test_only_zorros_text_files_are_read_without_an_order(tmp_path):
+    def read(order=None):
+        return [pair.good for pair in read_all(ScoresSpec(pairs=str(tmp_path), pair_order=order))]
+
+    (tmp_path / "irregular-verb.txt").write_text("He run.\nHe ran.")
+    assert read() == ["He ran."]
+    with pytest.raises(TopkError, match="one of Zorro's files"):
+        read("good-first")
+    (tmp_path / "mine.txt").write_text("We are.\nWe is.")
+    with pytest.raises(TopkError, match=r"(?s)mine\.txt does not say which.*--pair-order"):
+        read()
+    assert (read("good-first"), read("bad-first")) == (
+        ["He ran.", "We are."],
+        ["He ran.", "We is."],
+    )
+
+
+def test_a_clone_of_zorro_gives_its_sentences_and_json_is_not_skipped(tmp_path):
+    for name in "data/animals.txt", "sentences/a.json", "sentences/b.jsonl":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(BLIMP if "json" in name else "cat\ndog")
+    assert [pair.paradigm for pair in read_all(ScoresSpec(pairs=str(tmp_path)))] == ["a", "b"]
+    (tmp_path / "sentences/c.csv").write_text("He ran.,He run.\nHe is.,He are.")
+    with pytest.raises(TopkError, match=r"c\.csv, line 1: a table"):
+        read_all(ScoresSpec(pairs=str(tmp_path), pair_order="good-first"))
+
+
+def test_frequency_alone_scores_half_of_a_balanced_paradigm():
+    marks = {"skewed": [1] * 30 + [0] * 7 + [0.5] * 2, "decided": [1] * 40 + [0], "few": [0, 1]}
+    right = {Pair(p, str(n), ""): mark for p in marks for n, mark in enumerate(marks[p])}
+    kept, left_out = balance(right)
+    skewed = [right[pair] for pair in kept if pair.paradigm == "skewed"]
+    assert (len(skewed), sum(skewed), len(kept)) == (16, 8, 16 + 41 + 2)
+    assert "frequency" in left_out.pop("decided") and [*left_out] == ["few"]
+    assert balance(dict(reversed(right.items())))[0] == kept
 
 
 @pytest.mark.slow
@@ -88,5 +122,6 @@ def test_an_untrained_model_is_near_chance_on_zorro(topk, shared, tmp_path):
     topk("train", data, "--out", tmp_path / "model", "--tokens", 0)
     zorro = shared / "data/minimal-pairs/zorro"
     scores = topk("evaluate", tmp_path / "model", "--data", data, "--pairs", zorro, "--json")
-    assert 4000 < scores["pairs"]["scored"] < 4600
+    assert scores["pairs"]["scored"] > 1000
+    assert scores["baselines"]["unigram"]["pairs"]["accuracy"] == 0.5
     assert 0.42 < scores["models"][0]["pairs"]["accuracy"] < 0.58
