@@ -22,6 +22,7 @@ def test_they_all_load_together():
 
 
 def test_a_folder_with_a_story_in_each_file(project, caplog):
+    caplog.set_level("INFO", "topk_assets")
     (folder := project / "my-stories").mkdir()
     (folder / "README.txt").write_text("These are my stories, one in each of the files.")
     for number, story in enumerate(STORIES[:40]):

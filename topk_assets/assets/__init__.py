@@ -1,6 +1,7 @@
 """The graph of a recipe. Each asset is declared in one file here, beside its work.
 
     source ─► lexicon ─► stories ─► tokenizer ─► blocks512 ─► model ─► scores ─► report
+                 └► retellings ─┘
 
 `blocks.py` is a good one to read first, and `run.py` builds them. Every asset is a `Step` of
 `engine/graph.py`, and `definitions/` shows it to Dagster.
@@ -17,6 +18,7 @@ from topk_assets.assets.mix import MixedStories
 from topk_assets.assets.models import Models
 from topk_assets.assets.recipe_inputs import AllSources, GivenFiles
 from topk_assets.assets.report import Report, StudyReport
+from topk_assets.assets.retellings import Retellings
 from topk_assets.assets.samples import SourceRows, WeightedSample
 from topk_assets.assets.scores import ScoresStep
 from topk_assets.assets.source import IdSource, MixedSource, OnlySource
@@ -67,7 +69,9 @@ def _one_source(recipe: Recipe) -> tuple[Stories, TokenizerStep]:
     """The source is cut into shards of rows, and the tokenizer learns from their stories."""
     given, source = GivenFiles(recipe), OnlySource(recipe)
     lexicon = LexiconStep(recipe, given, SourceRows(recipe, source)) if recipe.vocabulary else None
-    stories = ShardedStories(recipe, AllSources(recipe, [source], given), source, lexicon)
+    retellings = Retellings(recipe, source, lexicon) if lexicon and recipe.retell else None
+    all_sources = AllSources(recipe, [source], given)
+    stories = ShardedStories(recipe, all_sources, source, lexicon, retellings)
     return stories, TokenizerStep(recipe, given, lexicon, stories)
 
 
@@ -111,7 +115,8 @@ def _study(recipe: Recipe) -> list[Step]:
         if arm.vocabulary:
             lexicons[place] = widest = LexiconStep(arm, GivenFiles(arm), Counted(counts))
             widest.place, widest.inputs = place, [counts]
-    draw = DrawStep(recipe, source, StudyTokenizer(recipe, given, source, widest), lexicons)
+    tokenizer = StudyTokenizer(recipe, given, source, widest)
+    draw = DrawStep(recipe, source, tokenizer, lexicons, _arms_retellings(recipe, source, lexicons))
     arms = [
         step for place, arm in recipe.arms.items() for step in _arm(place, arm, all_sources, draw)
     ]
@@ -123,9 +128,23 @@ def _study(recipe: Recipe) -> list[Step]:
     return [*every_length, *arms, scores, report, sweep]
 
 
+def _arms_retellings(
+    recipe: Recipe, source: OnlySource, lexicons: dict[str, LexiconStep | None]
+) -> dict[str, Retellings]:
+    """Arms that must hold the same stories retell only those that the first one does."""
+    assert recipe.study
+    every: dict[str, Retellings] = {}
+    for place, lexicon in lexicons.items():
+        if lexicon and recipe.retell:
+            leader = next(iter(every.values()), None) if recipe.study.match == "stories" else None
+            every[place] = Retellings(recipe.arms[place], source, lexicon, leader)
+    return every
+
+
 def _arm(place: str, recipe: Recipe, all_sources: AllSources, draw: DrawStep) -> list[Step]:
     lexicon = draw.lexicons[place]
     stories = ArmStories(recipe, all_sources, draw, lexicon)
+    stories.retellings = draw.retellings.get(place)
     tokenizer = ArmTokenizer(recipe, draw.tokenizer, lexicon)
     tokens = Tokens(stories, tokenizer)
     blocks = [ArmBlocks(recipe, tokens, seq_len) for seq_len in recipe.blocks.seq_len]

@@ -24,6 +24,7 @@ import numpy as np
 from topk_assets.assets.block_folder import how_to_hold_out_more
 from topk_assets.assets.leaks import leaks_in, lost_stories
 from topk_assets.assets.lexicon import LexiconStep
+from topk_assets.assets.retellings import Retellings
 from topk_assets.assets.source import OnlySource
 from topk_assets.assets.stories import StoryFiles
 from topk_assets.assets.tokenizer import TokenizerStep
@@ -64,12 +65,14 @@ class DrawStep(Step):
         source: OnlySource,
         tokenizer: TokenizerStep,
         lexicons: Mapping[str, LexiconStep | None],
+        retellings: Mapping[str, Retellings],
     ) -> None:
         assert recipe.study and recipe.vocabulary
         self.recipe, self.study, self.source = recipe, recipe.study, source
         self.tokenizer, self.lexicons = tokenizer, lexicons
         self.guards = tokenizer.given.guards
-        self.sources = [source, *self.guards.avoided]
+        self.retellings = retellings
+        self.sources = [source, *self.guards.avoided, *retellings.values()]
         self.inputs = [*filter(None, lexicons.values()), tokenizer]
         self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
         sizes = recipe.total_tokens, recipe.shard_size, recipe.limit
@@ -85,7 +88,9 @@ class DrawStep(Step):
     def content(self, build: Build) -> object:
         shards = [rows.fingerprint for rows in self.source.shards(build).values()]
         rows = shards, self.source.val_frac(build)
-        return self.source.version, rows, self.stamp(), self.guards.content(build, self.source)
+        guards = self.guards.content(build, self.source)
+        retold = [each.kept(build).digest for each in self.retellings.values()]
+        return self.source.version, rows, self.stamp(), guards, *retold
 
     def make(self, build: Build) -> Draft:
         budget, folder = self._draw(build), build.store.scratch()
@@ -121,6 +126,8 @@ class DrawStep(Step):
 
     def judge(self, build: Build, arm: str) -> Judge:
         judge = replace(self.source.drawing(build, self.cleaning), draw=Draw())
+        if arm in self.retellings:
+            judge = replace(judge, retellings=self.retellings[arm].kept(build))
         if lexicon := self.lexicons[arm]:
             return lexicon.rewriting(build, judge, self.tokenizer.placeholders(build))
         return judge
@@ -139,7 +146,7 @@ class DrawStep(Step):
         lost = set[int]()
         for drafts in self._drafts.values() if self.cleaning.draws_validation else ():
             files = (draft.folder / name for draft in drafts.values() for name in draft.files)
-            for path, leaks in leaks_in(build, files).items():
+            for path, leaks in leaks_in(build, files, self.recipe).items():
                 lost.update(lost_stories(path, leaks))
         return sorted(lost)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from topk_assets.assets.block_folder import BlockFolderStep
 from topk_assets.assets.recipe_inputs import AllSources
+from topk_assets.assets.retellings import PROMPT_FILE, REPLIES_FILE
 from topk_assets.assets.stories import Stories
 from topk_assets.assets.tokenizer import TokenizerStep
 from topk_assets.engine.errors import TopkError
@@ -114,6 +115,7 @@ class HubRepo(Delivery):
 class HubStories(HubRepo):
     name, holds = "hub_stories", "The stories and the lexicon"
     claimed = r"data/(train|validation)-[^/]*\.parquet|(lexicon|stats)\.json"
+    claimed += r"|retellings/(replies\.jsonl|prompt\.jinja)"
 
     def __init__(self, recipe: Recipe, all_sources: AllSources, stories: Stories) -> None:
         super().__init__(recipe, all_sources)
@@ -124,6 +126,9 @@ class HubStories(HubRepo):
         files = _files(build, [stories, *filter(None, [stories.lexicon])])
         for split in SPLITS:  # `datasets` 4 fails on a file without rows
             files |= {f"data/{path.name}": path for path in stories.files_with_rows(build, split)}
+        if stories.retellings:
+            for name in (REPLIES_FILE, PROMPT_FILE):
+                files[name] = build.path(stories.retellings, name)
         stats = json.loads(build.path(stories, "stats.json").read_bytes())
         card = cards.stories_card(
             self.recipe, self.all_sources.provenance(build), stats, self.repo.id

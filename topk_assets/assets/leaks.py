@@ -92,7 +92,7 @@ class Validation(Step):
     def make(self, build: Build) -> Draft:
         owners = {path: part for part in self.parts for path in build.files([part])}
         tasks, folder, lost = [], build.store.scratch(), self.lost(build)
-        for path, leaks in leaks_in(build, owners).items():
+        for path, leaks in leaks_in(build, owners, self.recipe).items():
             is_named = owners[path].source.spec.has_own_validation
             tasks.append(_Task(path, leaks, not (is_named or self.recipe.allows_leaks), lost))
         written = build.workers.map(partial(_write, folder), tasks)
@@ -127,18 +127,25 @@ def leak_checks(recipe: Recipe) -> tuple[Check, Check]:
     )
 
 
-def leaks_in(build: Build, files: Iterable[Path]) -> Mapping[Path, Leaks]:
+def leaks_in(build: Build, files: Iterable[Path], recipe: Recipe) -> Mapping[Path, Leaks]:
     """By file of held-back stories. `files` are all those of the steps that made stories."""
     files = list(files)
     signed = {path.stem: path for path in files if path.suffix == SIGNED}
     train = [path for path in files if path.parent.name == "data"]
     held_back = [path for path in files if path.suffix == HELD_BACK]
-    found = find_leaks(
-        build.workers,
-        build.store.scratch(),
-        [StoryFile(path, signed.get(path.stem)) for path in train],
-        [StoryFile(path, signed.get(path.stem)) for path in held_back],
-    )
+
+    def find_in(column: str) -> list[Leaks]:
+        return find_leaks(
+            build.workers,
+            build.store.scratch(),
+            [StoryFile(path, signed.get(path.stem), column) for path in train],
+            [StoryFile(path, signed.get(path.stem), column) for path in held_back],
+        )
+
+    found = find_in("original")
+    if recipe.retell:  # a model can retell two stories alike
+        pairs = zip(found, find_in("text"), strict=True)
+        found = [Leaks(old.is_equal, old.is_near | new.is_near) for old, new in pairs]
     return dict(zip(held_back, found, strict=True))
 
 
@@ -274,6 +281,9 @@ def _note_held_out(judge: Judge, folder: Path, rows: RowRange) -> list[Path]:
         if len(texts):
             runs, final = runs_of(texts), judge.rewrite(texts)[1]["text"].cast(texts.type)
             notes.append(save_note(folder, sign_runs(runs), hash_texts(final), runs))
+            if judge.retellings:
+                runs = runs_of(final)
+                notes.append(save_note(folder, sign_runs(runs), hash_texts(final[:0]), runs))
     return notes
 
 

@@ -39,12 +39,14 @@ from topk_assets.report.findings import (
     Drop,
     Findings,
     PassageTotals,
+    RetellingTotals,
     Shortfall,
     SourceFindings,
     WordTotals,
 )
 from topk_assets.report.scores import Scores
 from topk_assets.stories.documents import describe_passages, describe_symbols, dropped_by_reason
+from topk_assets.stories.retelling.verdicts import FAILURES
 from topk_assets.vocabulary.lexicon import Census, Lexicon
 from topk_assets.vocabulary.rewriter import RULE_SETS
 
@@ -105,7 +107,9 @@ class Report(PageStep):
         self.settings = _about_the_stories(shared_settings(recipe))
 
     def content(self, build: Build) -> object:
-        return [astuple(source.credit(build)) for source in self.stories.all_sources.sources]
+        credits = [astuple(source.credit(build)) for source in self.stories.all_sources.sources]
+        retellings = self.stories.retellings
+        return [*credits, build.facts(retellings)] if retellings else credits
 
     def make(self, build: Build) -> Draft:
         # matplotlib is slow to import
@@ -159,7 +163,16 @@ class Report(PageStep):
             tokenizer=tokenizer_fit(build, self.tokenizer, kept.stories),
             recipe=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
             versions=self._versions(build),
+            retellings=self._retellings(build),
         )
+
+    def _retellings(self, build: Build) -> RetellingTotals | None:
+        step = self.stories.retellings
+        if not step:
+            return None
+        facts, kept = build.facts(step), build.facts(self.stories)["kept_retold"]
+        failures = [Drop(why, facts[why], FAILURES[why]) for why in FAILURES if why in facts]
+        return RetellingTotals(facts, kept, failures, step.examples(build))
 
     def _describe(
         self, build: Build, steps: list[StoryFiles], sample: SourceSample

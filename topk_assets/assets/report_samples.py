@@ -187,6 +187,7 @@ class SampledStory(NamedTuple):
     place: str
     original: str | None
     text: str
+    is_retold: bool
 
 
 @dataclass(frozen=True)
@@ -205,8 +206,11 @@ def sample_kept(files: list[Path]) -> KeptSample:
             f"Story {row['id']} in {path.name}",
             row["original"] and row["original"][:_CHARACTERS_READ],
             row["text"][:_CHARACTERS_READ],
+            row["retold"],
         )
-        for path, table in sample_stories(files, _STORIES, ["id", "original", "text"], _RUNS)
+        for path, table in sample_stories(
+            files, _STORIES, ["id", "original", "text", "retold"], _RUNS
+        )
         for row in table.to_pylist()
     ]
     return KeptSample(Hidden(_commonest(lemmas), counted), stories)
@@ -247,7 +251,8 @@ def choose_examples(stories: list[SampledStory], rewriter: Rewriter) -> list[Exa
     def rules_in(example: Example) -> set[str]:
         return {each.rule for each in example.stretches if each.rule}
 
-    left = [_explain(story, rewriter) for story in some_of(stories, _CANDIDATES)]
+    by_rules = [story for story in stories if not story.is_retold]
+    left = [_explain(story, rewriter) for story in some_of(by_rules, _CANDIDATES)]
     chosen, shown = list[Example](), set[str]()
     while left and len(chosen) < _EXAMPLES:
         chosen.append(max(left, key=lambda e: (len(rules_in(e) - shown), len(rules_in(e)))))

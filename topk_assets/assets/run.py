@@ -22,6 +22,7 @@ from topk_assets.assets.last_build import make_way, note_of, refuse_other_build,
 from topk_assets.assets.leaks import LeakGuards
 from topk_assets.assets.models import Models
 from topk_assets.assets.report import PageStep
+from topk_assets.assets.retellings import Retellings
 from topk_assets.assets.scores import ScoresStep
 from topk_assets.assets.source import OnlySource, SourceStep, prune_source_cache
 from topk_assets.assets.stories import Stories
@@ -217,8 +218,9 @@ def finish(build: Build, coming: Sequence[Step] = ()) -> list[str]:
     """For when all but `coming` is built. Returns the keys of what it removed."""
     if any(store.waiting() for store in build.arms.values()):
         build.store.mark_unfinished()  # or one new arm beside an old one would pass for a study
-    if any(isinstance(step, DrawStep) and not build.has_ensured(step) for step in build.steps):
-        for store in (*build.arms.values(), build.store):  # only the draw can tell what is outdated
+    deciding = (step for step in build.steps if isinstance(step, DrawStep | Retellings))
+    if not all(map(build.has_ensured, deciding)):  # only they can tell what is outdated
+        for store in (*build.arms.values(), build.store):
             store.install_pending()
             store.mark_finished()
         return []

@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 from topk_assets.assets.leaks import Validation, leak_checks
 from topk_assets.assets.lexicon import LexiconStep
 from topk_assets.assets.recipe_inputs import AllSources
+from topk_assets.assets.retellings import Retellings
 from topk_assets.assets.source import OnlySource, SourceStep
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.graph import Build, Check, Facts, Markdown, Metadata, Step
@@ -72,6 +73,7 @@ class Stories(Step):
     recipe: Recipe
     all_sources: AllSources
     lexicon: LexiconStep | None
+    retellings: Retellings | None = None
     _validation: Validation | None = None
 
     def stamp(self) -> object:
@@ -149,6 +151,12 @@ class Stories(Step):
             stats["passages_dropped"] = _dropped_passages(totals)
             for what in ("leaning", "starting_late", "ending_early"):
                 stats[f"passages_{what}"] = totals[f"passages_{what}"]
+        if self.retellings:
+            stats["retellings"] = build.facts(self.retellings) | {
+                "stories": totals["kept_retold"],
+                "words": totals["words_retold"],
+                "share_of_words": round(totals["words_retold"] / totals["words_left"], 4),
+            }
         if sources := self.by_source(build):
             stats["sources"] = sources
         only = {}  # the files with rows, of each split that also has empty ones
@@ -167,6 +175,9 @@ class Stories(Step):
         if self.lexicon:
             yield from self.lexicon.summary(build)
         kept = f"kept {totals['kept']:,} of {totals['read']:,}"
+        if self.retellings:
+            yield from self.retellings.summary(build)
+            kept += f", of which {totals['kept_retold']:,} are retold"
         yield f"  stories     {kept}; dropped: {describe_drops(totals)}"
         if symbols := describe_symbols(totals):
             yield f"  symbols     dropped most: {symbols}; --symbols allows them"
@@ -191,6 +202,7 @@ class Stories(Step):
         return {
             "total_read": totals["read"],
             "total_kept": totals["kept"],
+            "total_retold": totals["kept_retold"] if self.retellings else None,
             "totals": Markdown(table(["All stories", "Count", "Meaning"], rows)),
         }
 
@@ -199,7 +211,7 @@ class StoryFiles(Step):
     """Some of the stories: a shard of the only source, or one source's share of a mix."""
 
     # Raise it when cleaning, a filter or a rule changes what becomes of any story.
-    version = 5
+    version = 6
     group = "corpus"
     kinds = ("python", "parquet")
     source: SourceStep
@@ -225,15 +237,14 @@ class ShardedStories(Stories):
         all_sources: AllSources,
         source: OnlySource,
         lexicon: LexiconStep | None,
+        retellings: Retellings | None = None,
     ) -> None:
-        self.recipe, self.all_sources, self.source, self.lexicon = (
-            recipe,
-            all_sources,
-            source,
-            lexicon,
-        )
+        self.recipe, self.all_sources, self.source = recipe, all_sources, source
+        self.lexicon, self.retellings = lexicon, retellings
         self.guards = all_sources.given.guards
-        self.sources, self.inputs = [source, *self.guards.avoided], [lexicon] if lexicon else []
+        # Replies are not a function of the recipe, so a shard goes by the content of those kept.
+        self.sources = [source, *self.guards.avoided, *filter(None, [retellings])]
+        self.inputs = [lexicon] if lexicon else []
         self.cleaning = replace(Judge.of(recipe, source.spec), holds_back=True)
         self.of_each_shard = (
             self.cleaning.settings,
@@ -282,10 +293,13 @@ class Shard(StoryFiles):
         placeholders, tables = given.placeholders, given.tables_digest
         guard = self.whole.guards.content(build, self.whole.source)
         rows = self.rows.fingerprint, self.source.val_frac(build)
-        return self.source.version, rows, self._earlier, placeholders, tables, *guard
+        retold = [self.whole.retellings.kept(build).digest] if self.whole.retellings else []
+        return self.source.version, rows, self._earlier, placeholders, tables, *guard, *retold
 
     def judge(self, build: Build) -> Judge:
         lexicon, judge = self.whole.lexicon, self.source.drawing(build, self.whole.cleaning)
+        if self.whole.retellings:
+            judge = replace(judge, retellings=self.whole.retellings.kept(build))
         placeholders = self.whole.all_sources.given.placeholders
         return lexicon.rewriting(build, judge, placeholders) if lexicon else judge
 

@@ -12,6 +12,7 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -219,7 +220,9 @@ class StudyTokenizer(TokenizerStep):
             unks = _UNKS_WITHOUT_A_CAP if spec.unk_cap is None else spec.unk_cap
             self.reserved["UNK"] = max(RESERVED["UNK"], unks)
         rewrite = spec.rewrite_settings if self.is_rewritten else None
+        self.is_retold = recipe.retell is not None
         self.settings = self.settings, self.cleaning.settings, rewrite, self.reserved
+        self.settings = (*self.settings, "retold") if self.is_retold else self.settings
 
     def content(self, build: Build) -> object:
         rows = [each.fingerprint for each in self.sample.ranges(build)], self.source.val_frac(build)
@@ -233,6 +236,9 @@ class StudyTokenizer(TokenizerStep):
         judge = self.source.drawing(build, self.cleaning)
         if self.lexicon and self.is_rewritten:
             judge = self.lexicon.rewriting(build, judge, self.placeholders(build))
+            if self.is_retold:  # the rules alone would leave too few stories to learn from
+                spec = self.lexicon.spec.model_copy(update={"placeholders": True})
+                judge = replace(judge, vocabulary=spec)
         sampler = Sampler.for_size(self.sample.ranges(build), _ROWS_LEARNED_FROM)
         drawn = sampler.draw(_ROWS_LEARNED_FROM)
         ranges = [task for rows in drawn for task in rows.divide(_ROWS_A_TASK)]

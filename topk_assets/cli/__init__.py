@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from topk_assets.cli import build, evaluate, folders, models, text
+from topk_assets.cli import build, evaluate, folders, models, retell, text
 from topk_assets.engine import progress
 from topk_assets.engine.errors import TopkError
 
@@ -21,6 +21,7 @@ app.command()(folders.init)
 app.command(cls=build.BuildCommand)(build.build)
 app.command()(folders.show)
 app.command(cls=build.SweepCommand)(build.sweep)
+app.command()(retell.retell)
 app.command()(folders.verify)
 app.command()(folders.export)
 app.command(cls=text.RewriteCommand)(text.rewrite)

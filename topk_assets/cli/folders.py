@@ -94,19 +94,22 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print kept stories with their edits marked, or dropped ones with what is to blame."""
-    from topk_assets.report.show import dropped_stories, kept_stories
+    from topk_assets.report.show import about_retellings, dropped_stories, kept_stories
 
     if dropped or reason:
         stories, remark = dropped_stories(local_path(folder), count, reason and reason.lower())
     else:
-        stories, remark = kept_stories(local_path(folder), count), None
+        stories, remark = (
+            kept_stories(local_path(folder), count),
+            about_retellings(local_path(folder)),
+        )
     if as_json:
         print(json.dumps(stories, indent=1))
     else:
         for story in stories:
             print(printable(_as_text(story)), end="\n\n")
     if remark:
-        print(remark, file=sys.stderr)
+        print(printable(remark), file=sys.stderr)
 
 
 def _as_text(story: dict[str, Any]) -> str:
@@ -115,9 +118,14 @@ def _as_text(story: dict[str, Any]) -> str:
     title = f"--- Story {story['id']}" + (f", part {story['part']}" if "part" in story else "")
     if "reason" not in story:
         marked = mark_edits(story["original"] or story["text"], story["text"], 20_000)
+        if story.get("retold"):
+            marked = f"{story['original']}\n--- Retold as\n{story['text']}"
         if "source_file" in story:
             title += f", from row {story['source_row']} of {story['source_file']}"
         return f"{title} ({story['file']})\n{marked}"
     blamed = (f"{each} ×{n}" if n > 1 else each for each, n in Counter(story["blame"]).items())
     why = f"\nTo blame: {', '.join(blamed)}" if story["blame"] else ""
+    if "reply" in story:
+        title += f", whose retelling failed as {story['reason']}"
+        return f"{title}{why}\n{story['text']}\n--- The reply\n{story['reply']}"
     return f"{title}, dropped as {story['reason']} ({story['file']}){why}\n{story['text']}"

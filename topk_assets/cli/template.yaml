@@ -20,6 +20,9 @@ vocabulary:
   # keep: passages
   # max_unk_share: 0.05
 
+# To have a language model retell the stories that would be dropped or hold a placeholder:
+# retell: {url: "http://localhost:8000/v1", model: my-model, stories: 50000}
+
 # Or use an existing one:  tokenizer: openai-community/gpt2
 tokenizer:
   kind: bpe         # or word, rustbpe, bytes

@@ -46,6 +46,11 @@ def with_overrides(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
         words.append(fingerprint(others)[:6])
     suffix = "-".join(words)
     own = {"name": f"{recipe.name}-{suffix}", "out": f"{recipe.folder}-{suffix}"}
+    if recipe.retell and "retell" not in given.get("recipe", {}):
+        raise TopkError(
+            f"A trial has a folder of its own, so it would buy up to {recipe.retell.stories:,} "
+            "retellings again.\nSay how many it may, with `recipe: {retell: {stories: 100}}`."
+        )
     return changed.model_copy(update={key: own[key] for key in own.keys() - changes.keys()})
 
 

@@ -15,6 +15,7 @@ import dagster as dg
 
 from topk_assets.assets.hub import HubRepo
 from topk_assets.assets.models import Models
+from topk_assets.assets.retellings import Retellings, replies_are_gone
 from topk_assets.assets.run import Run
 from topk_assets.engine.graph import (
     Check,
@@ -141,8 +142,10 @@ class Records:
             if step.partition_keys is not None or isinstance(step, Delivery):
                 continue
             recorded = latest_figures(self._instance, self.key(step))
-            if not recorded or is_in_folder(recipe, step, recorded):
+            if recorded.get("folder") != str(recipe.folder) or is_in_folder(recipe, step, recorded):
                 continue
+            if isinstance(step, Retellings) and not step.has_replies:
+                raise replies_are_gone(step.recipe.folder)
             if recorded.get("signature") != signature(recipe, step) or step in self._run.removed:
                 continue
             if any(isinstance(each, Models) for each in (*step.upstream, step)):

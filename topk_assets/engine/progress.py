@@ -209,7 +209,13 @@ class _LinesAndBars(Lines):
             if each not in self._tasks:
                 self._tasks[each] = bars.add_task(each.doing, total=each.total, figures="")
             figures = each.figures(time.monotonic())
-            bars.update(self._tasks[each], completed=each.done, figures=figures)
+            bars.update(
+                self._tasks[each],
+                description=each.doing,
+                total=each.total,
+                completed=each.done,
+                figures=figures,
+            )
         bars.refresh()
 
     def _start_bars(self) -> "rich.progress.Progress":

@@ -53,6 +53,7 @@ _COLUMNS = [
     ("n_dropped", pa.int32(), "Deleted words"),
     ("unk_lemmas", pa.list_(pa.string()), "What each UNK stands for, in order"),
     ("status", pa.string(), "Always ok"),
+    ("retold", pa.bool_(), "Whether a language model wrote the text"),
 ]
 _OF_PASSAGES = [
     ("part", pa.int32(), "The passage's number in its story, from 0"),

@@ -97,6 +97,7 @@ def stories_card(
             [[split, stats[split]["source_stories"], stats[split]["kept"]] for split in SPLITS],
         ),
         *_passages_note(stats),
+        *_retellings_note(stats),
         *([mix_table(stats["sources"])] if "sources" in stats else []),
         table(["Dropped as", "Stories"], [[why, n] for why, n in stats["dropped"].items()]),
         code_block(
@@ -126,6 +127,19 @@ def _passages_note(stats: Facts) -> list[str]:
         f"Each row is a passage of a kept story: {train:,} in train and {validation:,} in "
         "validation. It has its story's `id`, and `part` numbers it. It is a whole story only if "
         "`starts_story` and `ends_story` are both true."
+    ]
+
+
+def _retellings_note(stats: Facts) -> list[str]:
+    if "retellings" not in stats:
+        return []
+    facts = stats["retellings"]
+    return [
+        f"The language model {code_span(facts['model'])} wrote {facts['stories']:,} of these "
+        f"stories, and {facts['share_of_words']:.1%} of the words, by retelling the source's. They "
+        f"have `retold` set. It was sent {facts['sent']:,} stories in {facts['requests']:,} "
+        "requests. To build the same data without a server, put `retellings/replies.jsonl` in the "
+        "recipe's output folder first, under that path."
     ]
 
 
@@ -238,6 +252,9 @@ def _card(title: str, header: dict[str, Any], provenance: Provenance, *body: str
         )
         if source.citation:
             parts += ["Please cite it:", code_block(source.citation, "bibtex")]
+    if "retell" in provenance.settings:
+        model = code_span(provenance.settings["retell"]["model"])
+        parts.append(f"The language model {model} retold stories; see the card of the stories.")
     has_models = provenance.settings.keys() & {"model", "scores"}
     parts += [
         "`topk build` on this recipe makes the same data. "

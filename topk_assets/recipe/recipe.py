@@ -25,6 +25,7 @@ from topk_assets.recipe.parsing import (
     Text,
     load_yaml,
 )
+from topk_assets.recipe.retell import RetellSpec
 from topk_assets.recipe.sections import (
     CONTROL,
     BlocksSpec,
@@ -56,6 +57,7 @@ class Recipe(Section):
     sample_bytes: Positive = 200_000_000
     clean: CleanSpec = CleanSpec()
     vocabulary: VocabularySpec | None = None
+    retell: RetellSpec | None = None
     tokenizer: Annotated[
         TokenizerSpec,
         Flag("A kind to train, or a given one: a file, a Hub id, tiktoken:NAME.", unset="bpe"),
@@ -179,6 +181,22 @@ class Recipe(Section):
         return self
 
     @pydantic.model_validator(mode="after")
+    def _check_retell(self) -> Self:
+        if not self.retell:
+            return self
+        if not self.vocabulary:
+            raise ValueError("`retell` needs a `vocabulary` to retell into.")
+        unfit = {
+            "a second source, or a quota of tokens": self.is_mix,
+            "`rules: original`": self.vocabulary.rules == "original",
+            "`vocabulary.keep`": self.vocabulary.keep != "stories",
+        }
+        given = [what for what, is_set in unfit.items() if is_set]
+        if given:
+            raise ValueError(f"`retell` is for the whole stories of one source. Remove {given[0]}.")
+        return self
+
+    @pydantic.model_validator(mode="after")
     def _check_packing(self) -> Self:
         if self.blocks.packing == "whole" and (self.perturbations or self.reads_ids):
             what = "`perturbations`" if self.perturbations else "Files of ids"
@@ -219,6 +237,7 @@ class Recipe(Section):
             "out": str(self.folder / place),
             "mirror": self.mirror and re.sub(r"/*(?=\?|$)", f"/{place}", self.mirror, count=1),
             "vocabulary": vocabulary,
+            "retell": vocabulary and self.retell,
             "study": None,
             "total_tokens": None,
         }

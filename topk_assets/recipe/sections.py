@@ -138,7 +138,7 @@ class CleanSpec(Section):
 
 
 _CAREFUL_ONLY: tuple[str, ...] = ("include", "exclude", "delete", "keep_inflection", "symbols")
-_CAREFUL_ONLY += ("substitute", "substitute_names", "function_words", "keep")
+_CAREFUL_ONLY += ("substitute", "substitute_names", "function_words", "keep", "placeholders")
 OUR_TABLES = ("synonyms", "broader")
 _PASSAGE_WORDS = 32
 _MOST_WORDS = 10_000_000
@@ -189,6 +189,7 @@ class VocabularySpec(Section):
     max_unk_share: Annotated[Share | None, Flag("Cap <UNK>s as a share of the words instead.")] = (
         None
     )
+    placeholders: Annotated[StrictBool, Flag("Keep stories that have a placeholder.")] = True
     delete: Annotated[StrictBool, Flag("Delete modifiers that are outside the lexicon.")] = True
     keep_inflection: Annotated[StrictBool, Flag("Write <UNK_1>s, <UNK_1>ed and so on.")] = False
     exact_forms: Annotated[StrictBool, Flag("Allow no other forms of a word list's words.")] = False
@@ -219,6 +220,8 @@ class VocabularySpec(Section):
         if self.rules == "original" and (careful_only or self.has_word_list):
             what = careful_only[0] if careful_only else "A word list"
             raise ValueError(f"{what} needs `rules: careful`.")
+        if not self.placeholders and self.max_unk_share:
+            raise ValueError("`placeholders: false` allows no <UNK>. Remove `max_unk_share`.")
         if self.min_words and self.keep == "stories":
             raise ValueError("`min_words` is for `keep: passages` or `keep: sentences`.")
         if self.function_words and self.lexicon:
@@ -264,6 +267,8 @@ class VocabularySpec(Section):
     @property
     def unk_cap(self) -> int | None:
         """`max_unk`, unless the share has replaced it."""
+        if not self.placeholders:
+            return 0
         return self.max_unk if self.max_unk_share is None else None
 
     @property
@@ -276,7 +281,7 @@ class VocabularySpec(Section):
         keys = {"rules", "max_unk", "max_unk_share", "delete", "keep_inflection", "symbols"}
         tables = [each if each in OUR_TABLES else "own" for each in self.substitute]
         settings = self.model_dump(include=keys | {"keep", "min_words", "substitute_names"})
-        return settings | {"substitute": tables}
+        return settings | {"substitute": tables, "placeholders": self.placeholders}
 
 
 DEFAULT_VOCAB_SIZE = 4096

@@ -42,6 +42,10 @@ def shared_settings(
     if recipe.study:
         lexicons = [shared_name(each) for each in settings["study"].pop("lexicons")]
         settings["study"] |= {"lexicons": lexicons} if lexicons else {}
+    if recipe.retell:
+        settings["retell"] = recipe.retell.model_dump(exclude={"url", "concurrency", "prompt"})
+        if recipe.retell.prompt:
+            settings["retell"]["prompt"] = shared_name(recipe.retell.prompt)
     spec = recipe.vocabulary
     if spec:
         vocabulary = settings["vocabulary"] | {"max_unk": spec.unk_cap}
@@ -82,6 +86,7 @@ def main_settings(recipe: Recipe) -> dict[str, Any]:
         "substitute_names": spec and (spec.substitute_names or None),
         "function_words": spec and (spec.function_words or None),
         "keep": spec.keep if spec and spec.keep != "stories" else None,
+        "retold_by": recipe.retell and recipe.retell.model,
         "tokenizer_kind": recipe.tokenizer.kind,
         "limit": recipe.limit or None,
     }

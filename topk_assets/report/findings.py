@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -92,6 +93,13 @@ class WordTotals(NamedTuple):
     substituted: int
 
 
+class RetellingTotals(NamedTuple):
+    facts: Mapping[str, Any]  # of the asset
+    kept: int  # of those accepted, the ones that no later step dropped
+    failures: list[Drop]
+    examples: list[dict[str, str]]
+
+
 class PassageTotals(NamedTuple):
     rows: int
     train: int
@@ -145,6 +153,7 @@ class Findings:
     tokenizer: TokenizerFit
     recipe: str  # as YAML
     versions: dict[str, str]
+    retellings: RetellingTotals | None = None
 
     @property
     def read(self) -> int:

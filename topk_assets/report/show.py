@@ -21,18 +21,28 @@ from topk_assets.recipe.parsing import nearest
 from topk_assets.sources.source import table_name, trace_story
 from topk_assets.stories.api import check, rewrite
 from topk_assets.stories.documents import EXAMPLES, FOLDER
+from topk_assets.stories.retelling.verdicts import FAILURES
 from topk_assets.vocabulary.lexicon import LEXICON_FILE
 
 Story = dict[str, Any]
 
+FAILED_RETELLINGS = f"{FOLDER}/retellings.jsonl"
+
 _CANDIDATES = 32
 _CHARACTERS = 1200
 _AGAIN = "Build the folder again."
-_REASONS_IN_WORDS = ("too_many_unk", "no_passage", "too_many_placeholders", "invalid")
+_REASONS_IN_WORDS = (
+    "too_many_unk",
+    "no_passage",
+    "too_many_placeholders",
+    "invalid",
+    "placeholder",
+)
 
 
 class _Stats(pydantic.BaseModel):
     dropped: dict[str, int]
+    retellings: dict[str, Any] = {}
 
 
 class _Dropped(pydantic.BaseModel):
@@ -40,6 +50,8 @@ class _Dropped(pydantic.BaseModel):
     id: int
     text: Annotated[str, pydantic.Field(min_length=0)]  # a constraint refuses lone surrogates
     symbols: str
+    reply: str | None = None  # of a retelling that failed
+    strays: list[str] = []
 
 
 def kept_stories(folder: Path, count: int) -> list[Story]:
@@ -63,10 +75,11 @@ def dropped_stories(folder: Path, count: int, reason: str | None) -> tuple[list[
         raise TopkError(f"--reason {reason} is no reason of this build. {nearest(reason, totals)}")
 
     def every() -> Iterator[Story]:
-        for path in sorted((folder / FOLDER).glob("*.jsonl")):
+        files = (folder / FOLDER).glob("*.jsonl")
+        for path in sorted(files, key=lambda path: (path != folder / FAILED_RETELLINGS, path)):
             for row in read_json_lines(path, _Dropped, _AGAIN):
                 if reason in (None, row.reason):
-                    yield {"file": f"{FOLDER}/{path.name}", **row.model_dump()}
+                    yield {"file": f"{FOLDER}/{path.name}", **row.model_dump(exclude_unset=True)}
 
     stories = [_with_blame(folder, story) for story in islice(every(), count)]
     total, remark = totals[reason] if reason else sum(totals.values()), None
@@ -94,11 +107,12 @@ def _place_in_source(folder: Path, stories: Path, id: int) -> Story:
 
 
 def _with_blame(folder: Path, story: Story) -> Story:
-    blame, lexicon = list(story.pop("symbols")), folder / LEXICON_FILE
+    blame, lexicon = [*story.pop("symbols"), *story.pop("strays", ())], folder / LEXICON_FILE
     if story["reason"] in _REASONS_IN_WORDS:
         options = rewriting_of(folder)
         again = rewrite(story["text"], lexicon, **options)
-        blame = [edit.old for edit in again.edits if "<UNK_" in edit.new]
+        hidden = "<" if story["reason"] == "placeholder" else "<UNK_"
+        blame = [edit.old for edit in again.edits if hidden in edit.new]
         if story["reason"] == "invalid":
             blame = [each.text for each in check(again.text, lexicon, rules=options["rules"])]
     return story | {"blame": blame}
@@ -108,7 +122,27 @@ def _drop_counts(folder: Path) -> dict[str, int]:
     if (folder / STUDY).exists():
         arms = ", ".join(sorted(path.parent.name for path in folder.glob("*/stats.json")))
         raise TopkError(f"{folder} is a study. Give the folder of one of its arms: {arms}.")
-    return read_json(folder / "stats.json", _Stats, "Give the `out` folder of a build.").dropped
+    stats = _stats(folder)
+    return stats.dropped | {
+        why: stats.retellings.get(why, 0) for why in FAILURES if stats.retellings
+    }
+
+
+def _stats(folder: Path) -> _Stats:
+    return read_json(folder / "stats.json", _Stats, "Give the `out` folder of a build.")
+
+
+def about_retellings(folder: Path) -> str | None:
+    facts = _stats(folder).retellings
+    with explain_unreadable(folder / "stats.json", _AGAIN):
+        return (
+            (
+                "{model} retold {stories:,} of these stories. It was sent {sent:,} in {requests:,} "
+                "requests, of {prompt_tokens:,} tokens in and {completion_tokens:,} out."
+            ).format_map(facts)
+            if facts
+            else None
+        )
 
 
 def marked_examples(stories: Path) -> str:

@@ -64,6 +64,7 @@ def rewrite(
     rules: str = "careful",
     max_unk: int | None = _DEFAULT_MAX_UNK,
     max_unk_share: float | None = None,
+    placeholders: bool = True,
     delete: bool = True,
     keep_inflection: bool = False,
     symbols: str = "",
@@ -83,6 +84,7 @@ def rewrite(
     options: dict[str, object] = {
         "rules": rules,
         "max_unk_share": max_unk_share,
+        "placeholders": placeholders,
         "delete": delete,
         "keep_inflection": keep_inflection,
         "symbols": symbols,

@@ -46,6 +46,7 @@ from topk_assets.stories.leaks import (
     NEAR_VALIDATION,
     Guard,
 )
+from topk_assets.stories.retelling.kept import KeptRetellings
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rewriter import KEPT, Rewriter, keep_every_word, meanings
 from topk_assets.vocabulary.substitutes.table import NO_TABLES, Tables
@@ -67,6 +68,7 @@ class Judge:
     vocabulary: VocabularySpec | None = None
     lexicon: str | None = None  # as JSON
     tables: Tables = NO_TABLES  # of substitutes
+    retellings: KeptRetellings | None = None
     draw: Draw | None = None  # in a study, the rows that are looked at
     last_filter: Filter | None = None  # sees the rewritten texts
     near_duplicates: float | None = None  # `InOrder` drops them, by the judge's signatures
@@ -184,10 +186,16 @@ class Judge:
             return rewritten
         is_training = ~rewritten.held_out[rewritten.is_kept]
         is_copy = is_training & self.guard.are_held_out(rewritten.texts)
-        return rewritten.dropping(IN_VALIDATION, is_copy)
+        rewritten = rewritten.dropping(IN_VALIDATION, is_copy)
+        if not self.retellings:
+            return rewritten
+        is_near = is_training[~is_copy] & self.guard.are_near(rewritten.texts, None)
+        return rewritten.dropping(NEAR_VALIDATION, is_near)  # a model's text is a new one
 
     def rewrite(self, texts: Texts) -> tuple[Array, pa.RecordBatch, Array]:
         """The verdicts, the rows that are kept, and the number of the text of each of those."""
+        if self.rewriter and self.retellings:
+            return self.retellings.rewrite(texts, self.rewriter)
         return self.rewriter.keep(texts) if self.rewriter else keep_every_word(texts)
 
     def stories(self, rows: RowRange) -> Iterator[Documents]:

@@ -75,6 +75,7 @@ _NO_HASHES = np.zeros(0, np.uint64)
 class StoryFile(NamedTuple):
     path: Path
     signatures: Path | None = None  # of its whole stories, if it holds only passages of them
+    column: str = "original"  # in which near copies are looked for
 
 
 class Leaks(NamedTuple):
@@ -158,7 +159,7 @@ def _originals(file: StoryFile) -> Iterator[Texts]:
     """Each story before the rewrite."""
     with pq.ParquetFile(file.path) as parquet:
         for group in range(parquet.num_row_groups):
-            texts = parquet.read_row_group(group, columns=["original"], use_threads=False)[0]
+            texts = parquet.read_row_group(group, columns=[file.column], use_threads=False)[0]
             if texts.null_count:  # nothing was rewritten
                 texts = parquet.read_row_group(group, columns=["text"], use_threads=False)[0]
             yield pc.cast(texts.combine_chunks(), pa.large_string())
@@ -176,7 +177,7 @@ class Guard:
 
     def __call__(self, texts: Texts, signatures: Array | None, held_out: Array) -> dict[str, Array]:
         """For each reason, which of the texts it drops. The first that applies counts."""
-        unfit = {NEAR_VALIDATION: ~held_out & self._are_near(texts, signatures)}
+        unfit = {NEAR_VALIDATION: ~held_out & self.are_near(texts, signatures)}
         if self.avoided:
             unfit[AVOIDED] = ~held_out & self.avoided.are_shared_by(texts)
         if self.is_closed:
@@ -187,7 +188,7 @@ class Guard:
     def are_held_out(self, final_texts: Texts) -> Array:
         return are_in(self.final_texts, hash_texts(final_texts))
 
-    def _are_near(self, texts: Texts, signatures: Array | None) -> Array:
+    def are_near(self, texts: Texts, signatures: Array | None) -> Array:
         if signatures is not None or not self.known:
             return self.validation.holds_near(sign(texts) if signatures is None else signatures)
         runs = runs_of(texts)

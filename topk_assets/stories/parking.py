@@ -250,4 +250,7 @@ def words_in(stories: pa.RecordBatch, *, is_rewritten: bool) -> dict[str, int]:
         texts = stories["text"].cast(pa.large_string())
         columns["left"], columns["hidden"] = count_words(texts), count_placeholders(stories)
         columns["deleted"], columns["substituted"] = stories["n_dropped"], stories["n_substituted"]
-    return {f"words_{what}": int(np.asarray(each).sum()) for what, each in columns.items()}
+    counts = {f"words_{what}": int(np.asarray(each).sum()) for what, each in columns.items()}
+    is_retold = np.asarray(stories["retold"])
+    retold_words = int(np.asarray(columns["left"])[is_retold].sum())
+    return counts | {"kept_retold": int(is_retold.sum()), "words_retold": retold_words}

@@ -16,7 +16,7 @@ from topk_assets.recipe import VocabularySpec
 from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import split_clitic
 from topk_assets.vocabulary.dictionary import word_set
-from topk_assets.vocabulary.edits import Edits, Outcome
+from topk_assets.vocabulary.edits import PLACEHOLDERS, Edits, Outcome
 from topk_assets.vocabulary.rules import WordTable, distinct
 
 # What a token is to a sentence. The words come last, and of those the capitalized ones.
@@ -149,7 +149,8 @@ def cut_passages(
     texts: Texts, edits: Edits, sentences: Sentences, spec: VocabularySpec
 ) -> Passages:
     edit_places, places = edits.rows << 32 | edits.starts, sentences.rows << 32 | sentences.starts
-    hidden = edit_places[edits.outcomes == Outcome.UNK]
+    capped = [Outcome.UNK] if spec.placeholders else list(PLACEHOLDERS)
+    hidden = edit_places[np.isin(edits.outcomes, capped)]
     unks_before = np.append(np.searchsorted(hidden, places), len(hidden))
     # A passage may have `most` <UNK>s, and `share` more for each of its words.
     most, share = float("inf") if spec.unk_cap is None else float(spec.unk_cap), 0.0

@@ -32,6 +32,7 @@ KEPT = "kept"
 # A story gets the first of these reasons that applies.
 VERDICTS = (
     KEPT, "empty", "no_words", "reserved_token", "symbol", "too_many_unk", "invalid", "no_passage",
+    "placeholder",
 )  # fmt: skip
 VERDICT_NAMES = np.array(VERDICTS, object)
 _CODE = {verdict: code for code, verdict in enumerate(VERDICTS)}
@@ -170,7 +171,16 @@ class Rewriter:
     def _checked(self, batch: RewrittenBatch, *, keep_dropped: bool = False) -> RewrittenBatch:
         invalid = batch.rows[~self.inside_vocabulary(batch.stories["text"])]
         _drop(batch.verdicts, np.bincount(invalid, minlength=len(batch.verdicts)) > 0, "invalid")
-        if keep_dropped or not len(invalid):
+        if not self.rules.spec.placeholders:
+            has_one = count_placeholders(batch.stories) > 0
+            _drop(
+                batch.verdicts,
+                np.isin(np.arange(len(batch.verdicts)), batch.rows[has_one]),
+                "placeholder",
+            )
+        elif not len(invalid):
+            return batch
+        if keep_dropped:
             return batch
         stays = batch.verdicts[batch.rows] == _CODE[KEPT]
         return replace(batch, stories=batch.stories.filter(stays), rows=batch.rows[stays])
@@ -192,6 +202,7 @@ class Rewriter:
             "n_dropped": covered[:, Outcome.DELETED],
             "unk_lemmas": spliced.unk_lemmas,
             "n_substituted": covered[:, Outcome.SUBSTITUTED],
+            "retold": np.zeros(len(texts), np.bool_),
         }
         return self.rules.polish(pa.record_batch(columns)), spliced.numbers
 
@@ -255,6 +266,8 @@ def meanings(spec: VocabularySpec | None) -> dict[str, str]:
         "too_many_unk": f"It needs more <UNK>s than {cap}.",
         "invalid": "After its rewrite, something in it was still outside the vocabulary.",
     }
+    if spec and not spec.placeholders:
+        reasons["placeholder"] = "It needs a <NAME> or a <NUM>, and `placeholders` is false."
     if spec and spec.keep != "stories":
         what = "sentence" if spec.keep == "sentences" else "run of whole sentences"
         reasons["no_passage"] = (
@@ -275,6 +288,7 @@ def keep_every_word(texts: Texts) -> Kept:
         "n_words": n_words[n_words > 0],
         **dict.fromkeys(("n_oov", "n_unk", "n_unk_distinct", "n_names", "n_dropped"), none),
         "n_substituted": none,
+        "retold": np.zeros(len(kept), np.bool_),
         "unk_lemmas": pa.ListArray.from_arrays(
             np.zeros(len(kept) + 1, np.int32), pa.array([], pa.string())
         ),

@@ -140,7 +140,7 @@ def test_more_near_copies_than_are_compared_at_once_all_go(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("method", "check"), [("_are_near", "no_near_copies"), ("are_held_out", "splits_disjoint")]
+    ("method", "check"), [("are_near", "no_near_copies"), ("are_held_out", "splits_disjoint")]
 )
 def test_a_leak_that_remains_stops_the_build(tmp_path, source, monkeypatch, method, check):
     monkeypatch.setattr(Guard, method, lambda _, texts, *rest: np.zeros(len(texts), bool))

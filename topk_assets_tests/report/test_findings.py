@@ -154,7 +154,7 @@ def test_every_reason_is_explained(tmp_path):
     recipe = recipe_for(tmp_path, vocabulary={"max_unk_share": 0.05}, clean=clean)
     judge = Judge.of(recipe, SourceSpec(path="a", skip_bad_rows=True))
     meanings = replace(judge, vocabulary=recipe.vocabulary).reasons
-    reasons = [*VERDICTS[1:-1], "bad_row", "language", "in_training", "near_training", "duplicate"]
+    reasons = [*VERDICTS[1:-2], "bad_row", "language", "in_training", "near_training", "duplicate"]
     assert [*meanings] == reasons
     assert len(set(meanings.values())) == len(reasons)
     assert meanings["too_many_unk"] == "It needs more <UNK>s than 5% of its words."

@@ -42,7 +42,7 @@ def test_generated_stories_are_rewritten_as_the_script_does(script, tmp_path, le
         verdicts = [VERDICTS[code] for code in ours.verdicts]
         assert [n for n, each in enumerate(verdicts) if each == "kept"] == [r["id"] for r in rows]
         assert verdicts.count("invalid") == seen["invalid"]
-        stories = ours.stories.drop_columns("n_substituted")
+        stories = ours.stories.drop_columns(["n_substituted", "retold"])
         columns = stories.column_names
         assert stories.to_pylist() == [{name: row[name] for name in columns} for row in rows]
 
