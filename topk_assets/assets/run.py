@@ -54,8 +54,6 @@ def build_recipe(
     """
     if report and recipe.reads_ids:
         raise TopkError("Files of ids hold no stories to report on. Leave out --report.")
-    if train and recipe.reads_ids:
-        raise TopkError("Files of ids hold no stories to score on. Give `topk train` the blocks.")
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
     run = Run(recipe, spare_others=spare_others)

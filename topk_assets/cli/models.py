@@ -43,8 +43,13 @@ def train(
     show_log()
     if _is_recipe(data):
         settings, given = read_settings(local_path(data)), given_flags(context)
-        given |= {} if seed is None else {"model.seeds": [seed]}
-        apply_flags(settings, given | ({"out": out} if out else {}))
+        if settings.get("model") is None:  # so that the cards and the report tell of the models
+            settings["model"] = {}
+        if seed is not None:
+            given["model.seeds"] = [seed]
+        if out:
+            given["out"] = out
+        apply_flags(settings, given)
         if no_upload:
             settings.pop("mirror", None)
         run_recipe(

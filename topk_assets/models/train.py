@@ -160,7 +160,7 @@ class Training:
             f"{'bf16' if _IN_BF16 else 'fp32'}: {self.record.tokens:,} tokens in {steps:,} steps, "
             f"which is {steps / len(self._loader):.1f} passes over {self.record.dataset}."
         )
-        if not curve.validation:
+        if steps and not curve.validation:
             log.warning(f"There is no validation block, so {_CURVE} has only the training loss.")
         saved_at, norms = time.monotonic(), torch.zeros((), device=DEVICE)
         with Progress(doing, (steps - done) * self._tokens_a_step, "tokens") as progress:

@@ -139,13 +139,13 @@ def test_dagster_builds_schedules_and_delivers_the_arms(project, instance, hub, 
     settings = {"study": {"k": [150, 400]}, "hub": {}, "mirror": str(project / "copy"), **SMALL}
     deployment = Deployment(instance, **settings)
     assert deployment.launch("tiny_build").success
-    assert {key for key, _ in not_fresh(find_recipes())} == {"k150/mirror", "k400/mirror"}
+    assert {key for key, _ in not_fresh(find_recipes())} == {"k150/mirror", "k400/mirror", "mirror"}
     assert (
         recorded("k400/blocks32")[0]["k"] == 400 and "k150" in recorded("study")[0]["side_by_side"]
     )
     assert "not been published" in deployment.tick()
     assert deployment.launch().success and "Nothing has changed" in deployment.tick()
-    assert verify(project / "copy/k400")[1] == []
+    assert verify(project / "copy")[1] == [] and (project / "copy/study.json").exists()
     assert len(hub.repo("ada/tiny-k150-tokenized", "dataset").commits) == 2
 
 
