@@ -1,6 +1,7 @@
 """`topk train` and `topk generate`."""
 
 import json
+import os
 import re
 import shlex
 from typing import Annotated
@@ -36,6 +37,7 @@ def train(
     no_upload: Annotated[bool, switch("--no-upload", "Skip a recipe's mirror.")] = False,
 ) -> None:
     """Train a small model. Given a recipe, build it, then train and score all its models."""
+    from topk_assets.engine.store import STUDY
     from topk_assets.recipe import read_settings, recipe_from
     from topk_assets.recipe.sections import ModelSpec
 
@@ -56,6 +58,10 @@ def train(
             recipe_from(settings, origin=f"{data} with these flags"), train=True, report=report
         )
         return
+    if os.path.isfile(os.path.expanduser(f"{data}/{STUDY}")):
+        raise TopkError(
+            f"{data} is a study. Give its recipe to train all arms, or an arm's folder."
+        )
     if not out:
         raise TopkError("Give a folder for the model, as in --out runs/first. Or give a recipe.")
     if report:

@@ -19,7 +19,6 @@ def test_a_studys_mirror_reproduces_it_and_loses_no_score(topk, project, monkeyp
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
     caplog.set_level(logging.INFO)
     out, copy = project / "out", project / "copy"
-    (project / "verbs.txt").write_text("they is big .\nthey are big .\nhe go .\nhe went .")
     recipe = write_recipe(
         "study.yaml",
         out,
@@ -27,9 +26,17 @@ def test_a_studys_mirror_reproduces_it_and_loses_no_score(topk, project, monkeyp
         study={"k": [150], "control": True},
         vocabulary={"max_unk": None},
         model={"tokens": 4000, "checkpoints": 1},
-        scores={"pairs": [str(project / "verbs.txt")]},
+        scores={"pairs": [str(project / "verbs.txt")], "pair_order": "bad-first"},
         mirror=str(copy),
     )
+    (project / "verbs.txt").write_text("zebras gallops .\nzebras gallop .")
+    with pytest.raises(TopkError, match="minimal pairs fits"):
+        topk("train", recipe)
+    assert not (out / "models").exists()
+    with pytest.raises(TopkError, match="is a study"):
+        topk("train", out, "--out", "model")
+
+    (project / "verbs.txt").write_text("they is big .\nthey are big .\nhe go .\nhe went .")
     topk("train", recipe)
     assert "model 2 of 2" in caplog.text
     models, scores = digests(copy / "models"), (out / "scores.json").read_bytes()
@@ -47,7 +54,7 @@ def test_a_studys_mirror_reproduces_it_and_loses_no_score(topk, project, monkeyp
     assert digests(project / "again/models") == digests(out / "models")
     assert (project / "again/scores.json").read_bytes() == scores
 
-    topk("train", recipe, "--seed", 1)
+    topk("train", recipe, "--seed", 1, "--tokens", 0, "--checkpoints", 0)
     for folder in out, copy:
         [earlier] = folder.glob("earlier-scores/*")
         assert (earlier / "scores.json").read_bytes() == scores
