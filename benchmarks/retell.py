@@ -66,7 +66,7 @@ def compare(corpus: Path, stories: int, url: str, folder: Path) -> None:
     print(
         f"{stories:,} stories: ours {stories / ours.seconds:.0f} a second, {ours}; "
         f"bare loop {stories / bare:.0f} a second; ratio {bare / ours.seconds:.2f}\n"
-        + ours.lines[-1][1]
+        + ours.lines[-2][1]
     )
 
 

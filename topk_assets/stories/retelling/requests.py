@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -50,6 +51,8 @@ class Requests:
             "words": " ".join(sorted(lexicon.forms)),
             "names": " ".join(sorted(lexicon.names)) or "none",
         }
+        # Replies repeat the same few words, and checking them is most of our work.
+        self._strays_of = lru_cache(1 << 16)(lambda word: list(find_strays(word, lexicon)))
         self._constraint: Request = {}
         if spec.grammar == "llama.cpp":
             self._constraint = {"grammar": lexicon.grammar()}
@@ -61,7 +64,7 @@ class Requests:
         )[:16]
 
     def strays_in(self, reply: Reply) -> list[str]:
-        found = [stray.text for stray in find_strays(reply.story, self.lexicon)]
+        found = [stray.text for each in reply.story.split() for stray in self._strays_of(each)]
         found += (placeholder[0] for placeholder in _PLACEHOLDER.finditer(reply.story))
         return list(dict.fromkeys(found))
 
