@@ -4,10 +4,11 @@ An arm has one color throughout. A line or a dot is the mean over its seeds, and
 their range. `plots.py` lays the panels out.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
-from statistics import mean, median
+from statistics import mean, median_high
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Measure(NamedTuple):
         return scored[self.part][self.key]
 
 
-_LOSS = Measure("loss", "per_word", "Loss a word, in nats", ".3f")
+_LOSS = Measure("loss", "per_byte", "Loss a byte, in nats", ".3f")  # as in the verdict
 _PAIRS = Measure("pairs", "accuracy", "Pairs right", ".1%")
 
 
@@ -65,7 +66,11 @@ def score_panels(scores: Scores) -> dict[str, tuple[list[Panel], float]]:
 
     words: list[Panel] = []
     if told := _having(arms, lambda model: model.get("words")):
-        words = [partial(_word_curves, told[0]), partial(_learned_at, told)]
+        words = [
+            partial(_word_curves, told[0]),
+            partial(_learned_at, told[0]),
+            partial(_words_learned, told),
+        ]
 
     height = 3 + 0.1 * len(arms)  # a legend has two arms in a row
     plots = {
@@ -148,28 +153,40 @@ def _word_curves(arm: Arm, axes: Axes) -> None:
             for at, loss in zip(model["checkpoints"], model["words"][word]["losses"], strict=True)
         ]
         _band(axes, points, label=_shortened(word), **_look(number))
-    _against_tokens(axes, f"A word's loss: {arm.name}", columns=3)
+    _against_tokens(axes, "A word's loss, in nats", columns=3, about=arm.name)
 
 
-def _learned_at(arms: list[Arm], axes: Axes) -> None:
-    """A dot for each word that every seed learned, at their median."""
-    for arm in arms:
-        words, counts, tokens = arm.models[0]["words"], [], []
-        for word, about in words.items():
-            seeds = [model["words"][word]["learned_at"] for model in arm.models]
-            if all(seeds):
-                counts.append(about["count"])
-                tokens.append(median(seeds))
-        label = f"{arm.name}: {len(counts):,} of {len(words):,}"
-        axes.plot(counts, tokens, ls="", ms=3, mew=0, alpha=0.6, label=label, **arm.look)
-    axes.set(title="Tokens at which a word is learned", xlabel="the word's uses")
-    if any(len(line.get_xydata()) for line in axes.lines):  # type: ignore[arg-type]
-        axes.set(xscale="log", yscale="log")
-        _count_on(axes.xaxis)
-        _count_on(axes.yaxis)
-    else:
-        axes.set(xticks=[], yticks=[])
+def _learned_at(arm: Arm, axes: Axes) -> None:
+    """A dot for each word, at its seeds' median, as in the table."""
+    words, counts, tokens = arm.models[0]["words"], [], []
+    for word, about in words.items():
+        at = median_high(model["words"][word]["learned_at"] or math.inf for model in arm.models)
+        if at < math.inf:
+            counts.append(about["count"])
+            tokens.append(at)
+    label = f"{arm.name}: {len(counts):,} of {len(words):,} words"
+    axes.plot(counts, tokens, ls="", ms=4, mew=0, alpha=0.4, label=label, **arm.look)
+    axes.set(title="Tokens to learn each word", xlabel="its uses in the scored text")
+    steps = [at["tokens"] for at in arm.models[0]["checkpoints"] if at["tokens"]]
+    most = max(about["count"] for about in words.values())
+    axes.set(xlim=(0.7, 1.4 * most), ylim=(0.7 * steps[0], 1.4 * steps[-1]))
+    axes.set(xscale="log", yscale="log")
+    _count_on(axes.xaxis)
+    _count_on(axes.yaxis)
     _legend(axes, below=32)
+
+
+def _words_learned(arms: list[Arm], axes: Axes) -> None:
+    for arm in arms:
+        points = []
+        for model in arm.models:
+            learned = np.array([word["learned_at"] or math.inf for word in model["words"].values()])
+            points += [
+                (at["tokens"], np.mean(learned <= at["tokens"])) for at in model["checkpoints"]
+            ]
+        _band(axes, points, label=arm.name, **arm.look)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _against_tokens(axes, "Share of words learned")
 
 
 def _band(axes: Axes, points: Iterable[tuple[int, float | None]], **look: Any) -> None:
@@ -183,11 +200,11 @@ def _band(axes: Axes, points: Iterable[tuple[int, float | None]], **look: Any) -
     axes.plot(list(seeds), middle, markersize=3, **look)
 
 
-def _against_tokens(axes: Axes, title: str, columns: int = 2) -> None:
+def _against_tokens(axes: Axes, title: str, columns: int = 2, about: str = "") -> None:
     axes.set(title=title, xlabel="tokens trained on", xscale="log")
     _count_on(axes.xaxis)
     axes.grid(axis="y", color="#eceff2")
-    _legend(axes, below=32, columns=columns)
+    _legend(axes, below=32, columns=columns, about=about)
 
 
 def _count_on(axis: Any) -> None:
@@ -198,7 +215,7 @@ def _count_on(axis: Any) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def _legend(axes: Axes, below: int, columns: int = 2) -> None:
+def _legend(axes: Axes, below: int, columns: int = 2, about: str = "") -> None:
     """`below` the axes by so many points, where it hides no data."""
     labels = axes.get_legend_handles_labels()[1]
     axes.legend(
@@ -206,6 +223,8 @@ def _legend(axes: Axes, below: int, columns: int = 2) -> None:
         bbox_to_anchor=(0.5, 0),
         borderaxespad=below / 8,
         fontsize=8,
+        title=about,
+        title_fontsize=8,
         ncols=columns if max(map(len, labels), default=0) <= 16 else 1,
         columnspacing=1,
         frameon=False,
