@@ -53,6 +53,7 @@ from topk_assets.vocabulary.rewriter import RULE_SETS
 PLOT, NOTEBOOK = "report/overview.png", "report/page.ipynb"
 DIGEST = "report/findings.md"
 
+_OF_SCORES = "report/models/"
 _KS = (30, 100, 200, 300, 500, 1000, 2000, 5000)
 _LOCATION = "topk_assets.definitions"  # as workspace.yaml has it
 
@@ -68,20 +69,33 @@ class PageStep(Step):
         """The scores are an input only if the recipe asks for models, or it would train some."""
         self.scores = scores if scores and not scores.missing_key else None
         self.inputs = [*inputs, self.scores] if self.scores else inputs
+        if self.scores:
+            self.description += " It opens with the scores, so it trains any model that is missing."
 
     def read_scores(self, build: Build) -> Scores | None:
         return self.scores.read(build) if self.scores else None
 
-    def verdict(self, build: Build) -> Metadata:
-        sentences = (self.read_scores(build) or {}).get("verdict")
-        return {"verdict": Markdown("\n\n".join(map(code_span, sentences)))} if sentences else {}
+    def of_scores(self, build: Build) -> Metadata:
+        """The verdict and the curves, for where the page cannot be opened."""
+        scores = self.read_scores(build)
+        if not scores:
+            return {}
+        shown = {"verdict": Markdown("\n\n".join(map(code_span, scores["verdict"])))}
+        for path in build.files([self], _OF_SCORES):
+            shown[path.stem] = Markdown(png(f"The plot of {path.stem}", path.read_bytes()))
+        return shown
 
-    def write_page(self, folder: Path, page: str, in_notebook: str) -> None:
+    def write_page(self, build: Build, folder: Path, page: str, in_notebook: str) -> None:
         from topk_assets.report.page import as_notebook  # matplotlib is slow to import
+        from topk_assets.report.plots import curves_pngs
 
         (folder / NOTEBOOK).parent.mkdir()
         (folder / PAGE).write_bytes(page.encode())
         (folder / NOTEBOOK).write_bytes(as_notebook(in_notebook).encode())
+        if scores := self.read_scores(build):
+            (folder / _OF_SCORES).mkdir()
+            for name, image in curves_pngs(scores).items():
+                (folder / _OF_SCORES / f"{name}.png").write_bytes(image)
 
     def summary(self, build: Build) -> list[str]:
         return [f"Report: {build.store_of(self).root / PAGE}"]
@@ -118,14 +132,14 @@ class Report(PageStep):
 
         findings, folder = self.gather(build), build.store.scratch()
         page = render_page(findings, self.read_scores(build))
-        self.write_page(folder, page, page)
+        self.write_page(build, folder, page, page)
         (folder / PLOT).write_bytes(overview_png(findings))
         (folder / DIGEST).write_bytes(as_markdown(findings).encode())
         return seal(folder, main_numbers(findings))
 
     def metadata(self, build: Build) -> Metadata:
         return {
-            **self.verdict(build),
+            **self.of_scores(build),
             "findings": Markdown(build.path(self, DIGEST).read_text("utf-8")),
             "plot": Markdown(png("The report's main plot", build.path(self, PLOT).read_bytes())),
             **super().metadata(build),
@@ -232,12 +246,14 @@ class StudyReport(PageStep):
 
         name, folder = self.study.recipe.name, build.store.scratch()
         study, scores = self.study.read(build), self.read_scores(build)
-        self.write_page(folder, *render_study(name, self.source.credit(build), study, scores))
+        self.write_page(
+            build, folder, *render_study(name, self.source.credit(build), study, scores)
+        )
         return seal(folder, {})
 
     def metadata(self, build: Build) -> Metadata:
         pages = {f"{arm.place}_page": link_to(build.path(arm, NOTEBOOK)) for arm in self.arms}
-        return self.verdict(build) | self.study.metadata(build) | super().metadata(build) | pages
+        return self.of_scores(build) | self.study.metadata(build) | super().metadata(build) | pages
 
 
 def _about_the_stories(settings: dict[str, Any]) -> dict[str, Any]:

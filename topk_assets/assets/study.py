@@ -205,6 +205,7 @@ class StudyTokenizer(TokenizerStep):
     """
 
     description = "The one tokenizer of all the arms, so that an id means the same in each."
+    group = "corpus"  # with the draw, which comes after it and before the arms
 
     def __init__(
         self, recipe: Recipe, given: GivenFiles, source: OnlySource, widest: LexiconStep

@@ -232,7 +232,8 @@ class Records:
                 shown = {"compared_with_recipe": self._compared_with._compare(step)} | shown
         shown["lineage"] = self._lineage(step, None)
         shown["signature"] = signature(self._run.recipe, step)
-        return _for_dagster(self._of_recipe(step) | shown)
+        to_read = {name: each for name, each in shown.items() if isinstance(each, Markdown | Link)}
+        return _for_dagster(to_read | self._of_recipe(step) | shown)  # a verdict comes first
 
     def _describe_partitions(self, step: Step, keys: Sequence[str]) -> dict[str, Metadata]:
         """The asset's page shows its latest partition, so each starts with the whole's figures."""

@@ -65,7 +65,7 @@ def overview_png(findings: Findings) -> bytes:
     largest = max(findings.sources, key=lambda source: source.share_of_mix or 0)
     of_source = f": {_shortened(largest.label)}" if findings.is_mix else ""
     panels.append(partial(_keep_rate, largest.skew, of_source=of_source))
-    return _draw(panels, "png", (3.8 * len(panels), 3))
+    return _png(panels)
 
 
 def fates_svgs(findings: Findings) -> Svgs:
@@ -92,9 +92,16 @@ def score_svgs(scores: Scores) -> dict[str, Svgs]:
     return {name: _svgs(*plot) for name, plot in score_panels(scores).items()}
 
 
-def scores_png(scores: Scores, name: str = "scores") -> bytes:
-    """One of `score_plots`, for Dagster's UI, which shows no SVG."""
-    panels, height = score_panels(scores)[name]
+def scores_png(scores: Scores) -> bytes:
+    """For Dagster's UI."""
+    return _png(*score_panels(scores)["scores"])
+
+
+def curves_pngs(scores: Scores) -> dict[str, bytes]:
+    return {name: _png(*plot) for name, plot in score_panels(scores).items() if name != "scores"}
+
+
+def _png(panels: list[Panel], height: float = 3) -> bytes:
     return _draw(panels, "png", (3.8 * len(panels), height))
 
 

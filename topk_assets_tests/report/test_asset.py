@@ -71,3 +71,5 @@ def test_scoring_renews_the_report_in_the_folder_and_in_dagster(project):
             pages.append((out / "report.html").read_text("utf-8"))
     assert "trained on 1,000 tokens" in pages[0] and "trained on 2,000 tokens" in pages[1]
     assert verify(out)[1] == [] and len(recorded("report")) == 3
+    shown = recorded("report")[-1]
+    assert list(shown)[1:3] == ["verdict", "curves"] and "image/png" in shown["curves"]
