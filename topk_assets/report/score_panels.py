@@ -96,12 +96,15 @@ def _having(arms: list[Arm], test: Callable[[Scores], object]) -> list[Arm]:
 
 
 def _by_arm(arms: list[Arm], baselines: Scores, measure: Measure, axes: Axes) -> None:
+    clear = {"color": "white", "pad": 0.5}  # or a baseline would strike a figure through
     for place, arm in enumerate(arms):
         seeds, color = [measure.of(model) for model in arm.models], arm.look["color"]
         axes.plot(seeds, [place] * len(seeds), "|-", color=color, markersize=9, linewidth=1)
         axes.plot(mean(seeds), place, **arm.look)
         label, point = f"{mean(seeds):{measure.form}}", (mean(seeds), place)
-        axes.annotate(label, point, (0, 7), textcoords="offset points", ha="center", size=8)
+        axes.annotate(
+            label, point, (0, 7), textcoords="offset points", ha="center", size=8, bbox=clear
+        )
     for name, line in _BASELINES.items():
         value = measure.of(baselines[name])
         axes.axvline(value, color=_GRAY, linestyle=line, linewidth=1, label=name)
