@@ -8,6 +8,7 @@ files are made from those replies, so making it again sends only what has no rep
 
 from __future__ import annotations
 
+import glob
 import json
 import logging
 from collections import Counter
@@ -59,6 +60,7 @@ _KEPT_SHOWN = 3
 
 class Retellings(Step):
     name = "retellings"
+    version = 2  # raise it when a guard changes, so that the stored replies are judged anew
     description = "A language model's retellings, inside the lexicon, of stories with holes."
     group = "corpus"
     kinds = ("python", "openai")
@@ -117,8 +119,9 @@ class Retellings(Step):
         requests = Requests(self.spec, self.lexicon.read(build), self.prompt)
         folder = build.store_of(self).root
         with open_replies(folder) as replies:
-            if (folder / REPLIES_FILE).exists() and not replies.contexts():
-                for id, reply in read_replies(folder / REPLIES_FILE):  # of a mirror or the Hub
+            # It may be a mirror's or the Hub's. Read every time, since a reading can be cut short.
+            if (folder / REPLIES_FILE).exists():
+                for id, reply in read_replies(folder / REPLIES_FILE):
                     if isinstance(reply, Reply):
                         replies.add(*id, reply)
             self._work = Work(requests, replies, partial(self._choose, build, requests, replies))
@@ -145,6 +148,7 @@ class Retellings(Step):
             before = store.installed().get(self.name)
             if before and before.facts["sent"]:
                 raise replies_are_gone(store.root)
+            _refuse_if_moved_aside(build.store.root, store.root)
         lexicon = store.root / FOLDER / f"lexicon-{work.requests.context}.json"
         if not lexicon.exists():
             write_whole(lexicon, self.lexicon.json(build).encode())
@@ -161,6 +165,7 @@ class Retellings(Step):
         from topk_assets.stories.retelling.server import converse
 
         verdicts, progress = Counter[str](), Progress("retelling", len(work.chosen.keys), "stories")
+        is_resumed = work.requests.context in work.replies.contexts()
 
         def hold(story: Story) -> Conversation:
             while request := work.requests.next_request(story.text, story.replies):
@@ -177,26 +182,15 @@ class Retellings(Step):
         def conversations() -> Iterator[Conversation]:
             for story in work.stories():
                 if work.requests.next_request(story.text, story.replies):
-                    self._stop_if_futile(verdicts)
+                    if not (self.anyway and is_resumed):  # new settings have yet to be tried
+                        _stop_if_futile(verdicts)
                     yield hold(story)
                 else:
                     count(story)
                     progress.total = (progress.total or 1) - 1
 
         with progress:
-            has_worked = work.requests.context in work.replies.contexts()
-            converse(self.spec, conversations(), has_worked=has_worked)
-
-    def _stop_if_futile(self, verdicts: Counter[str]) -> None:
-        settled = verdicts.total()
-        if self.anyway or settled < _FIRST_STORIES or verdicts[KEPT] >= _LEAST_ACCEPTED * settled:
-            return
-        failed = ", ".join(f"{n:,} {why}" for why, n in verdicts.most_common() if why != KEPT)
-        raise TopkError(
-            f"Only {verdicts[KEPT]:,} of the first {settled:,} retellings were accepted "
-            f"({failed}), so no more are sent.\nTry a larger `retell.model`, a `retell.grammar` or "
-            f"a larger k. To go on as it is, run {ANYWAY}."
-        )
+            converse(self.spec, conversations(), has_worked=is_resumed)
 
     def _choose(self, build: Build, requests: Requests, replies: Replies) -> Chosen:
         """Those that have been sent, and then the lowest keys until the budget is spent."""
@@ -290,6 +284,29 @@ class Retellings(Step):
             "failures": Markdown(table(["Failed as", "Stories", "Meaning"], rows)),
             "examples": Markdown("\n\n".join(shown) or "None was accepted."),
         }
+
+
+def _stop_if_futile(verdicts: Counter[str]) -> None:
+    settled = verdicts.total()
+    if settled < _FIRST_STORIES or verdicts[KEPT] >= _LEAST_ACCEPTED * settled:
+        return
+    failed = ", ".join(f"{n:,} {why}" for why, n in verdicts.most_common() if why != KEPT)
+    raise TopkError(
+        f"Only {verdicts[KEPT]:,} of the first {settled:,} retellings were accepted "
+        f"({failed}), so no more are sent.\nTry a larger `retell.model`, a `retell.grammar` or "
+        f"a larger k. To go on as it is, run {ANYWAY}."
+    )
+
+
+def _refuse_if_moved_aside(root: Path, folder: Path) -> None:
+    """A default folder is renamed when its source is, and `folder`, in it, then starts empty."""
+    for earlier in sorted(root.parent.glob(f"{glob.escape(root.name)}-earlier[0-9]*")):
+        if (earlier / folder.relative_to(root) / DATABASE).exists():
+            raise TopkError(
+                f"The earlier build, now in {earlier}, has replies that might be bought again. "
+                f"Nothing was sent.\nTo use those that fit, move it back in place of {root} and "
+                f"build with --replace. To send new requests, run {ANYWAY}."
+            )
 
 
 def replies_are_gone(folder: Path) -> TopkError:

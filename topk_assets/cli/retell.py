@@ -68,17 +68,28 @@ def retell(
 
 def _read(path: Path, works: list["Work"]) -> None:
     from topk_assets.stories.retelling.batches import read_replies
+    from topk_assets.stories.retelling.requests import MOST_REJECTED, REJECTED
 
     contexts = {work.requests.context for work in works}
-    if any(id.context not in contexts for id, _ in read_replies(path)):
-        raise TopkError(
-            f"{path} has replies under another lexicon, model, prompt, `options` or `grammar`. "
-            "None was stored.\nRead it with the recipe that wrote its requests."
-        )
+    rejected = answered = 0
+    for id, reply in read_replies(path):
+        if id.context not in contexts:
+            raise TopkError(
+                f"{path} has replies under another lexicon, model, prompt, `options` or `grammar`. "
+                "None was stored.\nRead it with the recipe that wrote its requests."
+            )
+        if not isinstance(reply, str):
+            rejected += reply.finish == REJECTED
+            answered += reply.finish != REJECTED
+    # A rejection settles its story for good. So many that the server is to blame stay due.
+    stored = sum(work.replies.contexts().get(work.requests.context, 0) for work in works)
+    is_servers_fault = rejected > max(answered, stored // 10, MOST_REJECTED if stored else 0)
     new, failures = 0, Counter[str]()
     for id, reply in read_replies(path):
         if isinstance(reply, str):
             failures[reply] += 1
+        elif reply.finish == REJECTED and is_servers_fault:
+            failures[reply.text] += 1
         else:
             own = (work for work in works if work.requests.context == id.context)
             new += max(work.replies.add(*id, reply) for work in own)

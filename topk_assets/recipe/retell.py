@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import pydantic
 from pydantic import Field, JsonValue
 
+from topk_assets.engine.paths import shared_name
 from topk_assets.recipe.parsing import LocalPath, Positive, Section, Text
 
 _OURS = ("model", "messages", "stream", "n")  # keys of a request
@@ -30,6 +31,16 @@ class RetellSpec(Section):
         except ValueError:
             raise ValueError("needs an address such as http://localhost:8000/v1.") from None
         return url.strip().rstrip("/").removesuffix("/chat/completions")
+
+    @pydantic.field_validator("model")
+    @classmethod
+    def _can_be_published(cls, model: str) -> str:
+        if shared_name(model) != model:
+            raise ValueError(
+                "is published in the cards, so it cannot be a path on this machine. Give the "
+                "model a name, with vLLM's --served-model-name or llama-server's --alias."
+            )
+        return model
 
     @pydantic.field_validator("options")
     @classmethod

@@ -189,6 +189,35 @@ def test_others_rebuild_from_the_hub_or_a_mirror_without_a_server(
     assert data(theirs.parent) == data(out) and len(server.requests) == 20
 
 
+def test_a_mirrors_replies_are_not_bought_after_their_reading_was_cut_short(server, tmp_path):
+    whole = (
+        build(tmp_path / "out", **retelling(server, 6)) / "retellings/replies.jsonl"
+    ).read_text()
+    (theirs := tmp_path / "theirs/retellings").mkdir(parents=True)
+    (theirs / "replies.jsonl").write_text(whole[:-9])
+    assert "line 6" in failure(theirs.parent, **retelling(server, 6))
+    (theirs / "replies.jsonl").write_text(whole)
+    assert retold(build(theirs.parent, **retelling(server, 6))) and len(server.requests) == 6
+
+
+def test_a_default_folder_that_is_moved_aside_is_not_bought_again(server, tmp_path):
+    source, out = write_jsonl(tmp_path / "a.jsonl", STORIES), tmp_path / "out"
+    build(out, source=source, **retelling(server, 6))
+    renamed = {"source": str((tmp_path / "a.jsonl").rename(tmp_path / "b.jsonl"))}
+    with pytest.raises(TopkError, match="out-earlier1, has replies"):
+        build_recipe(recipe_for(out, **renamed, **retelling(server, 6)), spare_others=True)
+    shutil.rmtree(out)
+    (tmp_path / "out-earlier1").rename(out)
+    assert retold(build(out, **renamed, **retelling(server, 6), replace=True))
+    assert len(server.requests) == 6
+
+
+def test_a_models_path_is_not_published(tmp_path):
+    with pytest.raises(TopkError, match="--served-model-name"):
+        recipe_for(tmp_path, **retelling(None, model="/models/qwen"))
+    assert recipe_for(tmp_path, **retelling(None, model="Qwen/Qwen3-8B:free")).retell
+
+
 def test_a_story_is_data_in_the_users_prompt(server, tmp_path):
     odd = "The zebra said {{ 7*7 }} and {% raw %} to the dog."
     source = write_jsonl(tmp_path / "a.jsonl", [*STORIES, odd])
@@ -251,6 +280,32 @@ def test_a_run_whose_replies_fail_stops_early_and_stays_stopped(server, tmp_path
     assert "retell_refusal" in failure(tmp_path / "out", **changes)
     assert 40 <= (sent := len(server.requests)) <= 42
     assert "--anyway" in failure(tmp_path / "out", **changes) and len(server.requests) == sent
+
+    changes["retell"]["model"] = "larger"  # which takes --anyway, and must be tried as well
+    recipe = write_recipe("r.yaml", tmp_path / "out", **changes)
+    with pytest.raises(TopkError, match="no more are sent"):
+        topk("retell", recipe, "--anyway")
+    assert len(server.requests) <= sent + 42
+    assert "0 of 64 accepted" in topk("retell", recipe, "--anyway")
+
+
+def test_a_rejection_in_a_batch_neither_settles_all_nor_displaces_a_reply(server, tmp_path):
+    recipe = write_recipe("r.yaml", tmp_path / "out", **retelling(None, 8))
+    topk("retell", recipe, "--write-batch", "in.jsonl")
+    rejected, answered = [], []
+    for line in map(json.loads, (tmp_path / "in.jsonl").read_text().splitlines()):
+        id, body = {"custom_id": line["custom_id"]}, completion(without_strays(line["body"]))
+        rejected.append(id | {"response": {"status_code": 400}, "error": "max-model-len is 512"})
+        answered.append(id | {"response": {"status_code": 200, "body": body}})
+
+    def read(lines):
+        (tmp_path / "out.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        return topk("retell", recipe, "--read-batch", "out.jsonl")
+
+    assert "max-model-len" in (said := read(rejected)) and "8 stories are due" in said
+    assert "Nothing is due" in read(rejected[:2] + answered[:0:-1] + rejected[2:4])
+    facts = read_json(build(tmp_path / "out", **retelling(None, 8)) / "stats.json")["retellings"]
+    assert (facts["retell_rejected"], facts["prompt_tokens"]) == (1, 700)
 
 
 def test_batch_files_give_the_same_data_corrections_included(server, tmp_path):

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.stories.retelling.batches import RequestId, read_replies, reply_line
-from topk_assets.stories.retelling.requests import Reply
+from topk_assets.stories.retelling.requests import Reply, reply_in
 from topk_assets.stories.retelling.verdicts import verdict_on
+from topk_assets_tests.loopback_model import completion
 
 STORY = (
     "Lily found a shiny pebble by the water. She put it in her box and ran home. "
@@ -48,6 +49,20 @@ def test_being_inside_the_vocabulary_is_not_enough(text, finish, verdict):
     assert verdict_on(STORY, Reply(text, finish), [], FORMS) == verdict
 
 
+def test_a_short_loop_in_a_long_story_is_a_loop():
+    story = f"{STORY} {OTHER}"
+    for more, verdict in (
+        (" She hid, hid.", "kept"),
+        (" She" + " hid," * 9 + " ran.", "retell_loops"),
+    ):
+        assert verdict_on(story, Reply(f"{GOOD}{more} {OTHER}", "stop"), [], FORMS) == verdict
+
+
+@pytest.mark.parametrize("finish", ["abort", "error", "model_length"])
+def test_a_reply_that_the_server_gave_up_is_cut_off(finish):
+    assert verdict_on(STORY, reply_in(completion(GOOD, finish)), [], FORMS) == "retell_cut_off"
+
+
 @pytest.mark.parametrize("opening", ["Sorry was a word that Lily knew. ", "Here is a tale. "])
 def test_what_the_story_itself_does_is_allowed(opening):
     refrain = " Run, run, run away." * 9
@@ -76,6 +91,34 @@ def test_published_replies_read_back_as_they_were(tmp_path_factory, replies):
     path = tmp_path_factory.getbasetemp() / "replies.jsonl"
     path.write_text("".join(reply_line(*each) for each in replies))
     assert list(read_replies(path)) == replies
+
+
+ANSWER = {"status_code": 200, "request_id": "r", "body": completion("Zoë\u2028ran.")}
+# Lines in the shapes of vLLM and OpenAI, each with how it finishes. None is still due.
+SHAPES = [
+    ({"response": ANSWER, "error": None}, "stop"),
+    ({"response": {"status_code": 400, "body": None}, "error": "too long"}, "rejected"),
+    ({"response": {"status_code": 400, "body": {"error": {}}}, "error": None}, "rejected"),
+    ({"response": {"status_code": 404, "body": None}, "error": {"error": {"code": 404}}}, None),
+    ({"response": {"status_code": 500, "body": {"error": {}}}, "error": None}, None),
+    ({"response": None, "error": {"code": "batch_expired"}}, None),
+]
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.tuples(IDS, st.sampled_from(SHAPES)), max_size=4),
+    st.sampled_from(["", "\ufeff", "\ufeff\r\n", "\n"]),
+    st.sampled_from(["\n", "\r\n", "\n \n"]),
+    st.booleans(),
+)
+def test_a_batch_reads_alike_however_it_was_saved(tmp_path_factory, lines, start, end, escaped):
+    rows = [{"id": "b", "custom_id": str(id), **shape} for id, (shape, _) in lines]
+    path = tmp_path_factory.getbasetemp() / "saved.jsonl"
+    path.write_bytes((start + end.join(json.dumps(r, ensure_ascii=escaped) for r in rows)).encode())
+    for (id, reply), (written, (_, finish)) in zip(read_replies(path), lines, strict=True):
+        assert (id, getattr(reply, "finish", None)) == (written, finish)
+        assert finish != "stop" or reply == Reply("Zoë\u2028ran.", "stop", 100, 10)
 
 
 @settings(max_examples=200)

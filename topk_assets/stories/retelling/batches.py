@@ -1,5 +1,6 @@
 """Requests and replies as files of OpenAI's Batch format, which `vllm run-batch` reads too."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -45,7 +46,7 @@ def read_replies(path: Path) -> Iterator[tuple[RequestId, Reply | str]]:
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if not line.strip():
+                if not line.removeprefix(codecs.BOM_UTF8).strip():
                     continue
                 try:
                     yield _read_line(json.loads(line))

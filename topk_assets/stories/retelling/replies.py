@@ -13,7 +13,7 @@ import numpy as np
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import Array, Texts, hash_texts
-from topk_assets.stories.retelling.requests import Reply
+from topk_assets.stories.retelling.requests import REJECTED, Reply
 
 FOLDER = "retellings"
 DATABASE = f"{FOLDER}/replies.sqlite"
@@ -29,6 +29,12 @@ CREATE TABLE IF NOT EXISTS replies (
     PRIMARY KEY (context, story, attempt)
 );
 """
+_ADD = f"""
+INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (context, story, attempt)
+DO UPDATE SET text = excluded.text, finish = excluded.finish,
+    prompt_tokens = excluded.prompt_tokens, completion_tokens = excluded.completion_tokens
+WHERE finish = '{REJECTED}' AND excluded.finish != '{REJECTED}'
+"""
 
 
 def keys_of(stories: Texts) -> Array:
@@ -41,9 +47,8 @@ class Replies:
         self._database = database
 
     def add(self, context: str, story: int, attempt: int, reply: Reply) -> bool:
-        """False if that request has a reply already, which stays."""
-        insert = "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)"
-        return self._database.execute(insert, (context, story, attempt, *reply)).rowcount == 1
+        """False if that request has a reply already, which stays. Only a rejection gives way."""
+        return self._database.execute(_ADD, (context, story, attempt, *reply)).rowcount == 1
 
     def to(self, context: str, story: int) -> list[Reply]:
         """From the first attempt, as far as none is missing."""

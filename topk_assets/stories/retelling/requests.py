@@ -18,11 +18,13 @@ from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.word_list import read_text
 
 CUT_OFF, REFUSED, REJECTED = "length", "content_filter", "rejected"  # how a reply can finish
+MOST_REJECTED = 5  # in a row. More is a fault of the settings, and not of those stories.
 
 _CORRECTION = (
     "These are not in the list: {strays}\n"
     "Write the whole story again without them, and reply with the story alone."
 )
+_ALSO_CUT_OFF = "abort", "error", "model_length"  # as vLLM, OpenRouter and Mistral say it
 _STRAYS_NAMED = 60
 _PLACEHOLDER = re.compile(placeholder_pattern())
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''", "\r")
@@ -110,6 +112,7 @@ def reply_in(completion: Any) -> Reply:
         choice, usage = completion["choices"][0], completion.get("usage") or {}
         message = choice["message"]
         finish = REFUSED if message.get("refusal") else choice.get("finish_reason") or "stop"
+        finish = CUT_OFF if finish in _ALSO_CUT_OFF else finish
         text = message.get("content") or message.get("refusal") or ""
         counts = [min(abs(int(usage.get(name) or 0)), 1 << 40) for name in Reply._fields[2:]]
         # A server can end a reply in the middle of a character.

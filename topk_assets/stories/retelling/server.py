@@ -10,10 +10,9 @@ import openai
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import without_secrets
 from topk_assets.recipe.retell import RetellSpec
-from topk_assets.stories.retelling.requests import REJECTED, Reply, Request, reply_in
+from topk_assets.stories.retelling.requests import MOST_REJECTED, REJECTED, Reply, Request, reply_in
 
 RETRIES = 20  # the client waits as a 429 asks, and otherwise for up to 8 s each time
-_MOST_REJECTED = 5  # in a row. More is a fault of the settings, and not of those stories.
 _KEY = "OPENAI_API_KEY"
 
 # One story's requests. Each is answered by `send`, and the next follows from that.
@@ -37,7 +36,7 @@ class _Server:
             # The key and the stories go to the recipe's address alone.
             http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
         )
-        self._rejections_left = _MOST_REJECTED if has_worked else 0
+        self._rejections_left = MOST_REJECTED if has_worked else 0
         self._has_answered = False
         self._failure: TopkError | None = None
 
@@ -75,7 +74,7 @@ class _Server:
             raise self._error(f"cannot be reached: {error.__cause__ or error}") from None
         except ValueError as error:
             raise self._error(f"gave an answer that cannot be used: {error}") from None
-        self._rejections_left, self._has_answered = _MOST_REJECTED, True
+        self._rejections_left, self._has_answered = MOST_REJECTED, True
         return reply
 
     async def _post(self, request: Request) -> object:

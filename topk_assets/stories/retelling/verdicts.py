@@ -34,6 +34,7 @@ _CLOSES_WITH_A_REMARK = re.compile(
 )
 _HAS_A_TITLE = re.compile(r"[^\n.!?\"]{1,60}\n")
 _ENDS_A_SENTENCE = re.compile(r"[.!?…][\"')]*\Z")
+_STUTTERS = re.compile(r"(?<= )((?:\w+ ){1,12}?)\1{3}")  # the same words four times in a row
 _WORD = re.compile(r"[^\W\d_]+")
 # Words that any two stories share.
 _COMMON = word_set(
@@ -58,6 +59,8 @@ def verdict_on(story: str, reply: Reply, strays: Sequence[str], forms: frozenset
         return "retell_refusal"
     if _repeated_share(new_words) > _repeated_share(old_words) + _MOST_REPEATED:
         return "retell_loops"
+    if _stutters(new_words) and not _stutters(old_words):  # too short a loop for that share
+        return "retell_loops"
     closes_with_a_remark = _CLOSES_WITH_A_REMARK.search(after)
     if closes_with_a_remark and not _CLOSES_WITH_A_REMARK.search(before):
         return "retell_preamble"
@@ -77,6 +80,10 @@ def verdict_on(story: str, reply: Reply, strays: Sequence[str], forms: frozenset
     if recalled < _LEAST_RECALLED or grounded < _LEAST_GROUNDED:
         return "retell_off_topic"
     return KEPT
+
+
+def _stutters(words: Sequence[str]) -> bool:
+    return bool(_STUTTERS.search(f" {' '.join(words)} "))
 
 
 def _repeated_share(words: Sequence[str]) -> float:
