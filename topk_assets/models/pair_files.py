@@ -71,7 +71,7 @@ def read_pairs(file: Path, order: str | None = None) -> list[Pair]:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         raise _mistake(file, "line 1", "it is empty")
-    if text.lstrip()[0] in "{[":
+    if file.suffix.lower() in _JSON or text.lstrip()[0] in "{[":
         return [_labelled(file, place, row) for place, row in _objects(file, text, lines)]
     pairs = list(_two_lines(file, lines))
     if _ZORRO.fullmatch(file.stem) or order == "bad-first":

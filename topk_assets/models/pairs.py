@@ -1,6 +1,7 @@
 """Minimal pairs: fitted to a lexicon or made from stories, and then balanced."""
 
 import re
+import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -33,7 +34,7 @@ def fit_pairs(pairs: Iterable[Pair], lexicon: Lexicon | None) -> Iterator[Pair]:
     names = sorted(lexicon.names) if lexicon else []
     offered = {each: [n for n in names if pronoun_of.get(n) == each] for each in ("he", "she")}
     for paradigm, *sentences in pairs:
-        texts = [_respelled(each, pronoun_of) for each in sentences]
+        texts = [_respelled(unicodedata.normalize("NFC", each), pronoun_of) for each in sentences]
         if lexicon:
             texts = _renamed(texts, lexicon, pronoun_of, offered)
         good, bad = (text[0].upper() + text[1:] for text in texts)

@@ -48,6 +48,17 @@ def test_a_mistake_names_the_file_and_the_line(tmp_path, content, problem):
         read_pairs(file)
 
 
+def test_a_json_file_is_never_read_as_text(tmp_path):
+    (file := tmp_path / "verbs.jsonl").write_text(f"// He ran.\n{BLIMP}")
+    with pytest.raises(TopkError, match="line 1: it is not a whole JSON object"):
+        read_pairs(file, "good-first")
+
+
+def test_an_accent_is_one_character_however_it_was_saved():
+    [pair] = fit_pairs([Pair("", "Zoe\u0308 ran.", "Zoe\u0308 run.")], None)
+    assert pair.good == "Zo\xeb ran."
+
+
 def test_pairs_take_the_corpus_spelling_and_the_lexicons_names():
     forms = {"i", "do", "does", "see", "saw", "gray", "herself", "himself", "it", "is", "are"}
     lexicon = Lexicon(name="", lemmas=(), forms=forms, names={"Lily", "Tom"})
