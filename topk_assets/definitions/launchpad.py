@@ -39,19 +39,20 @@ def with_overrides(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
             "The run's config changes which assets there are, and one run cannot.\n"
             "Put that in the recipe's file, and press Reload definitions."
         )
-    if shared_settings(changed) == shared_settings(recipe) and changed.source == recipe.source:
-        return changed
-    words = [f"{key}{given[key]}" for key in _IN_THE_NAME if key in given]
-    if others := given.get("recipe"):
-        words.append(fingerprint(others)[:6])
-    suffix = "-".join(words)
-    own = {"name": f"{recipe.name}-{suffix}", "out": f"{recipe.folder}-{suffix}"}
-    if recipe.retell and "retell" not in given.get("recipe", {}):
+    if shared_settings(changed) != shared_settings(recipe) or changed.source != recipe.source:
+        words = [f"{key}{given[key]}" for key in _IN_THE_NAME if key in given]
+        if others := given.get("recipe"):
+            words.append(fingerprint(others)[:6])
+        suffix = "-".join(words)
+        own = {"name": f"{recipe.name}-{suffix}", "out": f"{recipe.folder}-{suffix}"}
+        changed = changed.model_copy(update={key: own[key] for key in own.keys() - changes.keys()})
+    has_budget = "stories" in (changes.get("retell") or ())
+    if recipe.retell and changed.folder != recipe.folder and not has_budget:
         raise TopkError(
             f"A trial has a folder of its own, so it would buy up to {recipe.retell.stories:,} "
             "retellings again.\nSay how many it may, with `recipe: {retell: {stories: 100}}`."
         )
-    return changed.model_copy(update={key: own[key] for key in own.keys() - changes.keys()})
+    return changed
 
 
 def _merged(settings: Any, changes: Any) -> Any:

@@ -139,7 +139,8 @@ def _retellings_note(stats: Facts) -> list[str]:
         f"stories, and {facts['share_of_words']:.1%} of the words, by retelling the source's. They "
         f"have `retold` set. It was sent {facts['sent']:,} stories in {facts['requests']:,} "
         "requests. To build the same data without a server, put `retellings/replies.jsonl` in the "
-        "recipe's output folder first, under that path."
+        "recipe's output folder first, under that path, and give `retellings/prompt.jinja` as "
+        "`retell.prompt`."
     ]
 
 

@@ -389,8 +389,10 @@ def test_dagster_sends_only_for_an_asset_that_needs_it(server, project):
         assert not server.requests
         materialize(recipe, instance=instance)
         assert not_fresh([recipe]) == set() and "Retold" in recorded("retellings")[0]["examples"]
-        with pytest.raises(dg.Failure, match="would buy up to 20"):
-            materialize(recipe, instance=instance, settings={"k": 250})
+        other_key = {"k": 250, "recipe": {"retell": {"attempts": 2}}}
+        for trial in {"k": 250}, {"recipe": {"out": "elsewhere"}}, other_key:
+            with pytest.raises(dg.Failure, match="would buy up to 20"):
+                materialize(recipe, instance=instance, settings=trial)
         (project / "out").rename(project / "moved")
         with pytest.raises(dg.Failure, match="would be bought again"):
             materialize(recipe, instance=instance)

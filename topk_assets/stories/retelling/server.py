@@ -68,7 +68,8 @@ class _Server:
             reason = self._without_key(json.dumps(error.body) if error.body else error.message)
             if error.status_code in (400, 413) and self._rejections_left:
                 self._rejections_left -= 1
-                return Reply(reason, REJECTED)
+                host = self._client.base_url.host  # the reason is published with the replies
+                return Reply(reason.replace(host, "***"), REJECTED)
             raise self._error(f"answered HTTP {error.status_code}: {reason}") from None
         except openai.APIConnectionError as error:
             raise self._error(f"cannot be reached: {error.__cause__ or error}") from None
