@@ -28,7 +28,7 @@ from topk_assets.assets.scores import ScoresStep
 from topk_assets.assets.stories import Stories, StoryFiles, add_up, rows_in
 from topk_assets.assets.study import Study
 from topk_assets.assets.tokenizer import TokenizerStep
-from topk_assets.engine.graph import Build, Link, Markdown, Metadata, Role, Step
+from topk_assets.engine.graph import Build, Markdown, Metadata, Role, Step
 from topk_assets.engine.manifest import Draft, seal
 from topk_assets.engine.markdown import code_span, png
 from topk_assets.recipe import Recipe, VocabularySpec
@@ -266,7 +266,9 @@ def link_to(notebook: Path) -> str:
     bare path. So this links to its notebook viewer, which reads under its own folder only."""
     if not notebook.is_relative_to(Path.cwd()):
         return "Copy `path` into the address bar. The UI opens only files under its working folder."
-    return Link(f"/notebook?{urlencode({'path': notebook, 'repoLocName': _LOCATION})}")
+    # A bare address cannot wrap, and would widen its column until the verdict was cut off.
+    query = urlencode({"path": notebook, "repoLocName": _LOCATION})
+    return Markdown(f"[Open the page](/notebook?{query})")
 
 
 def _coverage(build: Build, step: LexiconStep, samples: list[SourceSample]) -> Coverage:

@@ -116,7 +116,8 @@ def _materialize(
         for step in selected
         if step.partition_keys is not None
     }
-    lost = records.find_lost()
+    needed = with_upstream(selected)
+    lost = records.find_lost([*needed, *run.renewed_with(needed)])
     try:
         run.make([*selected, *lost], partitions)
     except CheckFailed as failed:

@@ -134,12 +134,12 @@ class Records:
             key = self.key(self._run.removed.pop())
             self._context.log_event(dg.AssetObservation(key, metadata=note))
 
-    def find_lost(self) -> list[Step]:
+    def find_lost(self, coming: Collection[Step]) -> list[Step]:
         """Assets that Dagster shows as in sync, though their files are gone. No button selects
-        those, so any run makes them again, unless that means training."""
+        those, so any run makes them again, unless that means training. It makes `coming` anyway."""
         recipe, lost = self._run.recipe, []
         for step in self._run.steps.values():
-            if step.partition_keys is not None or isinstance(step, Delivery):
+            if step.partition_keys is not None or isinstance(step, Delivery) or step in coming:
                 continue
             recorded = latest_figures(self._instance, self.key(step))
             if recorded.get("folder") != str(recipe.folder) or is_in_folder(recipe, step, recorded):

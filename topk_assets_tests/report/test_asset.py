@@ -33,7 +33,7 @@ def test_the_asset_carries_the_findings_the_plot_and_the_page(findings, tmp_path
     assert shown["path"] == dg.MetadataValue.path(out / "report.html") and not verify(out)[1]
     plot = shown["plot"].value.partition("data:image/png;base64,")[2].removesuffix(")")
     assert base64.b64decode(plot).startswith(b"\x89PNG")
-    link = urlsplit(shown["page"].url)
+    link = urlsplit(shown["page"].value.removeprefix("[Open the page](").removesuffix(")"))
     query = dict(parse_qsl(link.query))
     assert (link.path, query["repoLocName"]) == ("/notebook", "topk_assets.definitions")
     with open(query["path"]) as notebook:
@@ -69,7 +69,10 @@ def test_scoring_renews_the_report_in_the_folder_and_in_dagster(project):
             materialize(recipe, "scores", instance=instance)
             assert not_fresh([recipe], ignoring=("hub_", "sweep")) == set()
             pages.append((out / "report.html").read_text("utf-8"))
+        (out / "report.html").unlink()
+        run_id = materialize(recipe, "report", instance=instance).run_id
+        assert not any("are gone" in event.user_message for event in instance.all_logs(run_id))
     assert "trained on 1,000 tokens" in pages[0] and "trained on 2,000 tokens" in pages[1]
-    assert verify(out)[1] == [] and len(recorded("report")) == 3
+    assert verify(out)[1] == [] and len(recorded("report")) == 4
     shown = recorded("report")[-1]
     assert list(shown)[1:3] == ["verdict", "curves"] and "image/png" in shown["curves"]
