@@ -105,7 +105,7 @@ class PageStep(Step):
 
 
 class Report(PageStep):
-    version = 6
+    version = 7
     description = "One HTML page: where the stories went, and how the kept ones differ."
     kinds = ("python", "matplotlib")
 

@@ -1,7 +1,7 @@
 """A learning curve for every word of the scored text.
 
 A word is learned at the first checkpoint from which on the model finds it, where it occurs, at
-least twice as likely as its share of the training words.
+least twice as likely as its share of the training words, and as a blind guess at its tokens.
 """
 
 import math
@@ -50,6 +50,9 @@ class Words:
                 of_row[:-1] = of_characters[[end - 1 for _, end in encoding.offsets]]
             of_tokens.append(of_row)
         self._of_tokens = np.concatenate(of_tokens)
+        # Or a rare word would count as learned by a model that has seen nothing.
+        blind = np.full(len(self._of_tokens), math.log(encoder.get_vocab_size()))
+        self._guessed = dict(zip(self._counts, np.exp(-self.losses(blind)), strict=True))
 
     def losses(self, of_tokens: Array) -> Array:
         """Each word's mean loss, over all the tokens that spell it."""
@@ -62,11 +65,12 @@ class Words:
         """`tokens` and `losses` are those of each checkpoint. The commonest word comes first."""
         by_word = dict(zip(self._counts, np.transpose(losses).round(3).tolist(), strict=True))
         total = in_training.total() + len(by_word)
+        shares = {w: max((in_training[w] + 1) / total, self._guessed[w]) for w in by_word}
         return {
             word: {
                 "count": count,
                 "losses": by_word[word],
-                "learned_at": learned_at(tokens, by_word[word], (in_training[word] + 1) / total),
+                "learned_at": learned_at(tokens, by_word[word], shares[word]),
             }
             for word, count in self._counts.most_common()
         }
