@@ -60,7 +60,7 @@ _KEPT_SHOWN = 3
 
 class Retellings(Step):
     name = "retellings"
-    version = 2  # raise it when a guard changes, so that the stored replies are judged anew
+    version = 3  # raise it when a guard changes, so that the stored replies are judged anew
     description = "A language model's retellings, inside the lexicon, of stories with holes."
     group = "corpus"
     kinds = ("python", "openai")

@@ -1,6 +1,7 @@
 """Which replies are kept, and how batch files are read."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -43,6 +44,7 @@ FORMS = frozenset(f"{GOOD} {OTHER}".lower().replace(".", "").replace("!", " ").s
         ("Lily found a rock and ran home.", "stop", "retell_too_short"),
         (f"{GOOD} {OTHER}", "stop", "retell_too_long"),
         (OTHER, "stop", "retell_off_topic"),
+        (re.sub("water|box|home|bed", "dog", GOOD), "stop", "retell_off_topic"),  # half its plot
     ],
 )
 def test_being_inside_the_vocabulary_is_not_enough(text, finish, verdict):

@@ -9,7 +9,7 @@ from topk_assets.vocabulary.rewriter import KEPT
 
 _SHORTEST, _LONGEST = 0.6, 1.8  # of the story's length in words
 _MOST_REPEATED = 0.2  # of the runs of four words, beyond the story's own share
-_LEAST_RECALLED, _LEAST_GROUNDED = 0.6, 0.3
+_LEAST_RECALLED, _LEAST_GROUNDED = 0.75, 0.3
 
 FAILURES = {
     "retell_rejected": "The server rejected the request, as it does one that is too long.",
