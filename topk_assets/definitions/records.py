@@ -139,14 +139,15 @@ class Records:
         those, so any run makes them again, unless that means training. It makes `coming` anyway."""
         recipe, lost = self._run.recipe, []
         for step in self._run.steps.values():
-            if step.partition_keys is not None or isinstance(step, Delivery) or step in coming:
+            if step.partition_keys is not None or isinstance(step, Delivery):
                 continue
             recorded = latest_figures(self._instance, self.key(step))
             if recorded.get("folder") != str(recipe.folder) or is_in_folder(recipe, step, recorded):
                 continue
             if isinstance(step, Retellings) and not step.has_replies:
                 raise replies_are_gone(step.recipe.folder)
-            if recorded.get("signature") != signature(recipe, step) or step in self._run.removed:
+            is_outdated = recorded.get("signature") != signature(recipe, step)
+            if is_outdated or step in self._run.removed or step in coming:
                 continue
             if any(isinstance(each, Models) for each in (*step.upstream, step)):
                 self._run.warnings.append(f"The files of {step.key} are gone. Materialize it.")
