@@ -10,7 +10,7 @@ from topk_assets.cli import app
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.store import arms_of
 from topk_assets.loader import StreamLoader
-from topk_assets.models.pairs import read_pairs
+from topk_assets.models.pair_files import read_pairs
 from topk_assets.publish.cards import rewriting_of
 from topk_assets.publish.export import open_origin
 from topk_assets_tests.helpers import read_json
