@@ -26,7 +26,8 @@ CHECKOUT = Path(__file__).parents[1]
 PACKAGE = Path(topk_assets.__file__).parent
 # Modules that an install may lack, and the distributions that bring them.
 OPTIONAL = {name: name for name in ("gigatoken", "sentencepiece", "spacy", "tiktoken", "torch")}
-OPTIONAL |= {"distributed": "dask", "llguidance": "llguidance"}
+OPTIONAL |= {name: name for name in ("llguidance", "openai", "safetensors", "scipy")}
+OPTIONAL |= {"distributed": "dask", "hf_xet": "hf-xet"}
 
 
 def run(*command: str) -> str:

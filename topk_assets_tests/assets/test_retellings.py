@@ -382,6 +382,7 @@ def test_the_arms_of_a_study_hold_the_same_retold_stories(server, tmp_path):
         assert not any(check(text, out / arm / "lexicon.json") for text in kept(out / arm))
 
 
+@pytest.mark.slow
 def test_dagster_sends_only_for_an_asset_that_needs_it(server, project):
     recipe = recipe_for("out", **retelling(server))
     with dg.DagsterInstance.get() as instance:
