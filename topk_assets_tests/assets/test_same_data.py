@@ -36,7 +36,11 @@ def test_real_stories_give_the_scripts_data(shared, project, corpus, k):
     tables = sorted(path.relative_to(theirs) for path in theirs.rglob("*.parquet"))
     assert sorted(path.relative_to(ours) for path in ours.rglob("*.parquet")) == tables
     for name in tables:
-        assert pq.read_table(ours / name).equals(pq.read_table(theirs / name)), name
+        table = pq.read_table(ours / name)
+        if name.parent.name == "data":  # the one column that the script lacks
+            assert not any(table["retold"].to_pylist())
+            table = table.drop_columns("retold")
+        assert table.equals(pq.read_table(theirs / name)), name
     for part in ("model", "added_tokens", "pre_tokenizer", "decoder"):
         mine, its = (read_json(out / "tokenizer/tokenizer.json")[part] for out in (ours, theirs))
         assert mine == its
