@@ -18,6 +18,7 @@ import httpx2
 import pytest
 from hypothesis import HealthCheck, settings
 
+from topk_assets.engine import progress
 from topk_assets_tests.loopback_hub import LoopbackHub
 
 assert "huggingface_hub.constants" not in sys.modules, "a plugin imported the Hub client too early"
@@ -137,3 +138,9 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def no_progress_left():
+    """As a command does after an error. Otherwise one test's unfinished work shows in the next."""
+    progress.end_all()

@@ -177,6 +177,7 @@ def test_offline_mode(hub, monkeypatch):
         pytest.param({"drop": True}, "be reached", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_passing_faults_are_retried_and_lasting_ones_named(hub, where, fault, message):
     hub.commit(REPO, FILES)
     hub.inject(where, **fault, times=1000)

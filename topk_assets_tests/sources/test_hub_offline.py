@@ -58,6 +58,7 @@ def test_every_address_lists_the_same(hub, commit, disconnect, tmp_path, inner, 
     assert hub.log == []
 
 
+@pytest.mark.slow
 def test_a_cached_part_is_not_taken_for_the_whole(commit, disconnect):
     read(REPO, revision=commit, prefix="de")
     disconnect()
