@@ -51,6 +51,7 @@ def _options(
 
 def main() -> None:
     progress.collect_less()
+    progress.remember_ctrl_c()
     try:
         try:
             app()

@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import re
+import signal
 import sys
 import threading
 import time
@@ -35,6 +36,7 @@ draw: Callable[[Sequence["Progress"]], None] | None = None
 _running: list["Progress"] = []
 _lock = threading.RLock()
 _teller: threading.Thread | None = None
+_interrupted = threading.Event()
 
 
 @dataclass(eq=False)
@@ -89,6 +91,8 @@ def track(results: Iterable[Item], doing: str, sizes: Iterable[float], unit: str
     amounts = list(sizes)
     with Progress(doing, sum(amounts), unit) as progress:
         for number, (result, amount) in enumerate(zip(results, amounts, strict=True), start=1):
+            if _interrupted.is_set():
+                raise KeyboardInterrupt
             progress.done += amount
             if number == len(amounts):
                 progress.__exit__()  # a caller that knows the count never asks for more
@@ -144,6 +148,17 @@ def _tell() -> None:
             if shown and now - told >= SECONDS_A_LINE:
                 told = now
                 log.info("; ".join(f"{each.doing}: {each.figures(now)}" for each in shown))
+
+
+def remember_ctrl_c() -> None:
+    """For a command. A call into numba can swallow the exception, so `track` raises it again."""
+
+    def interrupt(*_: object) -> None:
+        _interrupted.set()
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
 
 
 def collect_less() -> None:

@@ -1,4 +1,6 @@
 import logging
+import subprocess
+import sys
 import time
 
 import pytest
@@ -67,3 +69,18 @@ def test_a_download_counts_the_clients_bytes(frames, caplog, hub):
     with download_progress("a.parquet", 8_000_000) as bar:
         bar(total=8_000_000, initial=1_000_000, unit="B").update(2_000_000)
         assert wait_for(lambda: "downloading a.parquet: 3 of 8 MB" in caplog.text, 20)
+
+
+def test_a_ctrl_c_that_is_swallowed_still_ends_the_work():
+    code = """
+import contextlib, signal
+from topk_assets.engine import progress
+signal.signal(signal.SIGINT, signal.default_int_handler)
+progress.remember_ctrl_c()
+for each in progress.track_files("ab", "writing", 2):
+    print(each)
+    with contextlib.suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout == "a\n" and "KeyboardInterrupt" in result.stderr
