@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import subprocess
 import time
 from contextlib import contextmanager
@@ -95,6 +96,18 @@ def rewritten(before, folder):
 def run(*command, **options):
     command = [str(part) for part in command]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def on_small_disk(size, script):
+    """Run it with a tmpfs at ./disk, which only its commands see."""
+    Path("disk").mkdir()
+    in_namespace = "unshare", "--map-root-user", "--mount", "sh", "-c"
+    mount = f"mount -t tmpfs -o size={size} tmpfs disk"
+    if not shutil.which("unshare") or run(*in_namespace, mount).returncode:
+        pytest.skip("needs `unshare`, to mount a tmpfs")
+    result = run(*in_namespace, f"{mount} && {script}")
+    assert result.returncode == 0, result.stderr
+    return result
 
 
 def wait_for(condition, seconds=180, pause=0.005):

@@ -40,7 +40,7 @@ from topk_assets.stories.judge import Judge
 from topk_assets.stories.retelling.batches import RequestId, read_replies, reply_line
 from topk_assets.stories.retelling.kept import SCHEMA, KeptRetellings
 from topk_assets.stories.retelling.replies import DATABASE, FOLDER, Replies, keys_of, open_replies
-from topk_assets.stories.retelling.requests import Reply, Request, Requests, read_prompt
+from topk_assets.stories.retelling.requests import Reply, Requests, read_prompt
 from topk_assets.stories.retelling.verdicts import FAILURES, verdict_on
 from topk_assets.vocabulary.rewriter import KEPT, VERDICT_NAMES, count_placeholders
 
@@ -168,8 +168,8 @@ class Retellings(Step):
         is_resumed = work.requests.context in work.replies.contexts()
 
         def hold(story: Story) -> Conversation:
-            while request := work.requests.next_request(story.text, story.replies):
-                reply = yield request
+            while work.requests.is_due(story.replies):
+                reply = yield work.requests.next_request(story.text, story.replies)
                 story.replies.append(reply)
                 work.replies.add(work.requests.context, story.key, len(story.replies), reply)
             count(story)
@@ -181,7 +181,7 @@ class Retellings(Step):
 
         def conversations() -> Iterator[Conversation]:
             for story in work.stories():
-                if work.requests.next_request(story.text, story.replies):
+                if work.requests.is_due(story.replies):
                     if not (self.anyway and is_resumed):  # new settings have yet to be tried
                         _stop_if_futile(verdicts)
                     yield hold(story)
@@ -189,7 +189,7 @@ class Retellings(Step):
                     count(story)
                     progress.total = (progress.total or 1) - 1
 
-        with progress:
+        with progress, work.replies.keeping_room(self.spec.concurrency):
             converse(self.spec, conversations(), has_worked=is_resumed)
 
     def _choose(self, build: Build, requests: Requests, replies: Replies) -> Chosen:
@@ -326,6 +326,7 @@ class Story(NamedTuple):
     key: int
     text: str
     n_oov: int
+    place: int  # among the chosen keys
     replies: list[Reply]
 
 
@@ -341,27 +342,32 @@ class Work:
 
     def stories(self) -> Iterator[Story]:
         """Each chosen story once, from disk, with the replies that it has so far."""
-        keys, files = self.chosen
-        is_due, context = np.ones(len(keys), np.bool_), self.requests.context
+        (keys, files), attempts = self.chosen, self.requests.spec.attempts
+        is_new, context = np.ones(len(keys), np.bool_), self.requests.context
         for path in files:
             with pa.OSFile(str(path)) as file:
                 for batch in pa.ipc.open_stream(file):
                     for row in batch.filter(np.isin(batch["key"], keys)).to_pylist():
-                        place = np.searchsorted(keys, row["key"])
-                        if is_due[place]:
-                            is_due[place] = False
-                            replies = self.replies.to(context, row["key"])
-                            yield Story(**row, replies=replies[: self.requests.spec.attempts])
+                        place = int(keys.searchsorted(row["key"]))
+                        if is_new[place]:
+                            is_new[place] = False
+                            replies = self.replies.to(context, row["key"])[:attempts]
+                            yield Story(**row, place=place, replies=replies)
 
-    def due(self) -> Iterator[tuple[RequestId, Request]]:
-        for story in self.stories():
-            if request := self.requests.next_request(story.text, story.replies):
-                yield RequestId(self.requests.context, story.key, len(story.replies) + 1), request
+    def due(self) -> Iterator[Story]:
+        return (story for story in self.stories() if self.requests.is_due(story.replies))
 
     def verdict(self, story: Story) -> str:
-        last = story.replies[-1]
-        strays = self.requests.strays_in(last)
-        return verdict_on(story.text, last, strays, self.requests.lexicon.forms)
+        """On a story that is no longer due."""
+        if not self._verdicts[story.place]:
+            last, forms = story.replies[-1], self.requests.lexicon.forms
+            strays = self.requests.strays_in(last)
+            self._verdicts[story.place] = verdict_on(story.text, last, strays, forms)
+        return str(self._verdicts[story.place])
+
+    @cached_property
+    def _verdicts(self) -> Array:
+        return np.full(len(self.chosen.keys), None)
 
 
 def _find_hard(

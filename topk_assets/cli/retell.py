@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -70,17 +70,18 @@ def _read(path: Path, works: list["Work"]) -> None:
     from topk_assets.stories.retelling.batches import read_replies
     from topk_assets.stories.retelling.requests import MOST_REJECTED, REJECTED
 
-    contexts = {work.requests.context for work in works}
-    rejected = answered = 0
-    for id, reply in read_replies(path):
-        if id.context not in contexts:
-            raise TopkError(
-                f"{path} has replies under another lexicon, model, prompt, `options` or `grammar`. "
-                "None was stored.\nRead it with the recipe that wrote its requests."
-            )
-        if not isinstance(reply, str):
-            rejected += reply.finish == REJECTED
-            answered += reply.finish != REJECTED
+    contexts, rejected, answered = set[str](), 0, 0
+    with suppress(TopkError):  # the second reading raises it, once it has stored what it can
+        for id, reply in read_replies(path):
+            contexts.add(id.context)
+            if not isinstance(reply, str):
+                rejected += reply.finish == REJECTED
+                answered += reply.finish != REJECTED
+    if contexts - {work.requests.context for work in works}:
+        raise TopkError(
+            f"{path} has replies under another lexicon, model, prompt, `options` or `grammar`. "
+            "None was stored.\nRead it with the recipe that wrote its requests."
+        )
     # A rejection settles its story for good. So many that the server is to blame stay due.
     stored = sum(work.replies.contexts().get(work.requests.context, 0) for work in works)
     is_servers_fault = rejected > max(answered, stored // 10, MOST_REJECTED if stored else 0)
@@ -99,17 +100,18 @@ def _read(path: Path, works: list["Work"]) -> None:
 
 
 def _write(path: Path, works: list["Work"]) -> None:
-    from topk_assets.stories.retelling.batches import holds_our_requests, request_line
+    from topk_assets.stories.retelling.batches import RequestId, holds_our_requests, request_line
 
-    written = set[str]()  # two arms of a small study can have one lexicon
+    written = set[RequestId]()  # two arms of a small study can have one lexicon
     try:
         if path.exists() and not holds_our_requests(path):
             raise TopkError(f"{path} exists, and is no file of our requests. Name another.")
         with path.open("w") as file:
-            for id, request in (each for work in works for each in work.due()):
-                if str(id) not in written:
-                    written.add(str(id))
-                    file.write(request_line(id, request))
+            for requests, story in ((work.requests, s) for work in works for s in work.due()):
+                id = RequestId(requests.context, story.key, len(story.replies) + 1)
+                if id not in written:
+                    written.add(id)
+                    file.write(request_line(id, requests.next_request(story.text, story.replies)))
     except OSError as error:
         raise TopkError(f"Cannot write the requests to {path}: {error.strerror}.") from None
     print(f"Wrote {len(written):,} requests to {path}." if written else "Nothing is due.")
@@ -118,10 +120,8 @@ def _write(path: Path, works: list["Work"]) -> None:
 def _describe(works: list["Work"], *, show_one: bool) -> None:
     stories = sent = returned = 0
     for work in works:
-        for story in work.stories():
+        for story in work.due():
             request = work.requests.next_request(story.text, story.replies)
-            if not request:
-                continue
             if show_one and not stories:
                 options = {key: value for key, value in request.items() if key != "messages"}
                 print(json.dumps(options, indent=1))

@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import shutil
 import signal
 import subprocess
 from contextlib import suppress
@@ -18,8 +17,8 @@ from topk_assets_tests.helpers import (
     build,
     digests,
     failure,
+    on_small_disk,
     rewritten,
-    run,
     stamps,
     wait_for,
     write_jsonl,
@@ -45,19 +44,12 @@ def many(project):
 
 @pytest.mark.slow
 def test_a_full_disk_is_named_and_a_rerun_ends_as_if_undisturbed(project, many):
-    """On a tmpfs that only these commands see. It is too small at first, and then it grows."""
-    (project / "disk").mkdir()
-    in_namespace = "unshare", "--map-root-user", "--mount", "sh", "-c"
-    mount = "mount -t tmpfs -o size=512k tmpfs disk"
-    if not shutil.which("unshare") or run(*in_namespace, mount).returncode:
-        pytest.skip("needs `unshare`, to mount a tmpfs")
     write_recipe("r.yaml", "disk/out", **many)
-    result = run(
-        *in_namespace,
-        f"{mount} && ! topk build r.yaml && ! topk verify disk/out"
+    result = on_small_disk(
+        "512k",
+        "! topk build r.yaml && ! topk verify disk/out"
         " && mount -o remount,size=64m disk && topk build r.yaml && cp -r disk/out rerun",
     )
-    assert result.returncode == 0, result.stderr
     assert "No room to write in" in result.stderr and "Traceback" not in result.stderr
     assert digests(project / "rerun") == digests(build(project / "calm", **many))
 

@@ -26,6 +26,7 @@ from topk_assets_tests.helpers import (
     digests,
     failure,
     kept,
+    on_small_disk,
     read_json,
     recipe_for,
     wait_for,
@@ -308,6 +309,23 @@ def test_a_rejection_in_a_batch_neither_settles_all_nor_displaces_a_reply(server
     assert (facts["retell_rejected"], facts["prompt_tokens"]) == (1, 700)
 
 
+def test_a_cut_line_of_a_batch_costs_no_other_reply(server, tmp_path):
+    recipe = write_recipe("r.yaml", tmp_path / "out", **retelling(None, 8))
+    topk("retell", recipe, "--write-batch", "in.jsonl")
+    requests, lines = (tmp_path / "in.jsonl").read_text(), []
+    for line in map(json.loads, requests.splitlines()):
+        response = {"body": completion(without_strays(line["body"]))}
+        lines.append(json.dumps({"custom_id": line["custom_id"], "response": response}))
+    lines[2] = lines[2][:90]
+    (tmp_path / "out.jsonl").write_text("\n".join(lines))
+    with pytest.raises(TopkError, match=r"out.jsonl, line 3, .* 7 of its 8 lines were read"):
+        topk("retell", recipe, "--read-batch", "out.jsonl", "--write-batch", "more.jsonl")
+    assert not (tmp_path / "more.jsonl").exists()  # the whole file may still be had
+    assert "1 stories are due" in topk("retell", recipe, "--dry-run")
+    with pytest.raises(TopkError, match=r"line 1, .*\nGive the output file"):
+        topk("retell", recipe, "--read-batch", "in.jsonl")
+
+
 def test_batch_files_give_the_same_data_corrections_included(server, tmp_path):
     def answer(request):
         is_first = len(request["messages"]) == 1
@@ -418,6 +436,21 @@ def test_a_kill_loses_only_the_requests_in_flight(server, project):
     build(project / "out", **changes)
     assert len(server.requests) == 21
     assert data(project / "out") == data(build(project / "whole", **changes))
+
+
+@pytest.mark.slow
+def test_a_full_disk_loses_no_reply(server, project):
+    """The disk fills up with several requests in flight."""
+    changes = retelling(server, 60, concurrency=8)
+    write_recipe("r.yaml", "disk/out", **changes)
+    result = on_small_disk(
+        "900k",
+        "! topk build r.yaml && mount -o remount,size=64m disk"
+        " && topk build r.yaml && cp -r disk/out rerun",
+    )
+    assert "disk is full" in result.stderr and "Traceback" not in result.stderr
+    assert len(server.requests) == 60
+    assert data(project / "rerun") == data(build(project / "calm", **changes))
 
 
 @pytest.mark.slow

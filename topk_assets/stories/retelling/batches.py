@@ -11,6 +11,7 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.stories.retelling.requests import REJECTED, Reply, Request, reply_in
 
 _CUSTOM_ID = re.compile(r"topk-([0-9a-f]{16})-([0-9a-f]{16})-([1-9][0-9]?)")
+_MOST_BAD_AT_FIRST = 100  # lines, after which it is taken for a file of another kind
 
 
 class RequestId(NamedTuple):
@@ -42,7 +43,11 @@ def holds_our_requests(path: Path) -> bool:
 
 
 def read_replies(path: Path) -> Iterator[tuple[RequestId, Reply | str]]:
-    """A request that failed, and so is still due, gives the service's reason instead."""
+    """A request that failed, and so is still due, gives the service's reason instead.
+
+    Lines that are neither raise a TopkError, but only after the others, which have been paid for.
+    """
+    good, bad, problem = 0, 0, ""
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
@@ -50,13 +55,22 @@ def read_replies(path: Path) -> Iterator[tuple[RequestId, Reply | str]]:
                     continue
                 try:
                     yield _read_line(json.loads(line))
+                    good += 1
                 except (ValueError, RecursionError) as error:
-                    raise TopkError(
-                        f"{path}, line {number}, is no reply: {error!s:.200}.\n"
-                        "Give the output file of the batch, as JSON Lines in UTF-8."
-                    ) from None
+                    problem = problem or f"{path}, line {number}, is no reply: {error!s:.200}."
+                    bad += 1
+                if bad > _MOST_BAD_AT_FIRST and not good:
+                    break
     except OSError as error:
         raise TopkError(f"Cannot read the replies {path}: {error.strerror}.") from None
+    if bad and not good:
+        raise TopkError(f"{problem}\nGive the output file of the batch, as JSON Lines in UTF-8.")
+    if bad:
+        raise TopkError(
+            f"{problem} {good:,} of its {good + bad:,} lines were read.\n"
+            "If the file was cut short, fetch it again. Otherwise remove the lines that are no "
+            "reply, and their requests stay due."
+        )
 
 
 def _read_line(line: Any) -> tuple[RequestId, Reply | str]:

@@ -1,13 +1,17 @@
 """Every reply that a folder has ever been given. They cost money, so nothing deletes them.
 
 They are in one SQLite file, under the context of their request, the key of their story and the
-number of their attempt. Each is committed as it arrives, so a kill loses none.
+number of their attempt. Each is committed as it arrives, so a kill loses none. Room is kept for
+those that are on their way, so a full disk loses none either.
 """
 
+import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -17,6 +21,7 @@ from topk_assets.stories.retelling.requests import REJECTED, Reply
 
 FOLDER = "retellings"
 DATABASE = f"{FOLDER}/replies.sqlite"
+_BYTES_A_REPLY = 1 << 16  # with the pages that its commit writes
 
 # The build holds the folder's lock. Saying so spares the shared memory that NFS cannot give.
 _SET_UP = """
@@ -43,12 +48,30 @@ def keys_of(stories: Texts) -> Array:
 
 
 class Replies:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+        self._database, self._path = database, path
+        self._spare: IO[bytes] | None = None
+
+    @contextmanager
+    def keeping_room(self, replies: int) -> Iterator[None]:
+        """If the disk fills up, `add` raises a TopkError, but still stores this many more."""
+        with tempfile.TemporaryFile(dir=self._path.parent) as self._spare:
+            # Random, since a file system may store zeros in no room.
+            self._spare.writelines(os.urandom(_BYTES_A_REPLY) for _ in range(replies))
+            self._spare.flush()
+            yield
 
     def add(self, context: str, story: int, attempt: int, reply: Reply) -> bool:
         """False if that request has a reply already, which stays. Only a rejection gives way."""
-        return self._database.execute(_ADD, (context, story, attempt, *reply)).rowcount == 1
+        row = context, story, attempt, *reply
+        try:
+            return self._database.execute(_ADD, row).rowcount == 1
+        except sqlite3.OperationalError as error:
+            if self._spare:
+                self._spare.close()
+                self._database.execute("PRAGMA wal_autocheckpoint = 0")  # it would take the room
+                self._database.execute(_ADD, row)
+            raise _unusable(self._path, error) from None
 
     def to(self, context: str, story: int) -> list[Reply]:
         """From the first attempt, as far as none is missing."""
@@ -77,9 +100,13 @@ def open_replies(folder: Path) -> Iterator[Replies]:
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as database:
             database.executescript(_SET_UP)
-            yield Replies(database)
+            yield Replies(database, path)
     except sqlite3.DatabaseError as error:
-        raise TopkError(
-            f"Cannot use the replies in {path}: {error}.\n"
-            "If the disk is full, free some space and run again. The stored replies are kept."
-        ) from None
+        raise _unusable(path, error) from None
+
+
+def _unusable(path: Path, error: sqlite3.DatabaseError) -> TopkError:
+    return TopkError(
+        f"Cannot use the replies in {path}: {error}.\n"
+        "If the disk is full, free some space and run again. The stored replies are kept."
+    )

@@ -48,7 +48,7 @@ class Reply(NamedTuple):
 class Requests:
     def __init__(self, spec: RetellSpec, lexicon: Lexicon, prompt: str) -> None:
         self.spec, self.lexicon = spec, lexicon
-        self._template = SandboxedEnvironment(undefined=jinja2.StrictUndefined).from_string(prompt)
+        self._template = _template(prompt)
         self._lists = {
             "words": " ".join(sorted(lexicon.forms)),
             "names": " ".join(sorted(lexicon.names)) or "none",
@@ -66,21 +66,23 @@ class Requests:
         )[:16]
 
     def strays_in(self, reply: Reply) -> list[str]:
-        found = [stray.text for each in reply.story.split() for stray in self._strays_of(each)]
-        found += (placeholder[0] for placeholder in _PLACEHOLDER.finditer(reply.story))
+        story = reply.story
+        found = [stray.text for each in map(self._strays_of, story.split()) for stray in each]
+        found += (placeholder[0] for placeholder in _PLACEHOLDER.finditer(story))
         return list(dict.fromkeys(found))
 
-    def next_request(self, story: str, replies: Sequence[Reply]) -> Request | None:
-        """None once the story is settled. Only strays are corrected, so no other guard sends."""
-        if len(replies) >= self.spec.attempts:
-            return None
+    def is_due(self, replies: Sequence[Reply]) -> bool:
+        """Only strays are corrected, so no other guard sends."""
+        return len(replies) < self.spec.attempts and all(
+            reply.finish not in (CUT_OFF, REFUSED, REJECTED) and self.strays_in(reply)
+            for reply in replies
+        )
+
+    def next_request(self, story: str, replies: Sequence[Reply]) -> Request:
         prompt = self._template.render(story=story, **self._lists)
         messages = [{"role": "user", "content": prompt}]
         for reply in replies:
-            strays = self.strays_in(reply)
-            if reply.finish in (CUT_OFF, REFUSED, REJECTED) or not strays:
-                return None
-            correction = _CORRECTION.format(strays=" ".join(strays[:_STRAYS_NAMED]))
+            correction = _CORRECTION.format(strays=" ".join(self.strays_in(reply)[:_STRAYS_NAMED]))
             messages.append({"role": "assistant", "content": reply.story})
             messages.append({"role": "user", "content": correction})
         request: Request = {"model": self.spec.model, "messages": messages, **self._constraint}
@@ -96,14 +98,17 @@ def read_prompt(path: str | None) -> str:
     prompt = read_text(path, "prompt").replace("\r\n", "\n")
     fix = "It may use {{ story }}, {{ words }} and {{ names }}, and must use the first."
     try:
-        template = SandboxedEnvironment(undefined=jinja2.StrictUndefined).from_string(prompt)
-        tried = template.render(story="\0", words="a", names="Ann")
+        tried = _template(prompt).render(story="\0", words="a", names="Ann")
     except jinja2.TemplateError as error:
         line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise TopkError(f"Cannot use the prompt {path}{line}: {error}\n{fix}") from None
     if "\0" not in tried:
         raise TopkError(f"The prompt {path} leaves out the story.\n{fix}")
     return prompt
+
+
+def _template(prompt: str) -> jinja2.Template:
+    return SandboxedEnvironment(undefined=jinja2.StrictUndefined).from_string(prompt)
 
 
 def reply_in(completion: Any) -> Reply:

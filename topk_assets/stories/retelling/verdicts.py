@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from topk_assets.stories.retelling.requests import CUT_OFF, REFUSED, REJECTED, Reply
 from topk_assets.vocabulary.dictionary import word_set
 from topk_assets.vocabulary.rewriter import KEPT
@@ -34,7 +36,6 @@ _CLOSES_WITH_A_REMARK = re.compile(
 )
 _HAS_A_TITLE = re.compile(r"[^\n.!?\"]{1,60}\n")
 _ENDS_A_SENTENCE = re.compile(r"[.!?…][\"')]*\Z")
-_STUTTERS = re.compile(r"(?<= )((?:\w+ ){1,12}?)\1{3}")  # the same words four times in a row
 _WORD = re.compile(r"[^\W\d_]+")
 # Words that any two stories share.
 _COMMON = word_set(
@@ -83,7 +84,13 @@ def verdict_on(story: str, reply: Reply, strays: Sequence[str], forms: frozenset
 
 
 def _stutters(words: Sequence[str]) -> bool:
-    return bool(_STUTTERS.search(f" {' '.join(words)} "))
+    """Whether a phrase of up to 12 words comes four times in a row.
+
+    >>> [_stutters(("so " + "he hid " * times).split()) for times in (3, 4)]
+    [False, True]
+    """
+    codes = np.fromiter(map(hash, words), np.int64, len(words))
+    return any(b"\1" * 3 * n in (codes[n:] == codes[:-n]).tobytes() for n in range(1, 13))
 
 
 def _repeated_share(words: Sequence[str]) -> float:
