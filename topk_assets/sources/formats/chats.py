@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from topk_assets.sources.files import name_some
 from topk_assets.sources.formats.reading import Fault
@@ -10,6 +12,8 @@ from topk_assets.sources.formats.reading import Fault
 _USUAL_NAMES = ("messages", "conversations", "conversation")
 _SPEAKER_KEYS = ("role", "from", "speaker")
 _TEXT_KEYS = ("content", "value", "text")
+USUAL_CHAT = pa.list_(pa.struct(dict.fromkeys(_TEXT_KEYS, pa.large_string())))
+_STRINGS = pa.string(), pa.large_string()
 
 
 def is_chat(name: str, value: object) -> bool:
@@ -30,12 +34,30 @@ def may_hold_turns(kind: pa.DataType) -> bool:
     if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         return False
     turn = kind.value_type
-    return pa.types.is_struct(turn) or turn in (pa.string(), pa.large_string())
+    return pa.types.is_struct(turn) or turn in _STRINGS
 
 
 def _is_chat(name: str, keys: Collection[str]) -> bool:
     has_turns = any(key in keys for key in _SPEAKER_KEYS) and any(key in keys for key in _TEXT_KEYS)
     return has_turns or name.strip().casefold() in _USUAL_NAMES
+
+
+def usual_chat_texts(chats: pa.Array) -> pa.LargeStringArray | None:
+    """What `chat_text` gives for each, or None unless every turn simply has a string."""
+    turns = chats.flatten()
+    said = [turns]
+    if pa.types.is_struct(turns.type):
+        said = [pc.struct_field(turns, [key]) for key in _TEXT_KEYS if key in turns.type.names]
+    if not said or any(each.type not in _STRINGS for each in said):
+        return None
+    lines = pc.coalesce(*(each.cast(pa.large_string()) for each in said))
+    if lines.null_count:
+        return None
+    has_line = np.asarray(pc.binary_length(lines)) > 0
+    first_turns = np.append(0, np.cumsum(pc.list_value_length(chats).fill_null(0)))
+    starts = np.append(0, np.cumsum(has_line))[first_turns]
+    by_chat = pa.LargeListArray.from_arrays(starts, lines.filter(has_line), mask=chats.is_null())
+    return pc.binary_join(by_chat, pa.scalar("\n", pa.large_string()))
 
 
 def chat_text(column: str, turns: list[object]) -> str:

@@ -11,7 +11,12 @@ import pyarrow.compute as pc
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.sources.files import DataFile, missing_column, name_some
-from topk_assets.sources.formats.chats import chat_text, is_chat_field, may_hold_turns
+from topk_assets.sources.formats.chats import (
+    chat_text,
+    is_chat_field,
+    may_hold_turns,
+    usual_chat_texts,
+)
 from topk_assets.sources.formats.reading import Batch, Fault, Reading
 
 _WELL_KNOWN = {"story", "content", "contents", "document", "body", "article", "raw_content"}
@@ -230,6 +235,8 @@ class Columns(NamedTuple):
     def _texts(self, name: str, values: pa.Array, first: int) -> pa.Array:
         if not may_hold_turns(values.type):
             return values
+        if (usual := usual_chat_texts(values)) is not None:
+            return usual
         texts: list[str | None] = []
         try:
             for turns in values.to_pylist():

@@ -3,15 +3,14 @@
 Arrow parses lines a block at a time. It refuses some valid blocks (a NaN in another column, a float
 after integers) and names no line, so Python's parser has the last word on a refused block. That
 also reads the first block, to find the columns, and any in which the text may have moved to
-another. Chats and other JSON are Python's alone, one item at a time.
+another. Other JSON is Python's alone, one item at a time (`json_items.py`).
 """
 
 import json
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,29 +18,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as pj
 
-from topk_assets.engine.errors import TopkError
-from topk_assets.sources.formats.chats import chat_text, is_chat
+from topk_assets.sources.formats.chats import USUAL_CHAT, chat_text, is_chat, usual_chat_texts
 from topk_assets.sources.formats.columns import (
     ColumnWatch,
     choose_columns,
     find_extra,
     has_column,
     join,
-    names_the_text,
 )
 from topk_assets.sources.formats.decoding import Lines, find_lines, utf8_blocks, whole_records
-from topk_assets.sources.formats.reading import CUT_SHORT, Batch, Fault, Reading, format_name
+from topk_assets.sources.formats.json_items import BY_COLUMNS, decoder, item_groups
+from topk_assets.sources.formats.reading import Batch, Fault, Reading, format_name
 
 _ONE_OBJECT_EACH = 'Fix or remove it: each row must be one object, such as {"text": "..."}.'
 _SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-_BY_COLUMNS = 'If pandas wrote the file, write it again with `to_json(orient="records")`.'
 _ROWS_SEARCHED = 200_000  # for a column that was asked for, so that a typo is refused quickly
 _OBJECT_A_LINE = re.compile(rb"\s*+\{[^\n]*+(?<![\[,])\n\s*+(?<=\n)\{")
-_NOT_SPACE = re.compile(r"[^ \t\n]")
-_INDEXED = re.compile(r'\{\s*"0"')
-# A group ends with the item that reaches this size. A stream's order depends on where groups end,
-# and so does every saved state.
-_GROUP_CHARACTERS = 1 << 20
+_LINE_DECODER = decoder()
 
 
 def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
@@ -51,7 +44,7 @@ def batches(reading: Reading, stream: BinaryIO) -> Iterator[Batch]:
         yield from _line_batches(reading, records, blocks)
         return
     done, of_strings = 0, False
-    for items in _item_groups(reading, head, blocks):
+    for items in item_groups(reading, head, blocks):
         of_strings = of_strings if done else isinstance(items[0], str)
         if of_strings:
             items = [{(reading.spec.text_columns or ["text"])[0]: item} for item in items]
@@ -72,7 +65,7 @@ def _read_again(first: Reading) -> Iterator[object]:
         if _is_lines(reading, head):
             yield from _line_values(reading, blocks)
         else:
-            yield from _items(_Cursor(reading, _decoded(reading, blocks)), head)
+            yield from chain.from_iterable(item_groups(reading, head, blocks))
 
 
 class _Records:
@@ -118,7 +111,7 @@ class _Records:
             for key, value in record.items():
                 holds_text[key] = holds_text.get(key) or isinstance(value, str | Fault)
         if len(objects) == 1 and {type(value) for value in objects[0].values()} == {dict}:
-            raise Fault(f"its one row holds only objects.\n{_BY_COLUMNS}")
+            raise Fault(f"its one row holds only objects.\n{BY_COLUMNS}")
         self._find_late_columns(holds_text)
         chats = {key for record in objects for key in record if is_chat(key, record[key])}
         self.columns = choose_columns(self._reading, holds_text, sorted(chats))
@@ -217,31 +210,6 @@ def _show(value: object) -> str:
     return f"{json.dumps(value):.40}"
 
 
-def _decoder(**options: Any) -> json.JSONDecoder:
-    return json.JSONDecoder(object_pairs_hook=_as_object, parse_int=_integer, **options)
-
-
-def _as_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """A key with several values holds a `Fault`, which is raised only if that key is read."""
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        for key in {key for key, value in pairs if value != record[key]}:
-            record[key] = Fault(
-                f"the key {key!r} is repeated, with different values.\n"
-                "Give each value a row or a key of its own."
-            )
-    return record
-
-
-def _integer(digits: str) -> float:
-    return int(digits) if len(digits) < 400 else float(digits)  # `int` refuses a very long one
-
-
-_LINE_DECODER = _decoder()
-# Python writes a missing value as NaN, though that is not JSON.
-_DECODER = _decoder(parse_constant=lambda name: None if name == "NaN" else float(name))
-
-
 def _line_batches(reading: Reading, records: _Records, blocks: Iterable[bytes]) -> Iterator[Batch]:
     for line, data in whole_records(reading, blocks, b"\n", reading.max_record_bytes):
         if data is None:
@@ -258,27 +226,27 @@ def _line_batch(
     def place(row: int) -> str:
         return f"line {first + lines.indices[row]}"
 
-    table, watch = None if reading.chats else _parse_block(records, data, lines), records.watch
-    if table is not None and not (watch and _may_have_moved(reading, watch, table, data, lines)):
-        extra = {name: pc.struct_field(table, list(path)) for name, path in records.paths.items()}
-        return Batch(join([table.field(name) for name in records.columns]), place, extra)
+    parsed, watch = _parse_block(reading, records, data, lines), records.watch
+    if parsed and not (watch and _may_have_moved(reading, watch, parsed[0], data, lines)):
+        return Batch(parsed[0], place, parsed[1])
     spans = zip(lines.starts.tolist(), lines.ends.tolist(), strict=True)
     return records.batch([_parse_line(reading, data[start:end]) for start, end in spans], place)
 
 
 def _may_have_moved(
-    reading: Reading, watch: ColumnWatch, table: pa.StructArray, data: bytes, lines: Lines
+    reading: Reading, watch: ColumnWatch, texts: pa.Array, data: bytes, lines: Lines
 ) -> bool:
     """Arrow shows no other keys, so the rows with no text, and the last, are parsed again."""
-    texts = table.field(watch.column)
     is_empty = pc.or_(pc.equal(texts, ""), pc.ascii_is_space(texts)).fill_null(True)
     rows = [*pc.indices_nonzero(is_empty).to_pylist(), -1]
     parsed = (_parse_line(reading, data[lines.starts[row] : lines.ends[row]]) for row in rows)
     return any(isinstance(row, dict) and watch.doubt(row) is not None for row in parsed)
 
 
-def _parse_block(records: _Records, data: bytes, lines: Lines) -> pa.StructArray | None:
-    """The wanted columns, or None if Arrow does not find one good object on each line."""
+def _parse_block(
+    reading: Reading, records: _Records, data: bytes, lines: Lines
+) -> tuple[pa.Array, dict[str, pa.Array]] | None:
+    """The texts and the extra columns, or None unless Arrow finds one good object a line."""
     opens_object = np.frombuffer(data, np.uint8)[lines.starts] == ord("{")
     if not records.columns or not opens_object.all():  # Arrow would take `null` for a row
         return None
@@ -286,7 +254,9 @@ def _parse_block(records: _Records, data: bytes, lines: Lines) -> pa.StructArray
     rivals = records.watch.unseen_rivals if records.watch else ()
     types: dict[tuple[str, ...], pa.DataType] = {(name,): pa.null() for name in rivals}
     types |= {records.paths[name]: kind for name, kind in records.types.items()}
-    schema = pa.schema(_nest(types | {(name,): pa.large_string() for name in records.columns}))
+    for name in records.columns:
+        types[name,] = USUAL_CHAT if name in reading.chats else pa.large_string()
+    schema = pa.schema(_nest(types))
     try:
         table = pj.read_json(
             pa.BufferReader(data),
@@ -296,7 +266,15 @@ def _parse_block(records: _Records, data: bytes, lines: Lines) -> pa.StructArray
         table.validate(full=True)
     except (pa.ArrowException, UnicodeError):
         return None
-    return table.to_struct_array().chunk(0) if len(table) == len(lines.starts) else None
+    if len(table) != len(lines.starts):
+        return None
+    rows = table.to_struct_array().chunk(0)
+    texts = [rows.field(name) for name in records.columns]
+    texts = [usual_chat_texts(each) if each.type == USUAL_CHAT else each for each in texts]
+    if any(each is None for each in texts):
+        return None
+    extra = {name: pc.struct_field(rows, list(path)) for name, path in records.paths.items()}
+    return join(texts), extra
 
 
 def _nest(types: Mapping[tuple[str, ...], pa.DataType]) -> dict[str, Any]:
@@ -320,171 +298,3 @@ def _parse_line(reading: Reading, line: bytes) -> object:
     except (ValueError, RecursionError) as error:
         cause = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else error
         return Fault(f"not valid JSON ({cause}).\n{_ONE_OBJECT_EACH}")
-
-
-def _item_groups(reading: Reading, head: bytes, blocks: Iterable[bytes]) -> Iterator[list[object]]:
-    cursor = _Cursor(reading, _decoded(reading, blocks))
-    group, start = [], 0
-    for item in _items(cursor, head):
-        group.append(item)
-        if cursor.offset - start >= _GROUP_CHARACTERS:
-            yield group
-            group, start = [], cursor.offset
-    if group:
-        yield group
-
-
-def _decoded(reading: Reading, blocks: Iterable[bytes]) -> Iterator[str]:
-    """Each piece ends with a comma, so none ends inside a number, a word or an escape."""
-    for line, data in whole_records(reading, blocks, b",", reading.max_record_bytes):
-        if data is None:
-            raise reading.error(f"line {line}", reading.too_long("an item"))
-        try:
-            yield data.decode()
-        except UnicodeDecodeError as error:
-            place = f"line {line + data.count(10, 0, error.start)}"
-            raise reading.error(place, reading.undecodable(data[error.start])) from error
-
-
-class _Cursor:
-    """A place in a JSON text, of which little more than the current value is held."""
-
-    def __init__(self, reading: Reading, pieces: Iterable[str]) -> None:
-        self.reading, self._pieces = reading, iter(pieces)
-        self.text, self.at = "", 0
-        self._dropped, self._line = 0, 1  # the characters before `text`, and its first line
-
-    @property
-    def offset(self) -> int:
-        return self._dropped + self.at
-
-    def peek(self) -> str:
-        """The next character that is no space, or "" at the end."""
-        while not (found := _NOT_SPACE.search(self.text, self.at)):
-            self.at = len(self.text)
-            if not self._read_more():
-                return ""
-        self.at = found.start()
-        return found[0]
-
-    def value(self) -> object:
-        self.peek()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self.text, self.at)
-                # Counted as `":null`, so that groups end where saved stream states expect.
-                self._dropped += self.text.count('":NaN', self.at, end)
-                self.at = end
-                return value
-            except json.JSONDecodeError as error:
-                is_cut = error.pos >= len(self.text) or error.msg.startswith("Unterminated")
-                if not (is_cut and self._read_more()):
-                    self.at = error.pos
-                    raise self.invalid(error.msg.removesuffix(" at")) from error
-            except RecursionError as error:
-                raise self.invalid("it is nested too deeply") from error
-
-    def entries(self, closer: str) -> Iterator[None]:
-        """Enter an array or object, and stop before each entry, for the caller to read it."""
-        self.at += 1
-        if self.peek() == closer:
-            self.at += 1
-            return
-        yield
-        while self._take("," + closer) == ",":
-            yield
-
-    def members(self) -> Iterator[str]:
-        for _ in self.entries("}"):
-            key = self.value()
-            if not isinstance(key, str):
-                raise self.invalid("Expecting a key in quotes")
-            self._take(":")
-            yield key
-
-    def invalid(self, cause: str) -> TopkError:
-        return self.reading.error(
-            self._place(),
-            f"not valid JSON ({cause}).\n"
-            f"Repair it, or set the source's `encoding` if the file has another. {CUT_SHORT}",
-        )
-
-    def _place(self) -> str:
-        return "line " + str(self._line + self.text.count("\n", 0, self.at))
-
-    def _take(self, marks: str) -> str:
-        mark = self.peek()
-        if not mark or mark not in marks:
-            raise self.invalid(f"Expecting {' or '.join(map(repr, marks))}")
-        self.at += 1
-        return mark
-
-    def _read_more(self) -> bool:
-        """Double what is held, so that a long value is parsed only a few times."""
-        held, more = len(self.text) - self.at, list[str]()
-        if held > self.reading.max_record_bytes:
-            raise self.reading.error(self._place(), self.reading.too_long("an item"))
-        for piece in self._pieces:
-            more.append(piece)
-            held -= len(piece)
-            if held < 0:
-                break
-        if more:
-            self._dropped += self.at
-            self._line += self.text.count("\n", 0, self.at)
-            self.text, self.at = "".join([self.text[self.at :], *more]), 0
-        return bool(more)
-
-
-def _items(cursor: _Cursor, head: bytes) -> Iterator[object]:
-    is_whole = cursor.peek() == "["
-    if is_whole:
-        yield from (cursor.value() for _ in cursor.entries("]"))
-    elif cursor.peek() == "{" and not _opens_with_a_row(cursor.reading, head):
-        is_whole = yield from _items_of_object(cursor)
-    while cursor.peek():
-        if is_whole:
-            raise cursor.invalid("trailing text")
-        yield cursor.value()
-
-
-def _opens_with_a_row(reading: Reading, head: bytes) -> bool:
-    """Whether the first object has a text of its own, or is the first of several chats."""
-    cursor, has_chat = _Cursor(reading, [head.decode(errors="replace")]), False
-    cursor.peek()
-    with suppress(TopkError):  # the sample may end anywhere, and the real pass reports damage
-        for key in cursor.members():
-            if names_the_text(key, reading.spec.column):
-                if cursor.peek() == '"':
-                    return True
-                if _INDEXED.match(cursor.text, cursor.at):
-                    raise Fault(f"{key!r} holds an object, not text.\n{_BY_COLUMNS}")
-            has_chat |= is_chat(key, cursor.value())
-        return has_chat and cursor.peek() == "{"
-    return False
-
-
-def _items_of_object(cursor: _Cursor) -> Generator[object, None, bool]:
-    """Those of its array, or else the object itself. Returns whether it wrapped an array."""
-    array, pairs, has_text = None, [], False
-    for key in cursor.members():
-        if cursor.peek() == "[" and not has_text:
-            if array not in (None, key):
-                raise Fault(
-                    f"the object holds several arrays, {array!r} and {key!r}.\n"
-                    "Save the one with the documents as a file of its own, as pandas does with "
-                    '`to_json(orient="records")`.'
-                )
-            array = key
-            yield from (cursor.value() for _ in cursor.entries("]"))
-            continue
-        has_text |= cursor.peek() == '"' and names_the_text(key, cursor.reading.spec.column)
-        if has_text and array is not None:
-            raise Fault(
-                f"{array!r} was read as the documents, but more text follows it.\n"
-                "If each line is a row, set the source's `format` to jsonl."
-            )
-        pairs.append((key, cursor.value()))
-    if array is None:
-        yield _as_object(pairs)
-    return array is not None

@@ -1,8 +1,12 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from topk_assets.engine.errors import TopkError
+from topk_assets.sources.formats import decoding
+from topk_assets.sources.formats.chats import chat_text
 from topk_assets_tests.helpers import build, kept
 from topk_assets_tests.sources.files import encode, texts
 
@@ -49,6 +53,25 @@ def test_a_turn_may_say_nothing_but_may_not_hide_its_text(name):
     assert texts(name, encode(name, chats)) == ["Hi.", "", None]
     with pytest.raises(TopkError, match=r"(line|item|row) 1: .* 'role', 'body', but no text"):
         texts(name, encode(name, rows("messages", lambda text: {"role": "user", "body": text})))
+
+
+LINES = st.sampled_from(["", "Hi.", "Zoë\nsat."])
+TURNS = st.one_of(
+    *[st.builds(openai, LINES)] * 3,
+    st.fixed_dictionaries({"value": LINES}, optional={"content": st.none() | LINES, "text": LINES}),
+    st.sampled_from([None, openai(None)]),
+)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet", "a.arrow"])
+@settings(max_examples=40)
+@given(st.lists(st.none() | st.lists(TURNS, max_size=3), max_size=12))
+def test_chats_read_alike_by_the_block_and_one_by_one(name, chats):
+    chats = [[openai("Who sat?")], *chats]
+    content = encode(name, [{"messages": turns} for turns in chats])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decoding, "BLOCK_BYTES", 200)
+        assert texts(name, content) == [c if c is None else chat_text("", c) for c in chats]
 
 
 def test_indented_chats_in_a_row():
