@@ -16,7 +16,8 @@ from topk_assets.assets.hub import TOKENIZER_FILE
 from topk_assets.engine.graph import Build, Metadata, Role, Step
 from topk_assets.engine.manifest import Draft, fingerprint, seal
 from topk_assets.engine.store import Store
-from topk_assets.models import require_extra
+from topk_assets.models import prepare_for
+from topk_assets.models.folder import STATE_FILE
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.sections import ModelSpec
 
@@ -61,6 +62,7 @@ class Models(OfModels):
                 run = training.record.run | self._kept
                 name = f"{self.spec.size}-seed{seed}-{fingerprint(self.version, run)[:8]}"
                 folder = f"models/{blocks.place}-{name}" if blocks.place else f"models/{name}"
+                training.note_stories(build.store.root / folder)
                 trainings[folder] = training
                 self._listed.append({"folder": folder, "arm": blocks.place or None, **run})
 
@@ -71,7 +73,7 @@ class Models(OfModels):
                 training.run(build.store.root / folder, doing)
 
     def prepare(self) -> None:
-        require_extra("The `model` asset")
+        prepare_for("The `model` asset")
 
     def make(self, build: Build) -> Draft:
         assert self._listed, "`train` comes first"
@@ -98,7 +100,7 @@ def model_files(store: Store) -> dict[str, Path]:
     files = {}
     for listed in json.loads((store.root / _MODELS).read_bytes()):
         folder = store.root / listed["folder"]
-        if not (folder / "model.safetensors").is_file() or (folder / "checkpoint.pt").exists():
+        if not (folder / "model.safetensors").is_file() or (folder / STATE_FILE).exists():
             log.warning("%s is missing or unfinished, so it is not copied.", folder)
             continue
         for path in sorted(folder.rglob("*")):

@@ -28,7 +28,7 @@ _SCORES, _PLOT = "scores.json", "scores.png"
 
 class ScoresStep(OfModels):
     name = "scores"
-    version = 2
+    version = 3
     description = "Loss and minimal pairs. In a study, all arms get those of the smallest k."
 
     def __init__(self, models: Models) -> None:

@@ -11,7 +11,7 @@ from topk_assets.cli.flags import AsJson, command_with, given_in
 from topk_assets.engine.errors import TopkError, explain_disk_errors
 from topk_assets.engine.paths import local_path
 from topk_assets.engine.progress import printable, show_log
-from topk_assets.models import require_extra
+from topk_assets.models import prepare_for
 
 if TYPE_CHECKING:
     from topk_assets.models.score import Model
@@ -29,7 +29,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Give models' loss and their accuracy on minimal pairs, and say which is better."""
-    require_extra("topk evaluate")
+    prepare_for("topk evaluate")
     from topk_assets.models.pair_files import read_all
     from topk_assets.recipe.sections import ScoresSpec
     from topk_assets.report.scores import as_lines

@@ -13,7 +13,7 @@ from topk_assets.cli.flags import AsJson, apply_flags, command_with, given_flags
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.paths import local_path
 from topk_assets.engine.progress import printable, show_log
-from topk_assets.models import require_extra
+from topk_assets.models import prepare_for
 
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seed of all that is random.")]
 
@@ -41,7 +41,7 @@ def train(
     from topk_assets.recipe import read_settings, recipe_from
     from topk_assets.recipe.sections import ModelSpec
 
-    require_extra("topk train")
+    prepare_for("topk train")
     show_log()
     if _is_recipe(data):
         settings, given = read_settings(local_path(data)), given_flags(context)
@@ -69,7 +69,9 @@ def train(
     spec = ModelSpec.from_settings(given_in("model", context), origin="The flags")
     from topk_assets.models.train import Training
 
-    Training(data, spec.size, spec.tokens, seed or 0, spec.checkpoints).run(local_path(out))
+    training = Training(data, spec.size, spec.tokens, seed or 0, spec.checkpoints)
+    training.note_stories(local_path(out))
+    training.run(local_path(out))
     print(f"The model is in {out}. To try it: {shlex.join(['topk', 'generate', out])}")
 
 
@@ -96,7 +98,7 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Print samples that stay inside the vocabulary."""
-    require_extra("topk generate")
+    prepare_for("topk generate")
     from topk_assets.models.generate import generate_samples
     from topk_assets.vocabulary.lexicon import Lexicon
 

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 from typing import TYPE_CHECKING
 
 from topk_assets.engine.errors import missing_extra
@@ -16,13 +17,17 @@ def has_extra() -> bool:
     return all(map(importlib.util.find_spec, ("torch", "llguidance", "scipy")))
 
 
-def require_extra(what: str) -> None:
+def prepare_for(what: str) -> None:
+    """Before torch is imported, since it reads the environment only then."""
     if not has_extra():
         raise missing_extra(what, "models")
+    # Or its threads spin while they wait for each other, which on busy cores is most of the time.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require_extra(name)
+    if not has_extra():
+        raise missing_extra(name, "models")
     return getattr(importlib.import_module(f"{__name__}.generate"), name)

@@ -100,11 +100,11 @@ class PairRows:
     def __init__(self, tokenizer: Tokenizer, pairs: Sequence[Pair]) -> None:
         places: dict[str, int] = {}
         at = [places.setdefault(text, len(places)) for p in pairs for text in (p.good, p.bad)]
-        self._at, self._rows = np.array(at, int), _rows(tokenizer, places, ended=False)
+        self._at, self.rows = np.array(at, int), _rows(tokenizer, places, ended=False)
 
     def totals(self, losses: Losses) -> Array:
         """For each pair, the loss of its good sentence and of its bad one."""
-        totals = np.array([each.sum() for each in losses(self._rows)])
+        totals = np.array([each.sum() for each in losses(self.rows)])
         return np.asarray(totals[self._at]).reshape(-1, 2)
 
 
@@ -127,6 +127,7 @@ class Sitting:
         self._exam, self._pairs = exam, PairRows(tokenizer, exam.pairs)
         self.rows = _rows(tokenizer, exam.texts, ended=True)
         sizes = [len(row) - 1 for row in self.rows]
+        self.tokens = sum(sizes) + sum(len(row) - 1 for row in self._pairs.rows)
         self._stories = np.repeat(exam.unseen.stories, sizes)
         hidden = (_in_placeholders(tokenizer, *e) for e in zip(exam.texts, sizes, strict=True))
         self._is_hidden = np.concatenate(list(hidden))

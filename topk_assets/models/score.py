@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.manifest import fingerprint
-from topk_assets.engine.progress import track_each
+from topk_assets.engine.progress import Progress
 from topk_assets.loader import BlockLoader
 from topk_assets.models.exam import Exam, Marks, Scores, Sitting, right_of
+from topk_assets.models.folder import CURVE_FILE, Record, checkpoints_of, finished_record
 from topk_assets.models.intervals import Measure, over_seeds
-from topk_assets.models.network import Network, Record
+from topk_assets.models.network import Network
 from topk_assets.models.pairs import Pair
 from topk_assets.models.verdict import compare, verdict
 from topk_assets.models.words import Words, count_words
@@ -50,21 +52,21 @@ def evaluate(
     models: Sequence[Model], blocks: BlockFolder, validation: Sequence[Path], pairs: Sequence[Pair]
 ) -> Evaluation:
     """`validation` are the story files of the build that has `blocks`."""
-    folders = [model.folder for model in models if (model.folder / "config.json").is_file()]
-    exam = Exam(blocks, validation, pairs, folders)
     for model in models:
-        if model.folder not in folders:
+        finished_record(model.folder)
+        if not (model.folder / "config.json").is_file():
             where = model.hub_id or model.folder
-            raise TopkError(f"{where} is not a finished model. Make one with `topk train`.")
+            raise TopkError(f"{where} is not a model. Make one with `topk train`.")
+    exam = Exam(blocks, validation, pairs, [model.folder for model in models])
     in_training = Counter[str]()
-    if any(_checkpoints_of(model.folder) for model in models):
+    if any(checkpoints_of(model.folder) for model in models):
         files = sorted(blocks.path.parent.glob("data/train-*.parquet"))
         in_training = count_words(sample_texts(files, _STORIES_COUNTED))
 
     scored, marks = [], []
-    each_model = list(zip(models, exam.tokenizers[1:], strict=True))
-    for model, tokenizer in track_each(each_model, "scoring", "models"):
-        about, own = _score(model, exam, Sitting(exam, tokenizer), in_training)
+    for number, (model, tokenizer) in enumerate(zip(models, exam.tokenizers[1:], strict=True), 1):
+        with Progress(f"scoring model {number} of {len(models)}", unit="tokens") as progress:
+            about, own = _score(model, exam, Sitting(exam, tokenizer), in_training, progress)
         scored.append(about)
         marks.append((model.name, own))
     sitting = Sitting(exam, exam.tokenizers[0])
@@ -103,36 +105,37 @@ def evaluate(
 
 
 def _score(
-    model: Model, exam: Exam, sitting: Sitting, in_training: Counter[str]
+    model: Model, exam: Exam, sitting: Sitting, in_training: Counter[str], progress: Progress
 ) -> tuple[Scores, Marks]:
     record, about = Record.read(model.folder), dict[str, Any](name=model.name, dataset=model.name)
+    along: dict[int, Path] = {}
     if record:
         about |= record.model_dump(include={"dataset", "k", *record.run})
-    marks, of_tokens = sitting.mark(Network(model.hub_id or model.folder).losses)
+        along = {
+            at: path for at, path in checkpoints_of(model.folder).items() if at < record.tokens
+        }
+    progress.total = (len(along) + 1) * sitting.tokens
+    words = Words(model.folder, exam.texts, sitting.rows) if along else None
+    each_marks, of_words = [], []
+    for name in [*along.values(), model.hub_id or model.folder]:
+        marks, of_tokens = sitting.mark(partial(Network(name).losses, progress=progress))
+        each_marks.append(marks)
+        if words:
+            of_words.append(words.losses(of_tokens))
+
     about |= {"tokenizer": fingerprint(sitting.rows)[:12], **marks.scores}
     about |= {"curve": _curve_of(model.folder), "checkpoints": []}
-    if not record:
-        return about, marks
-
-    earlier = {at: path for at, path in _checkpoints_of(model.folder).items() if at < record.tokens}
-    words, of_words = Words(model.folder, exam.texts, sitting.rows) if earlier else None, []
-    for tokens, folder in [*earlier.items(), (record.tokens, None)]:
-        own, losses = sitting.mark(Network(folder).losses) if folder else (marks, of_tokens)
-        about["checkpoints"].append({"tokens": tokens, **own.scores})
+    if record:
+        tokens = [*along, record.tokens]
+        for at, own in zip(tokens, each_marks, strict=True):
+            about["checkpoints"].append({"tokens": at, **own.scores})
         if words:
-            of_words.append(words.losses(losses))
-    if words:
-        about["words"] = words.curves([*earlier, record.tokens], of_words, in_training)
+            about["words"] = words.curves(tokens, of_words, in_training)
     return about, marks
 
 
-def _checkpoints_of(model: Path) -> dict[int, Path]:
-    found = (path for path in model.glob("checkpoints/*") if path.name.isdecimal())
-    return dict(sorted((int(path.name), path) for path in found))
-
-
 def _curve_of(model: Path) -> list[dict[str, float | None]]:
-    path = model / "curve.csv"
+    path = model / CURVE_FILE
     if not path.is_file():  # of release 2, or from elsewhere
         return []
     try:

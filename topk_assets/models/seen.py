@@ -1,13 +1,14 @@
 """Which stories a model trained on, and validation text that none of several models has seen.
 
-A row is known by two hashes: of its final text, and of the signature of its whole story before the
-rewrite. The second is the same under any rules, and for every passage of a story.
+A training row is noted as a hash of its final text, and a sketch of its whole story before the
+rewrite: the first quarter of its MinHash signature. A sketch is the same under any rules and for
+every passage, and mostly the same if the story was edited.
 """
 
 import heapq
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -15,104 +16,112 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from topk_assets.engine.errors import TopkError, explain_unreadable
-from topk_assets.engine.paths import write_whole
-from topk_assets.engine.story_files import read_groups, read_story_ids
-from topk_assets.engine.texts import Array, Texts, hash_texts
-from topk_assets.stories.copies import read_signatures, sign
+from topk_assets.engine.errors import explain_disk_errors, explain_unreadable
+from topk_assets.engine.progress import track_each
+from topk_assets.engine.story_files import read_groups, read_story_ids, read_texts
+from topk_assets.engine.texts import Array, hash_texts
+from topk_assets.models.folder import CHECKPOINTS, SEEN_FILE
+from topk_assets.stories.copies import SIZE, Similar, read_signatures, sign
+from topk_assets.stories.leaks import LEAK_THRESHOLD
 from topk_assets.stories.parking import HELD_BACK, LEAK_CHECK, SIGNED
 
-SEEN_FILE = "trained_on.npy"
-_UNSIGNED = np.zeros(1, np.uint64)  # stands for the whole stories of passages that lack signatures
-
-
-class _Rows(NamedTuple):
-    texts: Texts
-    of_texts: Array
-    of_stories: Array
-    is_signed: bool
+_SKETCH = SIZE // 4
+# `is_whole` is false for a passage that was signed without the rest of its story.
+_NOTE = np.dtype([("text", "<u8"), ("sketch", "u1", _SKETCH), ("is_whole", "?")])
+_NOTES_A_BATCH = 1 << 16
 
 
 def seen_in(build_folder: Path) -> Array | None:
-    """The sorted hashes of a build's training stories. None if it holds only blocks."""
+    """The notes of a build's training rows. None if it holds only blocks."""
     files = sorted(build_folder.glob("data/train-*.parquet"))
-    hashes = [np.zeros(0, np.uint64)]
-    for rows in _read(files):
-        hashes += [rows.of_texts, rows.of_stories] + ([] if rows.is_signed else [_UNSIGNED])
-    return np.unique(np.concatenate(hashes)) if files else None
-
-
-def save_seen(hashes: Array | None, model_folder: Path) -> None:
-    if hashes is not None:
-        content = io.BytesIO()  # NumPy's own error would not say that a disk is full
-        np.save(content, hashes)
-        write_whole(model_folder / SEEN_FILE, content.getvalue())
-
-
-def write_seen(build_folder: Path, model_folder: Path) -> None:
-    save_seen(seen_in(build_folder), model_folder)
+    return _read(track_each(files, "noting the training stories", "files"))[0] if files else None
 
 
 class Unseen(NamedTuple):
     texts: list[str]
     stories: Array  # for each text the number of its story, which passages share
-    left_out: int  # texts that a model trained on
+    left_out: int  # texts that a model trained on, as they are or nearly
     unsure: list[Path]  # the models that may have trained on `texts` even so
 
 
 def unseen_texts(validation: Sequence[Path], models: Sequence[Path], most: int) -> Unseen:
     """Those with the lowest hashes, so the order of the corpus makes no difference."""
-    known = {model: _load(model / SEEN_FILE) for model in models if (model / SEEN_FILE).is_file()}
-    unsure = {m for m in models if m not in known or _are_in(known[m], _UNSIGNED).all()}
-    chosen: list[tuple[int, str]] = []
-    left_out = 0
-    for rows in _read(validation):
-        is_seen = np.zeros(len(rows.texts), np.bool_)
-        for hashes in known.values():
-            is_seen |= _are_in(hashes, rows.of_texts) | _are_in(hashes, rows.of_stories)
-        left_out += int(is_seen.sum())
-        texts = rows.texts.filter(~is_seen).to_pylist()
-        found = zip(rows.of_stories[~is_seen].tolist(), texts, strict=True)
-        chosen = heapq.nsmallest(most, [*chosen, *found])
-        if not rows.is_signed:
-            unsure.update(models)
+    notes, of_stories = _read(validation)
+    known = {model: own for model in models if (own := _notes_of(model)) is not None}
+    is_seen = _are_among(notes, known.values())
+    unsure = [
+        model
+        for model in models
+        if not (model in known and known[model]["is_whole"].all() and notes["is_whole"].all())
+    ]
+    texts = (text for path in validation for part in read_texts(path) for text in part.to_pylist())
+    rows = zip(of_stories.tolist(), texts, is_seen, strict=True)
+    chosen = heapq.nsmallest(most, ((story, text) for story, text, seen in rows if not seen))
     stories = np.unique(np.array([story for story, _ in chosen], np.uint64), return_inverse=True)[1]
-    return Unseen([text for _, text in chosen], stories, left_out, sorted(unsure))
+    return Unseen([text for _, text in chosen], stories, int(is_seen.sum()), unsure)
 
 
-def _load(path: Path) -> Array:
-    try:
-        return np.asarray(np.load(path, mmap_mode="r"))
-    except (OSError, ValueError, EOFError) as error:
-        raise TopkError(f"Cannot read {path}: {error}\nCopy the model again.") from None
+def _notes_of(model: Path) -> Array | None:
+    """A checkpoint has those of the model that it is in."""
+    path = model / SEEN_FILE
+    if model.parent.name == CHECKPOINTS and not path.is_file():
+        path = model.parent.parent / SEEN_FILE
+    if not path.is_file():
+        return None
+    with explain_unreadable(path, "Delete it, and run the model's `topk train` again."):
+        notes = np.lib.format.open_memmap(path, "r")
+        if notes.dtype != _NOTE:
+            raise ValueError("it holds another kind of array")
+        return np.asarray(notes)
 
 
-def _are_in(known: Array, hashes: Array) -> Array:
-    return np.asarray(np.searchsorted(known, hashes, "right") > np.searchsorted(known, hashes))
+def _are_among(notes: Array, of_models: Iterable[Array]) -> Array:
+    """With the same text, or with a story that the leak check would call a near copy."""
+    sketches, places = np.unique(notes["sketch"], axis=0, return_inverse=True)
+    is_same, is_near = np.zeros(len(notes), np.bool_), np.zeros(len(sketches), np.bool_)
+    with TemporaryDirectory() as folder, explain_disk_errors(Path(folder)):
+        similar = Similar(Path(folder), LEAK_THRESHOLD)
+        similar.add(_as_signatures(sketches))
+        for known in of_models:
+            is_same |= np.isin(notes["text"], known["text"])
+            batches = np.array_split(known["sketch"], len(known) // _NOTES_A_BATCH + 1)
+            is_near[similar.shared().near_any(map(_as_signatures, batches))] = True
+    return np.asarray(is_same | is_near[places.ravel()])
 
 
-def _read(files: Iterable[Path]) -> Iterator[_Rows]:
+def _as_signatures(sketches: Array) -> Array:
+    """Repeated, two sketches still agree in the same share of their bytes."""
+    return np.tile(sketches, SIZE // _SKETCH)
+
+
+def _read(files: Iterable[Path]) -> tuple[Array, Array]:
+    """Each row's note, and a hash of its whole story's signature."""
+    notes, of_stories = [np.zeros(0, _NOTE)], [np.zeros(0, np.uint64)]
     for path in files:
         with explain_unreadable(path, "Build the folder again."):
-            signed = _signed_stories(path)
-            for table in read_groups(path):
-                texts = table["text"].combine_chunks().cast(pa.large_string())
-                if signed:
-                    ids, signatures = signed
-                    signatures = signatures[np.searchsorted(ids, table["id"])]
-                else:
-                    originals = table["original"].cast(pa.large_string()).combine_chunks()
-                    signatures = sign(pc.coalesce(originals, texts))
-                of_stories = np.fromiter(map(xxhash.xxh3_64_intdigest, signatures), np.uint64)
-                is_signed = bool(signed) or "part" not in table.column_names
-                yield _Rows(texts, hash_texts(texts)[:, 0], of_stories, is_signed)
+            for table, signatures, is_whole in _signed_groups(path):
+                own = np.zeros(len(table), _NOTE)
+                own["text"] = hash_texts(_texts(table, "text"))[:, 0]
+                own["sketch"], own["is_whole"] = signatures[:, :_SKETCH], is_whole
+                notes.append(own)
+                of_stories.append(np.fromiter(map(xxhash.xxh3_64_intdigest, signatures), np.uint64))
+    return np.concatenate(notes), np.concatenate(of_stories)
 
 
-def _signed_stories(path: Path) -> tuple[Array, Array] | None:
+def _signed_groups(path: Path) -> Iterator[tuple[pa.Table, Array, bool]]:
     """A file of passages lacks the whole stories, so the leak check keeps their signatures."""
-    signatures = path.parent.parent / LEAK_CHECK / f"{path.stem}{SIGNED}"
-    if not signatures.is_file():
-        return None
-    held_back = signatures.with_suffix(HELD_BACK)  # validation, before its leaks were dropped
-    ids = read_story_ids(held_back if held_back.is_file() else path)
-    return np.unique(ids), read_signatures(signatures)
+    signed = path.parent.parent / LEAK_CHECK / f"{path.stem}{SIGNED}"
+    if signed.is_file():
+        held_back = signed.with_suffix(HELD_BACK)  # validation, before its leaks were dropped
+        ids = np.unique(read_story_ids(held_back if held_back.is_file() else path))
+        signatures = read_signatures(signed)
+        for table in read_groups(path, ["id", "text"]):
+            yield table, signatures[np.searchsorted(ids, table["id"])], True
+    else:
+        for table in read_groups(path):
+            stories = pc.coalesce(_texts(table, "original"), _texts(table, "text"))
+            yield table, sign(stories), "part" not in table.column_names
+
+
+def _texts(table: pa.Table, column: str) -> pa.LargeStringArray:
+    return table[column].cast(pa.large_string()).combine_chunks()

@@ -2,6 +2,7 @@
 
 AdamW, a warm-up over the first 5% of the steps, then a straight fall to zero. Nothing but the first
 weights and the order of the blocks is random, so on a CPU a resumed run ends as an unbroken one.
+It keeps the number of threads that it began with, since that decides the order of some sums.
 A step reads nothing back from the device, so that a GPU never waits for Python.
 """
 
@@ -10,12 +11,14 @@ import logging
 import math
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
+import numpy as np
 import torch
 import transformers
 from safetensors import SafetensorError
@@ -23,11 +26,22 @@ from safetensors import SafetensorError
 from topk_assets.engine.errors import TopkError, explain_disk_errors
 from topk_assets.engine.manifest import manifest_paths
 from topk_assets.engine.progress import Progress
+from topk_assets.engine.texts import Array
 from topk_assets.loader import TorchBlockLoader
 from topk_assets.loader.cache import Address, open_blocks
 from topk_assets.models.curve import Curve, log_spaced
-from topk_assets.models.network import DEVICE, RECORD_FILE, Record, without_bars
-from topk_assets.models.seen import SEEN_FILE, save_seen, seen_in
+from topk_assets.models.folder import (
+    CHECKPOINTS,
+    CURVE_FILE,
+    RECORD_FILE,
+    SEEN_FILE,
+    STATE_FILE,
+    Record,
+    clear_aside,
+    written_aside,
+)
+from topk_assets.models.network import DEVICE, without_bars
+from topk_assets.models.seen import seen_in
 from topk_assets.publish.cards import rewriting_of
 from topk_assets.tokens.files import JSON_FILE, TokenizerFiles
 from topk_assets.vocabulary.lexicon import LEXICON_FILE, lexicon_in
@@ -51,14 +65,13 @@ SIZES = {
 _MOST_PASSES = 20  # over the data, unless a budget is given
 _LONGEST_BLOCK = 1 << 16  # a step holds at least one block, and its logits
 _SECONDS_A_STATE = 15
-_STATE, _LOCK = "checkpoint.pt", ".lock"  # the state is what a run resumes from
-_CURVE, _CHECKPOINTS = "curve.csv", "checkpoints"
+_LOCK = ".lock"
 _ON_GPU = DEVICE == "cuda"
 _IN_BF16 = _ON_GPU and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 class Training:
-    """Making one reads all that it needs, so the dataset may be rebuilt while it runs."""
+    """After `note_stories` it needs no more of the dataset, which may then be rebuilt."""
 
     def __init__(
         self, data: Address, size: str, tokens: int | None, seed: int, checkpoints: int = 0
@@ -93,10 +106,7 @@ class Training:
             )
         self._kept_steps = log_spaced(checkpoints, steps)
         self._curve = Curve(blocks, rows, steps)
-        build = blocks.path.absolute().parent  # stories beside a copied folder may be any
-        self._seen = (
-            seen_in(build) if blocks.path.absolute().name in manifest_paths(build) else None
-        )
+        self._seen: Array | None = None
         self.record = Record(
             size=size,
             tokens=tokens,
@@ -107,6 +117,13 @@ class Training:
             k=blocks.meta.get("k"),
             rewriting=rewriting_of(blocks.path.parent),
         )
+
+    def note_stories(self, out: Path) -> None:
+        """Unless `out` has them already, since this reads every training story."""
+        blocks = self._blocks.path.absolute()
+        is_built_here = blocks.name in manifest_paths(blocks.parent)  # and not copied beside others
+        if is_built_here and not (out / SEEN_FILE).exists():
+            self._seen = _seen_in(blocks.parent, self.record.data_fingerprint)
 
     def run(self, out: Path, doing: str = "training") -> None:
         """Train into `out`, or go on with this same run there."""
@@ -119,14 +136,16 @@ class Training:
                 raise TopkError(f"Another training is using {out}. Wait for it to end.") from None
             with lock:
                 found = self._refuse_other_files(out)
+                if not found:
+                    self.record.write(out)
+                if self._seen is not None:  # a finished model of release 2 gets them too
+                    _write_with(partial(np.save, arr=self._seen), out, SEEN_FILE)
                 if found and found.is_finished:
                     log.info("%s is trained already.", out)
-                    if not (out / SEEN_FILE).exists():  # as in release 2; the blocks are the same
-                        save_seen(self._seen, out)
                 else:
-                    self.record.write(out)
-                    self._save(self._train(out, doing), out, self.record)
-                (out / _STATE).unlink(missing_ok=True)
+                    self._save(self._train(out, doing), self.record, out)
+                clear_aside(out)
+                (out / STATE_FILE).unlink(missing_ok=True)
 
     def _refuse_other_files(self, out: Path) -> Record | None:
         found = Record.read(out)
@@ -152,7 +171,7 @@ class Training:
             model.parameters(), betas=(0.9, 0.95), weight_decay=0.1, fused=_ON_GPU or None
         )
         parts = {"model": model, "optimizer": optimizer, "loader": self._loader, "curve": curve}
-        done = _read_state(out / _STATE, parts) if (out / _STATE).exists() else 0
+        done = _read_state(out / STATE_FILE, parts) if (out / STATE_FILE).exists() else 0
         if done:
             log.info(f"Resuming after step {done:,} of {steps:,}.")
         log.info(
@@ -161,7 +180,7 @@ class Training:
             f"which is {steps / len(self._loader):.1f} passes over {self.record.dataset}."
         )
         if steps and not curve.validation:
-            log.warning(f"There is no validation block, so {_CURVE} has only the training loss.")
+            log.warning(f"With no validation block, {CURVE_FILE} has only the training loss.")
         saved_at, norms = time.monotonic(), torch.zeros((), device=DEVICE)
         with Progress(doing, (steps - done) * self._tokens_a_step, "tokens") as progress:
             for step, batch in enumerate(islice(self._batches(), steps - done), done + 1):
@@ -185,10 +204,9 @@ class Training:
                     curve.measure(model, tokens)
                 if is_kept:
                     record = self.record.model_copy(update={"tokens": tokens, "checkpoints": 0})
-                    self._save(model, out / _CHECKPOINTS / str(tokens), record)
+                    self._save(model, record, out, f"{CHECKPOINTS}/{tokens}")
                 if is_saved:
-                    state = {name: part.state_dict() for name, part in parts.items()}
-                    _write_state({"step": step, **state}, out / _STATE)
+                    _write_state(step, parts, out)
                     saved_at = time.monotonic()
                     log.info(f"step {step:,} of {steps:,}: loss {loss.item():.3f}")
         return model
@@ -212,26 +230,29 @@ class Training:
         models: Any = transformers.AutoModelForCausalLM
         return models.from_config(transformers.AutoConfig.for_model("llama", **config))
 
-    def _save(self, model: Any, out: Path, record: Record) -> None:
-        """The record says last that the folder is whole."""
-        out.mkdir(parents=True, exist_ok=True)
-        record.write(out)
-        try:
-            with without_bars():
-                model.save_pretrained(out)
-        except SafetensorError as error:  # it is no OSError
-            raise TopkError(
-                f"Cannot write the weights in {out}: {error}\n"
-                "Free some space, then run again. The training is kept."
-            ) from None
-        for weights in out.glob("*.safetensors"):  # the library lets only their owner read them
-            shutil.copymode(out / RECORD_FILE, weights)
-        self._tokenizer.write(out)
-        if self._lexicon:
-            (out / LEXICON_FILE).write_text(self._lexicon.to_json(), "utf-8")
-        save_seen(self._seen, out)
-        (out / _CURVE).write_text(self._curve.as_csv(), "utf-8")
-        record.model_copy(update={"is_finished": True}).write(out)
+    def _save(self, model: Any, record: Record, out: Path, subfolder: str = "") -> None:
+        with written_aside(out, subfolder) as folder:
+            record.model_copy(update={"is_finished": True}).write(folder)
+            try:
+                with without_bars():
+                    model.save_pretrained(folder)
+            except SafetensorError as error:  # it is no OSError
+                raise TopkError(
+                    f"Cannot write the weights in {out}: {error}\n"
+                    "Free some space, then run again. The training is kept."
+                ) from None
+            for weights in folder.glob("*.safetensors"):  # or only their owner could read them
+                shutil.copymode(folder / RECORD_FILE, weights)
+            self._tokenizer.write(folder)
+            if self._lexicon:
+                (folder / LEXICON_FILE).write_text(self._lexicon.to_json(), "utf-8")
+            (folder / CURVE_FILE).write_text(self._curve.as_csv(), "utf-8")
+
+
+@lru_cache(1)
+def _seen_in(build_folder: Path, data_fingerprint: str) -> Array | None:
+    """Once for all the seeds."""
+    return seen_in(build_folder)
 
 
 def _take_step(model: Any, optimizer: Any, batch: dict[str, Any]) -> tuple[Any, Any]:
@@ -245,16 +266,18 @@ def _take_step(model: Any, optimizer: Any, batch: dict[str, Any]) -> tuple[Any, 
     return loss, norm
 
 
-def _write_state(state: dict[str, Any], file: Path) -> None:
-    """Through memory, since torch reports a full disk as a RuntimeError that does not say so."""
+def _write_with(save: Callable[[io.BytesIO], None], out: Path, name: str) -> None:
+    """Through memory, since torch and NumPy report a full disk in errors that do not say so."""
     content = io.BytesIO()
-    torch.save(state, content)
-    aside = file.with_suffix(".partial")
-    try:
-        aside.write_bytes(content.getbuffer())
-        aside.replace(file)
-    finally:
-        aside.unlink(missing_ok=True)
+    save(content)
+    with written_aside(out) as folder:
+        (folder / name).write_bytes(content.getbuffer())
+
+
+def _write_state(step: int, parts: dict[str, Any], out: Path) -> None:
+    state = {name: part.state_dict() for name, part in parts.items()}
+    state |= {"step": step, "threads": torch.get_num_threads()}
+    _write_with(partial(torch.save, state), out, STATE_FILE)
 
 
 def _read_state(file: Path, parts: dict[str, Any]) -> int:
@@ -265,4 +288,5 @@ def _read_state(file: Path, parts: dict[str, Any]) -> int:
     for name, part in parts.items():
         if name in saved:  # release 2 kept no curve, so its run's starts here
             part.load_state_dict(saved[name])
+    torch.set_num_threads(saved.get("threads", torch.get_num_threads()))
     return int(saved["step"])

@@ -75,7 +75,10 @@ def _cautions(scores: Scores, arms: Mapping[str, Sequence[Scores]]) -> Iterator[
             "If so, the scores are too good."
         )
     if text["trained_on"]:
-        yield f"{text['trained_on']:,} validation stories are left out: a model trained on them."
+        yield (
+            f"{text['trained_on']:,} validation stories are left out: a model trained on them, "
+            "or on near copies."
+        )
     for part, key, sign, title in ("loss", "per_byte", 1, "loss"), (PAIRS, "accuracy", -1, "pairs"):
         if bigram[part][key] is None:
             yield "No paradigm has enough balanced pairs, so there is no mean over paradigms."

@@ -10,6 +10,7 @@ from topk_assets.cli import app
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.store import arms_of
 from topk_assets.loader import StreamLoader
+from topk_assets.models.folder import Record
 from topk_assets.models.pair_files import read_pairs
 from topk_assets.publish.cards import rewriting_of
 from topk_assets.publish.export import open_origin
@@ -79,11 +80,10 @@ def test_the_recipe_in_a_card(project, edit):
 
 @pytest.mark.parametrize("options", [{"substitute": ["own.csv"]}, {"odd": 1}, {"rules": 1}])
 def test_a_models_options(project, options):
-    network = pytest.importorskip("topk_assets.models.network", reason="needs the models extra")
     [path] = project.glob("study/models/k120-*/training.json")
     change(path, rewriting=read_json(path)["rewriting"] | options)
     with pytest.raises(TopkError, match=r"training\.json is not from `topk train`"):
-        network.Record.read(path.parent)
+        Record.read(path.parent)
 
 
 def test_half_a_surrogate_pair_in_a_minimal_pair(project):

@@ -14,8 +14,7 @@ from topk_assets_tests.helpers import build, read_json, recipe_for, run, stamps,
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("topk")]
 
 
-def test_a_study_scores_every_arm_and_seed_on_the_same_text(project, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+def test_a_study_scores_every_arm_and_seed_on_the_same_text(project):
     out, model = project / "out", {"tokens": 4000, "seeds": [0, 1]}
     study = {"k": [150, 300], "control": True}
     settings = {"study": study, "model": model, "vocabulary": {"max_unk": None}, "val_frac": 0.2}

@@ -38,6 +38,8 @@ def test_transformers_opens_the_model_and_agrees_on_its_loss(topk, data, trained
 
 @pytest.mark.slow
 def test_a_run_that_is_cut_off_resumes_to_the_same_files(topk, data, tmp_path, monkeypatch):
+    import torch
+
     from topk_assets.models import train as training
 
     def train(name, seed=0):
@@ -66,7 +68,11 @@ def test_a_run_that_is_cut_off_resumes_to_the_same_files(topk, data, tmp_path, m
         train("cut")
     with pytest.raises(TopkError, match="not fully trained"):
         topk("generate", tmp_path / "cut")
+    with pytest.raises(TopkError, match="not fully trained"):
+        topk("evaluate", tmp_path / "cut", "--data", data)
+    torch.set_num_threads(5)  # with these, some sums come out otherwise
     assert train("cut") == whole
+    assert torch.get_num_threads() == 1
     assert len(given) == 6 + 1  # only the step that failed is taken twice
     assert not (tmp_path / "cut/checkpoint.pt").exists()
 

@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from topk_assets import TopkError
-from topk_assets.models.seen import SEEN_FILE, unseen_texts, write_seen
-from topk_assets_tests.helpers import build, kept
+from topk_assets.models.folder import SEEN_FILE
+from topk_assets.models.seen import seen_in, unseen_texts
+from topk_assets_tests.helpers import STORIES, build, kept, write_jsonl
 
 VOCABULARY = {"k": 120, "max_unk": None}
 
@@ -31,7 +32,7 @@ def test_no_model_is_scored_on_what_one_trained_on(topk, data, untrained, tmp_pa
 
     for file in sorted(wider.glob("data/validation-*")):
         shutil.copy(file, file.with_name(f"train-{file.name}"))
-    write_seen(wider, other)
+    np.save(other / SEEN_FILE, seen_in(wider))
     with pytest.raises(TopkError, match=f"trained on all {every} validation stories"):
         topk("evaluate", other, "--data", wider)
 
@@ -42,6 +43,20 @@ def test_a_passage_is_known_by_its_whole_story(data, untrained, tmp_path):
     assert seen.left_out and not seen.texts
     unseen = unseen_texts(sorted(cut.glob("data/validation-*")), [untrained], 1000)
     assert unseen.texts and not unseen.left_out and not unseen.unsure
+
+
+def test_a_story_is_known_though_it_was_edited(data, untrained, tmp_path):
+    edited = write_jsonl(tmp_path / "edited.jsonl", [f"{story} The end." for story in STORIES])
+    other = build(tmp_path / "other", source=edited, vocabulary=VOCABULARY, val_frac=0.5)
+    trained_on = set(kept(data, "train", "id"))
+    rows = zip(kept(other, "validation", "id"), kept(other, "validation"), strict=True)
+    fresh = {text for id, text in rows if id not in trained_on}
+    checkpoint = tmp_path / "model/checkpoints/1"
+    checkpoint.mkdir(parents=True)
+    shutil.copy(untrained / SEEN_FILE, tmp_path / "model")
+    for model in untrained, checkpoint:
+        unseen = unseen_texts(sorted(other.glob("data/validation-*")), [model], 1000)
+        assert set(unseen.texts) == fresh and unseen.left_out > 10 and not unseen.unsure
 
 
 def test_the_text_does_not_depend_on_the_order_of_the_corpus(data, tmp_path):
