@@ -31,7 +31,7 @@ from topk_assets.vocabulary.careful.spelling import (
 )
 from topk_assets.vocabulary.dictionary import word_set
 
-_COMMENT = re.compile(r'^\s*#(?![,;\t]).*|\s#(?![,;\t])[^"]*$')
+_COMMENT = re.compile(r'^\s*#(?![,;\t]| ?\|).*|\s#(?![,;\t]| ?\|)[^"]*$')
 _GLOSS = re.compile(r" ?\([^()\t]*\)| ?\[[^][\t,]*\]| /[^/\s]+/(?!\w)")
 _CLASS = r"(?:n|v|vb|adj|adv|prep|conj|pron|det|exclam|interj|pl)\."
 _TAG = (
@@ -92,6 +92,8 @@ def read_word_list(path: str, column: str | None = None) -> WordList:
     text = unicodedata.normalize("NFKC", read_text(path, "word list").replace("™", ""))
     if text.lstrip().startswith("{"):
         raise TopkError(f"{path} is no word list. A lexicon's file name must end in .json.")
+    if re.match(r"\s*\[\s*['\"]", text):  # a list as JSON or Python writes it
+        text = text.strip()[1:].removesuffix("]")
     lines = [_bare(line) for line in text.replace("’", "'").splitlines()]
     headings = [line.strip() for line in lines if _HEADING.fullmatch(line.strip())]
     lines = ["" if _HEADING.fullmatch(line.strip()) else line for line in lines]
@@ -191,8 +193,12 @@ def _find_header(rows: Rows, column: str | None) -> int | None:
         opens_words = (
             at == first and rows[1:] and labels & _WORD_LABELS and len(cells) <= max(width, 3)
         )
+        if len(FUNCTION_WORDS.intersection(cells)) > 2:  # as in "the, of, and, word"
+            break
         if has_only_labels or opens_words or (is_named and len(cells) >= width):
             return at
+    if [row[0] for row in rows[:3]] in (["", "0", "1"], ["", "1", "2"]):  # from pandas or R
+        return 0
     first = widths.index(width)
     for name, *below in zip(*rows[first : first + 3], strict=False):
         if name and below and all(map(_is_number, below)) and not _is_number(name):
@@ -222,7 +228,7 @@ def _holds_words(column: list[str]) -> bool:
 
 
 def _word(token: str) -> str | None:
-    word = _MARKS.sub("", re.sub(r"^\[?'(.+)'\]?$", r"\1", token)).lower()
+    word = _MARKS.sub("", re.sub(r"^'(.+)'$", r"\1", token)).lower()
     return word if re.fullmatch(WORD_PATTERN, word) else None
 
 
@@ -310,4 +316,7 @@ def read_text(path: str, what: str) -> str:
             f"A relative path starts from {Path.cwd()}."
         ) from None
     except UnicodeDecodeError as error:
-        raise TopkError(f"{path} is not UTF-8 at byte {error.start:,}. Save it as UTF-8.") from None
+        raise TopkError(
+            f"{path} is not UTF-8 at byte {error.start:,}. "
+            "Save it as UTF-8 text, and a spreadsheet as CSV."
+        ) from None

@@ -1,11 +1,17 @@
 """Word lists in the layouts in which they are published."""
 
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from topk_assets import Lexicon, TopkError, check
 from topk_assets.recipe import VocabularySpec
 from topk_assets.vocabulary.careful.choose import choose_lexicon
+from topk_assets.vocabulary.dictionary import word_set
 from topk_assets.vocabulary.word_list import read_word_list
+from topk_assets_tests.mutations import damaged, read_or_refused
 from topk_assets_tests.vocabulary.lexicons import census_of
 
 
@@ -43,6 +49,7 @@ def read(tmp_path):
         "The Big 3™\ngo1 modal v. A1, n. B1\nred adj./adv., number A2\nhen (bird, f.) n. B2",
         "go v. A1     red adj., n. A1\n© A Press 1 / 2\nhen /hen/ n. B2",
         "VERBS - 1 word\ngo,\nOTHERS - 2 words\nred, hen.",
+        "| # | Word | Deutsch |\n| 1 | go | gehen |\n| 2 | red | rot |\n| 3 | hen | Henne |",
         "go!\nred*/hen\ncenti-",
     ],
 )
@@ -60,6 +67,50 @@ def test_every_layout_gives_the_same_words(read, content):
 )
 def test_several_words_a_line_are_all_read(read, content):
     assert " ".join(read(content).words) == "a an go goes gone hen hens red went word worded words"
+
+
+def test_a_row_of_common_words_is_no_header(read):
+    listed = read("the, of, and, word\ngo, red, hen, up\nwe, cat, sit, dog")
+    assert len(listed.words) == 12
+
+
+def a_line(form, header=""):
+    return lambda words: header + "\n".join(form.format(w, n) for n, w in enumerate(words, 1))
+
+
+LAYOUTS = [
+    *(", ".join, " ".join, json.dumps, repr),
+    *map(a_line, ("{0}", "{0},", '"{0}";;', "{1}. {0}", "- {0}", "{0}\t{1}", "{0} n., v. A1")),
+    a_line("{0} - a thing that you know"),
+    a_line("{1},{0}", "Rank,Lemma\n"),
+    a_line("{1},{0}", ",word\n"),
+    a_line('"{1}","{0}"', '"","x"\n'),
+    a_line("{0};noun", "Our list\n\nWord;POS\n"),
+    a_line("| {1} | {0} |", "| # | Word |\n|--|--|\n"),
+]
+POOL = word_set("a all band-aid be big can can't class count egg go he I in no number of the TV")
+WORDS = st.lists(st.sampled_from(sorted(POOL)), min_size=6, max_size=15, unique=True)
+
+
+@settings(max_examples=100)
+@given(
+    WORDS,
+    st.sampled_from(LAYOUTS),
+    st.sampled_from([str, str.title, str.upper]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_any_words_read_alike_however_they_are_laid_out(read, words, layout, case, end, encoding):
+    content = layout([case(word) for word in words]).replace("\n", end) + end
+    assert read(content.encode(encoding)).words == tuple(sorted(map(str.lower, words)))
+
+
+@settings(max_examples=100)
+@given(st.data(), WORDS, st.sampled_from(LAYOUTS), st.sampled_from([None, "word", "2", "all"]))
+def test_a_damaged_list_gives_words_or_is_refused_by_name(read, data, words, layout, column):
+    with read_or_refused("words.txt"):
+        listed = read(data.draw(damaged(layout(words).encode())), column)
+        assert listed.words and VocabularySpec(include=listed.words) and listed.account()
 
 
 def test_it_says_what_was_read_and_what_was_not(read):
