@@ -12,8 +12,8 @@ import yaml
 from topk_assets import cli
 from topk_assets.engine.store import verify
 from topk_assets.recipe import Recipe, SourceSpec
+from topk_assets.recipe.adapters import ADAPTERS, OPTIONS
 from topk_assets.recipe.parsing import kinds_in, sections_in
-from topk_assets.recipe.source import ADAPTERS, OPTIONS
 from topk_assets_tests.helpers import read_json
 
 ROOT = Path(__file__).parents[1]

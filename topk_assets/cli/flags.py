@@ -202,7 +202,7 @@ def _override(settings: Settings, key: str, value: object) -> None:
 
 
 def _source_with(source: object, name: str, value: object) -> object:
-    from topk_assets.recipe.source import ADAPTERS
+    from topk_assets.recipe.adapters import ADAPTERS
 
     if isinstance(source, str):
         source = {"adapter" if source in ADAPTERS else "path": source}

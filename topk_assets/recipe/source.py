@@ -1,14 +1,9 @@
-"""One `source` of a recipe: where its files are, how they are read, and which rows are wanted.
-
-An adapter stands for a known corpus. It gives defaults for these keys, and filters of its own.
-"""
+"""One `source` of a recipe: where its files are, how they are read, and which rows are wanted."""
 
 import codecs
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -16,6 +11,8 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from topk_assets.engine.paths import shared_name, without_secrets
+from topk_assets.recipe.adapters import ADAPTERS, OPTIONS, check_options
+from topk_assets.recipe.filters import Filter, Number
 from topk_assets.recipe.parsing import (
     LARGEST,
     Count,
@@ -34,61 +31,9 @@ from topk_assets.recipe.parsing import (
 SAMPLE = "topk_assets/sample"  # the packaged sample's name, wherever the package is installed
 SAMPLE_FOLDER = Path(__file__).parents[1] / "sample"
 
-Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-Value = str | bool | int | float
 Columns = Text | Annotated[tuple[Text, ...], Field(min_length=1)]
 Format = Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "markdown", "ids"]
 Separator = Literal["endoftext", "blank_lines", "lines", "files"]
-
-
-def _check_value(value: object) -> object:
-    # Before pydantic, which would report once for each member of the union.
-    if not isinstance(value, Value):
-        raise ValueError(f"expected a text, a number, true or false, got {value!r:.80}.")
-    return value
-
-
-_Value = Annotated[Value, BeforeValidator(_check_value)]
-
-
-class Filter(Section):
-    """What a column must hold for its row to be kept."""
-
-    column: Text | None = None  # None is the document's own text
-    min: Number | None = None
-    max: Number | None = None
-    equals: _Value | None = None
-    one_of: Listed[_Value] | None = None
-    not_starting_with: Listed[Text] | None = None
-    min_chars: Count | None = None
-
-    @pydantic.model_validator(mode="after")
-    def _can_pass_and_fail(self) -> Self:
-        if not self.conditions:
-            keys = ", ".join(key for key in type(self).model_fields if key != "column")
-            raise ValueError(f"has no condition. Add one of {keys}.")
-        if () in (self.one_of, self.not_starting_with):
-            raise ValueError("has an empty list. Give it values, or leave the key out.")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"`min` ({self.min:g}) is above `max` ({self.max:g}). Swap them.")
-        if len({kind_of(value) for value in self.one_of or ()}) > 1:
-            raise ValueError(
-                f"`one_of` mixes kinds of value: {list(self.one_of or ())!r:.80}. "
-                "Put texts in quotes: YAML reads no, yes, on and off as true or false."
-            )
-        return self
-
-    @property
-    def conditions(self) -> dict[str, Value | tuple[Value, ...]]:
-        return {key: value for key, value in self if key != "column" and value is not None}
-
-
-def kind_of(value: Value) -> str:
-    """
-    >>> [kind_of(value) for value in ("en", True, 1, 0.5)]
-    ['text', 'true or false', 'numbers', 'numbers']
-    """
-    return {str: "text", bool: "true or false"}.get(type(value), "numbers")
 
 
 class ReadingSpec(Section):
@@ -224,7 +169,7 @@ class SourceSpec(ReadingSpec):
         name = as_choice(given.get("adapter"), ADAPTERS)
         if name is not None and not (isinstance(name, str) and name in ADAPTERS):
             raise ValueError(f"{name!r:.80} is not an adapter. {nearest(str(name), ADAPTERS)}")
-        _check_options(name, [key for key in given if key in OPTIONS and given[key] is not None])
+        check_options(name, [key for key in given if key in OPTIONS and given[key] is not None])
         if name is None:
             return given
         defaults = ADAPTERS[name].defaults
@@ -352,110 +297,3 @@ def _from_word(word: str) -> dict[str, str]:
             f"{word} is both an adapter and a path here. Write `./{word}` or `{{adapter: {word}}}`."
         )
     return {"adapter": word}
-
-
-def _check_options(name: str | None, given: list[str]) -> None:
-    valid = ADAPTERS[name].options if name else {}
-    for key in given:
-        if key not in valid:
-            owners = " and ".join(owner for owner in ADAPTERS if key in ADAPTERS[owner].options)
-            own = f"The options of {name} are: {', '.join(valid) or 'none'}." if name else ""
-            raise ValueError(
-                f"`{key}` is an option of {owners}. {own or 'Set `adapter`.'} "
-                "`filters` can test any column."
-            )
-
-
-Keys = Mapping[str, Any]  # all those of one source
-
-
-@dataclass(frozen=True)
-class Adapter:
-    keys: Mapping[str, Any]  # defaults for keys that every source has
-    options: Mapping[str, Any] = field(default_factory=dict)  # its own keys, with their defaults
-    filters: Callable[[Keys], list[Filter]] = lambda source: []
-    list_lazily: bool = False  # too many files to list before the first is read
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        return {"seed": 0, **self.keys, **self.options}
-
-
-def _at_least(column: str, least: float | None) -> list[Filter]:
-    return [] if least is None else [Filter(column=column, min=least)]
-
-
-def _in_english(source: Keys) -> list[Filter]:
-    if source["min_lang_score"] is None:
-        return []
-    return [
-        Filter(column="language", equals="en"),
-        Filter(column="language_score", min=source["min_lang_score"]),
-    ]
-
-
-def _finemath_filters(source: Keys) -> list[Filter]:
-    folder = source["prefix"] or source["config"] or ""
-    if "infiwebmath" in folder and source["min_lang_score"] is not None:
-        raise ValueError(
-            f"{folder} has no `language` or `language_score` column to filter by. "
-            "Set `min_lang_score: null`."
-        )
-    return _in_english(source)
-
-
-_SMOLLM = "HuggingFaceTB/smollm-corpus"
-_DCLM_FOLDER = (
-    "filtered/OH_eli5_vs_rw_v2_bigram_200k_train/"
-    "fasttext_openhermes_reddit_eli5_vs_rw_v2_bigram_200k_train/processed_data"
-)
-
-ADAPTERS = {
-    "fineweb_edu": Adapter(
-        {"path": _SMOLLM, "prefix": "fineweb-edu-dedup"},
-        {"min_edu_score": 3},
-        lambda source: _at_least("metadata.score", source["min_edu_score"]),
-    ),
-    "dclm": Adapter(
-        {
-            "path": "mlfoundations/dclm-baseline-1.0-parquet",
-            "prefix": _DCLM_FOLDER,
-            "max_shards": 200,
-        },
-        {"min_fasttext": 0, "min_lang_score": 0.9},
-        lambda source: _at_least("fasttext_score", source["min_fasttext"]) + _in_english(source),
-        list_lazily=True,
-    ),
-    "cosmopedia": Adapter({"path": _SMOLLM, "prefix": "cosmopedia-v2"}),
-    "finemath": Adapter(
-        {"path": "HuggingFaceTB/finemath", "prefix": "finemath-4plus"},
-        {"min_lang_score": 0.9},
-        _finemath_filters,
-    ),
-    "wikipedia": Adapter(
-        {"path": "wikimedia/wikipedia", "prefix": "20231101.en", "title_column": "title"},
-        filters=lambda source: [
-            Filter(
-                column=source["title_column"] or "title",
-                not_starting_with=("List of", "Lists of", "Index of"),
-            ),
-            Filter(min_chars=2000 if source["min_chars"] is None else source["min_chars"]),
-        ],
-    ),
-    "stackexchange": Adapter(
-        {"path": "HuggingFaceTB/stackexchange_2025_md", "column": "ThreadText"},
-        {"sites": None, "shard_offset": 0, "shards_per_site": 1, "min_score": 1, "min_answers": 1},
-        lambda source: (
-            _at_least("Score", source["min_score"])
-            + _at_least("AnswerCount", source["min_answers"])
-        ),
-    ),
-    "code_python": Adapter(
-        {"code": True},
-        {"min_score": 3, "min_bytes": 200},
-        lambda source: (
-            _at_least("score", source["min_score"]) + _at_least("length_bytes", source["min_bytes"])
-        ),
-    ),
-}
-OPTIONS = {option for adapter in ADAPTERS.values() for option in adapter.options}

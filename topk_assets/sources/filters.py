@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.recipe.source import Filter, Value, kind_of
+from topk_assets.recipe.filters import Filter, Value, kind_of
 from topk_assets.sources.files import DataFile
 from topk_assets.sources.formats import Rows
 

@@ -11,7 +11,7 @@ from itertools import islice
 
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import SourceSpec
-from topk_assets.recipe.source import ADAPTERS
+from topk_assets.recipe.adapters import ADAPTERS
 from topk_assets.sources import formats, splits
 from topk_assets.sources.access import locate
 from topk_assets.sources.files import DataFile, Listing, Place, Tree

@@ -7,8 +7,8 @@ import pytest
 from topk_assets.cli import build
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import TINYSTORIES, SourceSpec, load_recipe
+from topk_assets.recipe.adapters import ADAPTERS
 from topk_assets.recipe.shown import shared_settings
-from topk_assets.recipe.source import ADAPTERS
 
 RESERVED = (20_000, None), (10_000, 20_000)
 

@@ -9,7 +9,7 @@ import random
 
 import pyarrow as pa
 
-from topk_assets.recipe.source import ADAPTERS
+from topk_assets.recipe.adapters import ADAPTERS
 from topk_assets_tests.sources.corpora import encode
 
 ROWS = 6

@@ -6,7 +6,7 @@ from itertools import islice
 import pytest
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.recipe.source import ADAPTERS
+from topk_assets.recipe.adapters import ADAPTERS
 from topk_assets.sources.listing import list_files
 from topk_assets_tests.sources.adapter_repos import (
     ROWS,
