@@ -115,12 +115,18 @@ class StoryWriter:
 def read_texts(path: Path) -> Iterator[Texts]:
     """The `text` column, a row group at a time."""
     for table in read_groups(path, ["text"]):
-        yield table["text"].combine_chunks().cast(pa.large_string())
+        yield texts_in(table, "text")
 
 
-def read_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
+def texts_in(table: pa.Table, column: str) -> Texts:
+    return table[column].combine_chunks().cast(pa.large_string())
+
+
+def read_groups(
+    path: Path, columns: list[str] | None = None, groups: slice = slice(None)
+) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
-        for group in range(file.num_row_groups):
+        for group in range(file.num_row_groups)[groups]:
             yield file.read_row_group(group, columns=columns, use_threads=False)
 
 

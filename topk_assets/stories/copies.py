@@ -302,6 +302,14 @@ class SharedSimilar:
         return held, latest, before, width, math.ceil(share * SIZE)
 
 
+def are_crowded(signatures: Array, threshold: float) -> bool:
+    """Whether more of them share a band than a search compares."""
+    width = _band_width(threshold)
+    bands = (signatures[:, at : at + width] for at in range(0, SIZE - width + 1, width))
+    counts = (np.unique(band.copy().view(f"V{width}"), return_counts=True)[1] for band in bands)
+    return any(each.max() > MOST_COMPARED for each in counts)
+
+
 def _layout(room: int, width: int) -> dict[str, tuple[type, tuple[int, int]]]:
     """For each band, `latest` has the head of a chain in each slot, and `before` the links."""
     chains = np.uint32, (room, SIZE // width)

@@ -12,18 +12,14 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from topk_assets.engine.progress import track_files
-from topk_assets.engine.story_files import hash_stories, read_story_ids
+from topk_assets.engine.story_files import hash_stories, read_groups, read_story_ids, texts_in
 from topk_assets.engine.texts import Array, Texts, compiled, hash_texts
 from topk_assets.engine.workers import Workers
 from topk_assets.stories.copies import (
@@ -32,6 +28,7 @@ from topk_assets.stories.copies import (
     Hashes,
     SharedSimilar,
     Similar,
+    are_crowded,
     are_in,
     mapped_zeros,
     read_signatures,
@@ -41,9 +38,12 @@ from topk_assets.stories.copies import (
 )
 
 _SLOT_BITS = 12  # for telling a text's own runs apart
+_LARGE_FILE, _FIRST_GROUPS = 8 << 20, 4
 
 # Below the usual 0.8, which a story of 40 words misses if one of them is changed.
 LEAK_THRESHOLD = 0.6
+# At this similarity, signatures reach that threshold less than once in 100 million pairs.
+_NEVER_NEAR = 0.35
 # Stories open alike: with the usual 13 words, 1,000 real ones would rule out 15% of all others.
 RUN_WORDS, FEWEST_WORDS = 20, 5
 # The leak check's table is never smaller, so it compares no story that a guard passed over.
@@ -76,6 +76,7 @@ class StoryFile(NamedTuple):
     path: Path
     signatures: Path | None = None  # of its whole stories, if it holds only passages of them
     column: str = "original"  # in which near copies are looked for
+    groups: slice = slice(None)  # the row groups that are read
 
 
 class Leaks(NamedTuple):
@@ -92,21 +93,37 @@ def find_leaks(
     hashes = np.unique(np.concatenate([_NO_HASHES, *(each.hashes for each in held_out)]))
     signatures = np.concatenate([NO_SIGNATURES, *(each.signatures for each in held_out)])
     is_equal, is_near = np.zeros(len(hashes), np.bool_), np.zeros(len(signatures), np.bool_)
-    while not is_near.all():
-        left = np.flatnonzero(~is_near)
+    edges = np.cumsum([len(each.signatures) for each in held_out[:-1]], dtype=int)
+    near_by_file = np.split(is_near, edges)  # views
+    rounds = _in_rounds(train) if len(hashes) else []
+    while rounds:
+        parts, left = rounds.pop(0), np.flatnonzero(~is_near)
         # In a worker, which has loaded Numba already.
-        [index] = workers.map(partial(_index, scratch, validation), [(hashes, signatures[left])])
-        found = workers.map(partial(_search, index), train)
-        for equal, near in track_files(found, "looking for leaks", len(train)):
+        make_index = partial(_index, scratch, validation, near_by_file, hashes)
+        [index] = workers.map(make_index, [signatures[left]])
+        found = workers.map(partial(_search, index), parts)
+        for equal, near in track_files(found, "looking for leaks", len(parts)):
             is_equal[equal], is_near[left[near]] = True, True
-        if is_near[left].sum() < MOST_COMPARED:  # more can hide others behind them
-            break
-    leaks, first = [], 0
-    for each in held_out:
-        equal = is_equal[np.searchsorted(hashes, each.hashes)]
-        leaks.append(Leaks(equal, is_near[first + each.stories]))
-        first += len(each.signatures)
-    return leaks
+        if is_near[left].sum() >= MOST_COMPARED and are_crowded(signatures[left], LEAK_THRESHOLD):
+            rounds.insert(0, parts)  # those that were found can have hidden others
+    return [
+        Leaks(is_equal[np.searchsorted(hashes, each.hashes)], near[each.stories])
+        for each, near in zip(held_out, near_by_file, strict=False)
+    ]
+
+
+def _in_rounds(train: Sequence[StoryFile]) -> list[list[StoryFile]]:
+    """The starts of the large files, and then the rest.
+
+    Where copies abound, the first round finds most leaks, and the second need not look for those.
+    """
+    starts, rests = [], []
+    for file in train:
+        if not file.signatures and file.path.stat().st_size > _LARGE_FILE:
+            starts.append(file._replace(groups=slice(_FIRST_GROUPS)))
+            file = file._replace(groups=slice(_FIRST_GROUPS, None))
+        rests.append(file)
+    return [starts, rests] if starts else [rests]
 
 
 class _HeldOut(NamedTuple):
@@ -118,51 +135,69 @@ class _HeldOut(NamedTuple):
 def _describe(file: StoryFile) -> _HeldOut:
     hashes = hash_stories(file.path)[:, 0]
     if not file.signatures:
-        signatures = np.concatenate([NO_SIGNATURES, *map(sign, _originals(file))])
-        return _HeldOut(hashes, np.arange(len(hashes)), signatures)
+        signatures = [sign(original) for _, original in _read(file)]
+        return _HeldOut(
+            hashes, np.arange(len(hashes)), np.concatenate([NO_SIGNATURES, *signatures])
+        )
     stories = np.unique(read_story_ids(file.path), return_inverse=True)[1]
     return _HeldOut(hashes, stories, read_signatures(file.signatures))
 
 
 class _Index(NamedTuple):
     hashes: Path  # sorted
-    similar: SharedSimilar
-    known: KnownRuns
+    similar: SharedSimilar  # of the stories that are not yet known to have leaked
+    known: KnownRuns  # of all the stories
+    left: KnownRuns  # of those in `similar`
 
 
-def _index(scratch: Path, validation: Sequence[StoryFile], task: tuple[Array, Array]) -> _Index:
-    (hashes, signatures), folder = task, Path(tempfile.mkdtemp(dir=scratch))  # it may run twice
+def _index(
+    scratch: Path,
+    validation: Sequence[StoryFile],
+    are_found: Sequence[Array],
+    hashes: Array,
+    signatures: Array,
+) -> _Index:
+    folder = Path(tempfile.mkdtemp(dir=scratch))  # it may run twice
     np.save(folder / "hashes.npy", hashes)
     similar = Similar(folder, LEAK_THRESHOLD)
     similar.add(signatures)
-    whole = [file for file in validation if not file.signatures]
-    runs = map(runs_of, chain.from_iterable(map(_originals, whole)))
-    size = sum(file.path.stat().st_size for file in whole)  # which is 10 bits or more a run
-    known = KnownRuns.write(folder / "runs", runs, max(size, KNOWN_BYTES))
-    return _Index(folder / "hashes.npy", similar.shared(), known)
+
+    def runs(*, only_left: bool) -> Iterator[Hashes]:
+        for file, is_found in zip(validation, are_found, strict=True):
+            for _, texts in () if file.signatures else _read(file):
+                yield runs_of(texts.filter(~is_found[: len(texts)]) if only_left else texts)
+                is_found = is_found[len(texts) :]
+
+    # That is 10 bits or more a run.
+    size = max(sum(f.path.stat().st_size for f in validation if not f.signatures), KNOWN_BYTES)
+    known = left = KnownRuns.write(folder / "runs", runs(only_left=False), size)
+    if any(map(np.any, are_found)):
+        left = KnownRuns.write(folder / "left", runs(only_left=True), size)
+    return _Index(folder / "hashes.npy", similar.shared(), known, left)
 
 
 def _search(index: _Index, file: StoryFile) -> tuple[Array, Array]:
     """The numbers of the hashes and of the signatures that this training file matches."""
-    held_out = np.load(index.hashes, mmap_mode="r")
-    own = np.sort(hash_stories(file.path)[:, 0])
-    nearest = np.searchsorted(held_out, own) % len(held_out)
-    equal = np.unique(nearest[held_out[nearest] == own])
+    hashes, signatures = [_NO_HASHES], []
     if file.signatures:
-        return equal, index.similar.near_any([read_signatures(file.signatures)])
-    # A story is no more similar to one held-out story than it is contained in all of them.
-    candidates = index.known.holding(map(runs_of, _originals(file)), LEAK_THRESHOLD)
-    return equal, index.similar.near_any(map(sign_runs, candidates))
+        hashes.append(hash_stories(file.path)[:, 0])
+        signatures.append(read_signatures(file.signatures))
+    else:
+        for final, original in _read(file):
+            hashes.append(hash_texts(final)[:, 0])
+            # A story is no more similar to one held-out story than it is contained in all of them.
+            runs = index.known.holding(runs_of(original), LEAK_THRESHOLD)
+            signatures.append(sign_runs(index.left.holding(runs, _NEVER_NEAR)))
+    held_out, own = np.load(index.hashes, mmap_mode="r"), np.sort(np.concatenate(hashes))
+    nearest = np.searchsorted(held_out, own) % len(held_out)
+    return np.unique(nearest[held_out[nearest] == own]), index.similar.near_any(signatures)
 
 
-def _originals(file: StoryFile) -> Iterator[Texts]:
-    """Each story before the rewrite."""
-    with pq.ParquetFile(file.path) as parquet:
-        for group in range(parquet.num_row_groups):
-            texts = parquet.read_row_group(group, columns=[file.column], use_threads=False)[0]
-            if texts.null_count:  # nothing was rewritten
-                texts = parquet.read_row_group(group, columns=["text"], use_threads=False)[0]
-            yield pc.cast(texts.combine_chunks(), pa.large_string())
+def _read(file: StoryFile) -> Iterator[tuple[Texts, Texts]]:
+    """Each story after and before the rewrite."""
+    for table in read_groups(file.path, list({"text", file.column}), file.groups):
+        final, original = texts_in(table, "text"), texts_in(table, file.column)
+        yield final, final if original.null_count else original  # nothing was rewritten
 
 
 @dataclass(frozen=True)
@@ -245,10 +280,14 @@ class KnownRuns:
 
     def may_hold(self, runs: Hashes, share: float) -> Array:
         """For each text, whether at least this share of its distinct runs may be known."""
-        return _may_hold(np.asarray(np.memmap(self.path, np.uint8, "c")), *runs, share)
+        return _may_hold(self._bits, *runs, share)
 
-    def holding(self, batches: Iterable[Hashes], share: float) -> Iterator[Hashes]:
-        return (runs.filter(self.may_hold(runs, share)) for runs in batches)
+    def holding(self, runs: Hashes, share: float) -> Hashes:
+        return runs.filter(self.may_hold(runs, share))
+
+    @cached_property  # since a new map faults in each of its pages again
+    def _bits(self) -> Array:
+        return np.asarray(np.memmap(self.path, np.uint8, "c"))
 
 
 @compiled

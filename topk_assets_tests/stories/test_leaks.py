@@ -1,14 +1,19 @@
-"""The quick look that spares most training stories a signature."""
+"""What spares most training stories a signature."""
 
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from hypothesis import given
 from hypothesis import strategies as st
 
 from topk_assets.engine.texts import as_texts
+from topk_assets.engine.workers import Processes
+from topk_assets.stories import leaks
 from topk_assets.stories.copies import runs_of
-from topk_assets.stories.leaks import KnownRuns
+from topk_assets.stories.leaks import KnownRuns, StoryFile, find_leaks
 from topk_assets_tests.helpers import STORIES
 
 TEXTS = st.lists(st.lists(st.sampled_from("ab"), max_size=30).map(" ".join), min_size=1, max_size=6)
@@ -20,9 +25,8 @@ def each_text(runs):
 
 def passing(known, texts, size=1 << 16):
     with tempfile.TemporaryDirectory() as folder:
-        runs = KnownRuns.write(Path(folder, "runs"), [runs_of(as_texts(known))], size)
-        [held] = runs.holding([runs_of(as_texts(texts))], 0.6)
-        return each_text(held)
+        table = KnownRuns.write(Path(folder, "runs"), [runs_of(as_texts(known))], size)
+        return each_text(table.holding(runs_of(as_texts(texts)), 0.6))
 
 
 @given(TEXTS, TEXTS, st.sampled_from([0, 1 << 16]))
@@ -36,3 +40,23 @@ def test_unrelated_stories_are_ruled_out_and_a_copy_with_a_long_refrain_is_not()
     copy = STORIES[0] + " la" * 2000
     texts = [*STORIES[20:40], copy, *STORIES[40:60]]
     assert passing(STORIES[:20], texts) == each_text(runs_of(as_texts([copy])))
+
+
+def test_a_second_round_finds_the_other_leaks_and_signs_no_copy_of_the_first(tmp_path, monkeypatch):
+    def written(name, texts):
+        table = pa.table({"text": texts, "original": pa.nulls(len(texts), pa.string())})
+        pq.write_table(table, tmp_path / name, row_group_size=2)
+        return StoryFile(tmp_path / name)
+
+    validation = [written("a", STORIES[:5]), written("b", STORIES[5:10])]
+    early, late = [STORIES[0], f"{STORIES[6]} Yes."], [STORIES[3], f"No. {STORIES[9]}"]
+    train = written("train", [*early, *STORIES[10:16], *early * 20, *late])
+    signed, sign_runs = [], leaks.sign_runs
+    monkeypatch.setattr(leaks, "_LARGE_FILE", 0)
+    monkeypatch.setattr(
+        leaks, "sign_runs", lambda runs: signed.extend(runs.counts) or sign_runs(runs)
+    )
+    equal, near = np.concatenate(find_leaks(Processes(1), tmp_path, [train], validation), axis=1)
+    assert np.flatnonzero(equal).tolist() == [0, 3]
+    assert np.flatnonzero(near).tolist() == [0, 3, 6, 9]
+    assert len(signed) == 4
