@@ -1,9 +1,11 @@
 """The `topk` command. Each subcommand imports what it needs, so `topk --help` answers at once."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
+from typer.core import TyperCommand
 
 from topk_assets.cli import build, evaluate, folders, models, retell, text
 from topk_assets.engine import progress
@@ -15,20 +17,28 @@ app = typer.Typer(
     help="Build training data in a tiny, controlled vocabulary.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # the boxed help gives each switch a value, `<bool>`
     pretty_exceptions_enable=False,  # they can print local variables, and so tokens
 )
-app.command()(folders.init)
-app.command(cls=build.BuildCommand)(build.build)
-app.command()(folders.show)
-app.command(cls=build.SweepCommand)(build.sweep)
-app.command()(retell.retell)
-app.command()(folders.verify)
-app.command()(folders.export)
-app.command(cls=text.RewriteCommand)(text.rewrite)
-app.command(cls=text.CheckCommand)(text.check)
-app.command(cls=models.TrainCommand)(models.train)
-app.command(cls=evaluate.EvaluateCommand)(evaluate.evaluate)
-app.command()(models.generate)
+
+
+def _add(function: Callable[..., None], cls: type[TyperCommand] | None = None) -> None:
+    first_sentence = (function.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".")
+    app.command(cls=cls, short_help=f"{first_sentence}.")(function)  # typer would cut it short
+
+
+_add(folders.init)
+_add(build.build, build.BuildCommand)
+_add(folders.show)
+_add(build.sweep, build.SweepCommand)
+_add(retell.retell)
+_add(folders.verify)
+_add(folders.export)
+_add(text.rewrite, text.RewriteCommand)
+_add(text.check, text.CheckCommand)
+_add(models.train, models.TrainCommand)
+_add(evaluate.evaluate, evaluate.EvaluateCommand)
+_add(models.generate)
 
 
 def _print_version(is_asked_for: bool) -> None:
@@ -43,7 +53,7 @@ def _print_version(is_asked_for: bool) -> None:
 def _options(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, help="Print the version.", metavar=""),
+        typer.Option("--version", callback=_print_version, help="Print the version."),
     ] = False,
 ) -> None:
     pass

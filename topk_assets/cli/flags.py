@@ -23,7 +23,7 @@ Settings = dict[str, Any]
 
 def switch(name: str, description: str) -> Any:
     """A command's own flag that has no opposite."""
-    return typer.Option(name, help=description, metavar="")
+    return typer.Option(name, help=description)
 
 
 AsJson = Annotated[bool, switch("--json", "Print JSON.")]
@@ -114,7 +114,6 @@ def _parameter(key: str, field: "FieldInfo", flag: "Flag") -> inspect.Parameter:
         f"--{spelled}/--no-{spelled}" if has_opposite else f"--{spelled}",
         help=flag.help,
         show_default=flag.unset or _as_typed(field.default) or False,
-        metavar="" if kind is bool else None,
         callback=note,
         expose_value=False,
     )

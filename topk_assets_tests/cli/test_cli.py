@@ -4,6 +4,7 @@ import sys
 from importlib.metadata import version
 
 import pytest
+from typer.testing import CliRunner
 
 from topk_assets import cli
 from topk_assets_tests.helpers import run
@@ -34,3 +35,9 @@ def test_mistakes_have_no_traceback_and_no_fallback(topk, hub, tmp_path, monkeyp
     with pytest.raises(SystemExit, match=f"(?s)^Error: .*{named}"):
         cli.main()
     assert not (tmp_path / "out").exists()
+
+
+def test_help_gives_no_switch_a_value_and_cuts_no_sentence():
+    for command in ([], ["build"], ["train"]):
+        shown = CliRunner().invoke(cli.app, [*command, "--help"]).stdout
+        assert "--help" in shown and "bool" not in shown and "...\n" not in shown.split("\n", 1)[1]
