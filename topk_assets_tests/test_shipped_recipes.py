@@ -38,6 +38,7 @@ def test_the_seven_source_mix_downloads_only_what_it_needs(project, hub, monkeyp
     monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
     monkeypatch.setattr("topk_assets.sources.sampling.LARGE_BYTES", 0)  # as the real ones are
     monkeypatch.setattr("topk_assets.sources.sampling._FILES", 1)  # these repos have only a few
+    monkeypatch.setattr("topk_assets.stories.quota._FILES", 1)
     settings = read_settings(RECIPES / "seven-source-mix.yaml")
     settings["source"][-1] |= fill_hub(hub, rows=30)["code_python"]
     del settings["source"][-2]["sites"]

@@ -93,7 +93,7 @@ class MixedStories(Stories):
 
 
 class Share(StoryFiles):
-    version = StoryFiles.version + 1  # it also writes the table of its source's files
+    version = StoryFiles.version + 2  # it also chooses its rows, and writes their table
     source: MixedSource
 
     def __init__(
@@ -143,9 +143,7 @@ class Share(StoryFiles):
         taking = Taking(
             build.workers, build.store.scratch, source.files, judge, measure, order, *limits
         )
-        for files, window in source.files.splits():
-            if window.held_out or not only_named:
-                taking.take(files, window)
+        taking.take(only_named=only_named)
         return taking
 
     def make(self, build: Build) -> Draft:

@@ -27,6 +27,7 @@ from topk_assets.sources.source import take_snapshot
 from topk_assets.stories.documents import Drops, why_nothing_is_kept
 from topk_assets.stories.judge import Candidates, InOrder, Judge
 from topk_assets.stories.parking import Chosen, choose_in_order, park_all, write_shard
+from topk_assets.stories.quota import is_read_whole
 from topk_assets.vocabulary.lexicon import Census, take_census
 from topk_assets.vocabulary.rewriter import KEPT, RULE_SETS
 
@@ -169,7 +170,7 @@ def rows_of_mixed(
 ) -> list[RowRange]:
     """All its training rows. But if a large source is read only in part, about this many."""
     cap = source.spec.per_shard_cap_tokens
-    if (source.quota or cap) and is_large(source.files):
+    if (source.quota or cap) and not is_read_whole(source.files):
         return across_files(source.files, build.workers, rows=rows, size=size)
     size_of_each = max(cap * _BYTES_A_TOKEN, _LEAST_SAMPLE_CAP) if cap else math.inf
     return training_rows(source.files, build.workers, size_of_each=size_of_each)

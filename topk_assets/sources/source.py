@@ -194,8 +194,9 @@ class RowsRead(dict[DataFile, list[dict[str, int]]]):
 
     def add(self, file: DataFile, *, first_id: int, first_row: int, rows: int) -> None:
         runs = self.setdefault(file, [])
-        if runs and runs[-1]["first_id"] - runs[-1]["first_row"] == first_id - first_row:
-            runs[-1]["rows"] = max(runs[-1]["rows"], first_id + rows - runs[-1]["first_id"])
+        skip = first_id - runs[-1]["first_id"] if runs else 0
+        if runs and 0 <= skip == first_row - runs[-1]["first_row"] <= runs[-1]["rows"]:
+            runs[-1]["rows"] = max(runs[-1]["rows"], skip + rows)
         elif rows:
             runs.append({"first_id": first_id, "first_row": first_row, "rows": rows})
 

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.store import verify
 from topk_assets.sources import formats, sampling
+from topk_assets.sources.source import trace_story
 from topk_assets_tests.definitions.instance import materialize
 from topk_assets_tests.helpers import (
     STORIES,
@@ -71,14 +72,15 @@ def token_counts(out, texts):
 def test_quotas_are_met_to_one_document_and_reading_stops(tmp_path, mix, opened, monkeypatch):
     monkeypatch.setattr(sampling, "LARGE_BYTES", 1000)
     monkeypatch.setattr(sampling, "_FILES", 1)  # which is the one in the middle
+    monkeypatch.setattr("topk_assets.stories.quota._FILES", 2)
     instance = dg.DagsterInstance.ephemeral()
     materialize(recipe_for(out := tmp_path / "out", **mix), instance=instance)
     for name, quota in ("a", 30_000), ("b", 10_000):
         counts = token_counts(out, texts := kept(out, f"train-{name}"))
         assert sum(counts[:-1]) < quota <= sum(counts)
-        assert {file for file in opened if file[0] == name} - {f"{name}5.jsonl"} == {
-            f"{name}{t[1]}.jsonl" for t in texts
-        }
+        read = {file for file in opened if file[0] == name}
+        assert read >= {f"{name}{text[1]}.jsonl" for text in texts}
+        assert len(read) <= len(texts) // 60 + 4  # two are open, and one is the sample's
         event = instance.get_latest_materialization_event(dg.AssetKey(f"stories_{name}"))
         shown = {key: value.value for key, value in event.asset_materialization.metadata.items()}
         assert (shown["tokens"], shown["wanted_share"]) == (sum(counts), quota / 40_000)
@@ -103,12 +105,40 @@ def test_the_bytes_do_not_depend_on_workers_or_on_earlier_builds(tmp_path, mix, 
     assert digests(build(out, workers=2, batch_size=5, **mix)) == good
 
 
+@pytest.mark.parametrize(
+    ("files", "is_large", "keys"),
+    [
+        (1, False, {}),
+        (1, False, {"validation_rows": [290, 310]}),
+        (40, False, {}),
+        (40, True, {}),
+        (40, True, {"rows": [20, None]}),
+    ],
+)
+def test_a_sorted_source_gives_its_share_of_each_part(tmp_path, files, is_large, keys, monkeypatch):
+    if is_large:
+        monkeypatch.setattr(sampling, "LARGE_BYTES", 1000)
+    rows = [f"{n // 200} Row {n}. {STORIES[n % 170]}" for n in range(800)]
+    (tmp_path / "s").mkdir()
+    for n, own in enumerate(np.array_split(rows, files)):
+        write_jsonl(tmp_path / f"s/{n:02d}.jsonl", own.tolist())
+    source = {"path": str(tmp_path / "s"), **keys}
+    settings = {"vocabulary": None, "tokenizer": {"kind": "bytes"}, "total_tokens": 40_000}
+    out = build(tmp_path / "out", source=source, clean={"decontaminate": False}, **settings)
+
+    stories = pq.read_table([*out.glob("data/train-*")]).to_pylist()
+    quarters = np.bincount([int(story["text"][0]) for story in stories], minlength=4)
+    assert len(stories) < 200 and all(0.15 < share < 0.35 for share in quarters / len(stories))
+    for story in stories:
+        file, row = trace_story(out, story["id"], "train", "s")
+        assert int(file[:2]) * 800 // files + row == int(story["text"].split()[2][:-1])
+
+
 def test_a_cap_spreads_a_quota_over_files(tmp_path, mix):
-    mix["source"][0]["per_shard_cap_tokens"] = 4000
+    mix["source"][0]["per_shard_cap_tokens"] = 3100
     texts = kept(out := build(tmp_path / "out", **mix), "train-a")
     by_file = np.bincount([int(text[1]) for text in texts], counts := token_counts(out, texts))
-    assert len(by_file) == 8 and sum(counts) >= 30_000
-    assert all(4000 - 2 * max(counts) < tokens <= 4000 for tokens in by_file[:-1])
+    assert len(by_file) == 10 and sum(counts) >= 30_000 and max(by_file) <= 3100
 
 
 def test_a_short_source_is_reported_and_not_made_up_for(tmp_path, mix, capsys):

@@ -17,6 +17,7 @@ from topk_assets.publish.cards import recipe_in
 from topk_assets.recipe import Recipe
 from topk_assets.recipe.shown import shared_settings
 from topk_assets.report.show import dropped_stories
+from topk_assets.sources.source import trace_story
 from topk_assets_tests.helpers import (
     STORIES,
     build,
@@ -123,7 +124,8 @@ def test_a_mix_forgets_stories_beyond_a_quota(tmp_path):
         **PLAIN,
     )
     rows = facts["train"] + facts["validation"]
-    assert sorted(id for _, id in rows) == [*range(len(FIRST))]
+    in_files = [trace_story(tmp_path / "out", id, "train", name).row for name, id in rows]
+    assert sorted(in_files) == [*range(len(FIRST))]
     assert 0 < facts["dropped_near_duplicate"] == sum(name == "a" for name, _ in rows) < 30
 
 
@@ -131,10 +133,12 @@ def test_a_mix_keeps_its_validation_and_still_meets_its_quotas(tmp_path):
     source = [write_jsonl(tmp_path / "a.jsonl", FIRST), write_jsonl(tmp_path / "b.jsonl", TWINS)]
     settings = PLAIN | {"source": source, "total_tokens": 5000, "clean": ALLOWED}
     before = made(tmp_path / "out", "blocks128", **settings)
+    held_out = sorted(kept(tmp_path / "out", "validation"))
     settings["clean"] = {"decontaminate": True}
     after = made(tmp_path / "out", "blocks128", **settings)
     assert before["validation_with_near_copy"] > 0 == after["validation_with_near_copy"]
-    assert after["validation"] == before["validation"] and after["train_tokens"] >= 5000
+    assert sorted(kept(tmp_path / "out", "validation")) == held_out
+    assert after["train_tokens"] >= 5000
     assert made(tmp_path / "out", **settings)["dropped_late_validation"] > 0
 
 

@@ -12,6 +12,7 @@ from topk_assets.assets import report_samples
 from topk_assets.recipe import SourceSpec
 from topk_assets.report.findings import Skew
 from topk_assets.report.page import render_page
+from topk_assets.sources.source import trace_story
 from topk_assets.stories.judge import Judge
 from topk_assets.vocabulary.rewriter import VERDICTS
 from topk_assets_tests.helpers import STORIES, kept, read_json, recipe_for, write_jsonl
@@ -140,7 +141,8 @@ def test_a_mix_is_described_source_by_source(tmp_path, tokenizer):
     for source in found.sources:
         mine = stats[source.label]
         assert {drop.reason: drop.stories for drop in source.drops} == mine["dropped"]
-        assert source.skew.is_kept[: mine["read"]].sum() == mine["kept"]
+        read = [trace_story(out, id, "train", source.label).row for id in range(mine["read"])]
+        assert source.skew.is_kept[read].sum() == mine["kept"]
     assert [source.sampled for source in found.sources] == [100, 70, 0]
     assert [source.drops[0].reason for source in found.sources[:2]] == ["too_many_unk", "too_long"]
     assert (found.tokenizer.facts["tokens_per_word"] > 4) == (tokenizer == "bytes")
