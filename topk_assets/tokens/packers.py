@@ -50,26 +50,17 @@ class StreamPacker:
         return sum(self._sizes) // self._seq_len
 
     def take(self, numbers: Array) -> Array:
-        """One file is mapped at a time."""
-        seq_len = self._seq_len
-        out = np.empty((len(numbers), seq_len), self._files[0].dtype)
-        rows = np.argsort(numbers)
-        starts = numbers[rows] * seq_len
-        low = 0
-        for file, length in zip(self._files, self._sizes, strict=True):
-            high = low + length
-            touching, after = np.searchsorted(starts, [low - seq_len + 1, high])
-            if length and touching < after:
-                tokens = np.memmap(file.path, file.dtype, "r")
-                first, stop = np.searchsorted(starts, [low, high - seq_len + 1])
-                if first < stop:
-                    windows = np.lib.stride_tricks.sliding_window_view(tokens, seq_len)
-                    out[rows[first:stop]] = windows[starts[first:stop] - low]
-                for edge in {touching, after - 1}:  # these may continue in another file
-                    offset = starts[edge] - low
-                    part = tokens[max(offset, 0) : offset + seq_len]
-                    out[rows[edge], max(-offset, 0) :][: len(part)] = part
-            low = high
+        seq_len, dtype = self._seq_len, self._files[0].dtype
+        out, rows = np.empty((len(numbers), seq_len), dtype), np.argsort(numbers)
+        starts, low = numbers[rows] * seq_len, 0
+        for file, size in zip(self._files, self._sizes, strict=True):
+            mine = slice(*starts.searchsorted([low - seq_len + 1, low + size]))
+            # The part of each block that is in this file.
+            firsts = np.maximum(starts[mine], low)
+            lengths = np.minimum(starts[mine] + seq_len, low + size) - firsts
+            targets = rows[mine] * seq_len + firsts - starts[mine]
+            file.read_into(out, targets, firsts - low, lengths)
+            low += size
         return out
 
 
@@ -108,7 +99,6 @@ class WholePacker:
         return filled[self._patterns_of(numbers)]
 
     def take(self, numbers: Array) -> Array:
-        """One file is mapped at a time."""
         rows, lengths, pieces = self._pieces_in(numbers)
         starts, is_tail = self._locate(pieces)
         # A tail goes first, or it would look like a story that starts in mid-sentence.
@@ -122,9 +112,7 @@ class WholePacker:
         order = np.argsort(starts)
         by_file = np.split(order, starts[order].searchsorted(edges[1:-1]))
         for file, low, mine in zip(self._files, edges[:-1], by_file, strict=True):
-            if len(mine):
-                ids = np.asarray(np.memmap(file.path, file.dtype, "r"))
-                _copy(ids, starts[mine] - low, lengths[mine], out.ravel(), targets[mine])
+            file.read_into(out, targets[mine], starts[mine] - low, lengths[mine])
         return out
 
     def _follow(self, plan: list[Pattern]) -> None:
@@ -191,13 +179,6 @@ def _scan(
             upcoming[length] += 1
         start += whole
     return start
-
-
-@compiled
-def _copy(ids: Array, starts: Array, lengths: Array, out: Array, targets: Array) -> None:
-    for piece in range(len(starts)):
-        start, target, length = starts[piece], targets[piece], lengths[piece]
-        out[target : target + length] = ids[start : start + length]
 
 
 def fit(counts: Array) -> list[Pattern]:

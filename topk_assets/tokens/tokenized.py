@@ -5,6 +5,7 @@ work on more documents than memory holds.
 """
 
 import logging
+import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ ENCODING_VERSION = 1  # raise it when the same stories and tokenizer can give ot
 
 _LENGTH = np.dtype(np.uint32)
 TOKENS_AT_ONCE = 1 << 23
+_BYTES_A_FAULT = 1 << 15
 _WINDOW_TOKENS_A_DOCUMENT = 4
 _SMALLEST_WINDOW = 1 << 24
 
@@ -82,6 +84,26 @@ class TokenFile:
         if not self.tokens:  # an empty file cannot be mapped
             return Tokenized(np.zeros(0, self.dtype), self.lengths())
         return Tokenized(np.asarray(np.memmap(self.path, self.dtype, "r")), self.lengths())
+
+    def read_into(self, out: Array, targets: Array, starts: Array, lengths: Array) -> None:
+        """Copy spans of ids to places in `out`, which is taken as flat.
+
+        Spans that lie close share the page faults of a map. The larger the corpus, the farther
+        apart its shuffled blocks lie, and then a read for each costs less.
+        """
+        if not lengths.any():  # an empty file cannot be mapped
+            return
+        room, width = out.data.cast("B"), self.dtype.itemsize
+        spans = zip(*((each * width).tolist() for each in (targets, starts, lengths)), strict=True)
+        if self.tokens * width < _BYTES_A_FAULT * len(starts):
+            ids = np.memmap(self.path, np.uint8, "r").data
+            for target, start, size in spans:
+                room[target : target + size] = ids[start : start + size]
+            return
+        with self.path.open("rb") as file:
+            for target, start, size in spans:
+                if os.preadv(file.fileno(), [room[target : target + size]], start) < size:
+                    raise TopkError(f"{self.path} was cut short during the build.\nBuild again.")
 
     def batches(self, tokens_at_once: int) -> Iterator[Tokenized]:
         """The documents, in batches of about this size."""

@@ -1,5 +1,7 @@
 """Blocks cut from one stream, and blocks of whole documents."""
 
+from unittest import mock
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,14 +11,16 @@ from hypothesis import strategies as st
 
 from topk_assets.engine import story_files as stories
 from topk_assets.engine.errors import TopkError
+from topk_assets.tokens import tokenized
 from topk_assets.tokens.blocks import deal_train, describe
 from topk_assets.tokens.packers import StreamPacker, WholePacker, count_blocks, fit
 from topk_assets.tokens.tokenized import TokenFile, Tokenized
 from topk_assets_tests.helpers import build, read_json
 
 
+@pytest.mark.parametrize("bytes_a_fault", [0, 1 << 30], ids=["read", "mapped"])
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=8), st.integers(1, 12))
-def test_blocks_run_across_files(tmp_path_factory, lengths, seq_len):
+def test_blocks_run_across_files(tmp_path_factory, bytes_a_fault, lengths, seq_len):
     folder = tmp_path_factory.mktemp("stream")
     tokens = np.arange(sum(lengths), dtype=np.uint16)
     files = tuple(folder / f"{number}" for number in range(len(lengths)))
@@ -24,7 +28,9 @@ def test_blocks_run_across_files(tmp_path_factory, lengths, seq_len):
         part.tofile(file)
     count = len(tokens) // seq_len
     numbers = np.random.default_rng(0).permutation(count)[: count // 2 + 1]
-    blocks = StreamPacker([TokenFile(file, tokens.dtype) for file in files], seq_len).take(numbers)
+    packer = StreamPacker([TokenFile(file, tokens.dtype) for file in files], seq_len)
+    with mock.patch.object(tokenized, "_BYTES_A_FAULT", bytes_a_fault):
+        blocks = packer.take(numbers)
     assert np.array_equal(blocks, tokens[: count * seq_len].reshape(-1, seq_len)[numbers])
 
 
