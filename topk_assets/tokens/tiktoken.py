@@ -4,11 +4,13 @@ The pickle is read as plain data, so nothing in it runs, and written without tik
 goes token_bytes.pt, from which nanochat computes bits per byte. That is written without torch.
 """
 
+import copy
 import functools
 import io
 import math
 import os
 import pickle
+import pickletools
 import re
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
@@ -61,7 +63,8 @@ class Ranks:
                 f"tiktoken cannot fetch the encoding {name} ({type(error).__name__}).\n"
                 "Check the network, or set TIKTOKEN_CACHE_DIR to a folder that holds it."
             ) from error
-        return cls(name, found._pat_str, found._mergeable_ranks, found._special_tokens)
+        # The registered object pickles as its name alone, and a copy of it in full.
+        return cls(**copy.copy(found).__getstate__())
 
     @classmethod
     def from_pickle(cls, data: bytes, origin: str) -> "Ranks":
@@ -285,8 +288,9 @@ def read_state(data: bytes) -> object:
     """The encoding's state. Raises ValueError for anything else."""
     if len(data) > MOST_BYTES:
         raise ValueError(f"it is larger than {MOST_BYTES >> 20} MB")
-    unpickler = _Unpickler(data)
     try:
+        # This numbers the memo anew. One bad bit in an index would otherwise allocate gigabytes.
+        unpickler = _Unpickler(pickletools.optimize(data))
         found = unpickler.load()
     except Exception as error:  # noqa: BLE001 - pickle documents that damage can raise anything
         raise ValueError(f"{str(error) or 'it is damaged':.120}") from None
@@ -295,8 +299,7 @@ def read_state(data: bytes) -> object:
     return vars(found).get("state")
 
 
-# The unpickler in C allocates a memo as long as any index says, which is gigabytes for one bad bit.
-class _Unpickler(pickle._Unpickler):
+class _Unpickler(pickle.Unpickler):
     """Gives a stand-in for each global that an encoding names, and imports nothing."""
 
     def __init__(self, data: bytes) -> None:
@@ -339,7 +342,10 @@ def write_token_bytes(ranks: Ranks, path: Path) -> None:
 
 
 def _pickled_tensor(size: int) -> bytes:
-    """The call by which `torch.load` makes a vector from the record `data/0`."""
+    """The call by which `torch.load` makes a vector from the record `data/0`.
+
+    Its names are those that `torch.save` puts in every file, so they are part of the format.
+    """
 
     def values(*items: object) -> bytes:
         return b"".join(pickle.dumps(item, 2)[2:-1] for item in items)  # without header and STOP

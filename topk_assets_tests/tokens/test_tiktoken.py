@@ -119,13 +119,14 @@ def test_an_encoding_that_cannot_be_fetched_is_explained(monkeypatch):
 
 
 def test_an_unknown_pattern_is_neither_cut_nor_converted(tmp_path):
-    odd = encoding(pat_str=r"(?s).{1,5}")
+    pattern = r"(?s).{1,5}"
+    odd = encoding(pat_str=pattern)
     (tmp_path / "odd.pkl").write_bytes(pickle.dumps(odd))
     text = "ab cab ab abab " * 5
     assert Tokenizer(tmp_path / "odd.pkl").encode_large_text(text, False, False, 3) == odd.encode(
         text
     )
-    assert Ranks(**STATE | {"pat_str": odd._pat_str}).to_json(()) is None
+    assert Ranks(**STATE | {"pat_str": pattern}).to_json(()) is None
 
 
 def test_a_pickle_runs_no_code(tmp_path):
