@@ -313,12 +313,13 @@ class Shard(StoryFiles):
         else:
             groups = iter([[ShardTask(s.number, s.rows, build.store.scratch()) for s in steps]])
         write = partial(make_shard, judge)
-        drafts = (draft for tasks in groups for draft in build.workers.map(write, tasks))
-        sizes = [shard.rows.count for shard in steps]
-        for draft in track(drafts, "making stories", sizes, "rows"):
-            yield draft
-            kept += draft.facts["kept"]
-        log.info(f"stories: kept {kept:,} of {sum(sizes):,} in {len(steps):,} new shard(s)")
+        for tasks in groups:
+            sizes = (task.rows.count for task in tasks)
+            for draft in track(build.workers.map(write, tasks), "making stories", sizes, "rows"):
+                yield draft
+                kept += draft.facts["kept"]
+        read = sum(shard.rows.count for shard in steps)
+        log.info(f"stories: kept {kept:,} of {read:,} in {len(steps):,} new shard(s)")
 
 
 def _without_copies(

@@ -139,7 +139,7 @@ def _guard(version: dict[str, str], marker: str) -> Callable[[bytes | None], tup
             folder = marker.split("/.topk/")[0]
             return f"{worker} cannot see {folder}.\nSet `out` to a folder that all share.", None
         try:
-            pass
+            from topk_assets.engine.cluster import installed_version
         except ImportError:
             return f"{worker} has no matching topk_assets in {sys.prefix}.\n{fix}", None
         for name, theirs in installed_version().items():

@@ -12,13 +12,15 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Self, TypeVar
 
 if TYPE_CHECKING:
+    from multiprocessing.shared_memory import ShareableList
+
     import rich.progress
 
 log = logging.getLogger(__name__)
@@ -29,9 +31,13 @@ SECONDS_A_FRAME = 0.2
 SECONDS_UNSHOWN = 1.0  # shorter work is never shown
 
 Item = TypeVar("Item")
+Batch = TypeVar("Batch", bound=Sized)
 
 # Set by a terminal. It is given all the work that should have a bar just now.
 draw: Callable[[Sequence["Progress"]], None] | None = None
+
+# One number, shared with local workers. It has no lock: if an addition is lost, `track` catches up.
+rows_done: "list[int] | ShareableList[int]" = [0]
 
 _running: list["Progress"] = []
 _lock = threading.RLock()
@@ -87,16 +93,32 @@ class Progress:
 
 
 def track(results: Iterable[Item], doing: str, sizes: Iterable[float], unit: str) -> Iterator[Item]:
-    """The results as they come. `sizes` has the amount of work behind each, in `unit`."""
-    amounts = list(sizes)
-    with Progress(doing, sum(amounts), unit) as progress:
+    """The results as they come. `sizes` has the amount of work behind each, in `unit`.
+
+    Work in "rows" also moves between results, with each batch that a task takes from `counted`.
+    """
+    amounts, ended, before = list(sizes), 0.0, rows_done[0]
+    total = sum(amounts)
+
+    def done() -> float:
+        seen = rows_done[0] - before if unit == "rows" else 0
+        return min(max(seen, ended), total)
+
+    with Progress(doing, total, unit, poll=done) as progress:
         for number, (result, amount) in enumerate(zip(results, amounts, strict=True), start=1):
             if _interrupted.is_set():
                 raise KeyboardInterrupt
-            progress.done += amount
+            ended += amount
             if number == len(amounts):
                 progress.__exit__()  # a caller that knows the count never asks for more
             yield result
+
+
+def counted(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The rows of a batch are done once the next is asked for."""
+    for batch in batches:
+        yield batch
+        rows_done[0] += len(batch)
 
 
 def track_each(items: Collection[Item], doing: str, unit: str) -> Iterator[Item]:

@@ -14,9 +14,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
+from multiprocessing.shared_memory import ShareableList
 from statistics import median
 from typing import Any, Protocol, TypeVar
 
+from topk_assets.engine import progress
 from topk_assets.engine.errors import TopkError
 
 Task = TypeVar("Task")
@@ -80,6 +82,7 @@ class Processes:
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
+            self._rows_done.shm.unlink()  # it can still be added to here
         self._pool, self._pool_size = None, 0
 
     def _start(self, size: int) -> None:
@@ -87,10 +90,11 @@ class Processes:
 
         self.close()
         self._pool_size = size
+        progress.rows_done = self._rows_done = ShareableList([progress.rows_done[0]])
         self._pool = loky.ProcessPoolExecutor(
             size,
             initializer=_set_up_worker,
-            initargs=(os.getpid(),),
+            initargs=(os.getpid(), self._rows_done),
             env=_ONE_THREAD | _KEEP_MEMORY | _NO_RESTARTS | _NO_BARS,
         )
 
@@ -149,7 +153,7 @@ class _WithoutPandas:
             raise ModuleNotFoundError("pandas is not loaded in workers", name=name)
 
 
-def _set_up_worker(parent: int) -> None:
+def _set_up_worker(parent: int, rows_done: ShareableList[int]) -> None:
     """It leaves Ctrl-C to the parent, and does not outlive it after a `kill -9`."""
 
     def watch() -> None:
@@ -157,6 +161,7 @@ def _set_up_worker(parent: int) -> None:
             time.sleep(0.2)
         os.kill(os.getpid(), signal.SIGKILL)
 
+    progress.rows_done = rows_done
     # Words and edits are many small objects without cycles, so collecting often only costs.
     gc.set_threshold(100_000)
     sys.meta_path.insert(0, _WithoutPandas())

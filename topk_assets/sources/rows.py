@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topk_assets.engine.errors import TopkError
-from topk_assets.engine.progress import track
+from topk_assets.engine.progress import counted, track
 from topk_assets.engine.texts import Array, buffers, null_where
 from topk_assets.engine.workers import WorkerKilled, Workers, reused
 from topk_assets.recipe import SourceSpec
@@ -341,7 +341,7 @@ class RowRange:
 
         A batch has `batch_size` rows, or fewer if it is the last or has reached `BATCH_BYTES`.
         """
-        return _rebatch((rows for span in self.spans for rows in span.read()), batch_size)
+        return counted(_rebatch((rows for span in self.spans for rows in span.read()), batch_size))
 
 
 def pieces_of(sizes: Sequence[int], picks: Array) -> Iterator[tuple[int, Array]]:

@@ -2,11 +2,13 @@ import logging
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
 from topk_assets.engine import progress
-from topk_assets.engine.progress import Progress, track, track_each, track_files
+from topk_assets.engine.progress import Progress, counted, track, track_each, track_files
+from topk_assets.engine.workers import Processes
 from topk_assets_tests.helpers import wait_for
 
 
@@ -28,6 +30,24 @@ def test_lines_go_on_through_one_long_task(frames, caplog):
 
     assert [*track(results(), "judging", [30, 70], "rows")] == ["quick", True]
     assert " left" in caplog.text and ["judging"] in frames and frames[-1] == []
+
+
+@pytest.mark.parametrize("count", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_rows_move_inside_the_tasks_of_every_worker(frames, monkeypatch, tmp_path, count):
+    def task(signal):
+        for batch in counted(["x" * 20, "x" * 30]):
+            while len(batch) == 30 and not signal.exists() and time.time() < deadline:
+                time.sleep(0.01)
+
+    def draw(running):
+        if [each.done for each in running] == [20 * count]:
+            signal.touch()
+
+    signal, deadline = tmp_path / "seen", time.time() + 30
+    monkeypatch.setattr(progress, "draw", draw)
+    with closing(Processes(count)) as workers:
+        list(track(workers.map(task, [signal] * count), "judging", [50] * count, "rows"))
+    assert signal.exists()
 
 
 def test_stages_that_are_each_too_short_for_a_line_get_some(frames, caplog, monkeypatch):

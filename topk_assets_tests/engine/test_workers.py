@@ -32,6 +32,18 @@ def copy_of_package(folder):
     return shutil.copytree(Path(topk_assets.__file__).parent, folder / "topk_assets", ignore=ignore)
 
 
+def test_a_dask_worker_without_the_package_says_so(tmp_path):
+    import cloudpickle
+
+    (tmp_path / "guard").write_bytes(cloudpickle.dumps(cluster._guard({}, str(tmp_path))))
+    code = (
+        "import pickle, sys; sys.modules['topk_assets'] = None; "
+        "print(pickle.load(open(sys.argv[1], 'rb'))(None)[0])"
+    )
+    said = run(sys.executable, "-c", code, tmp_path / "guard").stdout
+    assert "has no matching topk_assets" in said
+
+
 def test_workers_default_to_the_cores_that_the_process_may_use():
     code = "from topk_assets.engine.workers import usable_cores; print(usable_cores())"
     one = {min(os.sched_getaffinity(0))}
