@@ -10,13 +10,15 @@ from __future__ import annotations
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import xxhash
 from numpy.random import Generator
 
@@ -29,8 +31,9 @@ from topk_assets.assets.tokenizer import TokenizerStep
 from topk_assets.engine.graph import Build, Check, Markdown, Metadata, Role, Step
 from topk_assets.engine.manifest import Draft, seal
 from topk_assets.engine.markdown import table
-from topk_assets.engine.progress import Progress, track_files
-from topk_assets.engine.story_files import SPLITS, read_texts
+from topk_assets.engine.progress import Progress, track, track_files
+from topk_assets.engine.story_files import SPLITS
+from topk_assets.engine.workers import reused
 from topk_assets.languages.hop import tagger_version
 from topk_assets.languages.ids import Part, id_file, read_ids, write_ids
 from topk_assets.languages.languages import LANGUAGES, MARKERS, generators, perturb, prepare
@@ -38,7 +41,7 @@ from topk_assets.languages.sentences import Family, Prepared, Sentences
 from topk_assets.recipe import Recipe
 from topk_assets.sources.access import File
 from topk_assets.stories.documents import dropped_by_reason
-from topk_assets.tokens.encode import encoder_for, id_type
+from topk_assets.tokens.encode import Encoder, encoder_for, id_type
 from topk_assets.tokens.files import TokenizerFiles
 from topk_assets.tokens.tokenized import (
     ENCODING_VERSION,
@@ -314,18 +317,17 @@ class FamilySentences(Step):
             model = _with_markers(steps[0].tokenizer.read(build), family)
             tokenizer = build.store.scratch()
             model.write(tokenizer)
-            files = {
-                build.store.scratch(): list(build.files([step.stories], "data/")) for step in alike
-            }
-            tasks = [
-                (file, folder / "sentences" / family / f"{file.stem}.npz")
-                for folder, mine in files.items()
-                for file in mine
-            ]
-            results = build.workers.map(partial(_prepare_file, family, tokenizer), tasks)
-            results, kept = track_files(results, f"finding {family} sentences", len(tasks)), 0
-            for folder, mine in files.items():
-                counts = sum(islice(results, len(mine)), Counter[str]())
+            files = [list(build.files([step.stories], "data/")) for step in alike]
+            groups = {file: _row_groups(file) for mine in files for file in mine}
+            tasks = [group for own in groups.values() for group in own]
+            results = build.workers.map(partial(_prepare_group, family, tokenizer), tasks)
+            sizes = (task.rows for task in tasks)
+            results, kept = track(results, f"finding {family} sentences", sizes, "stories"), 0
+            for mine in files:
+                folder, counts = build.store.scratch(), Counter[str]()
+                for file in mine:
+                    path = folder / "sentences" / family / f"{file.stem}.npz"
+                    counts += _save_joined(islice(results, len(groups[file])), path)
                 yield seal(folder, dict(sorted(counts.items())))
                 kept += counts["kept"]
             log.info(f"{family} sentences: kept {kept:,}")
@@ -354,10 +356,38 @@ def _read_as_ids(build: Build, files: Sequence[File], model: TokenizerFiles) -> 
     return list(track_files(results, "reading ids", len(tasks)))
 
 
-def _prepare_file(family: Family, tokenizer: Path, task: tuple[Path, Path]) -> Counter[str]:
-    encoder, (stories, path) = encoder_for(TokenizerFiles.read(tokenizer)), task
+class _RowGroup(NamedTuple):
+    """A task. Whole files would leave cores idle, since tagging one takes minutes."""
+
+    file: Path
+    numbers: list[int]  # one, or none for an empty file
+    rows: int
+
+
+def _row_groups(file: Path) -> list[_RowGroup]:
+    about = pq.read_metadata(file)
+    every = [_RowGroup(file, [n], about.row_group(n).num_rows) for n in range(about.num_row_groups)]
+    return every or [_RowGroup(file, [], 0)]
+
+
+@reused
+def _encoder_in(tokenizer: Path) -> Encoder:
+    return encoder_for(TokenizerFiles.read(tokenizer))
+
+
+def _prepare_group(
+    family: Family, tokenizer: Path, group: _RowGroup
+) -> tuple[Prepared, Counter[str]]:
+    encoder = _encoder_in(tokenizer)
     markers = {marker: encoder.token_id(marker) for marker in MARKERS[family]}
-    prepared, dropped = prepare(family, read_texts(stories), encoder, markers)
+    with pq.ParquetFile(group.file) as file:
+        texts = file.read_row_groups(group.numbers, ["text"], use_threads=False)["text"]
+    return prepare(family, texts.cast(pa.large_string()).combine_chunks(), encoder, markers)
+
+
+def _save_joined(results: Iterable[tuple[Prepared, Counter[str]]], path: Path) -> Counter[str]:
+    parts, drops = zip(*results, strict=True)
+    prepared, dropped = Prepared.joined(parts), sum(drops, Counter[str]())
     path.parent.mkdir(parents=True, exist_ok=True)
     prepared.save(path)
     counts = {f"dropped_{why}": n for why, n in dropped.items()}
@@ -371,10 +401,7 @@ def _perturb_file(language: str, folder: Path, task: tuple[Path, Generator | Non
 
 
 def _read_file(tokenizer: Path, task: tuple[File, Path]) -> TokenFile:
-    encoder, (file, path) = encoder_for(TokenizerFiles.read(tokenizer)), task
+    encoder, (file, path) = _encoder_in(tokenizer), task
     with file.open(share=1) as stream:
         batches = read_ids(stream, str(file), vocab_size=encoder.vocab_size, dtype=encoder.dtype)
         return TokenFile(path, encoder.dtype).write(Tokenized(b.ids, b.lengths) for b in batches)
-
-
-_COUNTS = ("sentences", "tokens", "blocks")

@@ -3,14 +3,15 @@
 spaCy finds the finite third-person present verbs. Each sentence is a document of its own, so its
 neighbours cannot change its tags. The tag VBZ settles a singular verb. A plural one needs its
 subject, so only sentences that may hold one are parsed, and only the verbs found are lemmatized.
+Most of the time goes into the matrix products of the tagger's network.
 """
 
 import importlib.util
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import metadata
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,18 +160,30 @@ def tagger_version() -> str:
     return f"spacy {metadata.version('spacy')}, {MODEL} {metadata.version(MODEL)}"
 
 
-def tag(sentences: Iterable[str]) -> Iterator[Tagged]:
-    nlp, sentences = _pipeline(), iter(sentences)
-    while batch := [_read(nlp, sentence) for sentence in islice(sentences, _BATCH)]:
-        docs = list(nlp.pipe((doc for _, doc in batch), disable=["parser", "lemmatizer"]))
-        unclear = [doc for doc in docs if any(map(_may_be_plural, doc))]
-        list(nlp.get_pipe("parser").pipe(unclear))  # in place
-        for words, doc in batch:
-            plural_at = {}
-            for token in doc:
-                if (token.tag_ == "VBZ" or _may_be_plural(token)) and _agrees(token, words):
-                    words[token.i], plural_at[token.i] = _lemma(nlp, token), token.tag_ != "VBZ"
-            yield Tagged(words, plural_at)
+def tag(sentences: Sequence[str]) -> list[Tagged]:
+    """A sentence that repeats is read once."""
+    distinct, tagged = list(dict.fromkeys(sentences)), dict[str, Tagged]()
+    for start in range(0, len(distinct), _BATCH):
+        batch = distinct[start : start + _BATCH]
+        tagged.update(zip(batch, _tag_batch(batch), strict=True))
+    return [tagged[sentence] for sentence in sentences]
+
+
+def _tag_batch(sentences: list[str]) -> list[Tagged]:
+    nlp = _pipeline()
+    read = [_read(nlp, sentence) for sentence in sentences]
+    docs = list(nlp.pipe((doc for _, doc in read), disable=["parser", "lemmatizer"]))
+    present = [list(filter(_may_be_present, doc)) for doc in docs]
+    unclear = [verbs[0].doc for verbs in present if any(verb.tag_ != "VBZ" for verb in verbs)]
+    list(nlp.get_pipe("parser").pipe(unclear))  # in place
+    tagged = []
+    for (words, _), verbs in zip(read, present, strict=True):
+        plural_at = {}
+        for verb in verbs:
+            if _agrees(verb, words):
+                words[verb.i], plural_at[verb.i] = _lemma(nlp, verb), verb.tag_ != "VBZ"
+        tagged.append(Tagged(words, plural_at))
+    return tagged
 
 
 def _fold(word: str) -> str:
@@ -181,8 +194,10 @@ def _fold(word: str) -> str:
 def _pipeline() -> Any:
     tagger_version()
     import spacy
+    from thinc.api import use_ops
 
-    nlp = spacy.load(MODEL, exclude=["ner", "senter", "attribute_ruler"])
+    with use_ops("numpy", use_blis=False):  # NumPy's own products are up to three times as fast
+        nlp = spacy.load(MODEL, exclude=["ner", "senter", "attribute_ruler"])
     rules = nlp.tokenizer.rules
     nlp.tokenizer.rules = {word: rules[word] for word in rules if word not in _NOT_CONTRACTIONS}
     return nlp
@@ -210,10 +225,11 @@ def _read(nlp: Any, sentence: str) -> tuple[list[str], Any]:
     return words, Doc(nlp.vocab, read, spaces)
 
 
-def _may_be_plural(token: Any) -> bool:
-    if token.tag_ == "VB":  # `open` in `They go and open it` often gets this tag
+def _may_be_present(token: Any) -> bool:
+    tag = token.tag_
+    if tag == "VB":  # `open` in `They go and open it` often gets this tag
         return token.i > 0 and token.nbor(-1).tag_ not in ("TO", "MD") and token.lower_ != "be"
-    return bool(token.tag_ == "VBP")
+    return tag in ("VBP", "VBZ")
 
 
 def _agrees(verb: Any, words: list[str]) -> bool:

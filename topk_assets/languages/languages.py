@@ -41,35 +41,28 @@ _MASKS = np.array([(1 << bound.bit_length()) - 1 for bound in range(MOST_TOKENS)
 
 
 def prepare(
-    family: Family, batches: Iterable[Texts], tokenizer: TextEncoder, marker_ids: Mapping[str, int]
+    family: Family, documents: Texts, tokenizer: TextEncoder, marker_ids: Mapping[str, int]
 ) -> tuple[Prepared, Counter[str]]:
-    """One shard's documents as the family's sentences, and how many were dropped for each reason.
+    """Some documents as the family's sentences, and how many were dropped for each reason.
 
     `marker_ids` has at least the family's `MARKERS`, which the tokenizer already holds.
     """
     markers = np.array([marker_ids[marker] for marker in MARKERS[family]], tokenizer.dtype)
-    parts = [Sentences(np.zeros(0, tokenizer.dtype), np.zeros(0, np.int64))]
-    verbs, kept = [np.zeros(0, VERB)], 0
-    dropped: Counter[str] = Counter()
-    for documents in batches:
-        texts = split_sentences(documents)
-        unfit = {"marker_in_text": matches(texts, _ANY_MARKER)}
-        if family == "hop":
-            unfit["too_long"] = np.asarray(pc.utf8_length(texts)) > MOST_HOP_CHARACTERS
-        texts = texts.filter(_sift(len(texts), unfit, dropped))
+    texts, dropped = split_sentences(documents), Counter[str]()
+    unfit = {"marker_in_text": matches(texts, _ANY_MARKER)}
+    if family == "hop":
+        unfit["too_long"] = np.asarray(pc.utf8_length(texts)) > MOST_HOP_CHARACTERS
+    texts = texts.filter(_sift(len(texts), unfit, dropped))
 
-        sentences, found, unfit = _encode(family, texts, tokenizer)
-        unfit["too_short"] = sentences.lengths < 2
-        # A tokenizer's normalizer can make a marker of other text: NFKC equates 🅁 and R.
-        unfit["marker_in_text"] = sentences.owners(np.flatnonzero(np.isin(sentences.ids, markers)))
-        keep = _sift(len(sentences), unfit, dropped)
+    sentences, verbs, unfit = _encode(family, texts, tokenizer)
+    unfit["too_short"] = sentences.lengths < 2
+    # A tokenizer's normalizer can make a marker of other text: NFKC equates 🅁 and R.
+    unfit["marker_in_text"] = sentences.owners(np.flatnonzero(np.isin(sentences.ids, markers)))
+    keep = _sift(len(sentences), unfit, dropped)
 
-        found = found[keep[found["sentence"]]]
-        found["sentence"] = kept + np.cumsum(keep)[found["sentence"]] - 1
-        parts.append(sentences.filter(keep))
-        verbs.append(found)
-        kept += len(parts[-1])
-    return Prepared(family, Sentences.joined(parts), markers, np.concatenate(verbs)), +dropped
+    verbs = verbs[keep[verbs["sentence"]]]
+    verbs["sentence"] = np.cumsum(keep)[verbs["sentence"]] - 1
+    return Prepared(family, sentences.filter(keep), markers, verbs), +dropped
 
 
 def _encode(

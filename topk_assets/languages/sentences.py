@@ -117,7 +117,7 @@ class Sentences:
     def joined(cls, parts: Sequence["Sentences"]) -> Self:
         return cls(
             np.concatenate([part.ids for part in parts]),
-            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.lengths for part in parts], dtype=np.int64),
         )
 
     def __len__(self) -> int:
@@ -162,6 +162,15 @@ class Prepared:
     sentences: Sentences  # those that stay, without markers
     markers: Array  # the ids of the family's markers
     verbs: Array  # of VERB, in reading order; only hop has any
+
+    @classmethod
+    def joined(cls, parts: Sequence["Prepared"]) -> Self:
+        """Of one part or more."""
+        verbs = np.concatenate([part.verbs for part in parts])
+        firsts = np.cumsum([0, *(len(part.sentences) for part in parts[:-1])])
+        verbs["sentence"] += np.repeat(firsts, [len(part.verbs) for part in parts])
+        sentences = Sentences.joined([part.sentences for part in parts])
+        return cls(parts[0].family, sentences, parts[0].markers, verbs)
 
     def save(self, path: Path) -> None:
         with path.open("wb") as file:

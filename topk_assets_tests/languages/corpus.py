@@ -1,5 +1,7 @@
 """Tokenizers with markers, and the way from documents to a language."""
 
+from collections import Counter
+
 import numpy as np
 from tokenizers import Tokenizer
 
@@ -21,7 +23,9 @@ def with_markers(tokenizer: Tokenizer):
 
 
 def prepared_from(family, batches, encoder):
-    return prepare(family, map(as_texts, batches), encoder, encoder.marker_ids)
+    results = [prepare(family, as_texts(each), encoder, encoder.marker_ids) for each in batches]
+    parts, drops = zip(*results, strict=True)
+    return Prepared.joined(parts), sum(drops, Counter())
 
 
 def translate(name, shards, folder):

@@ -84,7 +84,8 @@ def test_words_that_look_like_contractions_stay_whole():
 
 def test_a_sentences_tags_do_not_depend_on_its_batch():
     sentences = split_sentences(as_texts(STORIES[:12])).to_pylist() + [text for text, _ in VERBS]
-    assert list(hop.tag(sentences)) == [next(hop.tag([each])) for each in sentences]
+    sentences += sentences[:3]
+    assert hop.tag(sentences) == [hop.tag([each])[0] for each in sentences]
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,7 @@ def test_text_that_a_normalizer_turns_into_a_marker_is_dropped():
 
 @pytest.mark.parametrize("name", LANGUAGES)
 def test_an_empty_shard_gives_no_sentence(name, encoder, tmp_path):
-    prepared, dropped = prepared_from(LANGUAGES[name].family, [], encoder)
+    prepared, dropped = prepared_from(LANGUAGES[name].family, [[]], encoder)
     assert (translate(name, [prepared], tmp_path), dropped) == ([], {})
 
 
