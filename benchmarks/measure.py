@@ -1,27 +1,30 @@
-"""Run a command, and measure its whole process tree."""
+"""Run a command as a user would, measure its whole process tree, and print figures as Markdown."""
 
 import os
 import resource
-import statistics
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
+import yaml
+
+import topk_assets
 
 BIN = Path(sys.executable).parent
-# Each stage ends with the last progress line that starts like this.
-_STAGE_ENDS = {
-    "start-up": "source:",
-    "lexicon": "lexicon:",
-    "stories": "stories:",
-    "tokenizer": "tokenizer:",
-}
+TOPK = BIN / "topk"
+OUT = "<a new folder>"  # stands for one in a command
+
+
+class Failed(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -29,74 +32,84 @@ class Measured:
     seconds: float
     cpu_seconds: float
     peak_mb: float  # the most anonymous memory that any one process held
-    lines: list[tuple[float, str]]
+    total_mb: float  # and that all held together
+    lines: list[tuple[float, str]]  # of its output, each with its time
+    out: Path
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s ({self.cpu_seconds:.0f} s CPU, {self.peak_mb:,.0f} MB)"
-
-    def stages(self) -> dict[str, float]:
-        """Seconds by stage of `topk build`, from the times of its progress lines."""
-        ends = {
-            stage: max(times)
-            for stage, mark in _STAGE_ENDS.items()
-            if (times := [at for at, line in self.lines if line.startswith(mark)])
-        } | {"blocks": self.seconds}
-        starts = [0.0, *ends.values()]
-        return {
-            stage: end - start for (stage, end), start in zip(ends.items(), starts, strict=False)
-        }
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} s of CPU, {self.peak_mb:,.0f} MB"
 
 
-def measure(command: Sequence[object], env: Mapping[str, str] | None = None) -> Measured:
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    process = psutil.Popen(
-        [str(part) for part in command],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        env={**os.environ, "HF_HUB_OFFLINE": "1", **(env or {})},
-    )
-    peak, over = 0, threading.Event()
+class Runner:
+    """It has a Dagster history on disk, as a user has after their first run."""
 
-    def watch() -> None:
-        nonlocal peak
-        while not over.wait(0.1):
-            with suppress(psutil.NoSuchProcess):
-                for each in (process, *process.children(recursive=True)):
-                    memory = each.memory_info()
-                    peak = max(peak, memory.rss - memory.shared)
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.env = os.environ | {"DAGSTER_HOME": str(self.folder()), "HF_HUB_OFFLINE": "1"}
+        self.env.pop("OMP_NUM_THREADS", None)  # the defaults are what is measured
+        Path(self.env["DAGSTER_HOME"], "dagster.yaml").write_text("telemetry: {enabled: false}\n")
+        self.run(BIN / "dagster", "instance", "info")
+        subprocess.run([TOPK, "init"], cwd=scratch, check=True, stdout=subprocess.DEVNULL)
+        self.recommended = yaml.safe_load((scratch / "topk.yaml").read_text())["vocabulary"]
 
-    threading.Thread(target=watch, daemon=True).start()
-    lines = [(time.monotonic() - started, line) for line in process.stdout]
-    failed = process.wait()
-    seconds, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    over.set()
-    if failed:
-        sys.exit(f"{command} failed:\n{''.join(line for _, line in lines[-30:])}")
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return Measured(seconds, cpu, peak / 1e6, lines)
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def recipe(self, source: Path, **keys: Any) -> Path:
+        path = self.folder() / "recipe.yaml"
+        path.write_text(yaml.safe_dump({"name": "timed", "source": str(source), **keys}))
+        return path
+
+    def build(self, source: Path, **keys: Any) -> Measured:
+        return self.run(TOPK, "build", self.recipe(source, **keys), "--out", OUT)
+
+    def run(self, *command: object, **env: str) -> Measured:
+        """A run that had to compile one of the package's kernels does not count."""
+        before, run = _kernels(), self._run(command, env)
+        if _kernels() == before:
+            return run
+        shutil.rmtree(run.out.parent)
+        return self._run(command, env)
+
+    def _run(self, command: tuple[object, ...], env: dict[str, str]) -> Measured:
+        out = self.folder() / "out"
+        words = [str(word).replace(OUT, str(out)) for word in command]
+        env = {name: value.replace(OUT, str(out)) for name, value in env.items()}
+        cpu, started = _cpu_of_children(), time.monotonic()
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        with psutil.Popen(words, env=self.env | env, **pipes) as process:
+            held, over = [[0.0]], threading.Event()
+            threading.Thread(target=_watch, args=(process, held, over), daemon=True).start()
+            lines = [(time.monotonic() - started, line) for line in process.stdout]
+        seconds, cpu = time.monotonic() - started, _cpu_of_children() - cpu
+        over.set()
+        if process.returncode:
+            said = "".join(line for _, line in lines[-30:])
+            raise Failed(f"{' '.join(words)} ended with status {process.returncode}:\n{said}")
+        return Measured(seconds, cpu, max(map(max, held)), max(map(sum, held)), lines, out)
 
 
-def median(runs: Sequence[Measured]) -> Measured:
-    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+def _kernels() -> dict[Path, float]:
+    return {path: path.stat().st_mtime for path in Path(topk_assets.__file__).parent.rglob("*.nbi")}
 
 
-def spread(runs: Sequence[Measured]) -> str:
-    seconds = [run.seconds for run in runs]
-    return f"{statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
+def _cpu_of_children() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
-def ratio(runs: Sequence[Measured], others: Sequence[Measured]) -> str:
-    """Of the medians, and of the extremes."""
-    above, below = ([run.seconds for run in each] for each in (runs, others))
-    middle = statistics.median(above) / statistics.median(below)
-    return f"{middle:.2f}x ({min(above) / max(below):.2f} to {max(above) / min(below):.2f})"
+def _watch(process: psutil.Process, held: list[list[float]], over: threading.Event) -> None:
+    while not over.wait(0.1):
+        with suppress(psutil.NoSuchProcess):
+            every = [each.memory_info() for each in (process, *process.children(recursive=True))]
+            held.append([(memory.rss - memory.shared) / 1e6 for memory in every])
 
 
-def dagster_home(folder: Path) -> dict[str, str]:
-    """A set-up instance on disk, as a user has after their first run."""
-    folder.mkdir(parents=True)
-    (folder / "dagster.yaml").write_text("telemetry: {enabled: false}\n")
-    env = {"DAGSTER_HOME": str(folder)}
-    measure([BIN / "dagster", "instance", "info"], env)
-    return env
+def print_header(words: list[str], figures: list[str]) -> None:
+    print()
+    print_row(*words, *figures)
+    print("|" + "---|" * len(words) + "--:|" * len(figures), flush=True)
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
