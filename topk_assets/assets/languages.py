@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -54,6 +55,7 @@ from topk_assets.tokens.tokenized import (
 log = logging.getLogger(__name__)
 
 _COUNTS = ("sentences", "tokens", "blocks")
+_HOP_PIECES = 8  # of a row group, so that each takes about two seconds
 SAME_SENTENCES = Check(
     "same_sentences",
     "The languages of a family have, sentence by sentence, the same length and sum of ids.",
@@ -318,16 +320,16 @@ class FamilySentences(Step):
             tokenizer = build.store.scratch()
             model.write(tokenizer)
             files = [list(build.files([step.stories], "data/")) for step in alike]
-            groups = {file: _row_groups(file) for mine in files for file in mine}
-            tasks = [group for own in groups.values() for group in own]
-            results = build.workers.map(partial(_prepare_group, family, tokenizer), tasks)
-            sizes = (task.rows for task in tasks)
+            pieces = {file: _pieces(file, family) for mine in files for file in mine}
+            tasks = [piece for own in pieces.values() for piece in own]
+            results = build.workers.map(partial(_prepare_piece, family, tokenizer), tasks)
+            sizes = (len(task.rows) for task in tasks)
             results, kept = track(results, f"finding {family} sentences", sizes, "stories"), 0
             for mine in files:
                 folder, counts = build.store.scratch(), Counter[str]()
                 for file in mine:
                     path = folder / "sentences" / family / f"{file.stem}.npz"
-                    counts += _save_joined(islice(results, len(groups[file])), path)
+                    counts += _save_joined(islice(results, len(pieces[file])), path)
                 yield seal(folder, dict(sorted(counts.items())))
                 kept += counts["kept"]
             log.info(f"{family} sentences: kept {kept:,}")
@@ -356,18 +358,21 @@ def _read_as_ids(build: Build, files: Sequence[File], model: TokenizerFiles) -> 
     return list(track_files(results, "reading ids", len(tasks)))
 
 
-class _RowGroup(NamedTuple):
+class _Piece(NamedTuple):
     """A task. Whole files would leave cores idle, since tagging one takes minutes."""
 
     file: Path
-    numbers: list[int]  # one, or none for an empty file
-    rows: int
+    groups: list[int]  # one row group, or none for an empty file
+    rows: range
 
 
-def _row_groups(file: Path) -> list[_RowGroup]:
-    about = pq.read_metadata(file)
-    every = [_RowGroup(file, [n], about.row_group(n).num_rows) for n in range(about.num_row_groups)]
-    return every or [_RowGroup(file, [], 0)]
+def _pieces(file: Path, family: Family) -> list[_Piece]:
+    about, pieces = pq.read_metadata(file), []
+    for group in range(about.num_row_groups):
+        rows = range(about.row_group(group).num_rows)
+        size = math.ceil(len(rows) / (_HOP_PIECES if family == "hop" else 1))
+        pieces += [_Piece(file, [group], rows[start : start + size]) for start in rows[::size]]
+    return pieces or [_Piece(file, [], range(0))]
 
 
 @reused
@@ -375,13 +380,12 @@ def _encoder_in(tokenizer: Path) -> Encoder:
     return encoder_for(TokenizerFiles.read(tokenizer))
 
 
-def _prepare_group(
-    family: Family, tokenizer: Path, group: _RowGroup
-) -> tuple[Prepared, Counter[str]]:
+def _prepare_piece(family: Family, tokenizer: Path, piece: _Piece) -> tuple[Prepared, Counter[str]]:
     encoder = _encoder_in(tokenizer)
     markers = {marker: encoder.token_id(marker) for marker in MARKERS[family]}
-    with pq.ParquetFile(group.file) as file:
-        texts = file.read_row_groups(group.numbers, ["text"], use_threads=False)["text"]
+    with pq.ParquetFile(piece.file) as file:
+        texts = file.read_row_groups(piece.groups, ["text"], use_threads=False)["text"]
+    texts = texts[piece.rows.start : piece.rows.stop]
     return prepare(family, texts.cast(pa.large_string()).combine_chunks(), encoder, markers)
 
 
