@@ -115,10 +115,9 @@ def test_the_readme_leads_to_every_page():
 
 
 @pytest.mark.slow
-def test_the_tutorial(project, hub, monkeypatch):
+def test_the_tutorial(project, monkeypatch):
     """All but its first commands, which make the environment that this test runs in."""
     pytest.importorskip("torch", reason="needs the models extra: run `make readers`")
-    monkeypatch.setenv("HF_TOKEN", hub.add_token("ada"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # other tests are using the cores
     text = (DOCS / "tutorial.md").read_text()
     setting_up, *commands = re.findall("```sh\n(.*?)```", text, re.DOTALL)
@@ -132,9 +131,14 @@ def test_the_tutorial(project, hub, monkeypatch):
         ("there are 142", r"200 +8 +142 "),
         ("there are 144", r"300 +8 +144 "),
         ("has 78 blocks", r"k200 .* 78 .*\n.*k300 .* 78 .*\n.*control .* 78 "),
+        ("no difference can be told", r"Loss: no difference can be told(?!.* is better)"),
+        (
+            "is ahead of them all",
+            r"On loss, a bigram model is ahead of .*k200, .*k300 and .*control",
+        ),
     ):
         assert said in text and re.search(shown, done.stdout), said
-    assert len([*project.glob("out/first-study/models/*/model.safetensors")]) == 6
+    assert len([*project.glob("out/first-study/models/*/model.safetensors")]) == 9
     assert read_json(project / "out/first-study/scores.json")
     assert verify(project / "out/first-study")[1] == []
-    assert "blocks128/meta.json" in hub.repo("ada/first-study-k200-tokenized").files
+    assert all((project / "out/first-study" / f).exists() for f in ("curves.svg", "report.html"))
