@@ -23,7 +23,16 @@ from topk_assets.vocabulary.edits import Change, Edits, Outcome, SpanEdit, splic
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.original import OriginalRules
 from topk_assets.vocabulary.passages import Sentences, cut_passages, find_sentences
-from topk_assets.vocabulary.rules import Fate, Rules, Story, Word, WordTable, distinct
+from topk_assets.vocabulary.rules import (
+    NO_TOKEN,
+    Candidates,
+    Fate,
+    Rules,
+    Story,
+    Word,
+    WordTable,
+    distinct,
+)
 from topk_assets.vocabulary.substitutes.table import Tables
 
 RULE_SETS: dict[str, type[Rules[Any]]] = {"careful": CarefulRules, "original": OriginalRules}
@@ -84,7 +93,10 @@ class Rewriter:
             else OriginalRules(lexicon, spec)
         )
         self._table = WordTable(
-            self.rules.character_classes(), self.rules.judge, self.rules.find_unheard
+            self.rules.character_classes(),
+            self.rules.judge,
+            self.rules.find_unheard,
+            self.rules.columns,
         )
         self._chunks = WordTable(classify(LETTER, (SKIP, WHITESPACE)), self._judge_chunk)
 
@@ -121,7 +133,7 @@ class Rewriter:
 
         def scan_wanted(texts: Texts) -> Candidates:
             budgets = np.where(wanted(), _NO_CAP if keep_dropped else limits, -1)
-            found = find_changes(self._table, texts, budgets)
+            found = self.rules.look_closer(find_changes(self._table, texts, budgets), self._table)
             _drop(verdicts, found.scan.abandoned, "too_many_unk")
             charge(np.bincount(found.rows[found.fates == Fate.HIDE], minlength=len(texts)))
             return found
@@ -303,25 +315,12 @@ def count_placeholders(stories: pa.RecordBatch) -> Array:
     return np.asarray(np.sum([stories["n_unk"], stories["n_names"], numbers], axis=0))
 
 
-class Candidates(NamedTuple):
-    """The tokens of a scan whose fate in the table is not KEEP."""
-
-    scan: Scan
-    positions: Array
-    rows: Array
-    fates: Array  # given the token that follows each
-
-    def of_rows(self, chosen: Array) -> "Candidates":
-        mine = chosen[self.rows]
-        return Candidates(self.scan, self.positions[mine], self.rows[mine], self.fates[mine])
-
-
 def find_changes(table: WordTable[Any], texts: Texts, budgets: Array) -> Candidates:
     scan, positions = table.scan(texts, budgets)
     ids = scan.ids[positions]
     is_open = table["asks_before"][ids] & table["traits"][scan.ids[positions + 1]] > 0
     fates = np.where(is_open, table["fate"][ids], table["fate_unasked"][ids])
-    return Candidates(scan, positions, scan.rows_of(positions), fates)
+    return Candidates(scan, positions, scan.rows_of(positions), fates, np.full(len(ids), None))
 
 
 def decide(rules: Rules[Any], table: WordTable[Any], texts: Texts, found: Candidates) -> Edits:
@@ -330,9 +329,11 @@ def decide(rules: Rules[Any], table: WordTable[Any], texts: Texts, found: Candid
     is_asked_story = np.bincount(found.rows[found.fates == Fate.ASK], minlength=len(texts)) > 0
     # The rules see every word that they may have a say in, if they see the story at all.
     in_asked_story = is_asked_story[found.rows]
-    is_asked = in_asked_story & (table["fate"][ids] == Fate.ASK)
+    may_matter = (table["fate"][ids] == Fate.ASK) & (table["asks_before"][ids] != NO_TOKEN)
+    is_asked = (found.fates == Fate.ASK) | (in_asked_story & may_matter)
     words = table.words(ids[in_asked_story])
-    rows, decided = _ask(rules, words, texts, scan, found.positions[is_asked], table["is_landmark"])
+    asked = Candidates(scan, *(column[is_asked] for column in found[1:]))
+    rows, decided = _ask(rules, words, texts, asked, table["is_landmark"])
     starts, ends, chosen = zip(*decided, strict=True) if decided else ((), (), ())
     number_of = {change: n for n, change in enumerate(dict.fromkeys(chosen))}
 
@@ -359,20 +360,26 @@ def decide(rules: Rules[Any], table: WordTable[Any], texts: Texts, found: Candid
 
 
 def _ask(
-    rules: Rules[Any], words: Array, texts: Texts, scan: Scan, asked: Array, is_landmark: Array
+    rules: Rules[Any], words: Array, texts: Texts, asked: Candidates, is_landmark: Array
 ) -> tuple[Array, list[SpanEdit]]:
     """The row of each edit, and the edits."""
-    rows, starts = distinct(scan.rows_of(asked)), scan.starts.data
+    scan, rows = asked.scan, distinct(asked.rows)
+    starts, notes, done = scan.starts.data, asked.notes.tolist(), 0
     edits = []
     for raw, first, stop, positions, landmarks in zip(
         slices(texts.take(rows)),
         (scan.bounds[rows] - 1).tolist(),
         scan.bounds[rows + 1].tolist(),
-        _by_story(scan, asked, rows),
+        _by_story(scan, asked.positions, rows),
         _by_story(scan, scan.where(is_landmark), rows),
         strict=True,
     ):
-        story = Story(raw, words[scan.ids[first:stop]].tolist(), starts[first:stop], landmarks)
+        own_words, own_notes = (
+            words[scan.ids[first:stop]].tolist(),
+            notes[done : done + len(positions)],
+        )
+        story = Story(raw, own_words, starts[first:stop], landmarks, own_notes)
+        done += len(positions)
         edits.append(rules.decide(story, positions))
     counts = np.fromiter(map(len, edits), np.int64)
     return np.repeat(rows, counts), list(chain.from_iterable(edits))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from topk_assets.vocabulary.check import Stray
 from topk_assets.vocabulary.edits import Change, Outcome, SpanEdit
 from topk_assets.vocabulary.lexicon import Census, Contexts, Lexicon, with_symbols
 
-ANY_TOKEN = 1  # the trait that every token has
+NO_TOKEN, ANY_TOKEN = 0, 1  # the traits that no token has, and that every one has
 
 
 class Fate(IntEnum):
@@ -63,6 +63,21 @@ class Story(Generic[AnyWord]):
     words: Sequence[AnyWord]
     starts: Sequence[int]  # of each word in `raw`
     landmarks: Sequence[int]
+    notes: Sequence[Any]  # from `Rules.look_closer`, for each word that is asked about
+
+
+class Candidates(NamedTuple):
+    """The tokens of a scan whose fate in the table is not KEEP."""
+
+    scan: Scan
+    positions: Array
+    rows: Array
+    fates: Array  # given the tokens around each
+    notes: Array
+
+    def of_rows(self, chosen: Array) -> "Candidates":
+        mine = np.flatnonzero(chosen[self.rows])
+        return Candidates(self.scan, *(column[mine] for column in self[1:]))
 
 
 class Rules(Generic[AnyWord]):
@@ -70,6 +85,7 @@ class Rules(Generic[AnyWord]):
 
     def __init__(self, lexicon: Lexicon, spec: VocabularySpec) -> None:
         self.lexicon, self.spec = with_symbols(lexicon, spec.symbols), spec
+        self.columns: dict[str, Any] = {}  # what the table keeps of a word, besides its own
 
     @staticmethod
     def character_classes() -> Array:
@@ -89,6 +105,10 @@ class Rules(Generic[AnyWord]):
     def find_unheard(self, tokens: Texts) -> Array:
         """Some of those that `judge` would make an <UNK> of, with the token itself as its key."""
         return np.zeros(len(tokens), np.bool_)
+
+    def look_closer(self, found: Candidates, table: "WordTable[AnyWord]") -> Candidates:
+        """A pass over the whole batch, which may have more words asked about, and note why."""
+        return found
 
     def decide(self, story: Story[AnyWord], asked: Sequence[int], /) -> list[SpanEdit]:
         """The edits for the words at these positions, whose fate is ASK."""
@@ -139,8 +159,10 @@ class WordTable(Generic[AnyWord]):
         classes: Array,
         judge: Callable[[str], AnyWord],
         find_unheard: Callable[[Texts], Array] | None = None,
+        columns: dict[str, Any] | None = None,
     ) -> None:
         self._classes, self._judge, self._find_unheard = classes, judge, find_unheard
+        self._unjudged = _COLUMNS | (columns or {})
         self._forget()
 
     def __getitem__(self, column: str) -> Array:
@@ -187,7 +209,7 @@ class WordTable(Generic[AnyWord]):
         more = len(self._scanner) - len(self._words)
         if more:
             self._words = np.append(self._words, np.empty(more, object))
-            for name, unjudged in _COLUMNS.items():
+            for name, unjudged in self._unjudged.items():
                 self._columns[name] = np.append(self[name], np.full(more, unjudged))
             self.sizes = np.diff(buffers(self._scanner.tokens())[1])
 
@@ -209,7 +231,7 @@ class WordTable(Generic[AnyWord]):
 
     def _forget(self) -> None:
         self._scanner, self._words = Scanner(self._classes), np.empty(0, object)
-        self._columns = {name: np.full(0, unjudged) for name, unjudged in _COLUMNS.items()}
+        self._columns = {name: np.full(0, unjudged) for name, unjudged in self._unjudged.items()}
         self._make_room()
         self._judge_each(np.array([EDGE]))
 

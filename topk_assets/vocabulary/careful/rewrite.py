@@ -38,8 +38,14 @@ from topk_assets.vocabulary.check import COMBINING_MARKS, Stray, find_strays
 from topk_assets.vocabulary.dictionary import SYMBOLS
 from topk_assets.vocabulary.edits import SpanEdit
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rules import Rules, Story
-from topk_assets.vocabulary.substitutes.choose import Names, apply_substitutes, choose_substitutes
+from topk_assets.vocabulary.rules import Candidates, Rules, Story, WordTable
+from topk_assets.vocabulary.substitutes.choose import (
+    Names,
+    Offered,
+    apply_substitutes,
+    choose_substitutes,
+)
+from topk_assets.vocabulary.substitutes.offers import COLUMNS
 from topk_assets.vocabulary.substitutes.options import Options
 from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 
@@ -61,6 +67,7 @@ class CarefulRules(Rules[CarefulWord]):
         super().__init__(lexicon, spec)
         tables = tables_for(spec) if tables is None else tables
         self._options = Options(tables.entries, self.lexicon) if tables.entries else None
+        self.columns = COLUMNS if self._options else {}
         self._names = Names(tables, self.lexicon) or None
         self._in_sentences = spec.keep == "sentences"
         self._has_some = "some" in lexicon.forms
@@ -99,7 +106,7 @@ class CarefulRules(Rules[CarefulWord]):
             word.traits |= _MAY_FOLLOW_DELETED
         if word.change or word.text in english.QUOTES:
             word.traits |= _MAY_CHANGE_ARTICLE
-        if word.kind == "adjective" and not (self._options and self._options.may_replace(word)):
+        if word.kind == "adjective":
             word.asks_before = _MAY_FOLLOW_DELETED
         elif word.kind == "article":
             word.asks_before = _MAY_CHANGE_ARTICLE
@@ -109,16 +116,22 @@ class CarefulRules(Rules[CarefulWord]):
         """A table of substitutes may have heard of any word."""
         return super().find_unheard(tokens) if self._options else find_unheard(tokens, self.lexicon)
 
+    def look_closer(self, found: Candidates, table: WordTable[CarefulWord]) -> Candidates:
+        if not self._options:
+            return found
+        return self._options.offers.add_to(found, table, all_or_none=not self._in_sentences)
+
     def decide(self, scanned: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
         story = EditedStory(scanned, self._has_articles, self._has_some, self._in_sentences)
         words, settled = story.words, story.settled
-        capitalized, titles, modifiers, replaceable = [], [], [], []
-        for at in asked:
+        capitalized, titles, modifiers = [], [], []
+        offers: Offered = {}
+        for at, note in zip(asked, scanned.notes, strict=True):
             word = words[at]
             if word.as_name:
                 capitalized.append(at)
-            if word.has_substitutes:
-                replaceable.append(at)
+            if note is not None:
+                offers[at] = note
             kind = word.kind
             if not kind:
                 continue
@@ -138,7 +151,7 @@ class CarefulRules(Rules[CarefulWord]):
             if self._names:
                 self._names.substitute(story, capitalized)
 
-        substitutes = choose_substitutes(story, replaceable) if replaceable else {}
+        substitutes = choose_substitutes(story, offers, capitalized) if offers else {}
         if modifiers:
             _delete_everywhere_or_nowhere(story, modifiers)
         if substitutes:

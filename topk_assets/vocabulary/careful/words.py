@@ -52,7 +52,7 @@ class Option:
     pos: str
     is_broader: bool
     is_trusted: bool  # its row has no part of speech, so it holds wherever the word stands
-    frames: tuple[Frame, ...]
+    frames: tuple[Frame, ...]  # those with `in_story` first
     modifier: tuple[str, ...]  # in a phrase, the words before the unknown one
     rest: tuple[str, ...]  # and those after it
     tags: frozenset[str]  # what the unknown form may be
@@ -67,6 +67,15 @@ class Option:
     def span(self, at: int) -> range:
         """The positions that it replaces, if the unknown word is at this one."""
         return range(at - len(self.modifier), at + len(self.rest) + 1)
+
+
+class Offer(NamedTuple):
+    """An option whose phrase and frames hold at one place, as far as the story's own words tell."""
+
+    option: Option
+    is_repeated: bool  # the story has one of its forms
+    unless: frozenset[str]  # it is off if an earlier substitute has brought one of these
+    needs: frozenset[str]  # if there are any, an earlier substitute must have brought one
 
 
 @dataclass(slots=True, eq=False)
@@ -91,6 +100,15 @@ class CarefulWord(Word):
     marks: frozenset[str] = frozenset()  # what frames can ask for
     options: tuple[Option, ...] = ()
     has_substitutes: bool = False  # some form of its lemma has options
+    nouns: tuple[str, ...] = ()  # the candidates of its options as a noun
+    first_halves: frozenset[str] = frozenset()  # words that make one noun with it
+    # The same as numbers, for `Offers`.
+    code: int = 0
+    classes: int = 0
+    lemma: int = 0
+    first_option: int = 0
+    n_options: int = 0
+    may_be_name: bool = False
 
 
 def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
@@ -199,6 +217,7 @@ class EditedStory:
         self.has_some = has_some
         self.in_sentences = in_sentences  # each is kept alone, so none need agree with another
         self.spared: set[int] = set()  # positions that no rule may delete
+        self.brought: set[str] = set()  # the forms of the substitutes so far
         self._places: dict[CarefulWord, list[int]] = {}
         # For contrasts: where an adjective precedes each word, and the lists ending there.
         self.described: dict[str, list[int]] | None = None

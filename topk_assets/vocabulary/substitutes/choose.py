@@ -10,41 +10,45 @@ from collections.abc import Sequence, Set
 from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.replace import mend_capital, set_article
 from topk_assets.vocabulary.careful.spelling import article_for, match_case, split_clitic
-from topk_assets.vocabulary.careful.words import REACH, EditedStory, Option
+from topk_assets.vocabulary.careful.words import REACH, EditedStory, Offer, Option
 from topk_assets.vocabulary.dictionary import word_set
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.substitutes.fit import noun_tag, opener_of, verb_tag
-from topk_assets.vocabulary.substitutes.table import Tables, frames_hold
+from topk_assets.vocabulary.substitutes.table import Tables
 
-Chosen = dict[int, tuple[Option, Change]]  # by position
+# Both by position.
+Offered = dict[int, tuple[Offer, ...]]
+Chosen = dict[int, tuple[Option, Change]]
 
 _NEARBY = 5  # tokens on each side in which a word is not repeated: "happy and happy"
 _COMPARED = frozenset({"JJR", "JJS"})
 _AFTER_LINKS = word_set("all also always never not now still")  # "was still upset"
-# These name no one thing, so a story may have them twice.
-_REUSABLE = word_set("day fun idea noise place time water way")
 _GET = word_set("get gets getting got")
 
 
-def choose_substitutes(story: EditedStory, unknown: Sequence[int]) -> Chosen:
-    words = story.words
-    by_lemma: dict[str, list[int]] = {}
-    names = {split_clitic(words[at].low)[0] for at in unknown if at in story.settled}
-    for at in unknown:
-        change = words[at].change
-        # In a story with a Mr. Fox, "the animal" would seem to be somebody else.
-        if change and at not in story.settled and change.key not in names:
-            by_lemma.setdefault(change.key, []).append(at)
+def choose_substitutes(story: EditedStory, offers: Offered, capitalized: Sequence[int]) -> Chosen:
+    words, settled = story.words, story.settled
+    by_lemma: dict[int, list[int]] = {}
+    for at in offers:
+        if at not in settled:
+            by_lemma.setdefault(words[at].lemma, []).append(at)
+    # In a story with a Mr. Fox, "the animal" would seem to be somebody else.
+    names = {
+        split_clitic(words[at].low)[0]
+        for at in capitalized
+        if at in settled and words[at].has_substitutes
+    }
     chosen: Chosen = {}
-    used = story.words_used()
-    for every_place in by_lemma.values():
-        places = [at for at in every_place if at not in story.spared]  # a phrase took the others
-        found = _for_lemma(story, places, used, chosen)
-        chosen |= found
-        for at, (option, _) in found.items():
-            used |= option.forms
-            story.spared.update(option.span(at))
+    for places in by_lemma.values():
+        if names and (change := words[places[0]].change) and change.key in names:
+            continue
+        if not story.spared.isdisjoint(places):  # a phrase took some
+            places = [at for at in places if at not in story.spared]
+        for at, made in _for_lemma(story, places, offers, chosen).items():
+            chosen[at] = made
+            story.brought |= made[0].forms
+            story.spared.update(made[0].span(at))
     return chosen
 
 
@@ -66,13 +70,16 @@ def apply_substitutes(story: EditedStory, chosen: Chosen) -> None:
             set_article(story, first - 1, article_for(change.text))
 
 
-def _for_lemma(story: EditedStory, places: list[int], used: set[str], chosen: Chosen) -> Chosen:
+def _for_lemma(story: EditedStory, places: list[int], offers: Offered, chosen: Chosen) -> Chosen:
     """For all places or none, unless each sentence will stand alone."""
     words = story.words
     best: Chosen = {}
-    nouns = [each.candidate for at in places for each in words[at].options if each.pos == "noun"]
-    for noun in dict.fromkeys(nouns or [""]):
-        found = _where_possible(story, places, noun, used, chosen)
+    nouns: tuple[str, ...] = ()
+    for at in places:
+        if words[at].nouns != nouns:
+            nouns = tuple(dict.fromkeys(nouns + words[at].nouns)) if nouns else words[at].nouns
+    for noun in nouns or ("",):
+        found = _where_possible(story, places, noun, offers, chosen)
         if len(found) == len(places):
             return found
         if story.in_sentences and len(found) > len(best):
@@ -81,17 +88,20 @@ def _for_lemma(story: EditedStory, places: list[int], used: set[str], chosen: Ch
 
 
 def _where_possible(
-    story: EditedStory, places: list[int], noun: str, used: set[str], chosen: Chosen
+    story: EditedStory, places: list[int], noun: str, offers: Offered, chosen: Chosen
 ) -> Chosen:
     """A thing keeps one name, `noun`. Any other word takes what fits each of its places."""
     found: Chosen = {}
     free = 0  # the first position after the last substitute
     for at in places:
-        for option in story.words[at].options:
-            if (option.pos == "noun" and option.candidate != noun) or option.span(at)[0] < free:
+        for offer in offers[at]:
+            option = offer.option
+            if (option.pos == "noun" and option.candidate != noun) or at - len(
+                option.modifier
+            ) < free:
                 continue
-            if change := _fit(story, at, option, used, chosen):
-                found[at], free = (option, change), option.span(at).stop
+            if change := _fit(story, at, offer, chosen):
+                found[at], free = (option, change), at + len(option.rest) + 1
                 break
         else:
             if not story.in_sentences:
@@ -99,32 +109,22 @@ def _where_possible(
     return found
 
 
-def _has_phrase(story: EditedStory, at: int, option: Option) -> bool:
-    """Whether the other words of the phrase stand here. Outward, to stop at the story's edge."""
-    words = story.words
-    for n, word in enumerate(option.rest, 1):
-        if words[at + n].low != word:
-            return False
-    return all(words[at - n].low == word for n, word in enumerate(reversed(option.modifier), 1))
-
-
-def _fit(
-    story: EditedStory, at: int, option: Option, used: set[str], chosen: Chosen
-) -> Change | None:
-    if (option.rest or option.modifier) and not _has_phrase(story, at, option):
+def _fit(story: EditedStory, at: int, offer: Offer, chosen: Chosen) -> Change | None:
+    option, is_repeated, unless, needs = offer
+    words, brought = story.words, story.brought
+    if not brought.isdisjoint(unless) or (needs and brought.isdisjoint(needs)):
         return None
-    words, span = story.words, option.span(at)
-    if option.frames and not frames_hold(option.frames, words, span, used):
+    if option.modifier or option.rest:
+        span = option.span(at)
+        if not (story.spared.isdisjoint(span) and story.settled.keys().isdisjoint(span)):
+            return None
+    is_repeated = is_repeated or not brought.isdisjoint(option.forms)
+    if is_repeated and _would_merge(story, at, option, chosen):
         return None
-    if not (story.spared.isdisjoint(span) and story.settled.keys().isdisjoint(span)):
+    if not story.has_articles and words[option.span(at)[0] - 1].low in english.ARTICLES:
         return None
-    if not option.forms.isdisjoint(used) and _would_merge(story, at, option, chosen):
+    if words[at].low in words[at + 1].first_halves:
         return None
-    if not story.has_articles and words[span[0] - 1].low in english.ARTICLES:
-        return None
-    following = words[at + 1].options
-    if following and any(o.pos == "noun" and o.modifier == (words[at].low,) for o in following):
-        return None  # it is the first half of a noun
     if option.pos == "noun":
         tag = noun_tag(story, at, option)
     elif option.pos == "verb":
@@ -136,10 +136,7 @@ def _fit(
 
 def _would_merge(story: EditedStory, at: int, option: Option, chosen: Chosen) -> bool:
     """Whether two things would become one: by one noun, or one adjective before the same noun."""
-    if option.pos == "noun" and (
-        option.candidate not in _REUSABLE
-        or any(other.forms == option.forms for other, _ in chosen.values())
-    ):
+    if option.pos == "noun" and any(other.forms == option.forms for other, _ in chosen.values()):
         return True
     if option.is_set_phrase:
         return False  # a paraphrase, whose last word is no head

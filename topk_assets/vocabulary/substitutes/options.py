@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
+from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import (
     americanize,
     analyze,
@@ -17,7 +19,8 @@ from topk_assets.vocabulary.check import fault_of
 from topk_assets.vocabulary.dictionary import inflections_of, word_set
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
-from topk_assets.vocabulary.rules import Fate
+from topk_assets.vocabulary.rules import NO_TOKEN, Fate
+from topk_assets.vocabulary.substitutes.offers import Offers
 from topk_assets.vocabulary.substitutes.table import Entry, marks_of, parse_frames
 
 # These take no "a" and no plural.
@@ -33,6 +36,8 @@ _TAGS = {
     "other": ("RB",),
 }
 _PLAIN = ("NN", "VB", "JJ", "RB")
+# These name no one thing, so a story may have them twice.
+_REUSABLE = word_set("day fun idea noise place time water way")
 _ANIMALS_WITHOUT_A_ROW = word_set("bird bug bunny cat dog fish insect kitten kitty puppy")
 
 
@@ -52,6 +57,16 @@ class Options:
         self._animals = frozenset(
             form for each in animals for form in (each, *_inflect(each, "NNS"))
         )
+        self.offers = Offers(self._mentioned(entries))
+
+    def _mentioned(self, entries: Sequence[Entry]) -> Iterator[str]:
+        yield from self._in_phrases | self._animals
+        for frames in {entry.frames for entry in entries}:
+            for frame in parse_frames(frames):
+                yield from frame.in_story.union(*(wanted for _, wanted in frame.neighbours))
+        candidates = {each for entry in entries for each in (*entry.synonyms, *entry.broader)}
+        for word in {word for each in candidates for word in each.lower().split()}:
+            yield from _forms(word)
 
     def describe(self, word: CarefulWord) -> None:
         """Every form of a lemma that has options is asked about, so that all are treated alike."""
@@ -61,12 +76,15 @@ class Options:
             word.options = tuple(self._options(word.text))
             if word.options or self._any_form_has_options(change.key):
                 word.has_substitutes = True
-        if self.may_replace(word):
+            nouns = [option for option in word.options if option.pos == "noun"]
+            word.nouns = tuple(dict.fromkeys(option.candidate for option in nouns))
+            word.first_halves = frozenset(o.modifier[0] for o in nouns if len(o.modifier) == 1)
+        if word.has_substitutes or (change and word.low in self._in_phrases):
+            # With no offer, only a function word can still be changed, by an edit beside it.
+            if word.fate is not Fate.ASK and word.low not in english.FUNCTION_WORDS:
+                word.asks_before = NO_TOKEN
             word.fate = Fate.ASK
-
-    def may_replace(self, word: CarefulWord) -> bool:
-        """Whether a substitute may cover it, alone or in a phrase."""
-        return word.has_substitutes or (word.change is not None and word.low in self._in_phrases)
+        self.offers.number(word)
 
     def _any_form_has_options(self, lemma: str) -> bool:
         if lemma not in self._has_options:
@@ -116,6 +134,8 @@ class Options:
         frames = parse_frames(entry.frames)
         if is_broader and head == "animal":  # not "the animal and the bird": a bird is one too
             frames += (Frame(True, (), self._animals - {lemma, *_inflect(lemma, "NNS")}),)
+        if pos == "noun" and candidate.lower() not in _REUSABLE:  # two things would become one
+            frames += (Frame(True, (), _forms(head)),)
         takes_clitic = pos in ("noun", "other") and key == len(source) - 1
         if changes and (takes_clitic or not clitic):
             yield Option(
@@ -123,14 +143,19 @@ class Options:
                 pos,
                 is_broader,
                 not entry.pos,
-                frames,
+                tuple(sorted(frames, key=lambda frame: not frame.in_story)),
                 source[:key],
                 source[key + 1 :],
                 frozenset(tags),
                 changes,
-                frozenset(form + end for form in forms_of(head) for end in ("", "'s")),
+                _forms(head),
                 is_mass,
             )
+
+
+@lru_cache(maxsize=10_000)
+def _forms(lemma: str) -> frozenset[str]:
+    return frozenset(form + end for form in forms_of(lemma) for end in ("", "'s"))
 
 
 def _keys(length: int, pos: str) -> Sequence[int]:

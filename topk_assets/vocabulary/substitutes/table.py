@@ -6,8 +6,8 @@ A row's frames name the neighbours beside which it holds. See docs/how-to/keep-m
 import csv
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence, Set
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -156,14 +156,19 @@ _LISTED = {
 }
 CLASSES = frozenset({*_LISTED, "NAME", "NOUN", "VERB", "ING", "ADJ", "ANY"})
 _FARTHEST = 4
+_MOST_WITH_TILDE = 60  # an offer has a bit for each
 
 
+@lru_cache(maxsize=10_000)
 def parse_frames(text: str) -> tuple[Frame, ...]:
     """
     >>> parse_frames("! _ up")
     (Frame(forbids=True, neighbours=((1, frozenset({'up'})),), in_story=frozenset()),)
     """
-    return tuple(_parse_frame(each.strip()) for each in text.split("|") if each.strip())
+    frames = [_parse_frame(each.strip()) for each in text.split("|") if each.strip()]
+    if sum(bool(frame.in_story) for frame in frames) > _MOST_WITH_TILDE:
+        raise ValueError(f"more than {_MOST_WITH_TILDE} of its frames have a ~. Join some with /")
+    return tuple(frames)
 
 
 def _parse_frame(frame: str) -> Frame:
@@ -186,24 +191,6 @@ def _parse_frame(frame: str) -> Frame:
             raise ValueError(f"the frame {frame!r} goes on past an END")
     # The nearest first, so that matching stops at the edge of a story.
     return Frame(forbids, tuple(sorted(places.items(), key=lambda at: abs(at[0]))), in_story)
-
-
-def frames_hold(
-    frames: Sequence[Frame], words: Sequence[CarefulWord], span: range, story: Set[str]
-) -> bool:
-    """None that forbids may match, and of the others, if there are any, one must."""
-    is_needed = is_met = False
-    for forbids, neighbours, in_story in frames:
-        for offset, wanted in neighbours:
-            if wanted.isdisjoint(words[(span[-1] if offset > 0 else span[0]) + offset].marks):
-                matches = False
-                break
-        else:
-            matches = not (in_story and in_story.isdisjoint(story))
-        if forbids and matches:
-            return False
-        is_needed, is_met = is_needed or not forbids, is_met or matches
-    return is_met or not is_needed
 
 
 def marks_of(word: CarefulWord) -> frozenset[str]:
