@@ -145,22 +145,22 @@ class Passages(NamedTuple):
         return np.arange(len(self.rows)) - np.searchsorted(self.rows, self.rows)
 
 
-def cut_passages(
-    texts: Texts, edits: Edits, sentences: Sentences, spec: VocabularySpec
-) -> Passages:
-    edit_places, places = edits.rows << 32 | edits.starts, sentences.rows << 32 | sentences.starts
-    capped = [Outcome.UNK] if spec.placeholders else list(PLACEHOLDERS)
-    hidden = edit_places[np.isin(edits.outcomes, capped)]
-    unks_before = np.append(np.searchsorted(hidden, places), len(hidden))
+def choose_passages(
+    sentences: Sentences, hidden: Array, stories: int, spec: VocabularySpec
+) -> Array:
+    """For each sentence that opens a passage, the one that ends it. For the others, -1.
+
+    `hidden` has `row << 32 | start` of each <UNK>.
+    """
+    unks_before = np.searchsorted(hidden, sentences.rows << 32 | sentences.starts)
     # A passage may have `most` <UNK>s, and `share` more for each of its words.
     most, share = float("inf") if spec.unk_cap is None else float(spec.unk_cap), 0.0
     if spec.max_unk_share is not None and spec.max_unk_share < 1:
         most, share = 1e-9, float(spec.max_unk_share)
-    bounds = np.searchsorted(sentences.rows, np.arange(len(texts) + 1))
-    last_of = _choose(
-        bounds,
+    return _choose(
+        np.searchsorted(sentences.rows, np.arange(stories + 1)),
         np.append(0, np.cumsum(sentences.words)),
-        unks_before,
+        np.append(unks_before, len(hidden)),
         sentences.is_whole,
         sentences.leans,
         most,
@@ -168,6 +168,17 @@ def cut_passages(
         spec.least_words,
         spec.keep == "sentences",
     )
+
+
+def cut_passages(
+    texts: Texts, edits: Edits, sentences: Sentences, spec: VocabularySpec
+) -> Passages:
+    edit_places, places = edits.rows << 32 | edits.starts, sentences.rows << 32 | sentences.starts
+    capped = [Outcome.UNK] if spec.placeholders else list(PLACEHOLDERS)
+    last_of = choose_passages(
+        sentences, edit_places[np.isin(edits.outcomes, capped)], len(texts), spec
+    )
+    bounds = np.searchsorted(sentences.rows, np.arange(len(texts) + 1))
     first = np.flatnonzero(last_of >= 0)
     rows, starts = sentences.rows[first], sentences.starts[first]
     ends = sentences.ends[last_of[first]]
@@ -192,7 +203,6 @@ def _choose(
     bounds: Array, words_before: Array, unks_before: Array, is_whole: Array, leans: Array,
     most: float, share: float, least_words: int, singly: bool,
 ) -> Array:  # fmt: skip
-    """For each sentence that opens a passage, the one that ends it. For the others, -1."""
     last_of = np.full(len(leans), -1)
     for row in range(len(bounds) - 1):
         low, high = bounds[row], bounds[row + 1]

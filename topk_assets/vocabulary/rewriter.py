@@ -16,13 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topk_assets.engine.scan import LETTER, SKIP, Scan, classify
-from topk_assets.engine.texts import WHITESPACE, Array, Texts, count_words, matches, slices
+from topk_assets.engine.texts import WHITESPACE, Array, Texts, buffers, count_words, matches
 from topk_assets.recipe import VocabularySpec
 from topk_assets.vocabulary.careful.rewrite import CarefulRules
-from topk_assets.vocabulary.edits import Change, Edits, Outcome, SpanEdit, splice
+from topk_assets.vocabulary.edits import Change, Edits, Outcome, splice
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.original import OriginalRules
-from topk_assets.vocabulary.passages import Sentences, cut_passages, find_sentences
+from topk_assets.vocabulary.passages import Sentences, choose_passages, cut_passages, find_sentences
 from topk_assets.vocabulary.rules import (
     NO_TOKEN,
     Candidates,
@@ -153,9 +153,9 @@ class Rewriter:
             texts = pc.replace_with_mask(originals, wanted(), prepared)
             found = scan_wanted(texts)
 
-        edits = decide(self.rules, self._table, texts, found.of_rows(wanted()))
-        charge(np.bincount(edits.rows[edits.outcomes == Outcome.UNK], minlength=len(texts)))
         if not in_passages:
+            edits = decide(self.rules, self._table, texts, found.of_rows(wanted()))
+            charge(np.bincount(edits.rows[edits.outcomes == Outcome.UNK], minlength=len(texts)))
             return Plan(verdicts, charged, n_words, texts, edits, None)
         sentences = find_sentences(found.scan, self._table)
         suspects = np.flatnonzero(has_symbol[sentences.rows])  # a symbol costs only its sentence
@@ -163,6 +163,13 @@ class Rewriter:
         sentences.is_whole[spoiled] = False
         is_spared = np.bincount(np.delete(sentences.rows, spoiled), minlength=len(texts)) > 0
         _drop(verdicts, has_symbol & ~is_spared, "symbol")
+        # A story that has no passage with only the <UNK>s that are certain needs no rules.
+        is_hidden = found.fates == Fate.HIDE
+        hidden = found.rows[is_hidden] << 32 | found.scan.starts[found.positions[is_hidden]]
+        opens = choose_passages(sentences, hidden, len(texts), self.rules.spec) >= 0
+        is_hopeful = keep_dropped | (np.bincount(sentences.rows[opens], minlength=len(texts)) > 0)
+        sentences.is_whole[~is_hopeful[sentences.rows]] = False
+        edits = decide(self.rules, self._table, texts, found.of_rows(wanted() & is_hopeful))
         return Plan(verdicts, charged, n_words, texts, edits, sentences)
 
     def cut(self, plan: Plan, spec: VocabularySpec) -> RewrittenBatch:
@@ -334,7 +341,7 @@ def decide(rules: Rules[Any], table: WordTable[Any], texts: Texts, found: Candid
     words = table.words(ids[in_asked_story])
     asked = Candidates(scan, *(column[is_asked] for column in found[1:]))
     rows, decided = _ask(rules, words, texts, asked, table["is_landmark"])
-    starts, ends, chosen = zip(*decided, strict=True) if decided else ((), (), ())
+    starts, ends, chosen = decided[::3], decided[1::3], decided[2::3]
     number_of = {change: n for n, change in enumerate(dict.fromkeys(chosen))}
 
     is_fixed = ~is_asked & (found.fates != Fate.KEEP)
@@ -361,32 +368,35 @@ def decide(rules: Rules[Any], table: WordTable[Any], texts: Texts, found: Candid
 
 def _ask(
     rules: Rules[Any], words: Array, texts: Texts, asked: Candidates, is_landmark: Array
-) -> tuple[Array, list[SpanEdit]]:
-    """The row of each edit, and the edits."""
+) -> tuple[Array, list[Any]]:
+    """The row of each edit, and their starts, ends and changes by turns.
+
+    Nothing made for a story outlives it but numbers, which spares the garbage collector its walks.
+    """
     scan, rows = asked.scan, distinct(asked.rows)
-    starts, notes, done = scan.starts.data, asked.notes.tolist(), 0
-    edits = []
-    for raw, first, stop, positions, landmarks in zip(
-        slices(texts.take(rows)),
-        (scan.bounds[rows] - 1).tolist(),
-        scan.bounds[rows + 1].tolist(),
-        _by_story(scan, asked.positions, rows),
-        _by_story(scan, scan.where(is_landmark), rows),
-        strict=True,
-    ):
-        own_words, own_notes = (
-            words[scan.ids[first:stop]].tolist(),
-            notes[done : done + len(positions)],
+    data, offsets = buffers(texts)
+    raw, starts, notes = data.data, scan.starts.data, asked.notes.tolist()
+    positions, position_edges = _by_story(scan, asked.positions)
+    landmarks, landmark_edges = _by_story(scan, scan.where(is_landmark))
+    bounds, text_edges = scan.bounds.tolist(), offsets.tolist()
+    counts, edits = [], list[Any]()
+    for row in rows.tolist():
+        tokens = slice(bounds[row] - 1, bounds[row + 1])
+        own = slice(position_edges[row], position_edges[row + 1])
+        story = Story(
+            raw[text_edges[row] : text_edges[row + 1]],
+            words.take(scan.ids[tokens]).tolist(),
+            starts[tokens],
+            landmarks[landmark_edges[row] : landmark_edges[row + 1]],
+            notes[own],
         )
-        story = Story(raw, own_words, starts[first:stop], landmarks, own_notes)
-        done += len(positions)
-        edits.append(rules.decide(story, positions))
-    counts = np.fromiter(map(len, edits), np.int64)
-    return np.repeat(rows, counts), list(chain.from_iterable(edits))
+        decided = rules.decide(story, positions[own])
+        counts.append(len(decided))
+        edits += chain.from_iterable(decided)
+    return np.repeat(rows, np.array(counts, np.int64)), edits
 
 
-def _by_story(scan: Scan, positions: Array, rows: Array) -> list[memoryview]:
-    """For each of these rows, its positions, counted from the empty token before it."""
-    local = (positions - scan.bounds[scan.rows_of(positions)] + 1).data
-    edges = np.searchsorted(positions, scan.bounds)
-    return [local[a:b] for a, b in zip(edges[rows].tolist(), edges[rows + 1].tolist(), strict=True)]
+def _by_story(scan: Scan, positions: Array) -> tuple[list[int], list[int]]:
+    """The positions, counted from the empty token before their story, and each row's first."""
+    local = positions - scan.bounds[scan.rows_of(positions)] + 1
+    return local.tolist(), np.searchsorted(positions, scan.bounds).tolist()

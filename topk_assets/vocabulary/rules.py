@@ -3,7 +3,7 @@
 It judges each distinct token once, in Python. The `WordTable` looks the judgement up ever after.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from operator import attrgetter
@@ -110,7 +110,7 @@ class Rules(Generic[AnyWord]):
         """A pass over the whole batch, which may have more words asked about, and note why."""
         return found
 
-    def decide(self, story: Story[AnyWord], asked: Sequence[int], /) -> list[SpanEdit]:
+    def decide(self, story: Story[AnyWord], asked: Sequence[int], /) -> Collection[SpanEdit]:
         """The edits for the words at these positions, whose fate is ASK."""
         raise NotImplementedError
 

@@ -13,7 +13,7 @@ from operator import attrgetter
 
 from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import split_clitic
-from topk_assets.vocabulary.careful.words import CarefulWord, EditedStory
+from topk_assets.vocabulary.careful.words import COLOR_WORDS, CarefulWord, EditedStory
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.rules import Fate
 
@@ -258,7 +258,7 @@ def _adjectives_contrast(
         if left <= rival and not (written <= rival or rival <= written):
             return True
     colors = (written - left) & english.COLORS
-    if colors and not story.words_used().isdisjoint(("color", "colors", "colour", "colours")):
+    if colors and not story.landmark_words().isdisjoint(COLOR_WORDS):
         return True  # "sorted them by color"
     return bool(colors) and any(
         rival & english.COLORS - colors for rival in _phrases_of(story, "one")
@@ -279,7 +279,8 @@ def _phrases_of(story: EditedStory, noun: str) -> set[frozenset[str]]:
     if story.described is None:
         story.described = defaultdict(list)
         for at in story.landmarks:
-            story.described[words[at + 1].low].append(at)
+            if words[at].is_adjective:
+                story.described[words[at + 1].low].append(at)
     if noun not in story.phrases:
         story.phrases[noun] = {_list_ending_at(story, at) for at in story.described[noun]}
     return story.phrases[noun]

@@ -1,7 +1,7 @@
 """The careful rules in the order in which they apply. In doubt, a word becomes a placeholder."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 import numpy as np
@@ -102,6 +102,8 @@ class CarefulRules(Rules[CarefulWord]):
         word = judge(token, self.lexicon, self.spec)
         if self._options:
             self._options.describe(word)
+        if self._names and self._names.looks_for(word):
+            word.is_landmark = True
         if may_follow_deleted_adjective(word):
             word.traits |= _MAY_FOLLOW_DELETED
         if word.change or word.text in english.QUOTES:
@@ -121,7 +123,7 @@ class CarefulRules(Rules[CarefulWord]):
             return found
         return self._options.offers.add_to(found, table, all_or_none=not self._in_sentences)
 
-    def decide(self, scanned: Story[CarefulWord], asked: Sequence[int]) -> list[SpanEdit]:
+    def decide(self, scanned: Story[CarefulWord], asked: Sequence[int]) -> Collection[SpanEdit]:
         story = EditedStory(scanned, self._has_articles, self._has_some, self._in_sentences)
         words, settled = story.words, story.settled
         capitalized, titles, modifiers = [], [], []
@@ -157,7 +159,7 @@ class CarefulRules(Rules[CarefulWord]):
         if substitutes:
             apply_substitutes(story, substitutes)
 
-        for before, after in story.cuts:
+        for after, before in story.cuts.items():
             mend_article_before_cut(story, before, after)
         for at in asked:
             if at not in settled:
@@ -168,16 +170,20 @@ class CarefulRules(Rules[CarefulWord]):
                     story.replace(at, at, word.change)
                 elif word.kind == "article":
                     mend_article_before_placeholder(story, at)
-        for before, after in story.cuts:
+        for after, before in story.cuts.items():
             mend_capital(story, before, after)
-        return list(story.edits.values())
+        return story.edits.values()
 
 
 def _delete_everywhere_or_nowhere(story: EditedStory, modifiers: Sequence[int]) -> None:
     """A word that must be hidden in one place is hidden in all, so that a story reads as one."""
     words, settled = story.words, story.settled
     places = [at for at in modifiers if at not in settled and at not in story.spared]
-    if story.in_sentences or len({words[at].low for at in places}) == len(places):
+    if (
+        len(places) < 2
+        or story.in_sentences
+        or len({words[at].low for at in places}) == len(places)
+    ):
         return _delete(story, places)
     edits_before, settled_before = dict(story.edits), dict(settled)
     while True:
@@ -187,7 +193,7 @@ def _delete_everywhere_or_nowhere(story: EditedStory, modifiers: Sequence[int]) 
             return None
         story.spared.update(at for at in places if words[at].low in left)
         places = [at for at in places if at not in story.spared]
-        story.edits, story.cuts = dict(edits_before), []
+        story.edits, story.cuts = dict(edits_before), {}
         settled.clear()
         settled.update(settled_before)
 

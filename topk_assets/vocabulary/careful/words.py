@@ -26,6 +26,7 @@ from topk_assets.vocabulary.edits import PLACEHOLDERS, Change, Outcome, SpanEdit
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import Fate, Story, Word
 
+COLOR_WORDS = ("color", "colors", "colour", "colours")
 PLAIN_QUOTES = {"`": "'", "´": "'", "«": '"', "»": '"'}
 _AND = Change(Outcome.RESPELLED, "spell_out", "and")
 _STRAIGHTEN = str.maketrans(PLAIN_QUOTES)
@@ -59,10 +60,11 @@ class Option:
     changes: dict[str, Change]  # for those of the tags whose result is in the lexicon
     forms: frozenset[str]  # of the candidate's head word
     is_mass: bool
+    is_phrase: bool
 
     @property
     def is_set_phrase(self) -> bool:
-        return self.pos == "other" and bool(self.modifier or self.rest)
+        return self.pos == "other" and self.is_phrase
 
     def span(self, at: int) -> range:
         """The positions that it replaces, if the unknown word is at this one."""
@@ -87,6 +89,7 @@ class CarefulWord(Word):
     kind: Kind | None = None
     as_name: Change | None = None  # if it could be a name
     is_word: bool = False
+    is_stop: bool = False  # a mark that may end a sentence
     is_adjective: bool = False  # one that can stand in a list before a noun
     is_adverb: bool = False  # likewise, in a list of adverbs
     is_noun: bool = False
@@ -113,6 +116,7 @@ class CarefulWord(Word):
 
 def judge(token: str, lexicon: Lexicon, spec: VocabularySpec) -> CarefulWord:
     word = CarefulWord(token, low=token.lower(), size=len(token.encode()))
+    word.is_stop = token in english.SENTENCE_ENDS
     plain = token.translate(_STRAIGHTEN)
     if plain != token:
         word.fate, word.change = Fate.REPLACE, Change(Outcome.MENDED, "straighten_quote", plain)
@@ -141,7 +145,7 @@ def _describe(word: CarefulWord) -> None:
     is_open_class = low not in english.FUNCTION_WORDS
     word.is_word = True
     word.is_adjective = americanize(low) in english.DESCRIPTIVE or low in english.OTHER_ADJECTIVES
-    word.is_landmark = word.is_adjective
+    word.is_landmark = word.is_adjective or low in COLOR_WORDS
     word.is_adverb = low in english.MANNER_ADVERBS or low in english.SENTENCE_ADVERBS
     word.is_noun = "NOUN" in parts and is_open_class and low not in english.MOSTLY_VERBS
     word.is_verb = "VERB" in parts and (is_open_class or low in english.AUXILIARIES)
@@ -202,7 +206,6 @@ def _words_heard_of(*own: frozenset[str]) -> frozenset[str]:
 
 # How far a rule looks along a sentence, in tokens. It keeps time linear in a document's length.
 REACH = 60
-_CLAUSE_STARTS = english.SENTENCE_ENDS | {"but"}
 _UNCHANGED = Change(Outcome.MENDED, "")
 
 
@@ -218,21 +221,28 @@ class EditedStory:
         self.in_sentences = in_sentences  # each is kept alone, so none need agree with another
         self.spared: set[int] = set()  # positions that no rule may delete
         self.brought: set[str] = set()  # the forms of the substitutes so far
+        self._landmark_words: set[str] | None = None
         self._places: dict[CarefulWord, list[int]] = {}
         # For contrasts: where an adjective precedes each word, and the lists ending there.
         self.described: dict[str, list[int]] | None = None
         self.phrases: dict[str, set[frozenset[str]]] = {}
         self.edits: dict[int, SpanEdit] = {}  # by first token, so a token is never edited twice
         self.settled: dict[int, Change] = {}  # by position: the change that covers it
-        self.cuts: list[tuple[int, int]] = []  # the positions before and after each deletion
+        self.cuts: dict[int, int] = {}  # by the position after each deletion, the one before it
 
     def places_of(self, word: CarefulWord) -> list[int]:
         if word not in self._places:
-            self._places[word] = [at for at, each in enumerate(self.words) if each is word]
+            places = [self.words.index(word)]
+            for _ in range(self.words.count(word) - 1):
+                places.append(self.words.index(word, places[-1] + 1))
+            self._places[word] = places
         return self._places[word]
 
-    def words_used(self) -> set[str]:
-        return {word.low for word in self.words[1:-1]}
+    def landmark_words(self) -> set[str]:
+        """The story's words, of those that some rule looks for everywhere in it."""
+        if self._landmark_words is None:
+            self._landmark_words = {self.words[at].low for at in self.landmarks}
+        return self._landmark_words
 
     def end(self, at: int) -> int:
         return self.starts[at] + self.words[at].size
@@ -241,9 +251,12 @@ class EditedStory:
         return self.end(at) == self.starts[at + 1]
 
     def replace(self, first: int, last: int, change: Change) -> None:
-        self.edits[first] = self.starts[first], self.end(last), change
-        for at in range(first, last + 1):
-            self.settled[at] = change
+        starts = self.starts
+        self.edits[first] = starts[first], starts[last] + self.words[last].size, change
+        self.settled[first] = change
+        while first < last:  # seldom, and a `range` would double the cost of the call
+            first += 1
+            self.settled[first] = change
 
     def leave(self, first: int, last: int) -> None:
         for at in range(first, last + 1):
@@ -258,7 +271,7 @@ class EditedStory:
             self.edits[first] = self.end(before), self.end(last), change
         for at in range(first, after):
             self.settled[at] = change
-        self.cuts.append((before, after))
+        self.cuts[after] = before
 
     def is_deleted(self, at: int) -> bool:
         return at in self.settled and self.settled[at].outcome is Outcome.DELETED
@@ -271,9 +284,8 @@ class EditedStory:
         return change is not None and change.outcome in PLACEHOLDERS
 
     def ends_sentence(self, at: int) -> bool:
-        text = self.words[at].text
-        is_title_dot = text == "." and self.words[at - 1].low in english.TITLES
-        return text in english.SENTENCE_ENDS and not is_title_dot
+        word = self.words[at]
+        return word.is_stop and not (word.text == "." and self.words[at - 1].low in english.TITLES)
 
     def opens_sentence(self, at: int) -> bool:
         """Whether this is the first word of a sentence or a quotation."""
@@ -294,13 +306,21 @@ class EditedStory:
             word = words[before]
             if word.is_limiter:
                 return None
-            if word.low in _CLAUSE_STARTS and (word.is_word or self.ends_sentence(before)):
+            if word.low == "but" or (word.is_stop and self.ends_sentence(before)):
                 return words[before + 1 : at]
         return None
+
+    def sentence_around(self, at: int) -> list[CarefulWord]:
+        """Without the word itself."""
+        words = self.words
+        for before in range(at - 1, at - REACH - 2, -1):
+            if words[before].is_stop and self.ends_sentence(before):
+                break
+        return [*words[before + 1 : at], *self.sentence_after(at)]
 
     def sentence_after(self, at: int) -> Sequence[CarefulWord]:
         words = self.words
         for after in range(at + 1, at + REACH):
-            if words[after].text in english.SENTENCE_ENDS:
+            if words[after].is_stop:
                 break
         return words[at + 1 : after]

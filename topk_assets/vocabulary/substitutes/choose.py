@@ -5,12 +5,12 @@ of the lexicon's names, which the story lacks and which takes its pronoun.
 """
 
 import zlib
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
 from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.replace import mend_capital, set_article
 from topk_assets.vocabulary.careful.spelling import article_for, match_case, split_clitic
-from topk_assets.vocabulary.careful.words import REACH, EditedStory, Offer, Option
+from topk_assets.vocabulary.careful.words import REACH, CarefulWord, EditedStory, Offer, Option
 from topk_assets.vocabulary.dictionary import word_set
 from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
@@ -48,22 +48,22 @@ def choose_substitutes(story: EditedStory, offers: Offered, capitalized: Sequenc
         for at, made in _for_lemma(story, places, offers, chosen).items():
             chosen[at] = made
             story.brought |= made[0].forms
-            story.spared.update(made[0].span(at))
+            story.spared.update(made[0].span(at) if made[0].is_phrase else (at,))
     return chosen
 
 
 def apply_substitutes(story: EditedStory, chosen: Chosen) -> None:
     """After the deletions, since an article goes with the word that then follows it."""
-    words, cut_from = story.words, {after: before for before, after in story.cuts}
+    words = story.words
     for at, (option, change) in chosen.items():
-        span = option.span(at)
-        first = span[0]
+        first, last = at - len(option.modifier), at + len(option.rest)
         if option.modifier:
             change = change._replace(text=match_case(words[first].text, change.text.lower()))
-        story.replace(first, first, change)
-        if first in cut_from:  # now, since a capital that is mended later ends at the first word
-            mend_capital(story, cut_from[first], first)
-        story.replace(first, span[-1], story.settled[first])
+        if first in story.cuts:  # now, since a capital that is mended later ends at the first word
+            story.replace(first, first, change)
+            mend_capital(story, story.cuts[first], first)
+            change = story.settled[first]
+        story.replace(first, last, change)
         if option.is_mass and words[opener_of(story, first)].low in english.ARTICLES:
             set_article(story, opener_of(story, first), "some")
         elif words[first - 1].low in english.ARTICLES:
@@ -114,7 +114,7 @@ def _fit(story: EditedStory, at: int, offer: Offer, chosen: Chosen) -> Change | 
     words, brought = story.words, story.brought
     if not brought.isdisjoint(unless) or (needs and brought.isdisjoint(needs)):
         return None
-    if option.modifier or option.rest:
+    if option.is_phrase:
         span = option.span(at)
         if not (story.spared.isdisjoint(span) and story.settled.keys().isdisjoint(span)):
             return None
@@ -130,7 +130,8 @@ def _fit(story: EditedStory, at: int, offer: Offer, chosen: Chosen) -> Change | 
     elif option.pos == "verb":
         tag = verb_tag(story, at, option)
     else:
-        tag = min(option.tags) if option.is_trusted or _modifier_fits(story, at, option) else None
+        fits = option.is_trusted or _modifier_fits(story, at, option, is_repeated)
+        tag = min(option.tags) if fits else None
     return option.changes.get(tag) if tag else None
 
 
@@ -149,9 +150,10 @@ def _would_merge(story: EditedStory, at: int, option: Option, chosen: Chosen) ->
 
     for step in (-1, 1):
         for other in range(at + step, at + step * (_NEARBY + 1), step):
-            if "END" in words[other].marks:
+            word = words[other]
+            if "END" in word.marks:
                 break
-            if is_rival(other):
+            if (word.low in option.forms or other in chosen) and is_rival(other):
                 return True
     noun = words[at + 1]
     if option.pos == "adjective" and (noun.is_noun or noun.low == "one"):
@@ -159,9 +161,9 @@ def _would_merge(story: EditedStory, at: int, option: Option, chosen: Chosen) ->
     return False
 
 
-def _modifier_fits(story: EditedStory, at: int, option: Option) -> bool:
-    previous, word = story.words[at - 1 : at + 1]
-    if option.is_broader and not _may_say_less(story, at, option):
+def _modifier_fits(story: EditedStory, at: int, option: Option, is_repeated: bool) -> bool:
+    previous, word = story.words[at - 1], story.words[at]
+    if option.is_broader and not _may_say_less(story, at, option, is_repeated):
         return False
     if previous.low in ("more", "most", "less") and option.pos == "adjective":
         return False  # "more big"
@@ -172,14 +174,15 @@ def _modifier_fits(story: EditedStory, at: int, option: Option) -> bool:
     return option.pos != "adjective" or _is_adjective(story, at, option)
 
 
-def _may_say_less(story: EditedStory, at: int, option: Option) -> bool:
+def _may_say_less(story: EditedStory, at: int, option: Option, is_repeated: bool) -> bool:
     """Not under negation, in a comparison, or where it says nothing: "sad because he was sad"."""
-    span = option.span(at)
-    before, following = story.unlimited_before(span.start), story.words[span.stop]
+    before = story.unlimited_before(at - len(option.modifier))
+    following = story.words[at + len(option.rest) + 1]
     if before is None or option.tags & _COMPARED or following.low in ("enough", "as"):
         return False
-    sentence = (*before, *story.sentence_after(at))
-    return option.is_set_phrase or all(word.low not in option.forms for word in sentence)
+    if option.is_set_phrase or not is_repeated:
+        return True
+    return all(word.low not in option.forms for word in (*before, *story.sentence_after(at)))
 
 
 def _takes_degree(story: EditedStory, at: int, option: Option) -> bool:
@@ -232,6 +235,8 @@ class Names:
     def __init__(self, tables: Tables, lexicon: Lexicon) -> None:
         self._pronouns = dict(tables.pronouns)
         self._known = frozenset(lexicon.names)
+        self._beginnings = {name[:3] for name in lexicon.names}
+        self._lowered = {name.lower() for name in lexicon.names}
         self._taking = {
             pronoun: sorted(name for name in lexicon.names if self._pronouns.get(name) == pronoun)
             for pronoun in ("he", "she")
@@ -244,6 +249,10 @@ class Names:
 
     def __bool__(self) -> bool:
         return bool(self._pronouns or self._mapped)
+
+    def looks_for(self, word: CarefulWord) -> bool:
+        """Whether it could be taken for one of the lexicon's names."""
+        return word.text[:3] in self._beginnings or word.low.removesuffix("'s") in self._lowered
 
     def known_in(self, story: EditedStory, capitalized: Sequence[int]) -> set[str]:
         """Those that are names wherever they stand, even if they only open sentences."""
@@ -258,7 +267,7 @@ class Names:
                 by_name.setdefault(split_clitic(words[at].text)[0], []).append(at)
         if not by_name:
             return
-        used = story.words_used()
+        used = set(story.landmark_words())
         for name, places in by_name.items():
             if any(at not in story.edits for at in places):
                 continue  # its placeholder holds a title too
@@ -270,16 +279,17 @@ class Names:
                     text = new + split_clitic(words[at].text)[1]
                     story.replace(at, at, Change(Outcome.SUBSTITUTED, NAME_RULE, text))
 
-    def _offered(self, story: EditedStory, name: str, places: Sequence[int]) -> list[str]:
+    def _offered(self, story: EditedStory, name: str, places: Sequence[int]) -> Iterable[str]:
         """Each name starts at its own place in the list, so that no one name takes over."""
         if not (self._pronouns and all(_stands_alone(story, at) for at in places)):
             return []
         pronoun = _pronoun_of(story, places, self._pronouns.get(name), self._known)
         names = self._taking.get(pronoun or "", [])
         start = zlib.crc32(name.encode()) % max(len(names), 1)
-        written = (story.settled.get(at, word).text for at, word in enumerate(story.words))
-        taken = {text[:3] for text in written}  # Ben beside Benny would read as one person
-        return [each for each in names[start:] + names[:start] if each[:3] not in taken]
+        # Ben beside Benny would read as one person.
+        taken = {story.words[at].text[:3] for at in story.landmarks if at not in story.settled}
+        taken.update(change.text[:3] for change in story.settled.values())
+        return (each for each in names[start:] + names[:start] if each[:3] not in taken)
 
 
 def _stands_alone(story: EditedStory, at: int) -> bool:
@@ -332,7 +342,7 @@ def _next_pronoun(story: EditedStory, at: int, known: Set[str]) -> str | None:
 
 def _only_pronoun(story: EditedStory) -> str | None:
     """A story that never says "she" cannot contradict a name that takes "he"."""
-    used = story.words_used()
+    used = {word.low for word in story.words}
     if used.isdisjoint(_SHE):
         return "he"
     return "she" if used.isdisjoint(_HE) else None

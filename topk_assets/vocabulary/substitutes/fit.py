@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from topk_assets.vocabulary.careful import english
-from topk_assets.vocabulary.careful.words import REACH, CarefulWord, EditedStory, Option
+from topk_assets.vocabulary.careful.words import CarefulWord, EditedStory, Option
 from topk_assets.vocabulary.dictionary import word_set
 
 _COUNTERS = word_set(
@@ -17,6 +17,7 @@ _SIZES = word_set(
     "baby big enormous giant huge large little long round short small tall tiny whole"
 )
 _TURNS = word_set("change changed changes transform transformed turn turned turning turns")
+_BEFORE_KIND = word_set("became become not wasn't")
 _PLAIN_MODIFIERS = word_set("baby favorite friend little mama mommy other own pet same")
 # A noun with no determiner after one of these is about the whole class.
 _ATTITUDES = english.WARNINGS | word_set(
@@ -45,7 +46,9 @@ def noun_tag(story: EditedStory, at: int, option: Option) -> str | None:
     opener = words[opener_at]
     if tag == "NNS" and word.is_verb and opener.low in ("that", "this"):
         return None  # "that sounds fun"
-    if tag in option.changes and _breaks_possessive(word, words[at + 1], option.changes[tag].text):
+    if tag not in option.changes or _breaks_possessive(
+        word, words[at + 1], option.changes[tag].text
+    ):
         return None
     if option.is_trusted:
         return None if word.is_verb and _is_before_verb(opener) and opener_at == at - 1 else tag
@@ -53,7 +56,8 @@ def noun_tag(story: EditedStory, at: int, option: Option) -> str | None:
     if (_modifies(word, words[at + 1], tag) and not does_it) or _is_modifier(opener):
         return None  # "carrot cake", "a toy owl"
     predicate = story.sentence_after(at)[1:3] if "BE" in words[at + 1].marks else ()
-    if _clashes([*words[opener_at + 1 : first], *predicate], option.candidate.split()):
+    adjectives = [*words[opener_at + 1 : first], *predicate]
+    if adjectives and _clashes(adjectives, option.candidate.split()):
         return None
     if option.is_broader and _is_about_kinds(story, at):
         return None
@@ -124,14 +128,11 @@ def _is_size(word: CarefulWord) -> bool:
 
 def _is_about_kinds(story: EditedStory, at: int) -> bool:
     """ "The rose turned into a tulip", "it was not a stick, but a snake"."""
-    start = at
-    while start > at - REACH and not story.ends_sentence(start - 1):
-        start -= 1
-    sentence = [word.low for word in (*story.words[start:at], *story.sentence_after(at))]
+    sentence = [word.low for word in story.sentence_around(at)]
     if "into" in sentence and not _TURNS.isdisjoint(sentence):
         return True
-    return any(
-        word in ("became", "become", "not", "wasn't") and following in english.ARTICLES
+    return not _BEFORE_KIND.isdisjoint(sentence) and any(
+        word in _BEFORE_KIND and following in english.ARTICLES
         for word, following in pairwise(sentence)
     )
 

@@ -150,6 +150,7 @@ class Options:
                 changes,
                 _forms(head),
                 is_mass,
+                len(source) > 1,
             )
 
 
