@@ -71,13 +71,14 @@ class Option:
         return range(at - len(self.modifier), at + len(self.rest) + 1)
 
 
-class Offer(NamedTuple):
+@dataclass(slots=True, frozen=True)
+class Offer:
     """An option whose phrase and frames hold at one place, as far as the story's own words tell."""
 
     option: Option
     is_repeated: bool  # the story has one of its forms
-    unless: frozenset[str]  # it is off if an earlier substitute has brought one of these
-    needs: frozenset[str]  # if there are any, an earlier substitute must have brought one
+    unless: frozenset[str] | None  # it is off if an earlier substitute has brought one of these
+    needs: frozenset[str] | None  # an earlier substitute must have brought one of these
 
 
 @dataclass(slots=True, eq=False)
@@ -100,11 +101,11 @@ class CarefulWord(Word):
     is_plain_verb: bool = False  # as in an order, or after "to"
     is_inflected_verb: bool = False
     # These are filled in only if there are substitutes.
-    marks: frozenset[str] = frozenset()  # what frames can ask for
+    marks: frozenset[str] = frozenset()  # the classes that frames can ask for
     options: tuple[Option, ...] = ()
     has_substitutes: bool = False  # some form of its lemma has options
     nouns: tuple[str, ...] = ()  # the candidates of its options as a noun
-    first_halves: frozenset[str] = frozenset()  # words that make one noun with it
+    first_halves: tuple[str, ...] = ()  # words that make one noun with it
     # The same as numbers, for `Offers`.
     code: int = 0
     classes: int = 0

@@ -110,15 +110,16 @@ def _where_possible(
 
 
 def _fit(story: EditedStory, at: int, offer: Offer, chosen: Chosen) -> Change | None:
-    option, is_repeated, unless, needs = offer
-    words, brought = story.words, story.brought
-    if not brought.isdisjoint(unless) or (needs and brought.isdisjoint(needs)):
+    option, words, brought = offer.option, story.words, story.brought
+    if offer.unless and not brought.isdisjoint(offer.unless):
+        return None
+    if offer.needs and brought.isdisjoint(offer.needs):
         return None
     if option.is_phrase:
         span = option.span(at)
         if not (story.spared.isdisjoint(span) and story.settled.keys().isdisjoint(span)):
             return None
-    is_repeated = is_repeated or not brought.isdisjoint(option.forms)
+    is_repeated = offer.is_repeated or not brought.isdisjoint(option.forms)
     if is_repeated and _would_merge(story, at, option, chosen):
         return None
     if not story.has_articles and words[option.span(at)[0] - 1].low in english.ARTICLES:

@@ -46,7 +46,7 @@ class Offers:
         """Fill in the word's `COLUMNS`."""
         word.may_be_name = word.as_name is not None
         word.code = self._codes.get(word.low, 0)
-        word.classes = sum(_BIT_OF_CLASS[name] for name in word.marks & CLASSES)
+        word.classes = sum(_BIT_OF_CLASS[name] for name in word.marks)
         if word.change and word.has_substitutes:
             word.lemma = self._lemmas.setdefault(word.change.key, len(self._lemmas) + 1)
         if word.options:
@@ -116,7 +116,7 @@ class Offers:
         waiting = [frame for n, frame in enumerate(option.frames, 1) if bits >> n & 1]
         unless = frozenset(word for each in waiting if each.forbids for word in each.in_story)
         needs = frozenset(word for each in waiting if not each.forbids for word in each.in_story)
-        return Offer(option, bool(bits & 1), unless, needs)
+        return Offer(option, bool(bits & 1), unless or None, needs or None)
 
 
 @compiled

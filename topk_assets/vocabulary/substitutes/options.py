@@ -21,7 +21,7 @@ from topk_assets.vocabulary.edits import Change, Outcome
 from topk_assets.vocabulary.lexicon import Lexicon
 from topk_assets.vocabulary.rules import NO_TOKEN, Fate
 from topk_assets.vocabulary.substitutes.offers import Offers
-from topk_assets.vocabulary.substitutes.table import Entry, marks_of, parse_frames
+from topk_assets.vocabulary.substitutes.table import Entry, marks_of, parse_frames, shared
 
 # These take no "a" and no plural.
 MASS_NOUNS = word_set(
@@ -78,7 +78,7 @@ class Options:
                 word.has_substitutes = True
             nouns = [option for option in word.options if option.pos == "noun"]
             word.nouns = tuple(dict.fromkeys(option.candidate for option in nouns))
-            word.first_halves = frozenset(o.modifier[0] for o in nouns if len(o.modifier) == 1)
+            word.first_halves = tuple(o.modifier[0] for o in nouns if len(o.modifier) == 1)
         if word.has_substitutes or (change and word.low in self._in_phrases):
             # With no offer, only a function word can still be changed, by an edit beside it.
             if word.fate is not Fate.ASK and word.low not in english.FUNCTION_WORDS:
@@ -146,7 +146,7 @@ class Options:
                 tuple(sorted(frames, key=lambda frame: not frame.in_story)),
                 source[:key],
                 source[key + 1 :],
-                frozenset(tags),
+                shared(frozenset(tags)),
                 changes,
                 _forms(head),
                 is_mass,

@@ -194,7 +194,7 @@ def _parse_frame(frame: str) -> Frame:
 
 
 def marks_of(word: CarefulWord) -> frozenset[str]:
-    """The word, and each class that it is in. A story's edge is not ANY, so no frame passes it."""
+    """Each class that the word is in. A story's edge is not ANY, so no frame passes it."""
     stem, clitic = split_clitic(word.low)
     is_open = word.is_word and stem not in english.FUNCTION_WORDS
     is_name = is_open and word.text[0].isupper()
@@ -211,4 +211,10 @@ def marks_of(word: CarefulWord) -> frozenset[str]:
         "ANY": bool(word.text),
     }
     listed = (name for name, members in _LISTED.items() if word.low in members)
-    return frozenset({word.low, *listed, *(name for name, is_in in described.items() if is_in)})
+    return shared(frozenset({*listed, *(name for name, is_in in described.items() if is_in)}))
+
+
+@cache
+def shared(names: frozenset[str]) -> frozenset[str]:
+    """One object for equal sets, so that the few there are stay in the processor's cache."""
+    return names
