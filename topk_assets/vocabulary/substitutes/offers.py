@@ -91,12 +91,11 @@ class Offers:
     ) -> Candidates:
         """The rules are asked about each lemma that can have a substitute, and about phrases."""
         scan = found.scan
-        tables = (self._options, 5), (self._frames, 4), (self._tests, 2), (self._sets, 3)
         offers, is_covered = _match(
             scan.ids, scan.bounds, found.positions, found.rows, len(self._codes) + 1,
-            *(table[name] for name in ("code", "classes", "first_option", "n_options")),
-            *(np.frombuffer(rows, np.int64).reshape(-1, width) for rows, width in tables),
-            np.frombuffer(self._words, np.int64),
+            table["code"], table["classes"], table["first_option"], table["n_options"],
+            _rows(self._options, 5), _rows(self._frames, 4), _rows(self._tests, 2),
+            _rows(self._sets, 3), np.frombuffer(self._words, np.int64),
         )  # fmt: skip
         ids, is_covered = scan.ids[found.positions], is_covered[found.positions]
         counts = np.bincount(offers[:, 0], minlength=len(ids))
@@ -117,6 +116,10 @@ class Offers:
         unless = frozenset(word for each in waiting if each.forbids for word in each.in_story)
         needs = frozenset(word for each in waiting if not each.forbids for word in each.in_story)
         return Offer(option, bool(bits & 1), unless or None, needs or None)
+
+
+def _rows(numbers: "array[int]", width: int) -> Array:
+    return np.frombuffer(numbers, np.int64).reshape(-1, width)
 
 
 @compiled
