@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from topk_assets.engine.errors import TopkError
@@ -30,6 +31,7 @@ from topk_assets.vocabulary.substitutes.choose import NAME_RULE
 from topk_assets.vocabulary.substitutes.table import Tables, tables_for
 
 _DEFAULT_MAX_UNK = VocabularySpec().max_unk
+_KINDS = {outcome: outcome.name for outcome in PLACEHOLDERS}
 _ENDING = "|".join(INFLECTIONS)
 _PLACEHOLDER = re.compile(
     placeholder_pattern("[0-9]{1,9}") + rf"(?:(?:{_ENDING})?{CLITIC}?(?!\w))?"
@@ -144,8 +146,8 @@ def check(
     >>> check("He <UNK_1> fell.", lexicon)
     [Stray(kind='word', text='fell')]
     """
-    find_strays = _rewriter(lexicon, exact_forms, rules=rules, symbols=symbols).rules.find_strays
-    return [stray for chunk in text.replace(END, " ").split() for stray in find_strays(chunk)]
+    strays_in = _rewriter(lexicon, exact_forms, rules=rules, symbols=symbols).strays_in
+    return list(chain.from_iterable(map(strays_in, text.replace(END, " ").split())))
 
 
 def _rewriter(lexicon: Lexicon | str | Path, exact_forms: bool, **options: object) -> Rewriter:
@@ -153,12 +155,17 @@ def _rewriter(lexicon: Lexicon | str | Path, exact_forms: bool, **options: objec
         lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon, exact_forms=exact_forms)
     )
     spec = VocabularySpec.from_settings(options, origin="The options")
-    return _cached_rewriter(words.forms, words.names, words.symbols, spec, tables_for(spec))
+    tables = tables_for(spec) if spec.own_tables else None  # only the user's files can change
+    return _cached_rewriter(words.forms, words.names, words.symbols, spec, tables)
 
 
 @lru_cache(maxsize=4)
 def _cached_rewriter(
-    forms: frozenset[str], names: frozenset[str], symbols: str, spec: VocabularySpec, tables: Tables
+    forms: frozenset[str],
+    names: frozenset[str],
+    symbols: str,
+    spec: VocabularySpec,
+    tables: Tables | None,
 ) -> Rewriter:
     return Rewriter(
         Lexicon(name="", lemmas=(), forms=forms, names=names, symbols=symbols), spec, tables
@@ -175,8 +182,8 @@ def _edits_of(result: RewrittenBatch, row: int, taken: Counter[str]) -> list[Edi
         *(each[planned.rows == row].tolist() for each in columns), strict=True
     ):
         change = planned.change(change_id)
-        kind = change.outcome.name
-        placeholder = f"<{kind}_{taken[kind] + number}>" if change.outcome in PLACEHOLDERS else ""
+        kind = _KINDS.get(change.outcome)
+        placeholder = f"<{kind}_{taken.get(kind, 0) + number}>" if kind else ""
         characters += len(raw[done:start].decode())
         old = raw[max(start, done) : end].decode()
         edits.append(

@@ -7,6 +7,7 @@ import json
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -64,13 +65,8 @@ class Lexicon(pydantic.BaseModel, frozen=True):
         try:
             content = local_path(path).read_bytes()
             if not str(path).lower().endswith(".json") and b"{" not in content[:16]:
-                listed = read_word_list(str(path), lexicon_column)
-                if not listed.is_plain:
-                    log.warning("The word list: %s.", "; ".join(listed.account()))
-                words = *listed.words, *include
-                allowed = forms_by_lemma(words, exact=exact_forms, exclude=exclude)
-                lemmas, forms = tuple(allowed), frozenset[str]().union(*allowed.values())
-                return cls(name=Path(path).stem, lemmas=lemmas, forms=forms, names=frozenset())
+                options = lexicon_column, exact_forms, tuple(include), tuple(exclude)
+                return _of_word_list(str(path), content, *options)
             if lexicon_column or exact_forms or include or exclude:
                 raise TopkError(f"{path} is used as it is. Remove the options of a word list.")
             return cls.model_validate(json.loads(content))
@@ -83,8 +79,27 @@ class Lexicon(pydantic.BaseModel, frozen=True):
             problem = f"it is not JSON ({error})"
         raise TopkError(
             f"Cannot use the lexicon {path}: {problem}.\n"
-            "Give a word list, or the lexicon.json of a build, with name, lemmas, forms and names."
+            "Give the lexicon.json of a build, with name, lemmas, forms and names, or a word list "
+            "whose name does not end in .json."
         )
+
+
+@lru_cache(maxsize=4)
+def _of_word_list(
+    path: str,
+    _content: bytes,
+    column: str | None,
+    exact: bool,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+) -> Lexicon:
+    """Remembered by its content, since `rewrite` and `check` may be given the path in a loop."""
+    listed = read_word_list(path, column)
+    if not listed.is_plain:
+        log.warning("The word list: %s.", "; ".join(listed.account()))
+    allowed = forms_by_lemma((*listed.words, *include), exact=exact, exclude=exclude)
+    lemmas, forms = tuple(allowed), frozenset[str]().union(*allowed.values())
+    return Lexicon(name=Path(path).stem, lemmas=lemmas, forms=forms, names=frozenset())
 
 
 def lexicon_in(folder: Path) -> Lexicon | None:

@@ -8,6 +8,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topk_assets.engine.scan import LETTER, SKIP, Scan, classify
+from topk_assets.engine.scan import CROWDED, LETTER, SKIP, Scan, classify
 from topk_assets.engine.texts import WHITESPACE, Array, Texts, buffers, count_words, matches
 from topk_assets.recipe import VocabularySpec
 from topk_assets.vocabulary.careful.rewrite import CarefulRules
@@ -99,6 +100,7 @@ class Rewriter:
             self.rules.columns,
         )
         self._chunks = WordTable(classify(LETTER, (SKIP, WHITESPACE)), self._judge_chunk)
+        self.strays_in = lru_cache(CROWDED)(self.rules.find_strays)  # for one text at a time
 
     def keep(self, originals: Texts) -> Kept:
         result = self.rewrite(originals)

@@ -172,3 +172,20 @@ def test_a_table_may_have_remarks_split_accents_and_a_line_break_in_a_cell(tmp_p
     rows = 'word,pos,broader,Remarks\ncafe\u0301,noun,place,mine\n"sea\notter",noun,animal,\n'
     (table := tmp_path / "t.csv").write_text(rows, "utf-8")
     assert [entry.word for entry in read_table(str(table))] == ["caf\xe9", "sea otter"]
+
+
+def test_each_of_many_frames_can_wait_for_an_earlier_substitute(tmp_path):
+    def table(count):
+        others = [f"~z{'z' * n}" for n in range(count - 1)]
+        frames = " | ".join([*(["_ up"] * 10), *others, "~bird"])
+        path = tmp_path / f"{count}.csv"
+        path.write_text(f"word,pos,synonyms,frames\nowl,noun,bird,\nworm,noun,food,{frames}\n")
+        return path
+
+    lexicon = lexicon_of("the bird ate food cat")
+    assert rewrite("The owl ate the worm.", lexicon, substitute=table(60)).text == (
+        "The bird ate the food."
+    )
+    assert rewrite("The cat ate the worm.", lexicon, substitute=table(60)).n_unk == 1
+    with pytest.raises(TopkError, match=r"61\.csv, line 3: more than 60 of its frames"):
+        rewrite("The owl.", lexicon, substitute=table(61))
