@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +12,8 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.engine.texts import Array
 from topk_assets.models.baselines import Baselines
 from topk_assets.models.intervals import mean_of_shares, share_of
-from topk_assets.models.pairs import Pair, balance, fit_pairs, make_pairs
+from topk_assets.models.pairs import Pair, balance, fit_pairs, inside_of, make_pairs
 from topk_assets.models.seen import unseen_texts
-from topk_assets.stories.api import check
 from topk_assets.tokens.blocks import BlockFolder
 from topk_assets.tokens.byte_level import PLACEHOLDER
 from topk_assets.tokens.tokenizer import Tokenizer
@@ -70,7 +69,9 @@ class Exam:
     def _fitting_pairs(self, offered: Sequence[Pair]) -> list[Pair]:
         """Each once. New names make copies, which would pass for more evidence."""
         if not offered:
-            return list(dict.fromkeys(make_pairs(self.texts, self._is_usable)))
+            is_inside = inside_of(self.lexicon)
+            made = make_pairs(self.texts, lambda pair: is_inside(pair) and self._is_even(pair))
+            return list(dict.fromkeys(made))
         fitting = list(dict.fromkeys(fit_pairs(offered, self.lexicon)))
         if not fitting:
             raise TopkError(
@@ -79,10 +80,9 @@ class Exam:
             )
         return fitting
 
-    def _is_usable(self, pair: Pair) -> bool:
+    def _is_even(self, pair: Pair) -> bool:
         """A sentence of more tokens loses under any model, so both must have as many."""
-        is_even = all(len(t.encode(pair.good)) == len(t.encode(pair.bad)) for t in self.tokenizers)
-        return is_even and not (self.lexicon and check(f"{pair.good} {pair.bad}", self.lexicon))
+        return all(len(t.encode(pair.good)) == len(t.encode(pair.bad)) for t in self.tokenizers)
 
 
 def _shared_words(one: Lexicon, other: Lexicon) -> Lexicon:
@@ -129,7 +129,7 @@ class Sitting:
         sizes = [len(row) - 1 for row in self.rows]
         self.tokens = sum(sizes) + sum(len(row) - 1 for row in self._pairs.rows)
         self._stories = np.repeat(exam.unseen.stories, sizes)
-        hidden = (_in_placeholders(tokenizer, *e) for e in zip(exam.texts, sizes, strict=True))
+        hidden = map(partial(_in_placeholders, tokenizer), exam.texts, self.rows)
         self._is_hidden = np.concatenate(list(hidden))
         self._placeholders = sum(len(PLACEHOLDER.findall(text)) for text in exam.texts)
 
@@ -159,11 +159,17 @@ class Sitting:
         return mean_of_shares(counted) | {"paradigms": shares}
 
 
-def _in_placeholders(tokenizer: Tokenizer, text: str, tokens: int) -> Array:
-    """By encoding the text up to each, since a tokenizer from elsewhere spells them in pieces."""
-    edges = [edge for found in PLACEHOLDER.finditer(text) for edge in found.span()]
-    at = [len(row) - 1 for row in _rows(tokenizer, (text[:edge] for edge in edges), ended=False)]
-    is_hidden = np.zeros(tokens, np.bool_)
+def _in_placeholders(tokenizer: Tokenizer, text: str, row: Sequence[int]) -> Array:
+    """Which tokens of the text's row, after the first, spell a placeholder."""
+    found, ids = list(PLACEHOLDER.finditer(text)), np.array(row[1:])
+    alone = tokenizer.encode("".join(each[0] for each in found), add_bos=False)
+    is_hidden = np.isin(ids, alone)
+    if len(alone) == len(found) and ids[is_hidden].tolist() == alone:
+        return is_hidden
+    # A tokenizer from elsewhere spells them in pieces, so the text up to each is encoded.
+    openings = (text[:edge] for each in found for edge in each.span())
+    at = [len(opening) - 1 for opening in _rows(tokenizer, openings, ended=False)]
+    is_hidden[:] = False
     for start, stop in zip(at[::2], at[1::2], strict=True):
         is_hidden[start:stop] = True
     return is_hidden

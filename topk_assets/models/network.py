@@ -55,7 +55,7 @@ class Network:
         """Padding comes last, so a causal model needs no mask for it."""
         ids = torch.tensor([[*row, *[0] * (len(rows[0]) - len(row))] for row in rows]).to(DEVICE)
         with torch.inference_mode():
-            logits = self.model(ids[:, :-1]).logits.float().log_softmax(dim=-1)
+            logits = self.model(ids[:, :-1], use_cache=False).logits.float().log_softmax(dim=-1)
             losses = -logits.gather(-1, ids[:, 1:, None])[..., 0].cpu().double().numpy()
         return [each[: len(row) - 1] for each, row in zip(losses, rows, strict=True)]
 

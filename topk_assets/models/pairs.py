@@ -5,6 +5,7 @@ import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 from topk_assets.engine.patterns import CLITIC
@@ -33,16 +34,28 @@ def fit_pairs(pairs: Iterable[Pair], lexicon: Lexicon | None) -> Iterator[Pair]:
     pronoun_of = dict(pronouns())
     names = sorted(lexicon.names) if lexicon else []
     offered = {each: [n for n in names if pronoun_of.get(n) == each] for each in ("he", "she")}
+    respell, is_inside = cache(partial(_respelled, pronoun_of)), inside_of(lexicon)
     for paradigm, *sentences in pairs:
-        texts = [_respelled(unicodedata.normalize("NFC", each), pronoun_of) for each in sentences]
+        texts = [" ".join(map(respell, _tidied(sentence).split())) for sentence in sentences]
         if lexicon:
             texts = _renamed(texts, lexicon, pronoun_of, offered)
-        good, bad = (text[0].upper() + text[1:] for text in texts)
-        if good != bad and not (lexicon and check(f"{good} {bad}", lexicon)):
-            yield Pair(paradigm, good, bad)
+        pair = Pair(paradigm, *(text[0].upper() + text[1:] for text in texts))
+        if pair.good != pair.bad and is_inside(pair):
+            yield pair
 
 
-def _respelled(sentence: str, names: dict[str, str]) -> str:
+def inside_of(lexicon: Lexicon | None) -> Callable[[Pair], bool]:
+    """`check` judges what is between two spaces by itself, and pairs repeat their words."""
+    has_stray = cache(lambda chunk: bool(lexicon and check(chunk, lexicon)))
+    return lambda pair: not any(map(has_stray, f"{pair.good} {pair.bad}".split()))
+
+
+def _tidied(sentence: str) -> str:
+    words = unicodedata.normalize("NFC", sentence).replace("’", "'").split()
+    return _LOOSE_SPACE.sub("", " ".join(words))
+
+
+def _respelled(names: dict[str, str], text: str) -> str:
     def respell(found: re.Match[str]) -> str:
         word = found[0]
         if word == "i" or (word.capitalize() in names and not candidates_of(word.lower())):
@@ -50,7 +63,7 @@ def _respelled(sentence: str, names: dict[str, str]) -> str:
         american = americanize(word.lower())
         return word if american == word.lower() else match_case(word, american)
 
-    return WORD.sub(respell, _LOOSE_SPACE.sub("", " ".join(sentence.replace("’", "'").split())))
+    return WORD.sub(respell, text)
 
 
 def _renamed(
@@ -62,7 +75,7 @@ def _renamed(
         free = [n for n in offered[pronoun_of[name]] if n not in (*words, *new.values())]
         if free:
             new[name] = free[zlib.crc32(name.encode()) % len(free)]
-    return [WORD.sub(lambda word: new.get(word[0], word[0]), text) for text in texts]
+    return [WORD.sub(lambda word: new.get(word[0], word[0]), t) for t in texts] if new else texts
 
 
 _MOST_PAIRS = 1000  # of each paradigm
@@ -117,7 +130,7 @@ def _broken(sentence: str) -> Iterator[tuple[str, list[Pair]]]:
             yield right, [Pair("a_or_an", sentence, bad)]
 
 
-FEWEST_PAIRS = 10  # of a paradigm that counts in the mean
+_FEWEST_PAIRS = 10  # of a paradigm that counts in the mean
 
 
 def balance(by_frequency: Mapping[Pair, float]) -> tuple[list[Pair], dict[str, str]]:
@@ -133,9 +146,9 @@ def balance(by_frequency: Mapping[Pair, float]) -> tuple[list[Pair], dict[str, s
     for name, pairs in paradigms.items():
         wrong, tied, right = ([p for p in pairs if by_frequency[p] == n] for n in (0, 0.5, 1))
         even = tied + wrong[: len(right)] + right[: len(wrong)]
-        if len(pairs) < FEWEST_PAIRS:
-            left_out[name] = f"fewer than {FEWEST_PAIRS} pairs fit"
-        elif len(even) < FEWEST_PAIRS:
+        if len(pairs) < _FEWEST_PAIRS:
+            left_out[name] = f"fewer than {_FEWEST_PAIRS} pairs fit"
+        elif len(even) < _FEWEST_PAIRS:
             left_out[name] = "word frequency alone decides its pairs"
         kept += pairs if name in left_out else even
     return kept, left_out

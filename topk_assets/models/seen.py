@@ -22,10 +22,11 @@ from topk_assets.engine.story_files import read_groups, read_story_ids, read_tex
 from topk_assets.engine.texts import Array, hash_texts
 from topk_assets.models.folder import CHECKPOINTS, SEEN_FILE
 from topk_assets.stories.copies import SIZE, Similar, read_signatures, sign
-from topk_assets.stories.leaks import LEAK_THRESHOLD
 from topk_assets.stories.parking import HELD_BACK, LEAK_CHECK, SIGNED
 
 _SKETCH = SIZE // 4
+# Above the leak check's, since a sketch is coarser and would doubt stories that the check passed.
+_NEAR = 0.75
 # `is_whole` is false for a passage that was signed without the rest of its story.
 _NOTE = np.dtype([("text", "<u8"), ("sketch", "u1", _SKETCH), ("is_whole", "?")])
 _NOTES_A_BATCH = 1 << 16
@@ -76,11 +77,11 @@ def _notes_of(model: Path) -> Array | None:
 
 
 def _are_among(notes: Array, of_models: Iterable[Array]) -> Array:
-    """With the same text, or with a story that the leak check would call a near copy."""
+    """With the same text, or with a near copy of its story."""
     sketches, places = np.unique(notes["sketch"], axis=0, return_inverse=True)
     is_same, is_near = np.zeros(len(notes), np.bool_), np.zeros(len(sketches), np.bool_)
     with TemporaryDirectory() as folder, explain_disk_errors(Path(folder)):
-        similar = Similar(Path(folder), LEAK_THRESHOLD)
+        similar = Similar(Path(folder), _NEAR)
         similar.add(_as_signatures(sketches))
         for known in of_models:
             is_same |= np.isin(notes["text"], known["text"])

@@ -8,6 +8,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,11 @@ def _words_in(text: str) -> Iterator[re.Match[str]]:
 
 
 def count_words(texts: Iterable[str]) -> Counter[str]:
-    return Counter(found[0].lower() for text in texts for found in _words_in(text))
+    words = Counter[str]()
+    for chunk, uses in Counter(chain.from_iterable(map(str.split, texts))).items():
+        for found in _words_in(chunk):
+            words[found[0].lower()] += uses
+    return words
 
 
 class Words:
