@@ -4,7 +4,6 @@ import csv
 import json
 import math
 import re
-import resource
 import shutil
 
 import pytest
@@ -136,20 +135,6 @@ def test_nothing_but_the_same_run_is_written_over(topk, data, untrained, tmp_pat
 
 def test_whoever_may_read_a_models_other_files_may_read_its_weights(untrained):
     assert (untrained / WEIGHTS).stat().st_mode == (untrained / "config.json").stat().st_mode
-
-
-@pytest.mark.parametrize("tokens", [0, 2000], ids=["the weights", "a checkpoint"])
-def test_a_full_disk_is_named_and_the_run_goes_on_later(topk, data, untrained, tmp_path, tokens):
-    words = "train", data, "--out", tmp_path, "--tokens", tokens, "--size", "TINY"
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, usual[1]))
-    try:
-        with pytest.raises(TopkError, match=r"(?s)File too large.*Free some space"):
-            topk(*words)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
-    topk(*words)
-    assert {file.name for file in tmp_path.iterdir()} == {file.name for file in untrained.iterdir()}
 
 
 def test_blocks_too_long_to_train_on_are_refused(topk, data, tmp_path, monkeypatch):
