@@ -12,7 +12,7 @@ from topk_assets.recipe.sections import ScoresSpec
 from topk_assets.vocabulary.word_list import read_text
 
 _JSON, _TABLES = (".json", ".jsonl"), (".csv", ".tsv")
-_NOT_PAIRS = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)
+_NOT_PAIRS = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 _FORMATS = (
     "A .txt file has a pair's two sentences on two lines. "
     "A .jsonl or .json file has sentence_good and sentence_bad on each line, as BLiMP's do."
@@ -51,16 +51,20 @@ def find_files(paths: Iterable[str]) -> list[Path]:
     found = []
     for path in map(local_path, paths):
         is_clone = (path / "sentences").is_dir()  # of Zorro, which also has word lists
-        inside = sorted(
-            each
-            for each in (path / "sentences" if is_clone else path).rglob("*")
-            if each.suffix.lower() in (".txt", *_JSON, *_TABLES) and not _NOT_PAIRS.match(each.name)
-        )
+        root = path / "sentences" if is_clone else path
+        inside = sorted(each for each in root.rglob("*") if _may_hold_pairs(each.relative_to(root)))
         if not (inside or path.is_file()):
             problem = "has no .txt, .jsonl or .json file" if path.exists() else "does not exist"
             raise TopkError(f"{path}, given for minimal pairs, {problem}.\n{_FORMATS}")
         found += inside or [path]
     return list(dict.fromkeys(found))
+
+
+def _may_hold_pairs(file: Path) -> bool:
+    """A hidden folder may have copies, as Jupyter's does, which would count as more paradigms."""
+    is_hidden = any(part.startswith(".") for part in file.parts)
+    has_suffix = file.suffix.lower() in (".txt", *_JSON, *_TABLES)
+    return has_suffix and not (is_hidden or _NOT_PAIRS.match(file.name))
 
 
 def read_pairs(file: Path, order: str | None = None) -> list[Pair]:
@@ -71,6 +75,8 @@ def read_pairs(file: Path, order: str | None = None) -> list[Pair]:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         raise _mistake(file, "line 1", "it is empty")
+    if "\0" in text:
+        raise _mistake(file, "line 1", "it is not UTF-8 text, so save it as that")
     if file.suffix.lower() in _JSON or text.lstrip()[0] in "{[":
         return [_labelled(file, place, row) for place, row in _objects(file, text, lines)]
     pairs = list(_two_lines(file, lines))

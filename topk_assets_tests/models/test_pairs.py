@@ -27,6 +27,8 @@ BLIMP = json.dumps({"sentence_good": "He ran.", "sentence_bad": "He run."})
 def test_files_as_people_save_them(tmp_path, content):
     (tmp_path / "Verbs.TXT").write_bytes(content)
     (tmp_path / "README.txt").write_text("These are pairs.")
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    (tmp_path / ".ipynb_checkpoints/Verbs-checkpoint.TXT").write_bytes(content)
     [file] = find_files([str(tmp_path)])
     assert read_pairs(file, "bad-first") == [Pair("Verbs", "He ran.", "He run.")]
 
@@ -35,6 +37,7 @@ def test_files_as_people_save_them(tmp_path, content):
     ("content", "problem"),
     [
         ("\n", "line 1: it is empty"),
+        ("He run.\nHe ran.".encode("utf-16-le").decode(), "line 1: it is not UTF-8"),
         ("Verbs\nHe run.\nHe ran.\nWe is.\n", "line 1: it has no word in common"),
         ("He run.\nHe ran.\n\nWe is.\n", "line 4: it has no partner"),
         ("He run.\tHe ran.\nWe is.\tWe are.\n", "line 1: it has several columns"),
