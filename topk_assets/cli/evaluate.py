@@ -1,6 +1,7 @@
 """`topk evaluate`."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -44,7 +45,7 @@ def evaluate(
     pairs, out = read_all(spec), _empty_folder(csv) if csv else None
     from topk_assets.models import score  # torch is slow to import, so mistakes come first
 
-    found = score.evaluate(list(map(_model, models)), blocks, validation, pairs)
+    found = score.evaluate(_told_apart(list(map(_model, models))), blocks, validation, pairs)
     scores = found.scores
     print(json.dumps(scores, indent=1) if as_json else printable("\n".join(as_lines(scores))))
     if out:
@@ -71,19 +72,31 @@ def _model(name: str) -> "Model":
     from huggingface_hub import snapshot_download
 
     from topk_assets.engine.hub_client import call_hub
+    from topk_assets.models.folder import CHECKPOINTS, CURVE_FILE, SEEN_FILE
     from topk_assets.models.network import without_bars
     from topk_assets.models.score import Model
 
     folder = local_path(name)
     if folder.parent.is_dir() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
-        return Model(folder.absolute().name, folder.absolute())
-    wanted = ["*.json", "*.model", "*.npy", "curve.csv", "checkpoints/*"]
+        folder = Path(os.path.abspath(folder))
+        return Model(folder.name, folder)
+    wanted = ["*.json", "*.model", SEEN_FILE, CURVE_FILE, f"{CHECKPOINTS}/*"]
     with without_bars():
         fetched = call_hub(
             lambda: snapshot_download(name, allow_patterns=wanted),
             f"find {name}, which is no folder, on the Hub",
         )
     return Model(name, Path(fetched), name)
+
+
+def _told_apart(models: list["Model"]) -> list["Model"]:
+    """`a/model` and `b/model` would be taken for one, so they go by more of their paths."""
+    named = []
+    for model in models:
+        alike = {other.folder for other in models if other.name == model.name}
+        path = model.folder.relative_to(os.path.commonpath([*alike]))
+        named.append(model._replace(name=path.as_posix()) if len(alike) > 1 else model)
+    return named
 
 
 def _blocks_in(folder: Path) -> Path:

@@ -48,6 +48,8 @@ def verdict(scores: Scores) -> list[str]:
         own = [c for c in scores["comparisons"] if c["measure"] == measure and c["interval"]]
         if own:
             sentences.append(f"{title}: {'; '.join(map(_finding, own))}.")
+        if measure == LOSS and len(arms) > 1:
+            sentences.append(_whose_text(scores["text"]["dataset"], arms))
     return [*sentences, *_cautions(scores, arms)]
 
 
@@ -65,6 +67,12 @@ def _finding(comparison: Scores) -> str:
         f"{better} is better than {second if better == first else first} by {amount(gap, measure)} "
         f"{unit} ({amount(gap - margin, measure)} to {amount(gap + margin, measure)})"
     )
+
+
+def _whose_text(dataset: str, arms: Mapping[str, Sequence[Scores]]) -> str:
+    own = [name for name, models in arms.items() if models[0]["dataset"] == dataset]
+    favored = _listed(own) if own else "the arm whose data is most like it"
+    return f"The text comes from {dataset}, so the loss favors {favored}."
 
 
 def _cautions(scores: Scores, arms: Mapping[str, Sequence[Scores]]) -> Iterator[str]:
@@ -92,10 +100,6 @@ def _cautions(scores: Scores, arms: Mapping[str, Sequence[Scores]]) -> Iterator[
             f"The validation text is small: {text['stories']:,} stories, where {_FEWEST_STORIES} "
             "or more are advised. A higher val_frac gives more."
         )
-    if len(arms) > 1:
-        own = [name for name, models in arms.items() if models[0]["dataset"] == text["dataset"]]
-        favored = _listed(own) if own else "the arm whose data is most like it"
-        yield f"The text comes from {text['dataset']}, so the loss favors {favored}."
     if len({(m["size"], m["tokens"]) for m in scores["models"] if "size" in m}) > 1:
         yield "The models differ in size or in tokens trained on, and not only in their data."
 

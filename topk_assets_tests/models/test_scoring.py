@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from topk_assets import TopkError
+from topk_assets import Tokenizer, TopkError
+from topk_assets.engine import progress
 from topk_assets.models.folder import SEEN_FILE
 from topk_assets.models.seen import seen_in, unseen_texts
 from topk_assets_tests.helpers import STORIES, build, kept, write_jsonl
@@ -95,6 +96,38 @@ def test_checkpoints_words_and_their_tables(topk, data, trained, untrained, tmp_
     assert (out / "words.svg").is_file()
     with pytest.raises(TopkError, match="not an empty folder"):
         topk("evaluate", model, "--data", data, "--csv", out)
+
+
+def test_models_from_elsewhere_with_one_name_are_two_arms(topk, data, trained, untrained, tmp_path):
+    for name, model in ("a", trained), ("b", untrained):
+        (shutil.copytree(model, tmp_path / name / "final") / "training.json").unlink()
+    scores = topk("evaluate", tmp_path / "a/final", tmp_path / "b/final", "--data", data, "--json")
+    assert [*scores["arms"]] == ["a/final", "b/final"]
+
+
+def test_placeholders_are_found_however_they_are_spelled(untrained):
+    from topk_assets.models.exam import _in_placeholders
+
+    text = "<NAME_1> saw a <UNK_1>. The <UNK_2>s ran to <UNK_1>."
+    for tokenizer in Tokenizer(untrained), Tokenizer("bytes"):
+        row = tokenizer.encode(text, add_eos=True)
+        hidden = np.array(row[1:])[_in_placeholders(tokenizer, text, row)]
+        assert tokenizer.decode(hidden) == "<NAME_1> <UNK_1> <UNK_2> <UNK_1>"
+
+
+def test_progress_moves_within_a_checkpoint(topk, data, untrained, monkeypatch):
+    from topk_assets.models.network import Network
+
+    losses, told = Network._losses, []
+
+    def tell(self, rows):
+        told.append(progress._running[-1].done / progress._running[-1].total)
+        return losses(self, rows)
+
+    monkeypatch.setattr(Network, "_losses", tell)
+    monkeypatch.setattr("topk_assets.models.network._LOGITS_A_BATCH", 1 << 20)
+    topk("evaluate", untrained, "--data", data)
+    assert len(told) > 4 and told == sorted(set(told)) and 0.8 < told[-1] < 1
 
 
 def test_a_hub_id_is_scored_as_its_folder(topk, data, untrained, tmp_path, monkeypatch):
