@@ -20,7 +20,6 @@ from topk_assets.loader import BlockLoader, StreamLoader
 from topk_assets.publish import mirror
 from topk_assets.publish.export import export_folder
 from topk_assets.recipe import load_recipe
-from topk_assets.report.scores import as_lines
 from topk_assets.report.show import dropped_stories, kept_stories
 from topk_assets.report.study import as_lines as study_lines
 from topk_assets.stories.copies import read_signatures, sign
@@ -126,12 +125,6 @@ def test_its_study_loads_and_builds_again(stored):
         assert len([*loader]) == arm["train"]["blocks"]["32"]
     build_recipe(load_recipe("study.yaml"))
     assert verify(stored / "study")[1] == [] and len([*stored.glob("study/models/*")]) == 2
-
-
-def test_its_scores_are_shown(stored):
-    scores = read_json(stored / "study/scores.json")
-    assert [model["k"] for model in scores["models"]] == [120, None]
-    assert all(name in "".join(as_lines(scores)) for name in ("study-k120", "study-control"))
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ from topk_assets.assets.study import Study
 from topk_assets.assets.tokenizer import TokenizerStep
 from topk_assets.engine.graph import Build, Markdown, Metadata, Role, Step
 from topk_assets.engine.manifest import Draft, seal
-from topk_assets.engine.markdown import code_span, png
+from topk_assets.engine.markdown import png
 from topk_assets.recipe import Recipe, VocabularySpec
 from topk_assets.recipe.shown import shared_settings
 from topk_assets.report.findings import (
@@ -72,15 +72,17 @@ class PageStep(Step):
         if self.scores:
             self.description += " It opens with the scores, so it trains any model that is missing."
 
+    def follows(self, made: Sequence[Step]) -> bool:
+        return self.scores is not None and (self.scores in made or self.scores.models in made)
+
     def read_scores(self, build: Build) -> Scores | None:
         return self.scores.read(build) if self.scores else None
 
     def of_scores(self, build: Build) -> Metadata:
         """The verdict and the curves, for where the page cannot be opened."""
-        scores = self.read_scores(build)
-        if not scores:
+        if not self.scores:
             return {}
-        shown = {"verdict": Markdown("\n\n".join(map(code_span, scores["verdict"])))}
+        shown = {"verdict": self.scores.verdict(build)}
         for path in build.files([self], _OF_SCORES):
             shown[path.stem] = Markdown(png(f"The plot of {path.stem}", path.read_bytes()))
         return shown

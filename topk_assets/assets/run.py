@@ -150,9 +150,9 @@ class Run(ExitStack):
                 self._summary += lines
 
     def renewed_with(self, made: Sequence[Step]) -> list[Step]:
-        """The folder's report, if it shows scores among `made`. It follows them, and stays."""
+        """The folder's report, if it shows models among `made`. It follows them, and stays."""
         page = self.steps.get("report")
-        follows = isinstance(page, PageStep) and page.scores in made
+        follows = isinstance(page, PageStep) and page.follows(made)
         return (
             [page]
             if page and follows and page.name in Store(self.recipe.folder).installed()

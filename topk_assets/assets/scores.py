@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from topk_assets.assets.models import Models, OfModels
 from topk_assets.engine.errors import TopkError
 from topk_assets.engine.graph import Build, Markdown, Metadata
 from topk_assets.engine.manifest import Draft, FileRecord, seal
 from topk_assets.engine.markdown import code_span, png
+from topk_assets.models.pair_files import find_files, read_all
 from topk_assets.recipe.sections import ScoresSpec
 from topk_assets.report.scores import (
+    Scores,
     as_lines,
     as_markdown,
     cells,
@@ -39,14 +40,11 @@ class ScoresStep(OfModels):
         self.settings = self._spec.pair_order
 
     def prepare(self) -> None:
-        from topk_assets.models.pair_files import read_all
-
         read_all(self._spec)
 
     def refuse_unscorable(self, build: Build) -> None:
         """With the blocks in place, and before hours of training."""
         from topk_assets.models.exam import Exam
-        from topk_assets.models.pair_files import read_all
 
         arms = [BlockFolder.open(build.path(each, each.name)) for each in self.models.blocks]
         tokenizers = [blocks.tokenizer_folder for blocks in arms[1:]]
@@ -60,15 +58,12 @@ class ScoresStep(OfModels):
 
     @cached_property
     def _digest(self) -> object:
-        from topk_assets.models.pair_files import find_files
-
         try:
             return [(f.stem, FileRecord.of(f).sha256) for f in find_files(self._spec.pairs)]
         except TopkError:  # `prepare` raises it, in a run that scores. Any other goes on.
             return None
 
     def make(self, build: Build) -> Draft:
-        from topk_assets.models.pair_files import read_all
         from topk_assets.models.score import Model, evaluate
         from topk_assets.report.plots import score_plots, scores_png  # slow to import
 
@@ -87,12 +82,15 @@ class ScoresStep(OfModels):
         stories, pairs = scores["text"]["stories"], scores["pairs"]["scored"]
         return seal(folder, {"validation_stories": stories, "pairs": pairs})
 
-    def read(self, build: Build) -> dict[str, Any]:
+    def read(self, build: Build) -> Scores:
         return dict(json.loads(build.path(self, _SCORES).read_bytes()))
 
     def summary(self, build: Build) -> Iterator[str]:
         yield f"{self.models.recipe.name}: the scores are in {build.store.root / _SCORES}"
         yield from (f"  {line}" for line in as_lines(self.read(build)))
+
+    def verdict(self, build: Build) -> Markdown:
+        return Markdown("\n\n".join(map(code_span, self.read(build)["verdict"])))
 
     def metadata(self, build: Build) -> Metadata:
         scores, plot = self.read(build), build.path(self, _PLOT).read_bytes()
@@ -103,7 +101,7 @@ class ScoresStep(OfModels):
             "checkpoints": checkpoint_cells(scores),
         }
         return {
-            "verdict": Markdown("\n\n".join(map(code_span, scores.get("verdict", ())))),
+            "verdict": self.verdict(build),
             "table": Markdown("\n\n".join([table, *map(code_span, notes(scores))])),
             "plot": Markdown(png("The scores of each arm", plot)),
             **{name: Markdown(as_markdown(rows)) for name, rows in tables.items() if rows[1:]},

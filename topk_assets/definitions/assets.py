@@ -98,7 +98,7 @@ def _declare(assets: RecipeAssets, step: Step) -> dg.AssetsDefinition | dg.Asset
             results = (_try_out if is_trial else _materialize)(context, assets, run, selected, own)
         yield from results
         # A report's record points to that of its scores, so it comes after the result.
-        renewed = [each for each in run.renewed_with([own]) if each not in selected]
+        renewed = [] if any(own in each.upstream for each in selected) else run.renewed_with([own])
         if renewed and not is_trial:
             with session.working(context, assets.recipe):
                 for each in with_upstream(renewed):

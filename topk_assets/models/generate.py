@@ -1,10 +1,9 @@
 """Samples that stay inside a vocabulary, and the logits processor that keeps them there."""
 
-import sys
+import inspect
 import weakref
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -186,9 +185,9 @@ class VocabularyProcessor(LogitsProcessor):
     def _run(self) -> _Run:
         """Each `generate` calls from a list of its own, and so does each draft of an assistant.
 
-        Nothing else tells a next step from a second `generate` on the output of the first.
+        Nothing else tells a next step from a new prompt that is an earlier one and one more token.
         """
-        frame: FrameType | None = sys._getframe(1)
+        frame = inspect.currentframe()
         while frame and not isinstance(frame.f_locals.get("self"), LogitsProcessorList):
             frame = frame.f_back
         caller = frame.f_locals["self"] if frame else self

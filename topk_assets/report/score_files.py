@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from topk_assets.report.scores import Scores, by_dataset
+from topk_assets.report.scores import Scores, with_baselines
 
 Row = Mapping[str, Any]
 
@@ -22,8 +22,7 @@ def write_tables(scores: Scores, of_pairs: Sequence[Row], folder: Path) -> None:
 
 def _tables(scores: Scores) -> dict[str, list[Row]]:
     tables: dict[str, list[Row]] = defaultdict(list)
-    baselines = {f"({name})": [each] for name, each in scores["baselines"].items()}
-    for arm, models in (by_dataset(scores) | baselines).items():
+    for arm, models in with_baselines(scores).items():
         for model in models:
             who = {"arm": arm, "model": model.get("name", arm), "seed": model.get("seed")}
             tables["scores"].append(who | _measures(model))

@@ -8,14 +8,14 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
-from statistics import mean, median_high
+from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from topk_assets.report.scores import Scores, by_dataset
+from topk_assets.report.scores import Scores, by_dataset, learned_at
 
 Panel = Callable[[Axes], None]
 
@@ -59,16 +59,16 @@ def score_panels(scores: Scores) -> dict[str, tuple[list[Panel], float]]:
     by_arm: list[Panel] = [partial(_by_arm, arms, baselines, each) for each in measures]
 
     curves: list[Panel] = []
-    if logged := _having(arms, lambda model: model.get("curve")):
+    if logged := _having(arms, lambda model: model["curve"]):
         curves.append(partial(_training, logged))
-    if kept := _having(arms, lambda model: len(model.get("checkpoints", ())) > 1):
+    if kept := _having(arms, lambda model: len(model["checkpoints"]) > 1):
         curves += [partial(_at_checkpoints, kept, baselines, each) for each in measures]
 
     words: list[Panel] = []
     if told := _having(arms, lambda model: model.get("words")):
         words = [
             partial(_word_curves, told[0]),
-            partial(_learned_at, told[0]),
+            partial(_tokens_to_learn, told[0]),
             partial(_words_learned, told),
         ]
 
@@ -159,11 +159,11 @@ def _word_curves(arm: Arm, axes: Axes) -> None:
     _against_tokens(axes, "A word's loss, in nats", columns=3, about=arm.name)
 
 
-def _learned_at(arm: Arm, axes: Axes) -> None:
+def _tokens_to_learn(arm: Arm, axes: Axes) -> None:
     """A dot for each word, at its seeds' median, as in the table."""
     words, counts, tokens = arm.models[0]["words"], [], []
     for word, about in words.items():
-        at = median_high(model["words"][word]["learned_at"] or math.inf for model in arm.models)
+        at = learned_at(arm.models, word)
         if at < math.inf:
             counts.append(about["count"])
             tokens.append(at)

@@ -26,41 +26,46 @@ def by_dataset(scores: Scores) -> dict[str, list[Scores]]:
     }
 
 
+def with_baselines(scores: Scores) -> dict[str, list[Scores]]:
+    baselines = {f"({name})": [each] for name, each in scores["baselines"].items()}
+    return by_dataset(scores) | baselines
+
+
+def learned_at(seeds: Sequence[Scores], word: str) -> float:
+    """The median of the tokens that the seeds took, or infinity."""
+    return median_high(m["words"].get(word, {}).get("learned_at") or math.inf for m in seeds)
+
+
 def cells(scores: Scores) -> list[list[str]]:
     """The head, then a row for each dataset and baseline."""
     rows = [["trained on", "seeds", *(f"loss a {unit}" for unit in _LOSSES), "pairs right"]]
-    baselines = {f"({name})": [each] for name, each in scores["baselines"].items()}
-    for name, models in (by_dataset(scores) | baselines).items():
+    for name, models in with_baselines(scores).items():
         losses = [
             _spread([model["loss"][f"per_{unit}"] for model in models], form)
             for unit, form in _LOSSES.items()
         ]
         right = _spread([model["pairs"]["accuracy"] for model in models], ".1%")
-        rows.append([name, "" if name in baselines else str(len(models)), *losses, right])
+        rows.append([name, str(len(models)) if "name" in models[0] else "", *losses, right])
     return rows
 
 
 def paradigm_cells(scores: Scores) -> list[list[str]]:
     """Each arm's mean over its seeds, beside the baselines. A star marks what the mean lacks."""
-    groups, first = by_dataset(scores), scores["models"][0]["pairs"]
-    rows = [["paradigm", "pairs", *groups, *(f"({name})" for name in scores["baselines"])]]
-    left_out = scores["pairs"].get("left_out", {})
-    last = "mean" if "arms" in scores else "all"  # release 2 pooled the pairs
+    groups, first = with_baselines(scores), scores["models"][0]["pairs"]
+    rows, left_out = [["paradigm", "pairs", *groups]], scores["pairs"]["left_out"]
     for name in [*(scores["pairs"]["in_files"] or first["paradigms"]), None]:
         count = (first["paradigms"].get(name, {}) if name else first).get("count", 0)
-        row = [f"{name}*" if name in left_out else name or last, f"{count:,}"]
-        if count:
-            for arm, models in groups.items():
-                row.append(_share(name, models, scores.get("arms", {}).get(arm)))
-            row += [_share(name, [each], None) for each in scores["baselines"].values()]
-        rows.append(row + [""] * (len(rows[0]) - len(row)))
+        row = [f"{name}*" if name in left_out else name or "mean", f"{count:,}"]
+        for arm, models in groups.items():
+            row.append(_share(name, models, scores["arms"].get(arm)) if count else "")
+        rows.append(row)
     return rows
 
 
 def comparison_cells(scores: Scores) -> list[list[str]]:
     """A difference is the first arm's score less the second's."""
     rows = [["measure", "first", "second", "difference", "95% interval", "better"]]
-    for each in scores.get("comparisons", ()):
+    for each in scores["comparisons"]:
         measure = each["measure"]
         title = "loss a byte" if measure == LOSS else "pairs, in points"
         ends = " to ".join(amount(end, measure) for end in each["interval"] or ())
@@ -72,14 +77,12 @@ def comparison_cells(scores: Scores) -> list[list[str]]:
 
 def word_cells(scores: Scores) -> list[list[str]]:
     """The tokens at which each word is learned, as the seeds' median. The commonest is first."""
-    arms = {n: [m["words"] for m in ms if m.get("words")] for n, ms in by_dataset(scores).items()}
+    arms = {name: [m for m in ms if m.get("words")] for name, ms in by_dataset(scores).items()}
     arms = {name: seeds for name, seeds in arms.items() if seeds}
     rows = [["word", "uses", *arms]]
-    for word, about in next(iter(arms.values()), [{}])[0].items():
-        medians = (
-            median_high(words.get(word, {}).get("learned_at") or math.inf for words in seeds)
-            for seeds in arms.values()
-        )
+    first: Scores = next((seeds[0]["words"] for seeds in arms.values()), {})
+    for word, about in first.items():
+        medians = (learned_at(seeds, word) for seeds in arms.values())
         learned = (f"{tokens:,}" if tokens < math.inf else "not yet" for tokens in medians)
         rows.append([word, f"{about['count']:,}", *learned])
     return rows
@@ -88,7 +91,7 @@ def word_cells(scores: Scores) -> list[list[str]]:
 def checkpoint_cells(scores: Scores) -> list[list[str]]:
     rows = [["trained on", "tokens", "loss a byte", "pairs right"]]
     for name, models in by_dataset(scores).items():
-        kept = [at for m in models if len(m.get("checkpoints", ())) > 1 for at in m["checkpoints"]]
+        kept = [at for m in models if len(m["checkpoints"]) > 1 for at in m["checkpoints"]]
         for tokens in sorted({at["tokens"] for at in kept}):
             seeds = [at for at in kept if at["tokens"] == tokens]
             loss = _spread([at["loss"]["per_byte"] for at in seeds], ".3f")
@@ -115,8 +118,6 @@ def notes(scores: Scores) -> list[str]:
     ]
     if len({model["tokenizer"] for model in scores["models"]}) > 1:
         lines.insert(2, "These models have different tokenizers, so ignore the loss a token.")
-    if "arms" not in scores:
-        return [*lines, "These scores are of release 2, whose pairs are pooled and not balanced."]
     lines.append(
         "Pairs right is the mean over paradigms. Each is balanced so that word frequency alone "
         "scores 50%, and a tie is half right."
@@ -132,7 +133,7 @@ def notes(scores: Scores) -> list[str]:
 
 
 def as_lines(scores: Scores) -> list[str]:
-    lines = [*scores["verdict"], ""] if "verdict" in scores else []
+    lines = [*scores["verdict"], ""]
     words = word_cells(scores)
     some_words = words[:1] + [words[2**power] for power in range((len(words) - 1).bit_length())]
     tables = cells(scores), comparison_cells(scores), paradigm_cells(scores)

@@ -38,8 +38,11 @@ def made_up_scores(names=("s-k100", "s-control"), seeds=2):
         return about | along[-1] | {"curve": curve, "checkpoints": along, "words": words}
 
     return {
+        "verdict": [],
+        "comparisons": [],
+        "arms": {},
         "text": {"dataset": names[0], "stories": 50, "fingerprint": "a"},
-        "pairs": {"scored": 80, "in_files": {}, "fingerprint": "b"},
+        "pairs": {"scored": 80, "in_files": {}, "left_out": {}, "fingerprint": "b"},
         "models": [model(name, n, seed) for n, name in enumerate(names) for seed in range(seeds)],
         "baselines": {"unigram": scored(6, 0.48), "bigram": scored(4, 0.6)},
     }

@@ -57,16 +57,16 @@ def test_the_asset_carries_the_findings_the_plot_and_the_page(findings, tmp_path
 
 
 @pytest.mark.slow
-def test_scoring_renews_the_report_in_the_folder_and_in_dagster(project):
+def test_training_or_scoring_renews_the_report_in_the_folder_and_in_dagster(project):
     pytest.importorskip("torch", reason="needs the models extra: run `make readers`")
     out, pages = project / "out", []
     with dg.DagsterInstance.get() as instance:
         materialize(recipe_for(out, val_frac=0.2), "report", instance=instance)
         assert not (out / "models").exists()
-        for tokens in 1000, 2000:
+        for tokens, asset in (1000, "model"), (2000, "scores"):
             recipe = recipe_for(out, val_frac=0.2, model={"tokens": tokens})
             assert ("report", None) in not_fresh([recipe], ignoring=())
-            materialize(recipe, "scores", instance=instance)
+            materialize(recipe, asset, instance=instance)
             assert not_fresh([recipe], ignoring=("hub_", "sweep")) == set()
             pages.append((out / "report.html").read_text("utf-8"))
         (out / "report.html").unlink()

@@ -43,6 +43,6 @@ def test_a_word_that_was_not_learned_has_no_dot_and_is_counted():
 def test_scores_without_curves_or_pairs_have_one_panel():
     scores = made_up_scores()
     for model in scores["models"]:
-        del model["curve"], model["checkpoints"], model["words"]
+        model |= {"curve": [], "checkpoints": [], "words": {}}
         model["pairs"]["accuracy"] = None
     assert {name: len(plot[0]) for name, plot in score_panels(scores).items()} == {"scores": 1}
