@@ -18,7 +18,7 @@ import xxhash
 
 from topk_assets.engine.errors import explain_disk_errors, explain_unreadable
 from topk_assets.engine.progress import track_each
-from topk_assets.engine.story_files import read_groups, read_story_ids, read_texts
+from topk_assets.engine.story_files import read_groups, read_story_ids, read_texts, texts_in
 from topk_assets.engine.texts import Array, hash_texts
 from topk_assets.models.folder import CHECKPOINTS, SEEN_FILE
 from topk_assets.stories.copies import SIZE, Similar, read_signatures, sign
@@ -102,7 +102,7 @@ def _read(files: Iterable[Path]) -> tuple[Array, Array]:
         with explain_unreadable(path, "Build the folder again."):
             for table, signatures, is_whole in _signed_groups(path):
                 own = np.zeros(len(table), _NOTE)
-                own["text"] = hash_texts(_texts(table, "text"))[:, 0]
+                own["text"] = hash_texts(texts_in(table, "text"))[:, 0]
                 own["sketch"], own["is_whole"] = signatures[:, :_SKETCH], is_whole
                 notes.append(own)
                 of_stories.append(np.fromiter(map(xxhash.xxh3_64_intdigest, signatures), np.uint64))
@@ -120,9 +120,5 @@ def _signed_groups(path: Path) -> Iterator[tuple[pa.Table, Array, bool]]:
             yield table, signatures[np.searchsorted(ids, table["id"])], True
     else:
         for table in read_groups(path):
-            stories = pc.coalesce(_texts(table, "original"), _texts(table, "text"))
+            stories = pc.coalesce(texts_in(table, "original"), texts_in(table, "text"))
             yield table, sign(stories), "part" not in table.column_names
-
-
-def _texts(table: pa.Table, column: str) -> pa.LargeStringArray:
-    return table[column].cast(pa.large_string()).combine_chunks()
