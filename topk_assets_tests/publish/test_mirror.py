@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import signal
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,7 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.loader import BlockLoader
 from topk_assets.publish.mirror import Ledger, copy
 from topk_assets.publish.remote import Remote
-from topk_assets_tests.helpers import SAMPLE, build, failure, recipe_for, run
+from topk_assets_tests.helpers import SAMPLE, build, failure, recipe_for, run, write_recipe
 
 SHARD = "blocks128/train-00000-of-00002.parquet"
 
@@ -141,6 +142,49 @@ def test_a_copy_cut_short_anywhere_is_refused_and_then_completed(builds, mirror,
         send(then, place)
         assert_same(place, then)
     assert limit > 10
+
+
+KILLED_IN_MID_FILE = """
+import os, signal, sys
+from fsspec.implementations.local import LocalFileSystem
+from topk_assets.assets.run import build_recipe
+from topk_assets.recipe import load_recipe
+
+def put_half(system, source, target, put_file=LocalFileSystem.put_file):
+    put_file(system, source, target)
+    if source.endswith(sys.argv[2]):
+        os.truncate(target, os.path.getsize(target) // 2)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+LocalFileSystem.put_file = put_half
+build_recipe(load_recipe(sys.argv[1]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", ["00001-of-00002.parquet", "manifests/blocks128.json"])
+def test_after_kill_9_a_mirror_is_refused_and_the_rerun_copies_only_the_rest(
+    builds, tmp_path, changes, file
+):
+    out, mirror = shutil.copytree(builds[0], tmp_path / "out"), str(tmp_path / "copy")
+    send(out, mirror)
+    settings = {"mirror": mirror, "blocks": {"shuffle_seed": 1}}
+    recipe = write_recipe(tmp_path / "r.yaml", out, **settings)
+    killed = run(sys.executable, "-c", KILLED_IN_MID_FILE, recipe, file)
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+
+    old, new = map(held, builds)
+    shown = {name: content for name, content in held(mirror).items() if name in old | new}
+    assert all(content in (old.get(name), new.get(name)) for name, content in shown.items())
+    for place in (mirror, f"file://{mirror}"):
+        for read in (verify, loader_of):
+            with pytest.raises(TopkError, match="interrupted"):
+                read(place)
+
+    changes.clear()
+    assert_same(mirror, build(out, **settings))
+    assert SHARD not in changes and any(name.endswith(file) for name in changes)
+    assert batches(loader_of(mirror)) == batches(loader_of(builds[1]))
 
 
 @pytest.mark.parametrize(
