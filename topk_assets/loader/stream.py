@@ -45,7 +45,8 @@ _WHOLE, _SHARED = "stream-loader-v1", "shared-stream-loader-v1"
 class StreamLoader(Epochs):
     """The batches of `BlockLoader`, from the documents that a build with no vocabulary would keep.
 
-    `source`, `clean` and `val_frac` are as in a recipe. `shuffle_buffer` counts blocks. Every rank
+    `source`, `clean` and `val_frac` are as in a recipe, but an unset `val_frac` is that of a large
+    source, since a stream does not count its rows ahead. `shuffle_buffer` counts blocks. Every rank
     gets the same number of steps, which is known only once an epoch ends.
 
     With `share_work`, each rank reads only its share of the training rows, of one source or of a
