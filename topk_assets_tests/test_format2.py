@@ -2,6 +2,8 @@
 
 Its archive holds what `single.yaml` built, mirrored and published, and the study, models and scores
 of `study.yaml`. It lacks the caches and the models' weights, which are transformers' own format.
+`training.tar.xz` holds one training on that study, both unbroken and stopped half-way. Its weights
+began with zeros in all but three columns of the embedding, so they compress.
 """
 
 import json
@@ -43,6 +45,15 @@ def stories_in(folder):
 
 def next_batch(loader):
     return {name: rows.tolist() for name, rows in next(iter(loader)).items()}
+
+
+def assert_same_weights(*models):
+    """But for the last bits, which vary with the machine."""
+    from safetensors.numpy import load_file
+
+    found, expected = (load_file(model / "model.safetensors") for model in models)
+    for name, weights in expected.items():
+        np.testing.assert_allclose(found[name], weights, atol=1e-5)
 
 
 def publish_again(stored, hub):
@@ -143,3 +154,11 @@ def test_its_model_is_known_and_takes_a_prompt(stored, topk):  # noqa: F811
     assert topk("generate", model, *options)[0]["text"].startswith("It was very big.")
     [scored] = topk("evaluate", model, "--data", "study", "--json")["models"]
     assert (scored["dataset"], scored["k"], scored["tokens"]) == ("study-k120", 120, 2048)
+
+
+@pytest.mark.slow
+def test_its_unfinished_training_ends_as_the_unbroken_one_did(stored, topk):  # noqa: F811
+    with tarfile.open(ARCHIVE.with_name("training.tar.xz")) as archive:
+        archive.extractall(stored, filter="data")
+    topk("train", "study/k120", "--out", "unfinished", "--tokens", 8192)
+    assert_same_weights(stored / "unfinished", stored / "unbroken")

@@ -30,7 +30,7 @@ from topk_assets.report.show import dropped_stories, kept_stories
 from topk_assets_tests.helpers import digests, kept, read_json
 from topk_assets_tests.loopback_model import serving
 from topk_assets_tests.models.conftest import topk  # noqa: F401
-from topk_assets_tests.test_format2 import publish_again, stories_in
+from topk_assets_tests.test_format2 import assert_same_weights, publish_again, stories_in
 
 ARCHIVE = Path(__file__).with_name("format3") / "stored.tar.xz"
 REPLIES, PROMPT = "retellings/replies.jsonl", "retellings/prompt.jinja"
@@ -218,13 +218,9 @@ def test_its_model_is_not_scored_on_the_stories_that_it_trained_on(stored, topk)
 
 @pytest.mark.slow
 def test_its_unfinished_training_ends_as_the_unbroken_one_did(stored, topk):  # noqa: F811
-    from safetensors.numpy import load_file
-
     topk("train", "study/k200", "--out", "unfinished", "--tokens", 8192, "--checkpoints", 1)
     folders = stored / "unfinished", models_in(stored / "study")[0]
-    resumed, unbroken = (load_file(folder / "model.safetensors") for folder in folders)
-    for name, weights in unbroken.items():
-        np.testing.assert_allclose(resumed[name], weights, atol=1e-5)
+    assert_same_weights(*folders)
     resumed, unbroken = (np.loadtxt(f / "curve.csv", delimiter=",", skiprows=1) for f in folders)
     np.testing.assert_allclose(resumed, unbroken, rtol=1e-4)
     assert (folders[0] / "checkpoints/2048/model.safetensors").exists()
