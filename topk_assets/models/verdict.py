@@ -59,9 +59,10 @@ def _finding(comparison: Scores) -> str:
     margin = comparison["interval"][1] - comparison["difference"]
     unit = "nats a byte" if measure == LOSS else "points"
     if not better:
+        needed = "more seeds" if measure == PAIRS and margin >= 1 else amount(margin, measure)
         return (
             f"no difference can be told between {first} and {second} (they are "
-            f"{amount(gap, measure)} {unit} apart, and it would take {amount(margin, measure)})"
+            f"{amount(gap, measure)} {unit} apart, and it would take {needed})"
         )
     return (
         f"{better} is better than {second if better == first else first} by {amount(gap, measure)} "

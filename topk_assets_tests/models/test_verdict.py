@@ -6,7 +6,7 @@ import pytest
 pytest.importorskip("scipy", reason="needs the models extra: run `make readers`")
 
 from topk_assets.models.intervals import Measure, mean_of_shares, over_seeds, share_of
-from topk_assets.models.verdict import compare
+from topk_assets.models.verdict import _finding, compare
 
 
 def simulated(draw, seeds, of_seeds, of_items, lead=0.0):
@@ -50,6 +50,13 @@ def test_more_arms_widen_each_interval():
     two = three._replace(arms={name: three.arms[name] for name in "ab"})
     narrow, wide = (np.ptp(compare({"loss": each})[0]["interval"]) for each in (two, three))
     assert wide > 1.5 * narrow
+
+
+@pytest.mark.parametrize(("margin", "needed"), [(0.25, "25.0"), (4.39, "more seeds")])
+def test_no_difference_over_100_points_is_asked_for(margin, needed):
+    two = {"first": "a", "second": "b", "measure": "pairs", "better": None}
+    finding = _finding(two | {"difference": 0.07, "interval": [0.07 - margin, 0.07 + margin]})
+    assert finding.endswith(f"7.0 points apart, and it would take {needed})")
 
 
 def share(right, count):
