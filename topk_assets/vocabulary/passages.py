@@ -216,14 +216,17 @@ def _choose(
         while stretches:
             start, stop = stretches.pop()
             best, first, last = -np.inf, -1, -1
+            broken = start  # the next sentence that is not whole
             for opening in range(start, stop):
-                for closing in range(opening, stop):
-                    if not is_whole[closing]:
-                        break
+                broken = max(broken, opening)
+                while broken < stop and is_whole[broken]:
+                    broken += 1
+                for closing in range(broken - 1, opening - 1, -1):
                     words = words_before[closing + 1] - words_before[opening]
-                    unks = unks_before[closing + 1] - unks_before[opening]
                     score = words - _WORDS_FOR_A_GOOD_START * leans[opening]
-                    if score > best and words >= least_words and unks <= most + share * words:
+                    if score <= best or words < least_words:
+                        break
+                    if unks_before[closing + 1] - unks_before[opening] <= most + share * words:
                         best, first, last = score, opening, closing
             if first >= 0:
                 last_of[first] = last

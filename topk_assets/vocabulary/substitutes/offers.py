@@ -7,8 +7,7 @@ offer is known to be an <UNK> before any rule runs.
 
 from array import array
 from collections.abc import Iterable
-from functools import lru_cache
-from itertools import pairwise
+from functools import cache
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class Offers:
         self._lemmas: dict[str, int] = {}
         self._first_options: dict[str, int] = {}  # by token
         self._listed: list[Option] = []
-        self._offer = lru_cache(maxsize=100_000)(self._new_offer)
+        self._offer = cache(self._new_offer)
         self._set_numbers: dict[frozenset[str], int] = {}
         # Each is a table, row after row, whose rows name a range of rows of the next.
         self._options = array("q")  # first frame, stop, the set of its forms, words before, after
@@ -106,7 +105,7 @@ class Offers:
         listed = tuple(map(self._offer, offers[:, 1].tolist(), offers[:, 2].tolist()))
         ends = np.append(0, np.cumsum(counts[is_hopeful])).tolist()
         notes = np.full(len(ids), None)
-        notes[is_hopeful] = np.fromiter((listed[a:b] for a, b in pairwise(ends)), object)
+        notes[is_hopeful] = np.fromiter(map(listed.__getitem__, map(slice, ends, ends[1:])), object)
         fates = np.where(is_hopeful | is_covered, Fate.ASK, found.fates)
         return found._replace(fates=fates, notes=notes)
 
