@@ -76,7 +76,10 @@ class Candidates(NamedTuple):
     notes: Array
 
     def of_rows(self, chosen: Array) -> "Candidates":
-        mine = np.flatnonzero(chosen[self.rows])
+        return self.only(chosen[self.rows])
+
+    def only(self, chosen: Array) -> "Candidates":
+        mine = np.flatnonzero(chosen)
         return Candidates(self.scan, *(column[mine] for column in self[1:]))
 
 
