@@ -96,7 +96,7 @@ class StoryWriter:
                 self._flush()
 
     def write(self, stories: pa.RecordBatch) -> None:
-        stories = stories.select(self._schema.names).cast(self._schema)
+        stories = stories.select(self._schema.names)
         while stories.num_rows:
             filled = np.cumsum(pc.binary_length(stories["text"]))
             taken = min(int(np.searchsorted(filled, self._room)) + 1, stories.num_rows)

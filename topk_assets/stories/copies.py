@@ -62,7 +62,10 @@ class Hashes(NamedTuple):
 
     def filter(self, wanted: Array) -> Self:
         offsets = np.concatenate([[0], np.cumsum(self.counts[wanted])])
-        return type(self)(self.values[np.repeat(wanted, self.counts)], offsets)
+        # Each stretch of wanted texts is one slice. A mask of the values is many times slower.
+        edges = self.offsets[np.flatnonzero(np.diff(wanted, prepend=False, append=False))]
+        stretches = [self.values[start:stop] for start, stop in edges.reshape(-1, 2).tolist()]
+        return type(self)(np.concatenate([self.values[:0], *stretches]), offsets)
 
     def runs(self, length: int) -> Self:
         """Of every `length` words in a row. A shorter text is one run."""
