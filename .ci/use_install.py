@@ -26,7 +26,7 @@ CHECKOUT = Path(__file__).parents[1]
 PACKAGE = Path(topk_assets.__file__).parent
 # Modules that an install may lack, and the distributions that bring them.
 OPTIONAL = {name: name for name in ("gigatoken", "sentencepiece", "spacy", "tiktoken", "torch")}
-OPTIONAL |= {name: name for name in ("llguidance", "openai", "safetensors", "scipy")}
+OPTIONAL |= {name: name for name in ("llguidance", "openai", "safetensors", "scipy", "thinc")}
 OPTIONAL |= {"distributed": "dask", "hf_xet": "hf-xet"}
 
 
