@@ -134,8 +134,10 @@ def test_its_study_loads_and_builds_again(stored):
     for arm in study["arms"]:
         loader = BlockLoader(stored / "study" / arm["name"], batch_size=1)
         assert len([*loader]) == arm["train"]["blocks"]["32"]
+    scores = read_json(stored / "study/scores.json")
     build_recipe(load_recipe("study.yaml"))
     assert verify(stored / "study")[1] == [] and len([*stored.glob("study/models/*")]) == 2
+    assert [*map(read_json, stored.glob("study/earlier-scores/*/scores.json"))] == [scores]
 
 
 @pytest.mark.slow
