@@ -301,7 +301,7 @@ class IdFiles(Step):
 class FamilySentences(Step):
     """The tokenized sentences of some stories, ready for every language of one family."""
 
-    version = 2
+    version = 3
     stays_unlisted = True
     settings = ENCODING_VERSION
 

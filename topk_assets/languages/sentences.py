@@ -1,10 +1,11 @@
 """Sentences: cut from English documents, and held as token ids.
 
-One compiled pass cuts at every line end, and wherever a space follows a stop and its closing
-quotes. A few patterns then undo the cuts that fall inside a sentence. Time is linear in the bytes,
-and nothing is lost but the white space between sentences.
+Paragraphs that were wrapped at a fixed width become one line each. One compiled pass then cuts at
+every line end, and wherever a space follows a stop and its closing quotes. A few patterns undo the
+cuts that fall inside a sentence. Time is linear in the bytes, and nothing is lost but white space.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,16 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 import pyarrow.compute as pc
 
-from topk_assets.engine.texts import Array, Texts, buffers, compiled, from_buffers, matches, strip
+from topk_assets.engine.texts import (
+    Array,
+    Texts,
+    buffers,
+    change_where,
+    compiled,
+    from_buffers,
+    matches,
+    strip,
+)
 
 _TITLES = "mr|mrs|ms|dr|prof|rev|st|mt|ft|gen|col|lt|sgt|capt|gov|sen|vs|cf|var|e\\.g|i\\.e"
 _BEFORE_NUMBERS = "nos?|vol|fig|pp?|ca?|approx|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec"
@@ -33,6 +43,10 @@ _INSIDE_A_SENTENCE = (
     # A quotation mark is not a sentence.
     (r"^[\"'”’]\s*$", ""),
 )
+
+_WRAPPED_WIDTHS = range(40, 101)  # titles and lists have shorter lines, and prose has longer ones
+_BREAK_WITHOUT_STOP = r"[^.!?\"”\s][ \r]*\n *\S"
+_LAST_LINE = re.compile(r"[.!?…:;—-]\W{0,3}_?$")
 
 # Byte classes. A MARK may open a sentence or close one; a TRAILER only continues a character.
 _OTHER, _SPACE, _NEWLINE, _STOP, _CLOSER, _MARK, _PAUSE, _TRAILER = range(8)
@@ -57,7 +71,9 @@ def split_sentences(documents: Texts) -> Texts:
     >>> split_sentences(as_texts(['"Hi!" said Mr. Fox. It cost 2.50.', "Bye"])).to_pylist()
     ['"Hi!" said Mr. Fox.', 'It cost 2.50.', 'Bye']
     """
-    data, offsets = buffers(documents.fill_null("") if documents.null_count else documents)
+    documents = documents.fill_null("") if documents.null_count else documents
+    documents = change_where(documents, matches(documents, _BREAK_WITHOUT_STOP), _unwrap)
+    data, offsets = buffers(documents)
     cuts, certain = _cut(data, offsets, _CLASSES)
     parts, stands = from_buffers(data, cuts), np.ones(len(cuts), np.bool_)
     doubtful = np.flatnonzero(~certain)
@@ -66,6 +82,21 @@ def split_sentences(documents: Texts) -> Texts:
         stands[found[matches(parts.take(found - 1), before)]] = False
     sentences = strip(from_buffers(data, cuts[stands]))
     return sentences.filter(pc.not_equal(sentences, ""))
+
+
+def _unwrap(document: str) -> str:
+    return "\n\n".join(map(_unwrap_paragraph, re.split(r"\n\s*\n", document)))
+
+
+def _unwrap_paragraph(paragraph: str) -> str:
+    lines = [line.strip() for line in paragraph.strip().split("\n")]
+    is_wrapped = (
+        all(len(line) in _WRAPPED_WIDTHS for line in lines[:-1])
+        and len(lines[-1]) <= _WRAPPED_WIDTHS[-1]
+        and _LAST_LINE.search(lines[-1])
+        and re.search(_BREAK_WITHOUT_STOP, paragraph)
+    )
+    return " ".join(lines) if is_wrapped else paragraph
 
 
 @compiled

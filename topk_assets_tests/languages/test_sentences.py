@@ -1,3 +1,5 @@
+import textwrap
+
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from topk_assets.engine.texts import as_texts
 from topk_assets.languages.sentences import split_sentences
+from topk_assets_tests.helpers import STORIES
 
 # A bar stands where a sentence ends.
 CASES = [
@@ -22,6 +25,8 @@ CASES = [
     'he ran. |she sat! |mr. lee said "no!" and left.',
     'He said , " It weighs 0 @.@ 7 kg . " |She agreed . |" Fine , " she said .',
     'Please ! "',
+    "The Fox and the Owl\n|One day a fox met an owl.",
+    "do you want some more of the juice that we bought\n|no i want to go out and play in the sun",
     "<NAME_1> saw a <UNK_1>. |<NAME_2> did not.",
 ]
 
@@ -33,6 +38,14 @@ def split(*documents):
 @pytest.mark.parametrize("case", CASES)
 def test_sentences_end_where_a_reader_would_end_them(case):
     assert split(case.replace("|", "")) == [part.strip() for part in case.split("|")]
+
+
+@pytest.mark.parametrize(("width", "newline"), [(60, "\n"), (72, "\r\n"), (80, "\n")])
+def test_wrapped_text_has_the_same_sentences(width, newline):
+    paragraphs = [" ".join(story.split()) for story in STORIES[:40] if story[-1] in '.!?"']
+    wrapped = [newline.join(textwrap.wrap(p, width, break_on_hyphens=False)) for p in paragraphs]
+    assert len(paragraphs) > 30
+    assert split((2 * newline).join(wrapped)) == split(*paragraphs)
 
 
 def test_documents_without_text_give_no_sentence():
