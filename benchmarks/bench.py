@@ -115,7 +115,7 @@ class Bench:
                 process.join()
 
     def retell(self, *flags: object) -> Measured:
-        return self.run(TOPK, "retell", self._retelling[1], "--out", OUT, *flags)
+        return self.run(TOPK, "retell", self._retelling[1], *flags)
 
     def send_requests(self) -> Measured:
         self.retell("--write-batch", batch := self._folder / "batch.jsonl")

@@ -21,7 +21,16 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import K300, Bench
 from benchmarks.corpora import distinct_words, first_stories, one_document, parquet_file
-from benchmarks.measure import OUT, TOPK, Failed, Measured, Runner, print_header, print_row
+from benchmarks.measure import (
+    OUT,
+    TOPK,
+    Failed,
+    Measured,
+    Runner,
+    existing,
+    print_header,
+    print_row,
+)
 from topk_assets.engine.workers import usable_cores
 
 Work = Callable[[Bench], Measured]
@@ -162,12 +171,12 @@ def _time(run: Measured) -> str:
 def main() -> None:
     names = list(dict.fromkeys(case.name for case in CASES))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
+    parser.add_argument("corpus", type=existing)
     parser.add_argument("--only", nargs="+", choices=[*names, "scale"], default=names)
     parser.add_argument("--small", type=int, default=5000, help="stories")
     parser.add_argument("--large", type=int, default=200_000, help="stories; 0 leaves it out")
-    parser.add_argument("--larger", type=Path, help="for scale: a corpus ten times the size")
-    parser.add_argument("--tokenizer", type=Path, help="for scale: used with no vocabulary")
+    parser.add_argument("--larger", type=existing, help="for scale: a corpus ten times the size")
+    parser.add_argument("--tokenizer", type=existing, help="for scale: used with no vocabulary")
     args = parser.parse_args()
     if ("scale" in args.only) != bool(args.larger):
         parser.error("--only scale and --larger go together")

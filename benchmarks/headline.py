@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.corpora import parquet_file
-from benchmarks.measure import OUT, Failed, Measured, Runner, print_header, print_row
+from benchmarks.measure import OUT, Failed, Measured, Runner, existing, print_header, print_row
 from topk_assets.engine.workers import usable_cores
 
 RUNS, RUNS_OF_THE_SCRIPT = 3, 2
@@ -119,16 +119,13 @@ def _total_memory(runs: list[Measured]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--script", type=Path, help="build_topk_dataset.py")
-    parser.add_argument("--gigatoken", type=Path, help="bare_gigatoken.py")
-    parser.add_argument("--tokenizer", type=Path, help="GPT-2's tokenizer.json")
+    parser.add_argument("corpus", type=existing)
+    parser.add_argument("--script", type=existing, help="build_topk_dataset.py")
+    parser.add_argument("--gigatoken", type=existing, help="bare_gigatoken.py")
+    parser.add_argument("--tokenizer", type=existing, help="GPT-2's tokenizer.json")
     args = parser.parse_args()
     if args.gigatoken and not args.tokenizer:
         parser.error("--gigatoken needs --tokenizer")
-    for path in filter(None, vars(args).values()):
-        if not path.exists():
-            parser.error(f"{path} does not exist")
     try:
         with tempfile.TemporaryDirectory() as scratch:
             ours = take_turns(plan(Runner(Path(scratch)), args))

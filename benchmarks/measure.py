@@ -1,5 +1,6 @@
 """Run a command as a user would, measure its whole process tree, and print figures as Markdown."""
 
+import argparse
 import os
 import resource
 import shutil
@@ -16,8 +17,7 @@ from typing import Any
 import psutil
 import yaml
 
-import topk_assets
-
+CHECKOUT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
 TOPK = BIN / "topk"
 OUT = "<a new folder>"  # stands for one in a command
@@ -46,6 +46,7 @@ class Runner:
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self.env = os.environ | {"DAGSTER_HOME": str(self.folder()), "HF_HUB_OFFLINE": "1"}
+        self.env["PYTHONPATH"] = str(CHECKOUT)
         self.env.pop("OMP_NUM_THREADS", None)  # the defaults are what is measured
         Path(self.env["DAGSTER_HOME"], "dagster.yaml").write_text("telemetry: {enabled: false}\n")
         self.run(BIN / "dagster", "instance", "info")
@@ -64,7 +65,7 @@ class Runner:
         return self.run(TOPK, "build", self.recipe(source, **keys), "--out", OUT)
 
     def run(self, *command: object, **env: str) -> Measured:
-        """A run that had to compile one of the package's kernels does not count."""
+        """In a new folder. If it had to compile one of the package's kernels, it runs again."""
         before, run = _kernels(), self._run(command, env)
         if _kernels() == before:
             return run
@@ -77,7 +78,7 @@ class Runner:
         env = {name: value.replace(OUT, str(out)) for name, value in env.items()}
         cpu, started = _cpu_of_children(), time.monotonic()
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        with psutil.Popen(words, env=self.env | env, **pipes) as process:
+        with psutil.Popen(words, cwd=out.parent, env=self.env | env, **pipes) as process:
             held, over = [[0.0]], threading.Event()
             threading.Thread(target=_watch, args=(process, held, over), daemon=True).start()
             lines = [(time.monotonic() - started, line) for line in process.stdout]
@@ -90,7 +91,7 @@ class Runner:
 
 
 def _kernels() -> dict[Path, float]:
-    return {path: path.stat().st_mtime for path in Path(topk_assets.__file__).parent.rglob("*.nbi")}
+    return {path: path.stat().st_mtime for path in (CHECKOUT / "topk_assets").rglob("*.nbi")}
 
 
 def _cpu_of_children() -> float:
@@ -103,6 +104,13 @@ def _watch(process: psutil.Process, held: list[list[float]], over: threading.Eve
         with suppress(psutil.NoSuchProcess):
             every = [each.memory_info() for each in (process, *process.children(recursive=True))]
             held.append([(memory.rss - memory.shared) / 1e6 for memory in every])
+
+
+def existing(text: str) -> Path:
+    """For a command's arguments."""
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return Path(text).absolute()
 
 
 def print_header(words: list[str], figures: list[str]) -> None:
