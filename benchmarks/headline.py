@@ -73,8 +73,8 @@ def take_turns(turn: dict[str, Callable[[], Measured]]) -> Runs:
 
 
 def print_times(ours: Runs, baselines: Runs) -> None:
-    memory = ["Largest process", "All processes", "The baseline's"]
-    print_header(["Work", "Baseline"], ["Ours", "The baseline's", "Ratio", *memory])
+    memory = ["Largest process", "All processes", "All of the baseline's"]
+    print_header(["Work", "Baseline"], ["Ours", "Its time", "Ratio", *memory])
     for name, runs in ours.items():
         baseline = GIGATOKEN if name.startswith("No vocabulary") else SCRIPT
         peak = f"{max(run.peak_mb for run in runs):,.0f} MB"

@@ -135,6 +135,8 @@ def score(model: str, build: str) -> None:
 
 
 def load_blocks(blocks: str) -> Times:
+    import torch  # noqa: F401  before the clock starts, as in the baseline
+
     from topk_assets.loader import TorchBlockLoader
 
     return _epochs(lambda: TorchBlockLoader(blocks, batch_size=BATCH_SIZE))
@@ -163,6 +165,8 @@ def _epochs(make: Callable[[], Iterable[object]]) -> Times:
 
 
 def stream(file: str, tokenizer: str, tokens: str) -> Times:
+    import torch  # noqa: F401
+
     from topk_assets.loader import TorchStreamLoader
 
     shape = {"batch_size": BATCH_SIZE, "seq_len": SEQ_LEN, "shuffle_buffer": SHUFFLE_BUFFER}
