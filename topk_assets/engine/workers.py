@@ -34,8 +34,12 @@ _ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
-# Otherwise glibc hands each batch's arrays back to the system, and faults them in again.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+# Otherwise glibc and Arrow hand each batch's arrays back to the system, and fault them in again.
+_KEEP_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
 # loky would restart a worker that grows by 300 MB, even if that is a mapped file.
 _NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _NO_BARS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}  # they would be drawn over the parent's
