@@ -120,6 +120,7 @@ class Rewriter:
         n_words = count_words(originals)
         in_passages = self.rules.spec.keep != "stories"
         limits = np.full(len(originals), _NO_CAP) if in_passages else self._limits(n_words)
+        budgets = np.full(len(originals), _NO_CAP) if keep_dropped else limits
         verdicts = np.full(len(originals), _CODE[KEPT])
         charged = np.zeros(len(originals), np.int64)
 
@@ -131,8 +132,8 @@ class Rewriter:
             return np.asarray((verdicts == _CODE[KEPT]) | keep_dropped)
 
         def scan_wanted(texts: Texts) -> Candidates:
-            budgets = np.where(wanted(), _NO_CAP if keep_dropped else limits, -1)
-            found = self.rules.look_closer(find_changes(self._table, texts, budgets), self._table)
+            found = find_changes(self._table, texts, np.where(wanted(), budgets, -1))
+            found = self.rules.look_closer(found, self._table)
             _drop(verdicts, found.scan.abandoned, "too_many_unk")
             charge(np.bincount(found.rows[found.fates == Fate.HIDE], minlength=len(texts)))
             return found
@@ -153,7 +154,10 @@ class Rewriter:
             found = scan_wanted(texts)
 
         if not in_passages:
-            edits = decide(self.rules, self._table, texts, found.of_rows(wanted()))
+            edits, is_over = decide(
+                self.rules, self._table, texts, found.of_rows(wanted()), budgets
+            )
+            _drop(verdicts, is_over, "too_many_unk")
             charge(np.bincount(edits.rows[edits.outcomes == Outcome.UNK], minlength=len(texts)))
             return Plan(verdicts, charged, n_words, texts, edits, None)
         sentences = find_sentences(found.scan, self._table)
@@ -164,7 +168,9 @@ class Rewriter:
         _drop(verdicts, has_symbol & ~is_spared, "symbol")
         is_hopeful = keep_dropped | self._may_have_passages(found, sentences, len(texts))
         sentences.is_whole[~is_hopeful[sentences.rows]] = False  # since they get no edits
-        edits = decide(self.rules, self._table, texts, found.of_rows(wanted() & is_hopeful))
+        edits, _ = decide(
+            self.rules, self._table, texts, found.of_rows(wanted() & is_hopeful), budgets
+        )
         return Plan(verdicts, charged, n_words, texts, edits, sentences)
 
     def _may_have_passages(self, found: Candidates, sentences: Sentences, stories: int) -> Array:

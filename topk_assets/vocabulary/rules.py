@@ -39,8 +39,9 @@ class Word:
     fate: Fate = Fate.KEEP
     change: Change | None = None  # given for HIDE and REPLACE
     is_landmark: bool = False  # the rules get a list of where these stand in a story
-    # A word to ASK about is left to its `change` unless the next token has one of these traits.
+    # A word to ASK about is left to its `change` unless the next token has one of these traits,
     asks_before: int = ANY_TOKEN
+    asks_after: int = ANY_TOKEN  # and the one before it has one of these
     traits: int = ANY_TOKEN  # bits, which mean what the rule set says
 
     @property
@@ -64,6 +65,7 @@ class Story(Generic[AnyWord]):
     starts: Sequence[int]  # of each word in `raw`
     landmarks: Sequence[int]
     notes: Sequence[Any]  # from `Rules.look_closer`, for each word that is asked about
+    spare: int  # the <UNK>s that it may have, besides those that are certain
 
 
 class Candidates(NamedTuple):
@@ -113,8 +115,8 @@ class Rules(Generic[AnyWord]):
         """A pass over the whole batch, which may have more words asked about, and note why."""
         return found
 
-    def decide(self, story: Story[AnyWord], asked: Sequence[int], /) -> Collection[SpanEdit]:
-        """The edits for the words at these positions, whose fate is ASK."""
+    def decide(self, story: Story[AnyWord], asked: Sequence[int], /) -> Collection[SpanEdit] | None:
+        """The edits for the words at these positions, or None on finding too many <UNK>s."""
         raise NotImplementedError
 
     def screen(self, texts: Texts) -> dict[int, str]:
@@ -142,6 +144,7 @@ _COLUMNS: dict[str, Any] = {
     "fate_unasked": np.uint8(Fate.HIDE),
     "is_landmark": np.False_,
     "asks_before": np.uint8(0),
+    "asks_after": np.uint8(0),
     "traits": np.uint8(0),
 }
 

@@ -54,7 +54,8 @@ def test_nor_is_any_other(token):
 class WithoutShortcuts(CarefulRules):
     def judge(self, token):
         judged = super().judge(token)
-        judged.asks_before = ANY_TOKEN
+        judged.asks_before = judged.asks_after = ANY_TOKEN
+        judged.is_hidden_without = False
         return judged
 
     def find_unheard(self, tokens):

@@ -20,6 +20,9 @@ from topk_assets.vocabulary.rules import Fate
 _is_adjective, _low = attrgetter("is_adjective"), attrgetter("low")
 _is_adverb = attrgetter("is_adverb")
 _CONTINUES_LIST = english.INTENSIFIERS | {",", "and"}
+_BEFORE_DELETED = _CONTINUES_LIST.union(
+    ["that"], english.PLACE_PREPOSITIONS, english.DETERMINERS, english.TAKES_OBJECTS
+)
 _JOINS_CLAUSES = ("and", "but", "so", "then", "until", "when")
 _ASPECT_VERBS = ("began", "continued", "started")
 _MANNER = "delete_adverb"
@@ -40,9 +43,14 @@ def may_follow_deleted_adjective(word: CarefulWord) -> bool:
     return word.is_noun or word.is_adjective or word.low in _CONTINUES_LIST
 
 
+def may_precede_deleted_adjective(word: CarefulWord) -> bool:
+    return word.is_possessive or word.is_adjective or word.low in _BEFORE_DELETED
+
+
 def delete_adjectives(story: EditedStory, at: int) -> None:
     words = story.words
-    if not may_follow_deleted_adjective(words[at + 1]):
+    before_it, after_it = words[at - 1], words[at + 1]
+    if not (may_follow_deleted_adjective(after_it) and may_precede_deleted_adjective(before_it)):
         return
     items = _list_around(story, at, _is_adjective)
     if not items:
@@ -51,8 +59,10 @@ def delete_adjectives(story: EditedStory, at: int) -> None:
     if not (words[noun].is_noun and _is_noun_phrase(story, first, noun)):
         return
     doomed = [_can_go(story, items, number) for number in range(len(items))]
-    if not _is_free(story, first, noun - 1) or (
-        all(doomed) and _needs_adjective(story, first, noun)
+    if (
+        not any(doomed)
+        or not _is_free(story, first, noun - 1)
+        or (all(doomed) and _needs_adjective(story, first, noun))
     ):
         return
     before = story.unlimited_before(first)

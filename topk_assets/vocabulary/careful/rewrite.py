@@ -16,6 +16,7 @@ from topk_assets.vocabulary.careful.delete import (
     delete_adverbs,
     delete_degree_adverb,
     may_follow_deleted_adjective,
+    may_precede_deleted_adjective,
 )
 from topk_assets.vocabulary.careful.replace import (
     hide_names,
@@ -54,7 +55,7 @@ _RESERVED = re.compile(placeholder_pattern(r"\d+") + r"|<\|endoftext\|>")
 # "â€" is what is left of a quotation mark that ftfy could not repair.
 _SYMBOL = re.compile(rf"[^\w\s{re.escape(_HARMLESS)}]|_|â(?=€)")
 _SUSPECT_BYTES = np.array([byte > 127 or bool(_SYMBOL.match(chr(byte))) for byte in range(256)])
-_MAY_FOLLOW_DELETED, _MAY_CHANGE_ARTICLE = 2, 4  # traits of a token
+_MAY_FOLLOW_DELETED, _MAY_PRECEDE_DELETED, _MAY_CHANGE_ARTICLE = 2, 4, 8  # traits of a token
 
 
 class CarefulRules(Rules[CarefulWord]):
@@ -106,10 +107,12 @@ class CarefulRules(Rules[CarefulWord]):
             word.is_landmark = True
         if may_follow_deleted_adjective(word):
             word.traits |= _MAY_FOLLOW_DELETED
+        if may_precede_deleted_adjective(word):
+            word.traits |= _MAY_PRECEDE_DELETED
         if word.change or word.text in english.QUOTES:
             word.traits |= _MAY_CHANGE_ARTICLE
         if word.kind == "adjective":
-            word.asks_before = _MAY_FOLLOW_DELETED
+            word.asks_after, word.asks_before = _MAY_PRECEDE_DELETED, _MAY_FOLLOW_DELETED
         elif word.kind == "article":
             word.asks_before = _MAY_CHANGE_ARTICLE
         return word
@@ -123,7 +126,9 @@ class CarefulRules(Rules[CarefulWord]):
             return found
         return self._options.offers.add_to(found, table, all_or_none=not self._in_sentences)
 
-    def decide(self, scanned: Story[CarefulWord], asked: Sequence[int]) -> Collection[SpanEdit]:
+    def decide(
+        self, scanned: Story[CarefulWord], asked: Sequence[int]
+    ) -> Collection[SpanEdit] | None:
         story = EditedStory(scanned, self._has_articles, self._has_some, self._in_sentences)
         words, settled = story.words, story.settled
         capitalized, titles, modifiers = [], [], []
@@ -153,7 +158,11 @@ class CarefulRules(Rules[CarefulWord]):
             if self._names:
                 self._names.substitute(story, capitalized)
 
-        substitutes = choose_substitutes(story, offers, capitalized) if offers else {}
+        substitutes = (
+            choose_substitutes(story, offers, capitalized, scanned.spare) if offers else {}
+        )
+        if substitutes is None:
+            return None
         if modifiers:
             _delete_everywhere_or_nowhere(story, modifiers)
         if substitutes:

@@ -104,6 +104,7 @@ class CarefulWord(Word):
     marks: frozenset[str] = frozenset()  # the classes that frames can ask for
     options: tuple[Option, ...] = ()
     has_substitutes: bool = False  # some form of its lemma has options
+    is_hidden_without: bool = False  # an <UNK> unless it gets a substitute of its own
     nouns: tuple[str, ...] = ()  # the candidates of its options as a noun
     first_halves: tuple[str, ...] = ()  # words that make one noun with it
     # The same as numbers, for `Offers`.

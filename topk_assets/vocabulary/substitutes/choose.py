@@ -27,7 +27,10 @@ _AFTER_LINKS = word_set("all also always never not now still")  # "was still ups
 _GET = word_set("get gets getting got")
 
 
-def choose_substitutes(story: EditedStory, offers: Offered, capitalized: Sequence[int]) -> Chosen:
+def choose_substitutes(
+    story: EditedStory, offers: Offered, capitalized: Sequence[int], spare: int
+) -> Chosen | None:
+    """None as soon as more than `spare` words are sure to stay <UNK>s."""
     words, settled = story.words, story.settled
     by_lemma: dict[int, list[int]] = {}
     for at in offers:
@@ -45,7 +48,12 @@ def choose_substitutes(story: EditedStory, offers: Offered, capitalized: Sequenc
             continue
         if not story.spared.isdisjoint(places):  # a phrase took some
             places = [at for at in places if at not in story.spared]
-        for at, made in _for_lemma(story, places, offers, chosen).items():
+        found = _for_lemma(story, places, offers, chosen)
+        if not found:
+            spare -= sum([words[at].is_hidden_without for at in places])
+            if spare < 0:
+                return None
+        for at, made in found.items():
             chosen[at] = made
             story.brought |= made[0].forms
             story.spared.update(made[0].span(at) if made[0].is_phrase else (at,))

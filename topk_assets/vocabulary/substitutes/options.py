@@ -38,6 +38,7 @@ _TAGS = {
 _PLAIN = ("NN", "VB", "JJ", "RB")
 # These name no one thing, so a story may have them twice.
 _REUSABLE = word_set("day fun idea noise place time water way")
+_MENDED_BESIDE_EDITS = english.ARTICLES | {"and"}
 _ANIMALS_WITHOUT_A_ROW = word_set("bird bug bunny cat dog fish insect kitten kitty puppy")
 
 
@@ -80,9 +81,12 @@ class Options:
             word.nouns = tuple(dict.fromkeys(option.candidate for option in nouns))
             word.first_halves = tuple(o.modifier[0] for o in nouns if len(o.modifier) == 1)
         if word.has_substitutes or (change and word.low in self._in_phrases):
-            # With no offer, only a function word can still be changed, by an edit beside it.
-            if word.fate is not Fate.ASK and word.low not in english.FUNCTION_WORDS:
-                word.asks_before = NO_TOKEN
+            may_be_mended = word.low in _MENDED_BESIDE_EDITS
+            if word.fate is Fate.HIDE and not may_be_mended:
+                word.asks_before = NO_TOKEN  # only an offer gets it asked about
+            word.is_hidden_without = not (
+                word.kind or may_be_mended or word.low in self._in_phrases
+            )
             word.fate = Fate.ASK
         self.offers.number(word)
 
