@@ -10,10 +10,10 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from tempfile import TemporaryDirectory, gettempdir
-from typing import TextIO
+from typing import Protocol, TextIO
 
 from topk_assets.assets import steps
 from topk_assets.assets.blocks import Blocks
@@ -33,10 +33,14 @@ from topk_assets.engine.errors import NO_ROOM, TopkError, explain_disk_errors
 from topk_assets.engine.graph import Build, Delivered, Delivery, Role, Step, with_upstream
 from topk_assets.engine.paths import write_whole
 from topk_assets.engine.store import EARLIER_SCORES, Store, find_strays
-from topk_assets.engine.workers import Processes, Workers
+from topk_assets.engine.workers import Chore, Processes, Workers
 from topk_assets.recipe import HubSpec, Recipe
 
 log = logging.getLogger(__name__)
+
+
+class History(Protocol):
+    def record(self, run: Run, wanted: list[Step]) -> None: ...
 
 
 def build_recipe(
@@ -46,17 +50,18 @@ def build_recipe(
     report: bool = False,
     train: bool = False,
     spare_others: bool = False,
-    record: Callable[[Run, list[Step]], None] | None = None,
+    open_history: Callable[[], History | None] = lambda: None,
 ) -> None:
     """What `topk build` does, and `topk train` with a recipe.
 
-    `record` is given the finished run, and the steps that it wanted.
+    The history, which takes half a second to open, is opened while the workers are busy.
     """
     if report and recipe.reads_ids:
         raise TopkError("Files of ids hold no stories to report on. Leave out --report.")
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
-    run = Run(recipe, spare_others=spare_others)
+    open_history = cache(open_history)
+    run = Run(recipe, spare_others=spare_others, meanwhile=open_history)
     asked_for = (["model", "scores"] if train else []) + (["report"] if report else [])
     wanted = products(run.steps.values()) + [run.steps[key] for key in asked_for]
     copies = [step for step in deliveries(run.steps.values()) if upload or step.group != "hub"]
@@ -72,8 +77,8 @@ def build_recipe(
         finally:
             progress.end_all()
         run.print_summary()
-        if record:
-            record(run, [*wanted, *copies])
+        if history := open_history():
+            history.record(run, [*wanted, *copies])
 
 
 def products(every: Iterable[Step]) -> list[Step]:
@@ -89,10 +94,12 @@ def deliveries(every: Iterable[Step]) -> list[Delivery]:
 class Run(ExitStack):
     """A context manager. It holds the folder's lock from the first `make` until it ends."""
 
-    def __init__(self, recipe: Recipe, *, spare_others: bool = False) -> None:
+    def __init__(
+        self, recipe: Recipe, *, spare_others: bool = False, meanwhile: Chore = lambda: None
+    ) -> None:
         """`spare_others` is for a folder that the user did not choose."""
         super().__init__()
-        self.recipe, self._spare_others = recipe, spare_others
+        self.recipe, self._spare_others, self._meanwhile = recipe, spare_others, meanwhile
         self.steps = {step.key: step for step in steps(recipe)}
         self.removed: list[Step] = []  # since they described an earlier build
         self.warnings: list[str] = []
@@ -106,7 +113,7 @@ class Run(ExitStack):
         for step in every:  # it reads what the recipe names, so a mistake leaves no folder behind
             step.stamp()
         self._summary += make_way(self.recipe, spare_others=self._spare_others)
-        build = self.enter_context(open_build(self.recipe, every))
+        build = self.enter_context(open_build(self.recipe, every, self._meanwhile))
         build.warnings = self.warnings
         return build
 
@@ -195,10 +202,14 @@ def _waits(step: Step, models: Sequence[Models]) -> bool:
 
 
 @contextmanager
-def open_build(recipe: Recipe, steps: Sequence[Step]) -> Iterator[Build]:
+def open_build(
+    recipe: Recipe, steps: Sequence[Step], meanwhile: Chore = lambda: None
+) -> Iterator[Build]:
     store = Store(recipe.folder)
     workers: Workers = (
-        Cluster(recipe.scheduler, store.scratch) if recipe.scheduler else Processes(recipe.workers)
+        Cluster(recipe.scheduler, store.scratch)
+        if recipe.scheduler
+        else Processes(recipe.workers, meanwhile)
     )
     arms = {place: Store(arm.folder) for place, arm in recipe.arms.items()}
     recipes = recipe, *recipe.arms.values()

@@ -21,8 +21,7 @@ from topk_assets.engine.errors import TopkError
 from topk_assets.engine.progress import show_log
 
 if TYPE_CHECKING:
-    from topk_assets.assets.run import Run
-    from topk_assets.engine.graph import Step
+    from topk_assets.assets.run import History
     from topk_assets.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -107,14 +106,13 @@ def run_recipe(recipe: "Recipe", **choices: bool) -> None:
     home = os.environ.get("DAGSTER_HOME")
     if home and not (os.path.isabs(home) and os.path.isdir(home)):
         raise TopkError(f"DAGSTER_HOME is {home}. Set it to an existing, absolute folder.")
-    record = _record_in_dagster if home else None
-    build_recipe(recipe, record=record, **choices)
+    build_recipe(recipe, open_history=_open_history if home else lambda: None, **choices)
 
 
-def _record_in_dagster(run: "Run", wanted: list["Step"]) -> None:
-    from topk_assets.definitions.project import record_run  # Dagster is slow to import
+def _open_history() -> "History":
+    from topk_assets.definitions.project import History  # Dagster is slow to import
 
-    record_run(run, wanted)
+    return History()
 
 
 def sweep(

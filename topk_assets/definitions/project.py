@@ -35,23 +35,28 @@ def definitions_for(find: Callable[[], list[Recipe]]) -> dg.Definitions:
     )
 
 
-def record_run(run: Run, wanted: list[Step]) -> None:
-    """Materialize what a run has just built, in $DAGSTER_HOME, so that the UI shows it."""
-    assets = RecipeAssets(run.recipe, prefixed=not _has_bare_keys(run.recipe))
-    definitions = dg.Definitions(
-        assets=declare_all(assets),
-        jobs=[dg.define_asset_job("topk_build", [*map(assets.key, wanted)])],
-        resources={RESOURCE: dg.ResourceDefinition.hardcoded_resource(Session({}, run))},
-    )
-    with one_at_a_time(os.environ["DAGSTER_HOME"]):  # its first use makes its databases
-        instance = dg.DagsterInstance.get()
-    with instance:
-        try:
-            definitions.resolve_job_def("topk_build").execute_in_process(_SILENT, instance)
-        except dg.Failure as failure:
-            raise TopkError(failure.description) from None
-        except dg.DagsterExecutionInterruptedError:
-            raise KeyboardInterrupt from None
+class History:
+    """Dagster's instance in $DAGSTER_HOME, for one run."""
+
+    def __init__(self) -> None:
+        with one_at_a_time(os.environ["DAGSTER_HOME"]):  # its first use makes its databases
+            self._instance = dg.DagsterInstance.get()
+
+    def record(self, run: Run, wanted: list[Step]) -> None:
+        """Materialize what the run has just built, so that the UI shows it."""
+        assets = RecipeAssets(run.recipe, prefixed=not _has_bare_keys(run.recipe))
+        definitions = dg.Definitions(
+            assets=declare_all(assets),
+            jobs=[dg.define_asset_job("topk_build", [*map(assets.key, wanted)])],
+            resources={RESOURCE: dg.ResourceDefinition.hardcoded_resource(Session({}, run))},
+        )
+        with self._instance as instance:
+            try:
+                definitions.resolve_job_def("topk_build").execute_in_process(_SILENT, instance)
+            except dg.Failure as failure:
+                raise TopkError(failure.description) from None
+            except dg.DagsterExecutionInterruptedError:
+                raise KeyboardInterrupt from None
 
 
 def _has_bare_keys(recipe: Recipe) -> bool:

@@ -23,6 +23,7 @@ from topk_assets.engine.errors import TopkError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Chore = Callable[[], object]
 
 _ALONE = 16  # tasks for each worker. The first quarter are timed while the others keep it busy.
 _SECONDS_A_BUNDLE = 0.05
@@ -63,8 +64,9 @@ class Processes:
     (and with it Dagster) again in each.
     """
 
-    def __init__(self, count: int | None = None) -> None:
-        self._count = count
+    def __init__(self, count: int | None = None, meanwhile: Chore = lambda: None) -> None:
+        """`meanwhile` is called whenever this process begins to wait for the others."""
+        self._count, self._meanwhile = count, meanwhile
         self._pool: Any = None
         self._pool_size = 0
 
@@ -76,7 +78,7 @@ class Processes:
         if size > self._pool_size:
             self._start(size)
         try:
-            yield from in_bundles(self._pool.submit, function, tasks, size)
+            yield from in_bundles(self._pool.submit, function, tasks, size, self._meanwhile)
         except BrokenExecutor:
             raise WorkerKilled(
                 "A worker process was killed, most often for lack of memory.\n"
@@ -115,11 +117,13 @@ def in_bundles(
     function: Callable[[Task], Result],
     tasks: Sequence[Task],
     workers: int,
+    meanwhile: Chore = lambda: None,
 ) -> Iterator[Result]:
     """The results in order. Sending a task costs a millisecond, so short ones go together."""
     alone, times = _ALONE * workers, []
     # Popped as they are read, so that finished results do not pile up.
     futures = deque(submit(_run, function, [task]) for task in tasks[:alone])
+    meanwhile()
     while futures:
         results, seconds = futures.popleft().result()
         times.append(seconds)

@@ -12,7 +12,7 @@ from topk_assets import checkout
 from topk_assets.assets.run import build_recipe
 from topk_assets.definitions.assets import RecipeAssets
 from topk_assets.definitions.launchpad import with_overrides
-from topk_assets.definitions.project import definitions_for, record_run
+from topk_assets.definitions.project import History, definitions_for
 from topk_assets.engine.errors import TopkError
 from topk_assets.recipe import find_recipes
 from topk_assets_tests.definitions.instance import check_results, materialize, not_fresh, recorded
@@ -170,8 +170,8 @@ def test_no_asset_stays_in_sync_without_its_files(project, instance):
 
 def test_topk_build_is_recorded_apart_unless_it_builds_the_recipe_that_dagster_shows(project):
     write_recipe("topk.yaml", "out")
-    build_recipe(recipe_for("out"), record=record_run)
-    build_recipe(recipe_for("other", name="other", vocabulary={"k": 250}), record=record_run)
+    build_recipe(recipe_for("out"), open_history=History)
+    build_recipe(recipe_for("other", name="other", vocabulary={"k": 250}), open_history=History)
     assert [made["k"] for key in ("lexicon", "other/lexicon") for made in recorded(key)] == [
         300,
         250,
