@@ -42,7 +42,7 @@ def in_validation(texts: Texts, val_frac: float) -> Array:
 
 
 _COLUMNS = [
-    ("id", pa.int64(), "The row in the source, from 0"),
+    ("id", pa.int64(), "The row in the source, from 0; in a mix or a quota, the order of drawing"),
     ("text", pa.string(), "The rewritten story"),
     ("original", pa.string(), "The source's text, repaired; null without a vocabulary"),
     ("n_words", pa.int32(), "Words in the original"),

@@ -13,6 +13,7 @@ from topk_assets import Lexicon, TopkError, check, rewrite
 from topk_assets.assets.run import sweep_aside
 from topk_assets.cli import app
 from topk_assets.engine.store import verify
+from topk_assets.sources.source import trace_story
 from topk_assets.vocabulary.careful.spelling import analyze
 from topk_assets_tests.helpers import (
     STORIES,
@@ -265,8 +266,9 @@ def test_passages_are_counted_and_stay_in_their_storys_split(tmp_path, more, cap
     assert not {*ids["train"]} & {*ids["validation"]} and max(kept(out, column="part")) > 0
     read = sum(stats[split]["source_stories"] - stats[split]["kept"] for split in ids)
     assert read == sum(stats["dropped"].values())
-    for id, original in zip(kept(out, column="id"), kept(out, column="original"), strict=True):
-        assert original in ftfy.fix_text(STORIES[id % len(STORIES)]) + " Zebras graze."
+    for id, original in zip(ids["train"], kept(out, "train", "original"), strict=True):
+        row = trace_story(out, id, "train", "a" if "total_tokens" in more else None)[1]
+        assert original in ftfy.fix_text(STORIES[row % len(STORIES)]) + " Zebras graze."
     assert not check(" ".join(kept(out)), out / "lexicon.json") and verify(out)[1] == []
     assert digests(out) == digests(build(tmp_path / "again", workers=2, batch_size=7, **settings))
 

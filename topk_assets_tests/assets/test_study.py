@@ -199,5 +199,5 @@ def test_a_budget_on_one_source_changes_only_how_much_is_kept(tmp_path):
     whole, part = build(tmp_path / "whole"), build(tmp_path / "part", total_tokens=3000)
     for file in ("lexicon.json", "tokenizer/tokenizer.json"):
         assert (whole / file).read_bytes() == (part / file).read_bytes()
-    assert kept(part, "train") == kept(whole, "train")[: len(kept(part, "train"))]
+    assert {*kept(part, "train")} < {*kept(whole, "train")}
     assert read_json(part / "blocks128/meta.json")["splits"]["train"]["tokens"] >= 3000

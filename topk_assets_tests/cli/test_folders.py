@@ -54,6 +54,8 @@ def test_verify_names_what_differs(topk, built, tmp_path, capsys):
 def test_a_damaged_file_is_named(topk, built, tmp_path, command, file, damage):
     if command == EVALUATE:
         pytest.importorskip("torch", reason="needs the models extra: run `make readers`")
+        (tmp_path / "model").mkdir()
+        (tmp_path / "model/config.json").write_text("{}")
     path = shutil.copytree(built, tmp_path / "out") / file
     path.write_bytes(damage(path.read_bytes() if path.exists() else b""))
     with pytest.raises(TopkError) as error:
