@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, cached_property
 from itertools import groupby
 from tempfile import TemporaryDirectory, gettempdir
@@ -61,7 +61,12 @@ def build_recipe(
     if upload and not recipe.hub:
         recipe = recipe.model_copy(update={"hub": HubSpec()})
     open_history = cache(open_history)
-    run = Run(recipe, spare_others=spare_others, meanwhile=open_history)
+
+    def open_early() -> None:
+        with suppress(Exception):  # it fails again after the build, which it must not stop
+            open_history()
+
+    run = Run(recipe, spare_others=spare_others, meanwhile=open_early)
     asked_for = (["model", "scores"] if train else []) + (["report"] if report else [])
     wanted = products(run.steps.values()) + [run.steps[key] for key in asked_for]
     copies = [step for step in deliveries(run.steps.values()) if upload or step.group != "hub"]

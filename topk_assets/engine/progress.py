@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import signal
+import struct
 import sys
 import threading
 import time
@@ -16,11 +17,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, 
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
-from typing import TYPE_CHECKING, Self, TypeVar
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 if TYPE_CHECKING:
-    from multiprocessing.shared_memory import ShareableList
-
     import rich.progress
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ Batch = TypeVar("Batch", bound=Sized)
 draw: Callable[[Sequence["Progress"]], None] | None = None
 
 # One number, shared with local workers. It has no lock: if an addition is lost, `track` catches up.
-rows_done: "list[int] | ShareableList[int]" = [0]
+rows_done: Any = SimpleNamespace(buf=bytearray(8))  # or a `SharedMemory`
 
 _running: list["Progress"] = []
 _lock = threading.RLock()
@@ -97,11 +97,11 @@ def track(results: Iterable[Item], doing: str, sizes: Iterable[float], unit: str
 
     Work in "rows" also moves between results, with each batch that a task takes from `counted`.
     """
-    amounts, ended, before = list(sizes), 0.0, rows_done[0]
+    amounts, ended, before = list(sizes), 0.0, _rows_done()
     total = sum(amounts)
 
     def done() -> float:
-        seen = rows_done[0] - before if unit == "rows" else 0
+        seen = _rows_done() - before if unit == "rows" else 0
         return min(max(seen, ended), total)
 
     with Progress(doing, total, unit, poll=done) as progress:
@@ -118,7 +118,11 @@ def counted(batches: Iterable[Batch]) -> Iterator[Batch]:
     """The rows of a batch are done once the next is asked for."""
     for batch in batches:
         yield batch
-        rows_done[0] += len(batch)
+        struct.pack_into("q", rows_done.buf, 0, _rows_done() + len(batch))
+
+
+def _rows_done() -> int:
+    return int(struct.unpack_from("q", rows_done.buf)[0])
 
 
 def track_each(items: Collection[Item], doing: str, unit: str) -> Iterator[Item]:

@@ -14,7 +14,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from multiprocessing.shared_memory import ShareableList
+from multiprocessing.shared_memory import SharedMemory
 from statistics import median
 from typing import Any, Protocol, TypeVar
 
@@ -88,7 +88,7 @@ class Processes:
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
-            self._rows_done.shm.unlink()  # it can still be added to here
+            self._rows_done.unlink()  # it can still be added to here
         self._pool, self._pool_size = None, 0
 
     def _start(self, size: int) -> None:
@@ -96,7 +96,9 @@ class Processes:
 
         self.close()
         self._pool_size = size
-        progress.rows_done = self._rows_done = ShareableList([progress.rows_done[0]])
+        shared: Any = SharedMemory(create=True, size=8)
+        shared.buf[:8] = progress.rows_done.buf[:8]
+        progress.rows_done = self._rows_done = shared
         self._pool = loky.ProcessPoolExecutor(
             size,
             initializer=_set_up_worker,
@@ -161,7 +163,7 @@ class _WithoutPandas:
             raise ModuleNotFoundError("pandas is not loaded in workers", name=name)
 
 
-def _set_up_worker(parent: int, rows_done: ShareableList[int]) -> None:
+def _set_up_worker(parent: int, rows_done: SharedMemory) -> None:
     """It leaves Ctrl-C to the parent, and does not outlive it after a `kill -9`."""
 
     def watch() -> None:

@@ -1,9 +1,9 @@
 """Finding the stories that are in both splits, before or after the story files are written.
 
 A row has leaked if the other split has the same final text, or a near copy of its whole story
-before the rewrite. `find_leaks` names the validation rows, in one pass over the training files.
-A `Guard` drops the training rows instead, as they are judged. Both sign only the stories that share
-enough runs of words with validation, so they cost little more than reading.
+before the rewrite. `find_leaks` names the validation rows, mostly in one pass over the training
+files. A `Guard` drops the training rows instead, as they are judged. Both sign only the stories
+that share enough runs of words with validation, so they cost little more than reading.
 """
 
 from __future__ import annotations
@@ -95,7 +95,7 @@ def find_leaks(
     is_equal, is_near = np.zeros(len(hashes), np.bool_), np.zeros(len(signatures), np.bool_)
     edges = np.cumsum([len(each.signatures) for each in held_out[:-1]], dtype=int)
     near_by_file = np.split(is_near, edges)  # views
-    rounds = _in_rounds(train) if len(hashes) else []
+    rounds, sought = _in_rounds(train) if len(hashes) else [], np.arange(len(signatures))
     while rounds:
         parts, left = rounds.pop(0), np.flatnonzero(~is_near)
         # In a worker, which has loaded Numba already.
@@ -104,8 +104,10 @@ def find_leaks(
         found = workers.map(partial(_search, index), parts)
         for equal, near in track_files(found, "looking for leaks", len(parts)):
             is_equal[equal], is_near[left[near]] = True, True
-        if is_near[left].sum() >= MOST_COMPARED and are_crowded(signatures[left], LEAK_THRESHOLD):
-            rounds.insert(0, parts)  # those that were found can have hidden others
+        if rounds or is_near[sought].sum() < MOST_COMPARED:
+            continue
+        if are_crowded(signatures[sought], LEAK_THRESHOLD):  # those found can have hidden others
+            rounds, sought = [list(train)], np.flatnonzero(~is_near)
     return [
         Leaks(is_equal[np.searchsorted(hashes, each.hashes)], near[each.stories])
         for each, near in zip(held_out, near_by_file, strict=False)

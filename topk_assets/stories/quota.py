@@ -198,21 +198,26 @@ class Taking:
         return max(min(amount / max(self.taken, 1), _MOST_GROWTH) * read * self._bytes_a_row, 1)
 
     def _draw(self, pool: list[_Piece]) -> None:
-        sizes, files = [piece.span.rows for piece in pool], {piece.file for piece in pool}
+        sizes, undrawn = [piece.span.rows for piece in pool], Counter[_File]()
+        for piece in pool:
+            undrawn[piece.file] += piece.span.rows
         total, drawn, run = sum(sizes), 0, 0
         if min(self.quota, self.cap) == math.inf or not total:
             return self._take_all(pool)
         self._bytes_a_row = max(sampling.bytes_in(piece.span for piece in pool) / total, 1)
         while drawn < total and self.taken < self.quota:
-            rooms = [self.cap - file.taken for file in files if not file.is_capped]
-            if not rooms:
+            giving = {file: rows for file, rows in undrawn.items() if rows and not file.is_capped}
+            if not giving:
                 return
-            lacking = min(self.quota - self.taken, sum(rooms))
+            lacking = min(self.quota - self.taken, sum(self.cap - file.taken for file in giving))
             count = max(int(_AIM * self._bytes_for(lacking) / self._bytes_a_row), _FEWEST_ROWS)
+            count = count * (total - drawn) // sum(giving.values())  # some fall on capped files
             run = run or max(min(count, total) // _RUNS, 1)
             picks = sampling.spread(total, drawn + count, start=drawn, run=run)
             drawn += len(picks)
             pieces = [(pool[number], own) for number, own in pieces_of(sizes, picks)]
+            for piece, own in pieces:
+                undrawn[piece.file] -= len(own)
             self._take([each for each in pieces if not each[0].file.is_capped])
 
     def _take_all(self, pool: list[_Piece]) -> None:

@@ -39,9 +39,10 @@ class Word:
     fate: Fate = Fate.KEEP
     change: Change | None = None  # given for HIDE and REPLACE
     is_landmark: bool = False  # the rules get a list of where these stand in a story
-    # A word to ASK about is left to its `change` unless the next token has one of these traits,
+    # A word to ASK about is left to its `change` unless its two neighbours each have one of these
+    # traits. With NO_TOKEN, the rules see it only where `Rules.look_closer` asks for that.
     asks_before: int = ANY_TOKEN
-    asks_after: int = ANY_TOKEN  # and the one before it has one of these
+    asks_after: int = ANY_TOKEN
     traits: int = ANY_TOKEN  # bits, which mean what the rule set says
 
     @property

@@ -141,6 +141,18 @@ def test_a_cap_spreads_a_quota_over_files(tmp_path, mix):
     assert len(by_file) == 10 and sum(counts) >= 30_000 and max(by_file) <= 3100
 
 
+def test_a_capped_file_beside_a_small_one_is_not_walked_to_its_end(tmp_path, monkeypatch):
+    (tmp_path / "s").mkdir()
+    write_jsonl(tmp_path / "s/large.jsonl", [f"Row {n} is here." for n in range(4000)])
+    write_jsonl(tmp_path / "s/small.jsonl", [f"Small {n}." for n in range(5)])
+    rounds, spread = [], sampling.spread
+    monkeypatch.setattr(sampling, "spread", lambda *a, **k: rounds.append(a) or spread(*a, **k))
+    source = [{"path": str(tmp_path / "s"), "weight": 1, "per_shard_cap_tokens": 1000}]
+    settings = {"vocabulary": None, "tokenizer": {"kind": "bytes"}, "total_tokens": 100_000}
+    texts = kept(build(tmp_path / "out", source=source, val_frac=0, **settings), "train")
+    assert sum(text.startswith("Small") for text in texts) == 5 and len(rounds) < 20
+
+
 def test_a_short_source_is_reported_and_not_made_up_for(tmp_path, mix, capsys):
     mix["source"][0]["path"] += "/a0.jsonl"
     sources = read_json(build(tmp_path / "out", **mix) / "stats.json")["sources"]

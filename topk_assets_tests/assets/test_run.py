@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from topk_assets.assets.lexicon import LexiconStep
+from topk_assets.assets.run import build_recipe
 from topk_assets.assets.tokenizer import TokenizerStep
 from topk_assets.engine.store import verify
 from topk_assets_tests.helpers import (
@@ -15,6 +16,7 @@ from topk_assets_tests.helpers import (
     digests,
     failure,
     read_json,
+    recipe_for,
     rewritten,
     stamps,
     write_jsonl,
@@ -223,3 +225,14 @@ def test_the_source_folder_is_not_built_into(tmp_path):
     assert "change its source" in failure(tmp_path, source=str(tmp_path))
     assert "change its source" in failure(tmp_path, source=str(tmp_path / "data/train-*"))
     assert [path.name for path in tmp_path.iterdir()] == ["stories.jsonl"]
+
+
+@pytest.mark.slow
+def test_a_history_that_cannot_be_opened_fails_only_after_the_build(tmp_path):
+    def open_history():
+        raise OSError("no history")
+
+    recipe = recipe_for(tmp_path / "out", workers=2, shard_size=50)
+    with pytest.raises(OSError, match="no history"):
+        build_recipe(recipe, open_history=open_history)
+    assert (tmp_path / "out/blocks128/meta.json").exists()

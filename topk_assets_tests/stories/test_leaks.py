@@ -1,5 +1,6 @@
 """What spares most training stories a signature."""
 
+import random
 import tempfile
 from pathlib import Path
 
@@ -60,3 +61,24 @@ def test_a_second_round_finds_the_other_leaks_and_signs_no_copy_of_the_first(tmp
     assert np.flatnonzero(equal).tolist() == [0, 3]
     assert np.flatnonzero(near).tolist() == [0, 3, 6, 9]
     assert len(signed) == 4
+
+
+def test_a_crowd_in_the_second_round_hides_no_leak_of_the_first(tmp_path, monkeypatch):
+    def words(count):
+        return ["".join(rng.choices("abcdefghijklmnop", k=6)) for _ in range(count)]
+
+    def written(name, stories):
+        texts = [" ".join(story) for story in stories]
+        table = pa.table({"text": texts, "original": texts})
+        pq.write_table(table, tmp_path / name, row_group_size=100)
+        return StoryFile(tmp_path / name)
+
+    rng = random.Random(0)
+    template = words(130)
+    hidden = [template + words(10) for _ in range(40)]
+    crowd = [template + words(130) for _ in range(6000)]
+    first = [template + words(50), *(words(50) for _ in range(399))]
+    train = written("train", first + [[*story, "end"] for story in crowd])
+    monkeypatch.setattr(leaks, "_LARGE_FILE", 0)
+    [found] = find_leaks(Processes(1), tmp_path, [train], [written("validation", hidden + crowd)])
+    assert found.is_near[:40].all()

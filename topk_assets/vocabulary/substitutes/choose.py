@@ -133,7 +133,7 @@ def _fit(story: EditedStory, at: int, offer: Offer, chosen: Chosen) -> Change | 
     if not story.has_articles and words[option.span(at)[0] - 1].low in english.ARTICLES:
         return None
     if words[at].low in words[at + 1].first_halves:
-        return None
+        return None  # it is the first half of a noun
     if option.pos == "noun":
         tag = noun_tag(story, at, option)
     elif option.pos == "verb":

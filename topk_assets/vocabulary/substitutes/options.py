@@ -110,12 +110,12 @@ class Options:
     def _trusted(self, entry: Entry, candidate: str, stem: str, clitic: str) -> Iterator[Option]:
         """As each part of speech that both words can be, or else as the one form that is given."""
         known = inflections_of(entry.word.lower()).keys()
-        shared = [
+        in_common = [
             pos
             for pos in ("noun", "verb", "adjective")
             if _TAGS[pos][0] in known & inflections_of(_head(candidate.lower(), pos)).keys()
         ]
-        for pos in shared or ["other" if known or candidates_of(entry.word.lower()) else "noun"]:
+        for pos in in_common or ["other" if known or candidates_of(entry.word.lower()) else "noun"]:
             yield from self._option(entry, 0, pos, candidate, stem, clitic)
 
     def _option(
@@ -147,7 +147,7 @@ class Options:
                 pos,
                 is_broader,
                 not entry.pos,
-                tuple(sorted(frames, key=lambda frame: not frame.in_story)),
+                tuple(sorted(frames, key=lambda frame: not frame.in_story)),  # for their bits
                 source[:key],
                 source[key + 1 :],
                 shared(frozenset(tags)),

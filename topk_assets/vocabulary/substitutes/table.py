@@ -156,7 +156,7 @@ _LISTED = {
 }
 CLASSES = frozenset({*_LISTED, "NAME", "NOUN", "VERB", "ING", "ADJ", "ANY"})
 _FARTHEST = 4
-_MOST_WITH_TILDE = 60  # an offer has a bit for each
+_MOST_WITH_TILDE = 60  # an offer has a bit for each, and for two that `Options` may add
 
 
 @lru_cache(maxsize=10_000)
