@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,11 @@ def full_disks(data):
 def calm(topk, data):
     topk("train", data, "--out", data.parent / "calm", *FLAGS)
     return digests(data.parent / "calm")
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
 
 
 def test_kills_lose_nothing(data, calm, project):
