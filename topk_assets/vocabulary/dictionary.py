@@ -7,7 +7,7 @@ Its tables are read here, and each entry parsed when asked for: lemminflect's ow
 import csv
 import gzip
 import importlib.util
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 
@@ -29,6 +29,7 @@ PRONOUN_FORMS = {
 
 Readings = dict[str, tuple[str, ...]]  # words, by part of speech or by tag
 
+_REMEMBERED = 4096  # the same few words are looked up many times in a row
 _INFLECTED_TAGS = {
     "noun": ("NNS",),
     "adj": ("JJR", "JJS"),
@@ -56,6 +57,7 @@ _AUXILIARIES: dict[str, Readings] = {
 }
 
 
+@lru_cache(_REMEMBERED)
 def lemmas_of(word: str) -> Readings:
     """Lemmas by part of speech.
 
@@ -69,6 +71,7 @@ def lemmas_of(word: str) -> Readings:
     return entry | _overrides("lemma").get(word, {})
 
 
+@lru_cache(_REMEMBERED)
 def inflections_of(lemma: str) -> Readings:
     """Forms by Penn Treebank tag.
 

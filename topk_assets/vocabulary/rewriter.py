@@ -133,7 +133,7 @@ class Rewriter:
 
         def scan_wanted(texts: Texts) -> Candidates:
             found = find_changes(self._table, texts, np.where(wanted(), budgets, -1))
-            found = self.rules.look_closer(found, self._table)
+            found = self.rules.look_closer(found, self._table, budgets)
             _drop(verdicts, found.scan.abandoned, "too_many_unk")
             charge(np.bincount(found.rows[found.fates == Fate.HIDE], minlength=len(texts)))
             return found

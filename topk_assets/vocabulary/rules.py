@@ -112,7 +112,9 @@ class Rules(Generic[AnyWord]):
         """Some of those that `judge` would make an <UNK> of, with the token itself as its key."""
         return np.zeros(len(tokens), np.bool_)
 
-    def look_closer(self, found: Candidates, table: "WordTable[AnyWord]") -> Candidates:
+    def look_closer(
+        self, found: Candidates, table: "WordTable[AnyWord]", limits: Array
+    ) -> Candidates:
         """A pass over the whole batch, which may have more words asked about, and note why."""
         return found
 

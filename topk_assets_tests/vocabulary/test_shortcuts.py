@@ -61,7 +61,7 @@ class WithoutShortcuts(CarefulRules):
     def find_unheard(self, tokens):
         return np.zeros(len(tokens), np.bool_)
 
-    def look_closer(self, found, table):
+    def look_closer(self, found, table, limits):
         """Every word with options is asked about, and its frames are matched one by one."""
         if not self._options:
             return found

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
-from operator import attrgetter
+from itertools import compress, pairwise
+from operator import attrgetter, not_
 
 from topk_assets.vocabulary.careful import english
 from topk_assets.vocabulary.careful.spelling import split_clitic
@@ -58,7 +58,7 @@ def delete_adjectives(story: EditedStory, at: int) -> None:
     first, noun = items[0].first, items[-1].at + 1
     if not (words[noun].is_noun and _is_noun_phrase(story, first, noun)):
         return
-    doomed = [_can_go(story, items, number) for number in range(len(items))]
+    doomed = [_can_go(story, items, item) for item in items]
     if (
         not any(doomed)
         or not _is_free(story, first, noun - 1)
@@ -71,7 +71,7 @@ def delete_adjectives(story: EditedStory, at: int) -> None:
     if words[noun].low.endswith("s") and not english.WARNINGS.isdisjoint(map(_low, before)):
         return
     written = [words[item.at].low for item in items]
-    left = frozenset(low for low, goes in zip(written, doomed, strict=True) if not goes)
+    left = frozenset(compress(written, map(not_, doomed)))
     if not left and words[noun] in before:
         return  # "a ball and a red ball"
     if not _adjectives_contrast(story, noun, frozenset(written), left):
@@ -95,8 +95,8 @@ def _is_noun_phrase(story: EditedStory, first: int, noun_at: int) -> bool:
     return opener.low in english.DETERMINERS or opener.low in english.TAKES_OBJECTS
 
 
-def _can_go(story: EditedStory, items: list[_Item], number: int) -> bool:
-    words, item = story.words, items[number]
+def _can_go(story: EditedStory, items: list[_Item], item: _Item) -> bool:
+    words = story.words
     word, before, after = words[item.at], words[item.first - 1], words[item.at + 1]
     if item.at in story.spared:
         return False
@@ -104,7 +104,7 @@ def _can_go(story: EditedStory, items: list[_Item], number: int) -> bool:
         return False
     if word.low in english.COLORS:
         # "A red and white ball" is not a red ball, nor "a dark green hat" a dark one.
-        others = [words[other.at] for other in items if other != item]
+        others = [words[other.at] for other in items if other is not item]
         return not any(
             other.kind != "adjective"
             and (other.low in english.COLORS or (other is before and other.low in english.SHADES))

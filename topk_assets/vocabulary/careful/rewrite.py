@@ -121,10 +121,12 @@ class CarefulRules(Rules[CarefulWord]):
         """A table of substitutes may have heard of any word."""
         return super().find_unheard(tokens) if self._options else find_unheard(tokens, self.lexicon)
 
-    def look_closer(self, found: Candidates, table: WordTable[CarefulWord]) -> Candidates:
+    def look_closer(
+        self, found: Candidates, table: WordTable[CarefulWord], limits: Array
+    ) -> Candidates:
         if not self._options:
             return found
-        return self._options.offers.add_to(found, table, all_or_none=not self._in_sentences)
+        return self._options.offers.add_to(found, table, limits, all_or_none=not self._in_sentences)
 
     def decide(
         self, scanned: Story[CarefulWord], asked: Sequence[int]

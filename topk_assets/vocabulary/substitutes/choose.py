@@ -53,10 +53,12 @@ def choose_substitutes(
             spare -= sum([words[at].is_hidden_without for at in places])
             if spare < 0:
                 return None
-        for at, made in found.items():
-            chosen[at] = made
-            story.brought |= made[0].forms
-            story.spared.update(made[0].span(at) if made[0].is_phrase else (at,))
+        chosen |= found
+        story.spared.update(found)
+        for at, (option, _) in found.items():
+            story.brought |= option.forms
+            if option.is_phrase:
+                story.spared.update(option.span(at))
     return chosen
 
 

@@ -86,7 +86,7 @@ class Offers:
         return self._set_numbers[marks]
 
     def add_to(
-        self, found: Candidates, table: WordTable[CarefulWord], *, all_or_none: bool
+        self, found: Candidates, table: WordTable[CarefulWord], limits: Array, *, all_or_none: bool
     ) -> Candidates:
         """The rules are asked about each lemma that can have a substitute, and about phrases."""
         scan = found.scan
@@ -101,12 +101,14 @@ class Offers:
         is_stuck = all_or_none & ~((counts > 0) | is_covered | table["may_be_name"][ids])
         is_hopeful = _of_hopeful_lemmas(found.rows, table["lemma"][ids], counts, is_stuck)
 
+        fates = np.where(is_hopeful | is_covered, Fate.ASK, found.fates)
+        hidden = np.bincount(found.rows[fates == Fate.HIDE], minlength=len(limits))
+        is_hopeful &= (hidden <= limits)[found.rows]  # the other stories are never asked about
         offers = offers[is_hopeful[offers[:, 0]]]
         listed = tuple(map(self._offer, offers[:, 1].tolist(), offers[:, 2].tolist()))
         ends = np.append(0, np.cumsum(counts[is_hopeful])).tolist()
         notes = np.full(len(ids), None)
         notes[is_hopeful] = np.fromiter(map(listed.__getitem__, map(slice, ends, ends[1:])), object)
-        fates = np.where(is_hopeful | is_covered, Fate.ASK, found.fates)
         return found._replace(fates=fates, notes=notes)
 
     def _new_offer(self, number: int, bits: int) -> Offer:

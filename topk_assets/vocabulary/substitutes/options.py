@@ -92,8 +92,9 @@ class Options:
 
     def _any_form_has_options(self, lemma: str) -> bool:
         if lemma not in self._has_options:
-            forms = (form for form in forms_of(lemma) if analyze(form)[0] == lemma)
-            self._has_options[lemma] = any(any(self._options(form)) for form in forms)
+            self._has_options[lemma] = any(
+                any(self._options(form)) and analyze(form)[0] == lemma for form in forms_of(lemma)
+            )
         return self._has_options[lemma]
 
     def _options(self, text: str) -> Iterator[Option]:
