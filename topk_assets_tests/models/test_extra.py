@@ -9,7 +9,7 @@ import pytest
 
 from topk_assets import models
 from topk_assets.engine.errors import TopkError
-from topk_assets_tests.helpers import BIN, run
+from topk_assets_tests.helpers import run
 
 
 @pytest.mark.parametrize("missing", ["torch", "llguidance"])
@@ -26,8 +26,8 @@ def test_importing_the_package_loads_nothing_heavy():
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="asks GNU's OpenMP")
-def test_a_commands_threads_do_not_spin_while_they_wait(topk, tmp_path):
+def test_a_commands_threads_do_not_spin_while_they_wait(topk, project, tmp_path):
     usual = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     env = usual | {"OMP_DISPLAY_ENV": "verbose"}
-    shown = run(BIN / "topk", "train", tmp_path, "--out", tmp_path / "model", env=env).stderr
+    shown = run("topk", "train", tmp_path, "--out", tmp_path / "model", env=env).stderr
     assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", shown)) == {"0"}
